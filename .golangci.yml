@@ -1,0 +1,28 @@
+version: "2"
+
+run:
+  build-tags: [agents]
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - errorlint
+    - gocritic
+    - misspell
+    - modernize
+    - nolintlint
+    - revive
+    - unconvert
+    - unparam
+    - usetesting
+  exclusions:
+    presets: [std-error-handling]
+    rules:
+      # The WebSocket library is deprecated under this import path, and only this package uses it.
+      - path: client/wire/
+        text: SA1019
+
+formatters:
+  enable: [gofmt]

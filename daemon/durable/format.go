@@ -1,0 +1,65 @@
+package durable
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+)
+
+// A Format is a named, versioned JSON encoding of T. It refuses data that a
+// newer Baton wrote, so that an old binary never damages it.
+type Format[T any] struct {
+	Name    string
+	Version int
+}
+
+type envelope[T any] struct {
+	Format  string `json:"format"`
+	Version int    `json:"version"`
+	Data    T      `json:"data"`
+}
+
+// Marshal encodes v as one line.
+func (f Format[T]) Marshal(v T) ([]byte, error) {
+	data, err := json.Marshal(envelope[T]{f.Name, f.Version, v})
+	return append(data, '\n'), err
+}
+
+// Unmarshal decodes what Marshal made.
+func (f Format[T]) Unmarshal(data []byte) (v T, err error) {
+	var e envelope[json.RawMessage]
+	if err := json.Unmarshal(data, &e); err != nil {
+		return v, fmt.Errorf("damaged %s: %w", f.Name, err)
+	}
+	switch {
+	case e.Format != f.Name:
+		return v, fmt.Errorf("expected %s, found %q", f.Name, e.Format)
+	case e.Version > f.Version:
+		return v, fmt.Errorf("%s has version %d and this baton knows version %d: upgrade baton", f.Name, e.Version, f.Version)
+	}
+	if err := json.Unmarshal(e.Data, &v); err != nil {
+		return v, fmt.Errorf("damaged %s: %w", f.Name, err)
+	}
+	return v, nil
+}
+
+// Save replaces the file at path with v, as [WriteFile] does.
+func (f Format[T]) Save(path string, v T) error {
+	data, err := f.Marshal(v)
+	if err != nil {
+		return err
+	}
+	return WriteFile(path, data)
+}
+
+// Load reads what Save wrote. A missing file gives [os.ErrNotExist].
+func (f Format[T]) Load(path string) (v T, err error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return v, err
+	}
+	if v, err = f.Unmarshal(data); err != nil {
+		return v, fmt.Errorf("%s: %w", path, err)
+	}
+	return v, nil
+}
