@@ -1,0 +1,9 @@
+// Package protocol owns the acpmux wire: its methods, types and errors, and the
+// JSON-RPC connection that carries them. It imports nothing else of Baton.
+//
+// A [Method] ties a name to its params and result, for caller and server alike:
+//
+//	detail, err := protocol.Info.Call(ctx, conn, protocol.SessionRef{SessionID: "docs"})
+//
+// Times on the wire are Unix milliseconds. Readers ignore unknown fields.
+package protocol

@@ -1,0 +1,94 @@
+package protocol
+
+import "encoding/json"
+
+// Methods for what the person decides: permissions, and an agent's offers.
+const (
+	SetPolicy         Method[PolicyParams, Summary]        = "_acpmux/set_policy"
+	PermissionRespond Method[PermissionAnswer, Empty]      = "_acpmux/permission_respond"
+	OfferSession      Method[OfferParams, OfferDecision]   = "_acpmux/offer_session"
+	OfferRespond      Method[RespondParams, OfferDecision] = "_acpmux/offer_respond"
+)
+
+// A Policy says which permission requests the daemon answers by itself.
+type Policy string
+
+// The policies, narrowest first.
+const (
+	PolicyDenyAll      Policy = "deny-all"
+	PolicyAsk          Policy = "ask"
+	PolicyApproveReads Policy = "approve-reads"
+	PolicyApproveEdits Policy = "approve-edits"
+	PolicyApproveAll   Policy = "approve-all"
+)
+
+// PolicyParams are the params of [SetPolicy].
+type PolicyParams struct {
+	SessionID string `json:"sessionId"`
+	Policy    Policy `json:"policy"`
+}
+
+// A PermissionRequest is an agent's question that waits for an answer.
+type PermissionRequest struct {
+	PermissionID   string          `json:"permissionId"`
+	AgentRequestID json.RawMessage `json:"agentRequestId"`
+	Request        json.RawMessage `json:"request"` // the params of ACP's session/request_permission
+}
+
+// PermissionPending announces a [PermissionRequest].
+type PermissionPending struct {
+	PermissionRequest
+	SessionID string `json:"sessionId"`
+	Seq       int64  `json:"seq"`
+	Via       string `json:"via"` // "attach" or "watch"
+}
+
+// A PermissionAnswer picks an option. With none, it cancels the request.
+type PermissionAnswer struct {
+	SessionID    string          `json:"sessionId"`
+	PermissionID string          `json:"permissionId"`
+	OptionID     string          `json:"optionId,omitempty"`
+	Answers      json.RawMessage `json:"answers,omitempty"`
+}
+
+// A Proposal is a separate chat that an agent suggests.
+type Proposal struct {
+	Title    string `json:"title"`
+	Prompt   string `json:"prompt"`
+	Cwd      string `json:"cwd"`
+	Worktree bool   `json:"worktree"`
+	Harness  string `json:"harness,omitempty"`
+	Model    string `json:"model,omitempty"`
+}
+
+// OfferParams are the params of [OfferSession].
+type OfferParams struct {
+	SessionID string `json:"sessionId"`
+	Proposal
+}
+
+// An Offer is a recorded [Proposal].
+type Offer struct {
+	OfferID string `json:"offerId"`
+	Proposal
+}
+
+// The outcomes of an offer.
+const (
+	OfferOffered   = "offered"
+	OfferAccepted  = "accepted"
+	OfferDismissed = "dismissed"
+)
+
+// An OfferDecision says what became of an offer.
+type OfferDecision struct {
+	OfferID        string `json:"offerId"`
+	Outcome        string `json:"outcome"`
+	ChildSessionID string `json:"childSessionId,omitempty"`
+}
+
+// RespondParams are the params of [OfferRespond].
+type RespondParams struct {
+	SessionID string `json:"sessionId"`
+	OfferDecision
+}

@@ -1,0 +1,160 @@
+package protocol
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"log/slog"
+	"runtime/debug"
+	"sync"
+
+	"github.com/sourcegraph/jsonrpc2"
+)
+
+// A Handler serves one request. Its context ends when the peer hangs up. An
+// error with no [*Error] in its chain is sent as [CodeInternal].
+type Handler func(ctx context.Context, r *Request) (result any, err error)
+
+// A Request is a call being served.
+type Request struct {
+	Conn   *Conn
+	Method string
+	ID     json.RawMessage // nil in a notification
+	Params json.RawMessage
+
+	page     []byte
+	yield    func()
+	deferred []func()
+}
+
+// Decode fills v from the params and the page.
+func (r *Request) Decode(v any) error {
+	err := decodeBody(r.Params, r.page, v)
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" {
+		return Errorf(CodeInvalidParams, "%s: %q cannot be a JSON %s", r.Method, wrong.Field, wrong.Value)
+	} else if err != nil {
+		return errors.Join(Errorf(CodeInvalidParams, "%s: bad params", r.Method), err)
+	}
+	return nil
+}
+
+// Yield lets the next request of an [Options.Ordered] method start.
+func (r *Request) Yield() {
+	if r.yield != nil {
+		r.yield()
+	}
+}
+
+// Defer runs f once the reply is in line to be sent.
+func (r *Request) Defer(f func()) { r.deferred = append(r.deferred, f) }
+
+func (c *Conn) dispatch(r *Request, id jsonrpc2.ID) {
+	if c.countRequest(+1) > c.options.MaxRequests {
+		c.countRequest(-1)
+		c.reject(Message{ID: r.ID}, Errorf(CodeRefused, "more than %d requests at once: wait for replies", c.options.MaxRequests))
+		return
+	}
+	var before chan struct{}
+	if c.options.Ordered != nil && c.options.Ordered(r.Method) {
+		turn := make(chan struct{})
+		before, c.lastOrdered = c.lastOrdered, turn
+		r.yield = sync.OnceFunc(func() { close(turn) })
+	}
+	c.handlers.Go(func() {
+		defer c.countRequest(-1)
+		if before != nil {
+			<-before
+		}
+		result, err := c.handle(r)
+		r.Yield()
+		if r.ID != nil {
+			c.reply(id, result, err)
+		}
+		for _, f := range r.deferred {
+			f()
+		}
+	})
+}
+
+func (c *Conn) countRequest(delta int) int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.requests += delta
+	return c.requests
+}
+
+func (c *Conn) handle(r *Request) (result any, err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			slog.Error("handler panicked", "method", r.Method, "panic", p, "stack", string(debug.Stack()))
+			err = Errorf(CodeInternal, "%s failed on a bug in baton: see its log", r.Method)
+		}
+	}()
+	if c.options.Handle == nil {
+		return Mux(nil).Handle(c.serving, r)
+	}
+	return c.options.Handle(c.serving, r)
+}
+
+func (c *Conn) reply(id jsonrpc2.ID, result any, err error) {
+	response := &jsonrpc2.Response{ID: id}
+	if err == nil {
+		err = response.SetResult(result)
+	}
+	if err != nil {
+		result = nil
+		response.Error = &jsonrpc2.Error{Code: CodeInternal, Message: err.Error()}
+		if e, ok := errors.AsType[*Error](err); ok {
+			response.Error.Code = int64(e.Code)
+			if e.Data != nil {
+				response.Error.Data = &e.Data
+			}
+		}
+	}
+	// This fails only if the connection has ended, and then nobody is listening.
+	_ = c.send(c.open, result, func() error { return c.rpc.SendResponse(c.open, response) })
+}
+
+// A Caller makes JSON-RPC calls, as [Conn] does.
+type Caller interface {
+	Call(ctx context.Context, method string, params, result any) error
+}
+
+// A Method is the name of a call that takes P and answers R.
+type Method[P, R any] string
+
+// Empty is the params or result of a method that has none.
+type Empty struct{}
+
+// Call calls the method on c.
+func (m Method[P, R]) Call(ctx context.Context, c Caller, params P) (result R, err error) {
+	err = c.Call(ctx, string(m), params, &result)
+	return result, err
+}
+
+// Serve makes f serve the method in mux.
+func (m Method[P, R]) Serve(mux Mux, f func(context.Context, P) (R, error)) {
+	m.ServeRequest(mux, func(ctx context.Context, _ *Request, params P) (R, error) { return f(ctx, params) })
+}
+
+// ServeRequest is Serve for a function that needs the request itself.
+func (m Method[P, R]) ServeRequest(mux Mux, f func(context.Context, *Request, P) (R, error)) {
+	mux[string(m)] = func(ctx context.Context, r *Request) (any, error) {
+		var params P
+		if err := r.Decode(&params); err != nil {
+			return nil, err
+		}
+		return f(ctx, r, params)
+	}
+}
+
+// A Mux picks a handler by method name.
+type Mux map[string]Handler
+
+// Handle is a [Handler].
+func (mux Mux) Handle(ctx context.Context, r *Request) (any, error) {
+	if handle, ok := mux[r.Method]; ok {
+		return handle(ctx, r)
+	}
+	return nil, Errorf(CodeUnknownMethod, "unknown method %q", r.Method)
+}
