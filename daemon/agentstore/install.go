@@ -1,0 +1,195 @@
+package agentstore
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+
+	"baton/daemon/durable"
+)
+
+// A Plan is an arrived chat, on disk and ready to be put where the agent looks.
+// The caller stores it as JSON in its own commit record, and need not look inside.
+type Plan struct {
+	Chat    Chat     `json:"chat"`
+	Renames []Rename `json:"renames,omitempty"` // the transcript last
+}
+
+// A Rename puts one prepared file or folder in its place, in the same folder.
+type Rename struct {
+	From string `json:"from"`
+	To   string `json:"to"`
+}
+
+// Empty reports whether the bundle held no memory for the agent to load.
+func (p Plan) Empty() bool { return len(p.Renames) == 0 }
+
+// Discard removes what Prepare wrote and Activate has not used.
+func (p Plan) Discard() error {
+	var errs []error
+	for _, r := range p.Renames {
+		errs = append(errs, os.RemoveAll(r.From))
+	}
+	return errors.Join(errs...)
+}
+
+// parallelSyncs is how many files are written at once. A file system flushes
+// concurrent files with one journal commit.
+const parallelSyncs = 32
+
+func (s *fileStore) Prepare(ctx context.Context, chat Chat, from Origin, bundle string) (Plan, []Warning, error) {
+	if err := s.checkID(chat.ID); err != nil {
+		return Plan{}, nil, err
+	}
+	cwd, err := existingFolder(chat.Cwd)
+	if err != nil {
+		return Plan{}, nil, err
+	}
+	from = s.checked(from)
+	plan := Plan{Chat: Chat{chat.ID, cwd}}
+	items, warnings, err := s.list(s.bundleTree(bundle), chat.ID, from.project())
+	if err != nil || len(items) == 0 {
+		return plan, warnings, err
+	}
+	nuls, err := s.write(ctx, &plan, from, items)
+	if err != nil {
+		return Plan{}, nil, errors.Join(fmt.Errorf("writing to %s's store: %w", s.name, err), plan.Discard())
+	}
+	if nuls > 0 {
+		warnings = append(warnings, warnf(Damaged, "%s's memory of this chat held %d NUL bytes; they were left out, and what they overwrote is lost", s.name, nuls))
+	}
+	return plan, warnings, nil
+}
+
+// existingFolder resolves the folder that a chat is to work in. Codex and
+// OpenCode would load a chat into one that is not there.
+func existingFolder(dir string) (string, error) {
+	info, err := os.Stat(dir)
+	if err != nil {
+		return "", fmt.Errorf("the chat's folder: %w", err)
+	}
+	if !info.IsDir() || !filepath.IsAbs(dir) {
+		return "", fmt.Errorf("the chat's folder %q is not an absolute path to a folder", dir)
+	}
+	return filepath.EvalSymlinks(dir)
+}
+
+// write fills in the plan and writes its files. Each part is written beside its
+// destination, so that whatever can go wrong there goes wrong now.
+func (s *fileStore) write(ctx context.Context, plan *Plan, from Origin, items []item) (nuls int64, err error) {
+	var project string
+	if s.project != nil {
+		if project, err = s.project(s, plan.Chat.Cwd); err != nil {
+			return 0, err
+		}
+	}
+	temps := map[string]string{}
+	for _, it := range slices.Backward(items) {
+		if temps[it.top] != "" {
+			continue
+		}
+		to := filepath.Join(s.root, it.part.under(project, it.top))
+		if temps[it.top], err = tempBeside(to, plan.Chat.ID); err != nil {
+			return 0, err
+		}
+		plan.Renames = append(plan.Renames, Rename{temps[it.top], to})
+	}
+
+	to := Origin{s.projectDir(s.root, s.transcript().under(project, items[0].rel)), plan.Chat.Cwd}
+	e := s.edit(plan.Chat.ID, from, to)
+	var dropped atomic.Int64
+	g, ctx := errgroup.WithContext(ctx)
+	g.SetLimit(parallelSyncs)
+	for _, it := range items {
+		g.Go(func() error {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			f, nuls, err := writeItem(temps[it.top]+strings.TrimPrefix(it.rel, it.top), it, e.of(it))
+			if err != nil {
+				return err
+			}
+			dropped.Add(nuls)
+			return errors.Join(durable.Sync(f), f.Close())
+		})
+	}
+	if err := g.Wait(); err != nil {
+		return 0, err
+	}
+	for _, temp := range temps {
+		if err := syncFolders(temp); err != nil {
+			return 0, err
+		}
+	}
+	return dropped.Load(), nil
+}
+
+// of narrows the transcript's edit to what applies to one file.
+func (e edit) of(it item) edit {
+	if it.part.folder {
+		return edit{oldDir: e.oldDir, newDir: e.newDir}
+	}
+	return e
+}
+
+// tempBeside returns an unused name that no agent reads, in the folder of path.
+// It removes what an interrupted earlier attempt for this chat left there.
+func tempBeside(path, id string) (string, error) {
+	dir, prefix := filepath.Dir(path), ".baton."+id+"."
+	if err := durable.MkdirAll(dir); err != nil {
+		return "", err
+	}
+	stale, err := matchNames(dir, prefix+"*")
+	for _, name := range stale {
+		err = errors.Join(err, os.RemoveAll(filepath.Join(dir, name)))
+	}
+	return filepath.Join(dir, prefix+rand.Text()[:10]), err
+}
+
+// syncFolders flushes top's entry in its parent, and every folder under it.
+func syncFolders(top string) error {
+	var g errgroup.Group
+	g.SetLimit(parallelSyncs)
+	err := filepath.WalkDir(top, func(path string, d fs.DirEntry, err error) error {
+		if err == nil && d.IsDir() {
+			g.Go(func() error { return durable.SyncPath(path) })
+		}
+		return err
+	})
+	return errors.Join(err, g.Wait(), durable.SyncPath(filepath.Dir(top)))
+}
+
+func (s *fileStore) Activate(_ context.Context, plan Plan, aside string) error {
+	var pending []Rename
+	var placed []fs.FileInfo
+	for _, r := range plan.Renames {
+		if _, err := os.Lstat(r.From); err == nil {
+			pending = append(pending, r)
+		} else if !absent(err) {
+			return err
+		} else if info, err := os.Lstat(r.To); err == nil {
+			placed = append(placed, info)
+		}
+	}
+	if len(pending) == 0 {
+		return nil
+	}
+	if err := s.retire(plan.Chat.ID, aside, placed); err != nil {
+		return err
+	}
+	for _, r := range pending {
+		if err := durable.Rename(r.From, r.To); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,173 @@
+package agentstore
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+)
+
+// nativeDir is the folder of a bundle that holds the agent's files.
+const nativeDir = "native"
+
+var layouts = map[string]*layout{"claude": &claude}
+
+// A layout describes where one agent keeps a chat. Its paths use slashes and
+// are relative to the store's root.
+type layout struct {
+	name       string // for people
+	home       string // the root, relative to a default home
+	rootVar    string // the variable that moves the root
+	rootSuffix string // what the agent appends to that variable
+
+	// parts is the allow-list of what travels. The first is the transcript.
+	parts []part
+	// validID narrows the ids that the agent can have made.
+	validID func(id string) bool
+	// project names the folder in which the agent looks for cwd's chats. It is
+	// nil if the folder of a chat plays no part in where it is kept.
+	project func(s *fileStore, cwd string) (string, error)
+	// edit says how a transcript changes between two machines.
+	edit func(id string, from, to Origin) edit
+
+	resume          string // the CLI's command, less the id
+	announcesFolder bool
+}
+
+// A part is one file or folder that belongs to a single chat.
+type part struct {
+	label string
+	// pattern is for [path.Match], after {id} is filled in. {project}, if it is
+	// there, is the second name.
+	pattern string
+	folder  bool
+}
+
+const projectName = "{project}"
+
+func (l *layout) transcript() part { return l.parts[0] }
+
+func (l *layout) bundleDir(p part) string { return path.Join(nativeDir, p.label, l.home) }
+
+// plainID admits nothing that means anything to a path, a pattern or a flag parser.
+var plainID = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,127}$`)
+
+func (l *layout) checkID(id string) error {
+	if !plainID.MatchString(id) || l.validID != nil && !l.validID(id) {
+		return fmt.Errorf("%w: %.140q is not the id of a %s chat", ErrBadID, id, l.name)
+	}
+	return nil
+}
+
+// projectOf returns the project that the transcript at rel is filed under.
+func (l *layout) projectOf(rel string) string {
+	if l.project == nil {
+		return ""
+	}
+	return strings.Split(rel, "/")[1]
+}
+
+// projectDir returns the absolute folder of that project.
+func (l *layout) projectDir(root, rel string) string {
+	if l.project == nil {
+		return ""
+	}
+	return path.Join(root, path.Join(strings.Split(rel, "/")[:2]...))
+}
+
+// checked drops an untrusted folder that this agent cannot have used.
+func (l *layout) checked(o Origin) Origin {
+	parent, _, _ := strings.Cut(l.transcript().pattern, "/")
+	if rel, ok := strings.CutPrefix(o.Dir, "/"); !ok || !validPath(rel) || l.project == nil || path.Base(path.Dir(o.Dir)) != parent {
+		o.Dir = ""
+	}
+	return o
+}
+
+// project returns the last name of the origin's folder, if it has one.
+func (o Origin) project() string {
+	_, name := path.Split(o.Dir)
+	return name
+}
+
+func validPath(p string) bool {
+	const pathMax = 4096
+	return fs.ValidPath(p) && len(p) < pathMax && !strings.ContainsRune(p, 0)
+}
+
+// names returns a pattern for each name of the part's path.
+func (p part) names(id string) []string {
+	fill := strings.NewReplacer("{id}", id, "{id8}", id[:min(len(id), 8)], projectName, "*")
+	return strings.Split(fill.Replace(p.pattern), "/")
+}
+
+// matches reports whether rel is the part's file, or a file in its folder.
+func (p part) matches(id, rel string) bool {
+	patterns, names := p.names(id), strings.Split(rel, "/")
+	if len(names) < len(patterns) || p.folder != (len(names) > len(patterns)) {
+		return false
+	}
+	for i, pattern := range patterns {
+		if ok, _ := path.Match(pattern, names[i]); !ok { // patterns are constants
+			return false
+		}
+	}
+	return true
+}
+
+// under returns rel as it is when the part is filed under project.
+func (p part) under(project, rel string) string {
+	if !strings.Contains(p.pattern, projectName) {
+		return rel
+	}
+	names := strings.Split(rel, "/")
+	names[1] = project
+	return strings.Join(names, "/")
+}
+
+// glob returns the paths under root whose names match the patterns. Unlike
+// [filepath.Glob] it reports what it cannot read, so that a failing disk never
+// looks like a missing chat.
+func glob(root string, patterns []string) ([]string, error) {
+	found := []string{""}
+	for _, pattern := range patterns {
+		var next []string
+		for _, dir := range found {
+			names, err := matchNames(filepath.Join(root, dir), pattern)
+			if err != nil && !absent(err) {
+				return nil, err
+			}
+			for _, name := range names {
+				next = append(next, path.Join(dir, name))
+			}
+		}
+		found = next
+	}
+	return found, nil
+}
+
+func matchNames(dir, pattern string) ([]string, error) {
+	if !strings.ContainsAny(pattern, "*?[") {
+		if _, err := os.Lstat(filepath.Join(dir, pattern)); err != nil {
+			return nil, err
+		}
+		return []string{pattern}, nil
+	}
+	entries, err := os.ReadDir(dir)
+	var names []string
+	for _, e := range entries {
+		if ok, _ := path.Match(pattern, e.Name()); ok { // patterns are constants
+			names = append(names, e.Name())
+		}
+	}
+	return names, err
+}
+
+func absent(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+}
