@@ -1,0 +1,68 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"strings"
+
+	"baton/daemon/protocol"
+)
+
+// NewChat starts an agent in the folder cwd, which must be absolute.
+func (c *Client) NewChat(ctx context.Context, cwd string, options protocol.NewOptions) (protocol.Summary, error) {
+	result, err := protocol.SessionNew.Call(ctx, c, protocol.NewParams{
+		Cwd:        cwd,
+		MCPServers: []json.RawMessage{},
+		Meta:       protocol.Meta[protocol.NewOptions]{Acpmux: options},
+	})
+	return result.Meta.Acpmux, err
+}
+
+// Chats lists every chat, most recently updated first.
+func (c *Client) Chats(ctx context.Context) ([]protocol.Summary, error) {
+	chats := []protocol.Summary{}
+	for cursor := ""; ; {
+		page, err := protocol.Sessions.Call(ctx, c, protocol.SessionsParams{Cursor: cursor})
+		if err != nil {
+			return nil, err
+		}
+		chats = append(chats, page.Sessions...)
+		if cursor = page.NextCursor; cursor == "" {
+			return chats, nil
+		}
+	}
+}
+
+// Chat describes one chat.
+func (c *Client) Chat(ctx context.Context, chat string) (protocol.Detail, error) {
+	return protocol.Info.Call(ctx, c, protocol.SessionRef{SessionID: chat})
+}
+
+// Delete ends a chat's agent and removes the chat for good.
+func (c *Client) Delete(ctx context.Context, chat string) error {
+	_, err := protocol.SessionDelete.Call(ctx, c, protocol.SessionRef{SessionID: chat})
+	return err
+}
+
+// Draft returns the chat's unsent text.
+func (c *Client) Draft(ctx context.Context, chat string) (string, error) {
+	result, err := protocol.DraftGet.Call(ctx, c, protocol.SessionRef{SessionID: chat})
+	if result.Draft == nil {
+		return "", err
+	}
+	return *result.Draft, err
+}
+
+// SetDraft keeps unsent text with the chat. Blank text clears it.
+func (c *Client) SetDraft(ctx context.Context, chat, text string) error {
+	_, err := protocol.DraftSet.Call(ctx, c, protocol.DraftParams{SessionID: chat, Text: text})
+	return err
+}
+
+// IsNoChat reports whether err says that no chat has the given id or name. Its
+// code alone could also be about a move, or an agent's own error.
+func IsNoChat(err error) bool {
+	e, ok := errors.AsType[*protocol.Error](err)
+	return ok && e.Code == protocol.CodeNotFound && strings.HasPrefix(e.Message, "no session matches")
+}

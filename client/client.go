@@ -1,0 +1,137 @@
+// Package client talks to a Baton daemon over its socket, and knows where a
+// machine keeps that socket and how to start what serves it.
+//
+// A [Client] has methods for the common jobs. It is also a [protocol.Caller],
+// so every other method of the wire is one call:
+//
+//	summary, err := protocol.Rename.Call(ctx, c, protocol.RenameParams{SessionID: "docs", NewName: "manual"})
+//
+// Wherever a method takes a chat, that is an id, a name, or a unique prefix of either.
+package client
+
+import (
+	"cmp"
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"slices"
+	"sync"
+
+	"baton/daemon/protocol"
+)
+
+// Options say who is calling. All are optional.
+type Options struct {
+	// Name and Version are recorded with each prompt. The default name is "baton".
+	Name, Version string
+	// PersonKey is the raw key of a daemon that was started with one. Without
+	// it, such a daemon lets the client allow nothing.
+	PersonKey []byte
+}
+
+// A Client is one connection to a daemon. It is safe for concurrent use.
+type Client struct {
+	conn     *protocol.Conn
+	greeting protocol.InitializeResult
+
+	mu        sync.Mutex
+	listeners []*func(protocol.Message) // replaced, never changed in place
+}
+
+// Dial connects to the daemon that serves socket.
+func Dial(ctx context.Context, socket string, options Options) (*Client, error) {
+	conn, err := dial(ctx, socket)
+	if err != nil {
+		return nil, err
+	}
+	return New(ctx, conn, options)
+}
+
+func dial(ctx context.Context, socket string) (net.Conn, error) {
+	return new(net.Dialer).DialContext(ctx, "unix", socket)
+}
+
+// New greets the daemon at the other end of stream. The client owns stream
+// from here on, and closes it if the greeting fails.
+func New(ctx context.Context, stream io.ReadWriteCloser, options Options) (*Client, error) {
+	c := new(Client)
+	c.conn = protocol.NewConn(protocol.Lines(stream), protocol.Options{Notified: c.notified})
+	if err := c.greet(ctx, options); err != nil {
+		return nil, errors.Join(fmt.Errorf("greet the daemon: %w", err), c.Close())
+	}
+	return c, nil
+}
+
+func (c *Client) greet(ctx context.Context, options Options) (err error) {
+	c.greeting, err = protocol.Initialize.Call(ctx, c, protocol.InitializeParams{
+		ProtocolVersion: 1,
+		ClientInfo:      protocol.Program{Name: cmp.Or(options.Name, "baton"), Version: options.Version},
+	})
+	daemon := &c.greeting.Meta.Acpmux
+	if err != nil || options.PersonKey == nil || daemon.Person || daemon.PersonChallenge == nil {
+		return err
+	}
+	mac := hmac.New(sha256.New, options.PersonKey)
+	fmt.Fprintf(mac, "acpmux-person-v1\x00unix\x00%s\x00%s", daemon.PersonChallenge.Nonce, daemon.PersonChallenge.Connection)
+	proved, err := protocol.PersonProve.Call(ctx, c, protocol.ProveParams{Proof: hex.EncodeToString(mac.Sum(nil))})
+	daemon.Person = proved.Person
+	return err
+}
+
+// Greeting is the daemon's answer to initialize.
+func (c *Client) Greeting() protocol.InitializeResult { return c.greeting }
+
+// Version is the daemon's version.
+func (c *Client) Version() string { return c.greeting.Meta.Acpmux.Version }
+
+// Has reports whether the daemon announced a feature, such as [protocol.FeatureLink].
+func (c *Client) Has(feature string) bool {
+	return slices.Contains(c.greeting.Meta.Acpmux.Features, feature)
+}
+
+// IsPerson reports whether the daemon lets this connection allow permission
+// requests and answer offers.
+func (c *Client) IsPerson() bool { return c.greeting.Meta.Acpmux.Person }
+
+// Call implements [protocol.Caller].
+func (c *Client) Call(ctx context.Context, method string, params, result any) error {
+	return c.conn.Call(ctx, method, params, result)
+}
+
+// Conn is the connection underneath, for calls that must be sent in order and
+// to learn when it ends.
+func (c *Client) Conn() *protocol.Conn { return c.conn }
+
+// Listen passes every notification to hear, in order, until stop is called.
+// Replies wait while hear runs, so it must not call the daemon.
+func (c *Client) Listen(hear func(protocol.Message)) (stop func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.listeners = append(slices.Clone(c.listeners), &hear)
+	return func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.listeners = slices.DeleteFunc(slices.Clone(c.listeners), func(l *func(protocol.Message)) bool { return l == &hear })
+	}
+}
+
+func (c *Client) notified(m protocol.Message) {
+	c.mu.Lock()
+	listeners := c.listeners
+	c.mu.Unlock()
+	for _, hear := range listeners {
+		(*hear)(m)
+	}
+}
+
+// Close ends the connection. Turns that it started run on.
+func (c *Client) Close() error {
+	err := c.conn.Close()
+	<-c.conn.Done()
+	return err
+}

@@ -1,0 +1,136 @@
+package client
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"sync"
+
+	"baton/daemon/protocol"
+)
+
+// feedBuffer bounds the bytes that a feed holds for its reader. A reader that
+// is further behind is served from the daemon's log.
+const feedBuffer = 1 << 20
+
+// A Feed delivers a chat's events in order, each once, however slowly it is
+// read. One goroutine may read it. A client has at most one feed of a chat.
+type Feed struct {
+	// AttachResult holds the chat and the page of events that the feed goes on from.
+	protocol.AttachResult
+
+	client *Client
+	kinds  protocol.Kinds
+	stop   func()
+	last   int64 // the seq that the reader has seen
+	wake   chan struct{}
+
+	mu     sync.Mutex
+	heard  [][]byte // events of any chat, not yet decoded
+	size   int
+	behind bool // events were dropped, here or by the daemon
+}
+
+// Follow attaches to a chat. The params choose the first page, which is the
+// newest unless AfterSeq is set, and the kinds of event.
+func (c *Client) Follow(ctx context.Context, params protocol.EventsParams) (*Feed, error) {
+	f := &Feed{client: c, kinds: params.Kinds, wake: make(chan struct{}, 1)}
+	f.stop = c.Listen(f.hear)
+	var err error
+	f.AttachResult, err = protocol.Attach.Call(ctx, c, protocol.AttachParams{EventsParams: params, EventStream: true})
+	if err != nil {
+		f.stop()
+		return nil, err
+	}
+	f.last = f.LastSeq
+	if params.AfterSeq != nil && f.HasMore {
+		f.last = *params.AfterSeq
+		if len(f.Events) > 0 {
+			f.last = f.Events[len(f.Events)-1].Seq
+		}
+		f.setBehind()
+	}
+	return f, nil
+}
+
+func (f *Feed) hear(m protocol.Message) {
+	if m.Method != protocol.NotifyEvent && m.Method != protocol.NotifyLagged {
+		return
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.behind = f.behind || m.Method == protocol.NotifyLagged || f.size > feedBuffer; !f.behind {
+		f.heard = append(f.heard, bytes.Clone(m.Body))
+		f.size += len(m.Body)
+	}
+	select {
+	case f.wake <- struct{}{}:
+	default:
+	}
+}
+
+// Next waits for events, and returns one or more.
+func (f *Feed) Next(ctx context.Context) ([]protocol.Event, error) {
+	for {
+		// Read first: what arrived before the connection ended is still delivered.
+		ended := f.client.conn.Err()
+		events, err := f.take(ctx)
+		if len(events) > 0 {
+			f.last = events[len(events)-1].Seq
+		}
+		switch {
+		case len(events) > 0 || err != nil:
+			return events, err
+		case ended != nil:
+			return nil, ended
+		}
+		select {
+		case <-f.wake:
+		case <-f.client.conn.Context().Done():
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// take returns the next events that are to be had without waiting for the chat.
+func (f *Feed) take(ctx context.Context) ([]protocol.Event, error) {
+	f.mu.Lock()
+	heard, behind := f.heard, f.behind
+	f.heard, f.size, f.behind = nil, 0, false
+	f.mu.Unlock()
+
+	if behind {
+		page, err := protocol.Events.Call(ctx, f.client, protocol.EventsParams{
+			SessionID: f.Session.SessionID, AfterSeq: &f.last, MaxBytes: feedBuffer, Kinds: f.kinds,
+		})
+		if err != nil || page.HasMore {
+			f.setBehind()
+		}
+		return page.Events, err
+	}
+	events := make([]protocol.Event, 0, len(heard))
+	for _, text := range heard {
+		var e protocol.Event
+		if err := json.Unmarshal(text, &e); err != nil {
+			return nil, err
+		}
+		if e.SessionID == f.Session.SessionID && e.Seq > f.last {
+			events = append(events, e)
+		}
+	}
+	return events, nil
+}
+
+func (f *Feed) setBehind() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.behind = true
+}
+
+// Close stops the feed. Closing the client does so too.
+func (f *Feed) Close(ctx context.Context) error {
+	f.stop()
+	_, err := protocol.Detach.Call(ctx, f.client, protocol.SessionRef{SessionID: f.Session.SessionID})
+	return err
+}

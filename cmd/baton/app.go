@@ -1,0 +1,107 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"encoding/hex"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"baton/client"
+	"baton/daemon/protocol"
+)
+
+const personKeySize = 32
+
+// An app is what every command is given.
+type app struct {
+	voice
+	personKey []byte
+}
+
+func (a *app) clientOptions() client.Options {
+	return client.Options{Version: version(), PersonKey: a.personKey}
+}
+
+// daemon connects to this machine's daemon, and starts it if need be.
+func (a *app) daemon(ctx context.Context) (*client.Client, error) {
+	home, err := client.FindHome()
+	if err != nil {
+		return nil, err
+	}
+	return home.Open(ctx, a.clientOptions())
+}
+
+// withDaemon makes a RunE of a function that needs this machine's daemon.
+func (a *app) withDaemon(work func(ctx context.Context, c *client.Client, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		c, err := a.daemon(cmd.Context())
+		if err != nil {
+			return err
+		}
+		defer c.Close()
+		return work(cmd.Context(), c, args)
+	}
+}
+
+// takePersonKey gives cmd the flag that fills a.personKey.
+func (a *app) takePersonKey(cmd *cobra.Command) {
+	const flag = "person-key-fd"
+	fd := cmd.Flags().Uint(flag, 0, "read the person key, 64 hex digits, from file descriptor `N`")
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+		if !cmd.Flags().Changed(flag) {
+			return nil
+		}
+		f := os.NewFile(uintptr(*fd), fmt.Sprint("descriptor ", *fd))
+		defer f.Close() // no agent may inherit it
+		line, err := bufio.NewReader(io.LimitReader(f, 4*personKeySize)).ReadString('\n')
+		if err != nil && line == "" {
+			return fmt.Errorf("--%s: no key on descriptor %d: %w", flag, *fd, err)
+		}
+		if a.personKey, err = hex.DecodeString(strings.TrimSpace(line)); err != nil || len(a.personKey) != personKeySize {
+			return fmt.Errorf("--%s: the key must be %d hex digits", flag, 2*personKeySize)
+		}
+		return nil
+	}
+}
+
+// promptText joins the words of a prompt. A lone "-" stands for stdin.
+func (a *app) promptText(ctx context.Context, words []string) (string, error) {
+	text := strings.Join(words, " ")
+	if text == "-" {
+		input, err := a.readStdin(ctx)
+		if err != nil {
+			return "", err
+		}
+		text = strings.TrimRight(strings.TrimPrefix(input, "\ufeff"), "\r\n")
+	}
+	if strings.TrimSpace(text) == "" {
+		return "", usagef("the prompt is empty")
+	}
+	return text, nil
+}
+
+// readStdin reads stdin to its end, unless the person interrupts.
+func (a *app) readStdin(ctx context.Context) (string, error) {
+	const limit = protocol.MaxLine / 8 // fits a line however it is escaped
+	var input []byte
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		input, err = io.ReadAll(io.LimitReader(a.stdin, limit+1))
+		done <- err
+	}()
+	select {
+	case <-ctx.Done():
+		return "", ctx.Err()
+	case err := <-done:
+		if len(input) > limit {
+			return "", withHint(fmt.Errorf("stdin holds more than %d MiB", limit>>20), "save it in the chat's folder, and name the file in the prompt")
+		}
+		return string(input), err
+	}
+}

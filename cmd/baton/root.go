@@ -1,0 +1,104 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+)
+
+func newRootCommand(a *app) *cobra.Command {
+	root := &cobra.Command{
+		Use:   "baton",
+		Short: "Move a live coding-agent chat to another machine",
+		Long: `Baton moves a live coding-agent chat to another machine, with its history,
+queue, draft, the agent's memory and your uncommitted work.
+
+CHAT is a chat's name or id, or a unique prefix of either.
+
+Exit codes: 0 done, 1 failed, 2 usage, 4 no such chat or machine,
+10 move undecided and the chat frozen, 130 interrupted.`,
+		Example: `  baton new --name docs "Bring the README up to date"
+  baton attach docs
+  baton move docs --to cloud`,
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.PersistentFlags().BoolVar(&a.json, "json", false, "print the result as JSON")
+	root.SetVersionTemplate("baton {{.Version}}\n")
+
+	addGroup(root, "Chats",
+		newNewCommand(a),
+		newLsCommand(a),
+	)
+	addGroup(root, "Moves")
+	addGroup(root, "Machines")
+	addGroup(root, "Services")
+	return root
+}
+
+// addGroup adds commands that help lists under one title, in this order.
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+	for _, cmd := range commands {
+		cmd.GroupID = title
+		root.AddCommand(cmd)
+	}
+}
+
+// run runs one command line and returns its exit code.
+func run(ctx context.Context, args []string) int {
+	cobra.EnableCommandSorting = false
+	a := &app{voice: newVoice()}
+	root := newRootCommand(a)
+	root.SetArgs(args)
+	started := false
+	onStart(root, func() { started = true })
+
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return exitDone
+	}
+	if !started {
+		err = withExit(exitUsage, errors.New(strings.TrimSpace(err.Error())))
+	}
+	err = explain(err)
+	code := exitCode(ctx, err)
+	if code == exitUsage && hintOf(err) == "" {
+		err = withHint(err, "see `%s --help`", cmd.CommandPath())
+	}
+	a.fail(err)
+	return code
+}
+
+// onStart calls f when a command begins its work. Cobra's errors have no type,
+// so this is what tells a faulty command line from a command that failed.
+func onStart(cmd *cobra.Command, f func()) {
+	if work := cmd.RunE; work != nil {
+		cmd.RunE = func(cmd *cobra.Command, args []string) error {
+			f()
+			return work(cmd, args)
+		}
+	}
+	for _, child := range cmd.Commands() {
+		onStart(child, f)
+	}
+}
+
+// takes checks the count of arguments against their names. Optional ones are
+// in brackets, and "..." after the last lets it repeat.
+func takes(names ...string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		repeats := len(names) > 0 && strings.Contains(names[len(names)-1], "...")
+		switch {
+		case len(args) < len(names) && !strings.HasPrefix(names[len(args)], "["):
+			return fmt.Errorf("%s needs %s", cmd.Name(), strings.TrimSuffix(names[len(args)], "..."))
+		case len(args) > len(names) && !repeats:
+			return fmt.Errorf("unexpected argument %q", args[len(names)])
+		}
+		return nil
+	}
+}
