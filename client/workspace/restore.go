@@ -1,0 +1,270 @@
+package workspace
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"baton/daemon/durable"
+)
+
+// restore tries the planned folder, and then a fresh one.
+func (j *journal) restore(ctx context.Context, want snapshot) (Result, error) {
+	p := j.Plan
+	if p.Plain != "" {
+		j.Adopted = true
+		if err := j.save(); err != nil {
+			return Result{}, err
+		}
+	}
+	result, err := j.restorePlanned(ctx, want)
+	why, ok := errors.AsType[obstacle](err)
+	if !ok || p.top() == p.Fresh {
+		return result, err
+	}
+	if err := j.rollBack(ctx); err != nil {
+		return Result{}, err
+	}
+	kind := "clone"
+	if p.Checkout != "" {
+		kind = "worktree"
+		if err := j.addWorktree(ctx, want.Head); err != nil {
+			return Result{}, err
+		}
+	}
+	result, err = j.restoreInto(ctx, p.Fresh, want)
+	note := fmt.Sprintf("%s was left as it is, because %s. The chat's work is in a new %s, %s.", display(p.top()), why, kind, display(p.Fresh))
+	result.Notes = slices.Insert(result.Notes, 0, note)
+	return result, err
+}
+
+func (j *journal) restorePlanned(ctx context.Context, want snapshot) (Result, error) {
+	p := j.Plan
+	if p.Plain != "" {
+		if exists(filepath.Join(p.Plain, ".git")) {
+			return Result{}, obstacle("it became a git repository during the move")
+		}
+		// The mark travels with the folder, and tells it from one of the person's.
+		if err := durable.WriteFile(j.cloneMark(p.Fresh), nil); err != nil {
+			return Result{}, err
+		}
+		if err := moveDir(filepath.Join(p.Fresh, ".git"), filepath.Join(p.Plain, ".git")); err != nil {
+			return Result{}, err
+		}
+	}
+	result, err := j.restoreInto(ctx, p.top(), want)
+	if p.top() == p.Fresh {
+		result.Notes = slices.Insert(result.Notes, 0, fmt.Sprintf("No checkout of the repository was found, so the chat's work is in a new clone, %s.", display(p.Fresh)))
+	}
+	return result, err
+}
+
+func (j *journal) cloneMark(top string) string {
+	return filepath.Join(top, ".git", "baton-"+j.Plan.Tag+".clone")
+}
+
+// restoreInto swaps the checkout at top to the arriving state, or returns an obstacle.
+func (j *journal) restoreInto(ctx context.Context, top string, want snapshot) (Result, error) {
+	p := j.Plan
+	r, err := openTop(ctx, top)
+	if err != nil {
+		return Result{}, err
+	}
+	s := survey{repo: r, want: want, fresh: top == p.Fresh, untrusted: p.Untrusted}
+	s.swap = swap{Top: r.top, Tag: p.Tag, Scratch: r.scratchDir(p.Tag)}
+	s.left, _ = snapshotFormat.Load(departurePath(p.Workspaces, p.Chat, r.top)) // without it, all work here is the person's
+	if err := s.plan(ctx, p.Repository.Remotes); err != nil {
+		return Result{}, err
+	}
+	if !exists(j.path) {
+		if err := j.save(); err != nil { // from here on there is something to clean up
+			return Result{}, err
+		}
+	}
+	if err := s.prepare(ctx, r); err != nil {
+		return Result{}, err
+	}
+	if len(s.replaced) > 0 || s.rewritten {
+		if err := r.save(ctx, j.savedRef(), s.From.Head, s.replaced); err != nil {
+			return Result{}, err
+		}
+		s.notes = append(s.notes, "The work that the chat had left here is saved as "+j.savedRef()+".")
+	}
+	j.Swap = &s.swap
+	if err := j.save(); err != nil {
+		return Result{}, err
+	}
+	if err := s.apply(ctx, r, s.indexStamp); err != nil {
+		return Result{}, err
+	}
+	if p.Checkout == "" {
+		if err := r.trackUpstream(ctx, want.Upstream); err != nil {
+			return Result{}, err
+		}
+	}
+	return s.result(p), nil
+}
+
+func (s *survey) result(p Plan) Result {
+	result := Result{Dir: s.top, Notes: s.notes}
+	// The chat's folder may be empty or ignored, and so not have come along.
+	if sub, _ := within(p.top(), p.Dir); s.tree().mkdirs(treePath(sub)) == nil {
+		result.Dir = s.tree().abs(treePath(sub))
+	}
+	if s.To.Branch != s.want.Branch {
+		result.Notes = append(result.Notes, fmt.Sprintf("The chat is on the branch %s, because %s.", display(s.To.Branch), s.branchObstacle))
+	} else if s.From.Branch != s.To.Branch && s.From.Branch != "" && s.From.Head != "" {
+		result.Notes = append(result.Notes, fmt.Sprintf("%s was on the branch %s before.", display(s.top), display(s.From.Branch)))
+	}
+	result.Held = heldNames(s.Held)
+	return result
+}
+
+// addWorktree makes a clean, detached worktree in the plan's fresh folder.
+func (j *journal) addWorktree(ctx context.Context, start string) error {
+	r, err := openTop(ctx, j.Plan.Checkout)
+	if err != nil {
+		return err
+	}
+	if j.Plan.Untrusted { // agent configuration must start as the person has it
+		if start, err = r.commit(ctx, "HEAD"); err != nil {
+			return err
+		}
+	}
+	if start == "" { // a worktree cannot be added without a commit
+		start, err = r.with("GIT_AUTHOR_NAME=Baton", "GIT_AUTHOR_EMAIL=baton@localhost").git(ctx, "commit-tree", "--no-gpg-sign", "-m", "Nothing", r.format.empty("tree"))
+		if err != nil {
+			return err
+		}
+	}
+	if err := j.claimFresh(); err != nil {
+		return err
+	}
+	full := r.with("GIT_CONFIG_PARAMETERS='core.sparseCheckout=false'")
+	if _, err := full.git(ctx, "worktree", "add", "--quiet", "--no-checkout", "--detach", j.Plan.Fresh, start); err != nil {
+		return err
+	}
+	interrupt()
+	if r, err = openTop(ctx, j.Plan.Fresh); err != nil {
+		return err
+	}
+	return errors.Join(r.checkOut(ctx), syncTree(r.gitDir), durable.SyncPath(j.Plan.Workspaces))
+}
+
+// rollBack takes back a restore, whole or cut short, and keeps what was received.
+func (j *journal) rollBack(ctx context.Context) error {
+	p := j.Plan
+	if j.Swap != nil {
+		if err := j.revertSwap(ctx); err != nil {
+			return err
+		}
+	}
+	switch {
+	case j.Kept:
+		return nil
+	case j.Adopted:
+		if err := j.disown(ctx); err != nil {
+			return err
+		}
+		j.Adopted = false
+	case j.Fresh && p.Checkout != "":
+		if err := j.removeWorktree(ctx); err != nil {
+			return err
+		}
+		j.Fresh = false
+	default:
+		return nil
+	}
+	return j.save()
+}
+
+func (j *journal) revertSwap(ctx context.Context) error {
+	s := j.Swap
+	if j.Result != nil { // from here on, the restore is no longer whole
+		j.Result = nil
+		if err := j.save(); err != nil {
+			return err
+		}
+	}
+	r, err := openTop(ctx, s.Top)
+	if errors.Is(err, errNoRepository) { // the person deleted it
+		j.Swap = nil
+		return j.save()
+	} else if err != nil {
+		return err
+	}
+	whole, err := s.revert(ctx, r)
+	if err != nil {
+		return err
+	}
+	if whole {
+		if _, err := r.git(ctx, "update-ref", "-d", j.savedRef()); err != nil {
+			return err
+		}
+	}
+	if r.top != j.Plan.Checkout { // Baton made this repository or worktree
+		if j.Kept, err = j.workedIn(ctx, r); err != nil {
+			return err
+		}
+	}
+	j.Swap = nil
+	return errors.Join(j.save(), r.removeScratch(s.Tag))
+}
+
+// workedIn reports whether deleting a repository or worktree that Baton made
+// would take something of the person's along.
+func (j *journal) workedIn(ctx context.Context, r *repo) (bool, error) {
+	scan := scanAll
+	if j.Adopted { // the folder's files stay; only .git goes
+		scan = scanTracked
+	}
+	st, err := r.status(ctx, scan)
+	if err != nil || st.position != j.Swap.From || len(st.edits)+len(st.untracked)+len(st.ignored)+len(st.conflicts) > 0 {
+		return true, err
+	}
+	if j.Plan.Checkout != "" {
+		return false, nil
+	}
+	own, err := r.git(ctx, "for-each-ref", "--count=1", "refs/heads", "refs/tags", "refs/stash")
+	return own != "", err
+}
+
+// disown moves the clone's .git out of the plain folder again.
+func (j *journal) disown(ctx context.Context) error {
+	inPlain, inFresh := filepath.Join(j.Plan.Plain, ".git"), filepath.Join(j.Plan.Fresh, ".git")
+	if exists(j.cloneMark(j.Plan.Plain)) {
+		if err := errors.Join(ctx.Err(), os.RemoveAll(inFresh)); err != nil {
+			return err
+		}
+		if err := moveDir(inPlain, inFresh); err != nil {
+			return err
+		}
+	}
+	return os.RemoveAll(inPlain + movingSuffix)
+}
+
+// removeWorktree deletes the move's worktree, however far git got in adding it.
+func (j *journal) removeWorktree(ctx context.Context) error {
+	if err := durable.RemoveAll(j.Plan.Fresh); err != nil {
+		return err
+	}
+	r, err := openTop(ctx, j.Plan.Checkout)
+	if errors.Is(err, errNoRepository) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	// Not git worktree prune, which would also forget worktrees on unplugged disks.
+	worktrees := filepath.Join(r.common, "worktrees")
+	children, err := os.ReadDir(worktrees)
+	for _, child := range children {
+		if strings.HasPrefix(child.Name(), filepath.Base(j.Plan.Fresh)) {
+			err = errors.Join(err, durable.RemoveAll(filepath.Join(worktrees, child.Name())))
+		}
+	}
+	return ignoreMissing(err)
+}
