@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"math"
 	"sync"
 
 	"baton/daemon/protocol"
@@ -93,6 +94,22 @@ func (f *Feed) Next(ctx context.Context) ([]protocol.Event, error) {
 	}
 }
 
+// Seq is how far in the log the reader has got.
+func (f *Feed) Seq() int64 { return f.last }
+
+// Head returns the seq of the newest event of the feed's kinds, or 0. A reader
+// that has reached it has seen all that happened before the call. Any goroutine
+// may call it.
+func (f *Feed) Head(ctx context.Context) (int64, error) {
+	page, err := protocol.Events.Call(ctx, f.client, protocol.EventsParams{
+		SessionID: f.Session.SessionID, BeforeSeq: new(int64(math.MaxInt64)), Limit: new(1), Kinds: f.kinds,
+	})
+	if len(page.Events) == 0 {
+		return 0, err
+	}
+	return page.Events[0].Seq, nil
+}
+
 // take returns the next events that are to be had without waiting for the chat.
 func (f *Feed) take(ctx context.Context) ([]protocol.Event, error) {
 	f.mu.Lock()
@@ -128,9 +145,6 @@ func (f *Feed) setBehind() {
 	f.behind = true
 }
 
-// Close stops the feed. Closing the client does so too.
-func (f *Feed) Close(ctx context.Context) error {
-	f.stop()
-	_, err := protocol.Detach.Call(ctx, f.client, protocol.SessionRef{SessionID: f.Session.SessionID})
-	return err
-}
+// Stop ends the feed. The daemon goes on sending the chat's events until
+// [protocol.Detach] is called or the client is closed.
+func (f *Feed) Stop() { f.stop() }

@@ -66,6 +66,9 @@ func (h Home) service(name string) (Service, error) {
 	return Service{Name: name, Socket: socket, Log: filepath.Join(h.Dir, name+".log")}, err
 }
 
+// Worktrees is the folder for the git worktrees of accepted offers.
+func (h Home) Worktrees() string { return filepath.Join(h.Dir, "worktrees") }
+
 // Environ returns the variables that make another baton process use this home.
 func (h Home) Environ() []string {
 	return []string{EnvHome + "=" + h.Dir, EnvSocket + "=" + h.Daemon.Socket}

@@ -6,26 +6,17 @@ import (
 	"baton/daemon/protocol"
 )
 
-// placeName is the other end of a move, as a person would call it.
-func placeName(p protocol.Place) string {
-	return OneLine(cmp.Or(p.Machine, p.Socket, "another machine"))
-}
-
 // State says in a few words what a chat is doing, or where it went.
 func State(chat protocol.Summary) string {
-	var to protocol.Place
-	if chat.Move != nil {
-		to = chat.Move.To
-	}
 	switch {
 	case movedAway(chat):
-		return "moved to " + placeName(protocol.PlaceOf(chat.MovedTo))
+		return "moved to " + destination(chat)
 	case chat.Moving:
-		return "frozen: moving to " + placeName(to)
+		return "frozen: moving to " + destination(chat)
 	case chat.Status == protocol.StatusWaiting:
 		return "waiting for permission"
 	case chat.Move != nil:
-		return OneLine(string(chat.Status)) + ", about to move to " + placeName(to)
+		return OneLine(string(chat.Status)) + ", about to move to " + destination(chat)
 	case chat.Status == protocol.StatusDisconnected:
 		return "agent exited"
 	}
@@ -34,4 +25,17 @@ func State(chat protocol.Summary) string {
 
 func movedAway(chat protocol.Summary) bool {
 	return len(chat.MovedTo) > 0 && string(chat.MovedTo) != "null"
+}
+
+// destination is where a chat went, or is going.
+func destination(chat protocol.Summary) string {
+	if chat.Move != nil && !movedAway(chat) {
+		return placeName(chat.Move.To)
+	}
+	return placeName(protocol.PlaceOf(chat.MovedTo))
+}
+
+// placeName is the other end of a move, as a person would call it.
+func placeName(p protocol.Place) string {
+	return OneLine(cmp.Or(p.Machine, p.Socket, "another machine"))
 }

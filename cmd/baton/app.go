@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"baton/client"
-	"baton/daemon/protocol"
+	"baton/client/terminal"
 )
 
 const personKeySize = 32
@@ -87,7 +87,7 @@ func (a *app) promptText(ctx context.Context, words []string) (string, error) {
 
 // readStdin reads stdin to its end, unless the person interrupts.
 func (a *app) readStdin(ctx context.Context) (string, error) {
-	const limit = protocol.MaxLine / 8 // fits a line however it is escaped
+	const limit = terminal.MaxPrompt
 	var input []byte
 	done := make(chan error, 1)
 	go func() {

@@ -4,11 +4,14 @@ import (
 	"context"
 	"errors"
 	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"baton/daemon/protocol"
 )
+
+var policies = []string{"deny-all", "ask", "approve-reads", "approve-edits", "approve-all"}
 
 func newNewCommand(a *app) *cobra.Command {
 	var options protocol.NewOptions
@@ -25,14 +28,23 @@ the agent sets to work in the background.`,
 		},
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	flags := cmd.Flags()
-	flags.StringVar(&options.Harness, "harness", "", "the `AGENT`: claude, codex, gemini, opencode, or one from config.json")
-	flags.StringVar(&options.Name, "name", "", "the chat's `NAME`")
-	flags.StringVar(&cwd, "cwd", ".", "the `DIR` that the agent works in")
-	flags.StringVar((*string)(&options.Policy), "policy", "", "permission `POLICY`: deny-all, ask, approve-reads, approve-edits or approve-all")
-	flags.StringVar(&options.Model, "model", "", "the agent's `MODEL`")
+	cmd.Flags().StringVar(&options.Name, "name", "", "the chat's `NAME`")
+	cmd.Flags().StringVar(&cwd, "cwd", ".", "the `DIR` that the agent works in")
+	a.takeAgentOptions(cmd, &options)
 	a.takePersonKey(cmd)
 	return cmd
+}
+
+// takeAgentOptions gives cmd the flags that choose a new chat's agent.
+func (a *app) takeAgentOptions(cmd *cobra.Command, options *protocol.NewOptions) {
+	flags := cmd.Flags()
+	flags.StringVar(&options.Harness, "harness", "", "the `AGENT`: claude, codex, gemini, opencode, or one from config.json")
+	flags.StringVar(&options.Model, "model", "", "the agent's `MODEL`")
+	flags.StringVar((*string)(&options.Policy), "policy", "", "permission `POLICY`: "+strings.Join(policies, ", "))
+	cobra.CheckErr(errors.Join( // only if a flag above is misspelt
+		cmd.RegisterFlagCompletionFunc("harness", a.completeHarnesses),
+		cmd.RegisterFlagCompletionFunc("policy", cobra.FixedCompletions(policies, cobra.ShellCompDirectiveNoFileComp)),
+	))
 }
 
 func (a *app) newChat(ctx context.Context, cwd string, options protocol.NewOptions, words []string) (err error) {
@@ -63,9 +75,14 @@ func (a *app) newChat(ctx context.Context, cwd string, options protocol.NewOptio
 			chat = detail.Summary
 		}
 	}
+	return a.started(chat)
+}
+
+// started reports a new chat: its name is the data, so that a script can use it.
+func (a *app) started(chat protocol.Summary) error {
 	return a.result(chat, func() {
 		a.printf("%s", chat.Name)
-		if isTerminal(a.stdout) {
+		if isTerminal(a.stderr) {
 			a.sayf("Started %s in %s. Join it with `baton attach %s`.", chat.Harness, shortPath(chat.Cwd), chat.Name)
 		}
 	})

@@ -32,11 +32,21 @@ Exit codes: 0 done, 1 failed, 2 usage, 4 no such chat or machine,
 
 	addGroup(root, "Chats",
 		newNewCommand(a),
+		newAttachCommand(a),
+		newSendCommand(a),
 		newLsCommand(a),
+		newQueueCommand(a),
+		newRmCommand(a),
+		newOffersCommand(a),
+		newAcceptCommand(a),
+		newDismissCommand(a),
 	)
 	addGroup(root, "Moves")
 	addGroup(root, "Machines")
-	addGroup(root, "Services")
+	addGroup(root, "Services",
+		newACPCommand(a),
+		newOfferMCPCommand(a),
+	)
 	return root
 }
 

@@ -1,0 +1,130 @@
+package terminal
+
+import (
+	"fmt"
+	"strings"
+
+	"charm.land/bubbles/v2/textarea"
+	tea "charm.land/bubbletea/v2"
+)
+
+// Text past these sizes stands in the editor as a label.
+const (
+	foldLines = 40
+	foldBytes = 4 << 10
+)
+
+// tabSign stands for a tab in the editor, which would turn it into spaces.
+const tabSign = "␉"
+
+// A composer is the editor for the next prompt, with the earlier prompts above it.
+type composer struct {
+	area   textarea.Model
+	folded []string // pairs of a label and the text that it stands for
+
+	history  []string
+	recalled int    // how far back in history the editor is; 0 is the present
+	present  string // the text that recalling put aside
+}
+
+func newComposer() *composer {
+	area := textarea.New()
+	area.ShowLineNumbers = false
+	area.DynamicHeight, area.MaxWidth = true, 0
+	area.MaxContentHeight = 10_000 // without it, MaxHeight also limits the text
+	area.SetPromptFunc(2, func(p textarea.PromptInfo) string {
+		if p.LineNumber == 0 {
+			return looks[rolePrompt].mark
+		}
+		return ""
+	})
+	area.SetStyles(textarea.Styles{Cursor: textarea.CursorStyle{Blink: true}}) // the terminal's own cursor and colors
+	area.SetVirtualCursor(false)
+	area.KeyMap.InsertNewline.SetKeys("alt+enter", "shift+enter", "ctrl+j")
+	area.KeyMap.Paste.SetEnabled(false) // the terminal pastes
+	area.Focus()
+	return &composer{area: area}
+}
+
+func (c *composer) resize(width, maxHeight int) {
+	c.area.MaxHeight = maxHeight
+	c.area.SetWidth(width - 1)
+}
+
+func (c *composer) text() string {
+	return strings.NewReplacer(append([]string{tabSign, "\t"}, c.folded...)...).Replace(c.area.Value())
+}
+
+func (c *composer) setText(text string) {
+	c.area.Reset()
+	c.folded = nil
+	c.insert(text)
+}
+
+func (c *composer) insert(text string) {
+	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
+	shown := strings.ReplaceAll(text, "\t", tabSign)
+	if lines := strings.Count(text, "\n") + 1; lines > foldLines || len(text) > foldBytes {
+		shown = fmt.Sprintf("[text %d: %d lines, %d bytes]", len(c.folded)/2+1, lines, len(text))
+		c.folded = append(c.folded, shown, text)
+	}
+	c.area, _ = c.area.Update(tea.PasteMsg{Content: shown})
+}
+
+func (c *composer) press(key tea.KeyPressMsg) {
+	row := c.area.LineInfo()
+	switch name := key.String(); {
+	case (name == "up" || name == "ctrl+p") && c.area.Line() == 0 && row.RowOffset == 0:
+		c.recall(+1)
+	case (name == "down" || name == "ctrl+n") && c.area.Line() == c.area.LineCount()-1 && row.RowOffset >= row.Height-1:
+		c.recall(-1)
+	case name == "tab":
+		c.insert("\t")
+	default:
+		c.area, _ = c.area.Update(key) // its commands only blink a cursor that is not in use
+	}
+}
+
+func (c *composer) recall(step int) {
+	to := c.recalled + step
+	if to < 0 || to > len(c.history) {
+		return
+	}
+	if c.recalled == 0 {
+		c.present = c.text()
+	}
+	if c.recalled = to; to == 0 {
+		c.setText(c.present)
+	} else {
+		c.setText(c.history[len(c.history)-to])
+	}
+}
+
+// draft is the person's unsent text, which browsing old prompts does not replace.
+func (c *composer) draft() string {
+	if text := c.text(); c.recalled == 0 || text != c.history[len(c.history)-c.recalled] {
+		return text
+	}
+	return c.present
+}
+
+// submit empties the editor, or gives it back the text that recalling put aside.
+func (c *composer) submit() string {
+	text := c.text()
+	c.setText("")
+	if c.recalled > 0 {
+		c.recalled = 0
+		c.setText(c.present)
+	}
+	return text
+}
+
+func (c *composer) remember(prompt string) {
+	if n := len(c.history); n > 0 && c.history[n-1] == prompt {
+		return
+	}
+	c.history = append(c.history, prompt)
+	if c.recalled > 0 {
+		c.recalled++
+	}
+}

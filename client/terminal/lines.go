@@ -1,0 +1,117 @@
+package terminal
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+	"sync"
+
+	"baton/daemon/protocol"
+)
+
+// piped is an attachment that reads and writes lines.
+type piped struct {
+	*attachment
+	out     *plain
+	waiting map[string]bool // the prompts sent from here whose turns have not ended
+	asked   string          // the question whose choices were shown last
+}
+
+func (a *attachment) runLines(ctx context.Context, first change) error {
+	p := &piped{attachment: a, out: &plain{reply: a.options.Out, notes: a.options.Out}, waiting: map[string]bool{}}
+	if a.options.Mode == Events {
+		p.out = &plain{reply: io.Discard, notes: io.Discard}
+	}
+	a.transcript.display = p.out
+	defer p.out.end()
+	p.show(first)
+
+	var reading sync.WaitGroup
+	defer reading.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	input, ended := make(chan string), make(chan error, 1)
+	reading.Go(func() { ended <- readLines(ctx, a.options.In, input) })
+
+	for current := first.head == 0; p.out.err == nil && (ended != nil || len(p.waiting) > 0 || !current); {
+		lines := input
+		if a.client == nil {
+			lines = nil // input waits for the daemon
+		}
+		select {
+		case c := <-a.changes:
+			if c.err != nil {
+				return c.err
+			}
+			p.show(c)
+			current = current || len(c.events) > 0 && c.events[len(c.events)-1].Seq >= first.head
+		case line := <-lines:
+			if strings.TrimSpace(line) == "/quit" {
+				return nil
+			}
+			if err := p.obey(ctx, line); err != nil {
+				return err
+			}
+		case err := <-ended:
+			if ended = nil; err != nil {
+				return fmt.Errorf("read the input: %w", err)
+			}
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return p.out.err
+}
+
+func (p *piped) show(c change) {
+	p.apply(c)
+	for _, e := range c.events {
+		if p.options.Mode == Events {
+			text, _ := json.Marshal(e) // it was decoded from JSON
+			p.out.write(p.options.Out, HarmlessJSON(text)+"\n")
+		}
+		if e.Dir == protocol.DirMux {
+			p.track(e)
+		}
+	}
+	if q := p.transcript.question(); q.id != p.asked && q.id != "" {
+		p.asked = q.id
+		p.out.note(roleDetail, strings.Join(q.choices(), "\n")+"\nAnswer with /answer N.")
+	}
+}
+
+// track stops waiting for prompts that have run, or that will not run without help.
+func (p *piped) track(e protocol.Event) {
+	switch e.Kind {
+	case protocol.KindTurnResult, protocol.KindQueueRemoved:
+		delete(p.waiting, decode[protocol.LeftQueue](e.Msg).PromptID)
+	case protocol.KindQueuePaused:
+		for _, id := range decode[protocol.QueuePaused](e.Msg).Held {
+			delete(p.waiting, id)
+		}
+	case protocol.KindTransferred:
+		clear(p.waiting)
+	}
+}
+
+func (p *piped) obey(ctx context.Context, line string) error {
+	switch work := p.command(line); {
+	case strings.TrimSpace(line) == "/help":
+		p.out.note(roleDetail, commandHelp)
+	case work != nil:
+		notice, err := work(ctx)
+		if err != nil {
+			return err
+		}
+		p.out.note(roleNotice, notice)
+	case strings.TrimSpace(line) != "":
+		prompt, err := p.client.Send(ctx, p.chat.SessionID, line)
+		if err != nil {
+			return err
+		}
+		p.waiting[prompt.PromptID] = true
+	}
+	return nil
+}

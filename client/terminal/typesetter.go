@@ -1,0 +1,159 @@
+package terminal
+
+import (
+	"regexp"
+	"strings"
+
+	"github.com/charmbracelet/x/ansi"
+)
+
+// maxRowBytes ends a row of characters that take no room.
+const maxRowBytes = 4 << 10
+
+// listItem matches the start of a line that its later rows hang under.
+var listItem = regexp.MustCompile(`^ *([-*+] |\d+[.)] |\[.\] )?`)
+
+// A typesetter is the display for a terminal. It breaks text into rows as it
+// streams, so that only the last row of a reply is ever redrawn.
+type typesetter struct {
+	width int
+	color bool
+	rows  []string // finished, and not yet taken
+
+	last role   // of the latest piece
+	open bool   // it may go on
+	lead string // what stands before the next row: the role's mark, then spaces
+	line string // the part of the current line that is in no row yet
+	hang int    // the current line's indent on its later rows; -1 on its first
+	gap  bool   // an empty row is due if more text comes
+}
+
+func (t *typesetter) stream(r role, text string) {
+	text = strings.ReplaceAll(Harmless(text), "\t", "    ")
+	if !t.open || r != t.last {
+		if text = strings.TrimLeft(text, "\n"); text == "" {
+			return
+		}
+		t.begin(r)
+	}
+	for part := range strings.Lines(text) {
+		part, ends := strings.CutSuffix(part, "\n")
+		t.line += part
+		t.breakRows()
+		if ends {
+			t.endLine()
+		}
+	}
+}
+
+func (t *typesetter) note(r role, text string) {
+	if text == "" || r == roleQueued { // the queue has a place of its own
+		return
+	}
+	t.end()
+	t.stream(r, text)
+	t.end()
+}
+
+func (t *typesetter) begin(r role) {
+	t.end()
+	isTool := func(r role) bool { return r == roleToolDone || r == roleToolFailed || r == roleDetail }
+	t.gap = t.last != roleNone && r != roleDetail && (!isTool(r) || !isTool(t.last))
+	t.last, t.open, t.lead, t.hang = r, true, t.look(r).mark, -1
+}
+
+// look indents a reply, so that only Baton's own marks stand in the first column.
+func (t *typesetter) look(r role) look {
+	if r == roleReply {
+		return look{mark: "  "}
+	}
+	return looks[r]
+}
+
+func (t *typesetter) end() {
+	if t.open {
+		t.endLine()
+		t.open, t.gap = false, false
+	}
+}
+
+func (t *typesetter) endLine() {
+	if strings.TrimSpace(t.line) != "" {
+		t.finishRow(t.line)
+	} else if t.hang < 0 {
+		t.gap = true
+	}
+	t.line, t.hang = "", -1
+}
+
+func (t *typesetter) breakRows() {
+	for {
+		// The last column stays free: terminals differ in what they do after it.
+		room := max(t.width-1-ansi.StringWidth(t.lead)-max(t.hang, 0), 2)
+		row, rest := breakRow(t.line, room)
+		if rest == "" {
+			return
+		}
+		t.finishRow(row)
+		if t.hang < 0 {
+			t.hang = min(len(listItem.FindString(row)), room/2)
+		}
+		t.line = strings.TrimPrefix(rest, " ")
+	}
+}
+
+func (t *typesetter) finishRow(text string) {
+	t.rows = append(t.rows, t.set(text)...)
+	t.lead, t.gap = t.look(t.last).indent(), false
+}
+
+// set draws text as the next row, after the empty one that may be due.
+func (t *typesetter) set(text string) (rows []string) {
+	if t.gap {
+		rows = append(rows, "")
+	}
+	return append(rows, t.paint(t.look(t.last).style, t.lead+strings.Repeat(" ", max(t.hang, 0))+text))
+}
+
+// unfinished draws the row that is still being written, if there is one.
+func (t *typesetter) unfinished() []string {
+	if t.line == "" {
+		return nil
+	}
+	return t.set(t.line)
+}
+
+// take removes up to n finished rows.
+func (t *typesetter) take(n int) []string {
+	n = min(n, len(t.rows))
+	rows := t.rows[:n]
+	t.rows = t.rows[n:]
+	return rows
+}
+
+func (t *typesetter) paint(style ansi.Style, text string) string {
+	if !t.color || len(style) == 0 {
+		return text
+	}
+	return style.Styled(text)
+}
+
+// breakRow splits off as many words as fit in room columns, or part of one word that does not.
+func breakRow(text string, room int) (row, rest string) {
+	width, space := 0, 0
+	indent := len(text) - len(strings.TrimLeft(text, " "))
+	for i := 0; i < len(text); {
+		cluster, w := ansi.FirstGraphemeCluster(text[i:], ansi.GraphemeWidth)
+		if cluster == " " && i > indent {
+			space = i
+		}
+		if width += w; i > 0 && (width > room || i > maxRowBytes) {
+			if space > 0 {
+				i = space
+			}
+			return text[:i], text[i:]
+		}
+		i += len(cluster)
+	}
+	return text, ""
+}

@@ -1,0 +1,33 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"baton/client"
+	"baton/client/offer"
+	"baton/daemon/protocol"
+)
+
+func newDismissCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:               "dismiss OFFER",
+		Short:             "Turn down a chat that an agent offered",
+		Example:           "  baton dismiss 3fa9",
+		Args:              takes("OFFER"),
+		ValidArgsFunction: firstArg(a.completeOffers),
+		RunE: a.withDaemon(func(ctx context.Context, c *client.Client, args []string) error {
+			o, err := findOffer(ctx, c, args[0])
+			if err != nil {
+				return err
+			}
+			if err := offer.Dismiss(ctx, c, o); err != nil {
+				return err
+			}
+			return a.result(protocol.OfferDecision{OfferID: o.OfferID, Outcome: protocol.OfferDismissed}, func() { a.sayf("Dismissed %q.", o.Title) })
+		}),
+	}
+	a.takePersonKey(cmd)
+	return cmd
+}

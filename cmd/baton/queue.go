@@ -1,0 +1,80 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"baton/client"
+	"baton/daemon/protocol"
+)
+
+func newQueueCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use:   "queue CHAT [resume | drop [N | all]]",
+		Short: "Show, resume or drop a chat's waiting prompts",
+		Long: `Show the prompts that wait in a chat's queue. After a failed turn they are held
+until you resume them. drop takes off number N, or all; alone, it takes off
+those that are held.`,
+		Example: `  baton queue docs
+  baton queue docs drop 2
+  baton queue docs resume`,
+		Args: cobra.MatchAll(takes("CHAT", "[ACTION]", "[N]"), func(_ *cobra.Command, args []string) error {
+			if action := strings.Join(args[1:], " "); action != "" && action != "resume" && args[1] != "drop" {
+				return fmt.Errorf("expected resume or drop, not %q", action)
+			}
+			return nil
+		}),
+		ValidArgsFunction: func(cmd *cobra.Command, args []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
+			if len(args) == 1 {
+				return []cobra.Completion{"resume", "drop"}, cobra.ShellCompDirectiveNoFileComp
+			}
+			return firstArg(a.completeChats)(cmd, args, prefix)
+		},
+		RunE: a.withDaemon(func(ctx context.Context, c *client.Client, args []string) error {
+			chat, err := c.Chat(ctx, args[0])
+			if err == nil && len(args) > 1 {
+				if err = a.editQueue(ctx, c, chat.Summary, args[1], strings.Join(args[2:], "")); err == nil {
+					chat, err = c.Chat(ctx, chat.SessionID)
+				}
+			}
+			if err != nil {
+				return err
+			}
+			return a.result(append([]protocol.QueueEntry{}, chat.Queue...), func() { a.listQueue(chat.Summary) })
+		}),
+	}
+}
+
+func (a *app) editQueue(ctx context.Context, c *client.Client, chat protocol.Summary, action, which string) error {
+	if action == "resume" {
+		return c.ResumeQueue(ctx, chat.SessionID)
+	}
+	dropped, err := c.Drop(ctx, chat, which)
+	for _, entry := range dropped {
+		a.sayf("Dropped %q.", entry.Prompt)
+	}
+	return err
+}
+
+func (a *app) listQueue(chat protocol.Summary) {
+	if len(chat.Queue) == 0 {
+		a.sayf("No prompt waits.")
+		return
+	}
+	var rows [][]string
+	for i, entry := range chat.Queue {
+		state := "queued"
+		if entry.Held {
+			state = "held"
+		}
+		rows = append(rows, []string{strconv.Itoa(i + 1), state, entry.Prompt})
+	}
+	a.table([]string{"N", "STATE", "PROMPT"}, rows)
+	if chat.QueuePaused {
+		a.sayf("`baton queue %s resume` runs the held prompts.", chat.Name)
+	}
+}

@@ -1,0 +1,99 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"baton/client"
+	"baton/client/terminal"
+	"baton/daemon/protocol"
+)
+
+// sendResult is the JSON of the send command.
+type sendResult struct {
+	terminal.Outcome
+	Reply string `json:"reply"`
+}
+
+func newSendCommand(a *app) *cobra.Command {
+	var noWait bool
+	cmd := &cobra.Command{
+		Use:   "send CHAT TEXT",
+		Short: "Send a prompt and print the reply",
+		Long: `Send a prompt and print the reply as it comes. TEXT "-" reads stdin. A prompt
+waits in the queue while another turn runs, and runs on if you interrupt this.`,
+		Example: `  baton send docs "List the open TODOs"
+  git diff | baton send review - --no-wait`,
+		Args:              takes("CHAT", "TEXT..."),
+		ValidArgsFunction: firstArg(a.completeChats),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			text, err := a.promptText(cmd.Context(), args[1:])
+			if err != nil {
+				return err
+			}
+			c, err := a.daemon(cmd.Context())
+			if err != nil {
+				return err
+			}
+			defer c.Close()
+			if noWait {
+				return a.sendAndLeave(cmd.Context(), c, args[0], text)
+			}
+			return a.send(cmd.Context(), c, args[0], text)
+		},
+	}
+	cmd.Flags().BoolVar(&noWait, "no-wait", false, "return as soon as the prompt is recorded")
+	a.takePersonKey(cmd)
+	return cmd
+}
+
+func (a *app) sendAndLeave(ctx context.Context, c *client.Client, chat, text string) error {
+	prompt, err := c.Send(ctx, chat, text)
+	if err != nil {
+		return err
+	}
+	return a.result(sendResult{Outcome: terminal.OutcomeOf(prompt)}, func() {
+		if prompt.Queued {
+			a.sayf("Queued as number %d.", prompt.Position)
+		} else {
+			a.sayf("Sent.")
+		}
+	})
+}
+
+func (a *app) send(ctx context.Context, c *client.Client, chat, text string) error {
+	var reply strings.Builder
+	options := terminal.SendOptions{Reply: a.stdout, Notes: a.stderr}
+	if a.json {
+		options.Reply = &reply
+	}
+	if isTerminal(a.stdin) && isTerminal(a.stderr) {
+		options.Keyboard = a.stdin
+	}
+	outcome, err := terminal.Send(ctx, c, chat, text, options)
+	if outcome.Status != "" && a.json {
+		err = errors.Join(err, a.printJSON(sendResult{outcome, strings.TrimSuffix(reply.String(), "\n")}))
+	}
+	switch outcome.Status {
+	case terminal.Accepted:
+		if ctx.Err() != nil {
+			err = errors.New("interrupted")
+		}
+		return withHint(err, "the prompt is recorded, so do not send it again; `baton attach %s` shows how it goes", chat)
+	case terminal.Held:
+		return withHint(errors.Join(errors.New("the prompt is held in the queue"), err), "`baton queue %s resume` runs it", chat)
+	case terminal.Withdrawn:
+		return errors.New("the prompt was taken off the queue before it ran")
+	case terminal.Moved:
+		a.sayf("The chat moved to %s, and the prompt went with it.", outcome.MovedTo)
+	case terminal.Fate(protocol.TurnCancelled):
+		return errors.New("the turn was stopped")
+	case terminal.Fate(protocol.TurnFailed):
+		return fmt.Errorf("the turn failed: %w", err)
+	}
+	return err
+}
