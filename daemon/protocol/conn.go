@@ -2,7 +2,6 @@ package protocol
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -156,7 +155,7 @@ func (c *Conn) takeReply(id jsonrpc2.ID) *reply {
 
 // Notify sends a notification. It waits while the peer is far behind.
 func (c *Conn) Notify(ctx context.Context, method string, params any) error {
-	body, err := json.Marshal(params)
+	body, err := encodeBody(params)
 	if err != nil {
 		return err
 	}

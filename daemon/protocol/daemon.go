@@ -95,4 +95,6 @@ type DaemonStatus struct {
 	Harnesses []string `json:"harnesses"`
 	Chats     int      `json:"chats"`
 	Running   int      `json:"running"` // chats with a turn under way
+	// ConfigError says why config.json cannot be used since its last edit.
+	ConfigError string `json:"configError,omitempty"`
 }

@@ -99,6 +99,20 @@ func Notification(method string, params []byte) []byte {
 	return append(text, '}')
 }
 
+// Encoded is params or a result that the sender knows to be valid JSON on one
+// line. A notification or a reply sends it as it is, without scanning it.
+type Encoded []byte
+
+// MarshalJSON implements [json.Marshaler].
+func (e Encoded) MarshalJSON() ([]byte, error) { return e, nil }
+
+func encodeBody(v any) ([]byte, error) {
+	if e, ok := v.(Encoded); ok {
+		return e, nil
+	}
+	return json.Marshal(v)
+}
+
 // Page is embedded in params or a result that carry bulk bytes. The bytes ride
 // beside the message and never pass through encoding/json.
 type Page struct {

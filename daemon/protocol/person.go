@@ -1,6 +1,9 @@
 package protocol
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"slices"
+)
 
 // Methods for what the person decides: permissions, and an agent's offers.
 const (
@@ -21,6 +24,26 @@ const (
 	PolicyApproveEdits Policy = "approve-edits"
 	PolicyApproveAll   Policy = "approve-all"
 )
+
+// Canonical returns the policy that p spells. No policy stays none.
+func (p Policy) Canonical() (Policy, error) {
+	switch {
+	case p == "yolo":
+		return PolicyApproveAll, nil
+	case p == "accept-edits":
+		return PolicyApproveEdits, nil
+	case p != "" && p.width() < 0:
+		return "", Errorf(CodeInvalidParams, "unknown policy %q: use deny-all, ask, approve-reads, approve-edits or approve-all", p)
+	}
+	return p, nil
+}
+
+// WiderThan reports whether p allows anything that q does not.
+func (p Policy) WiderThan(q Policy) bool { return p.width() > q.width() }
+
+func (p Policy) width() int {
+	return slices.Index([]Policy{PolicyDenyAll, PolicyAsk, PolicyApproveReads, PolicyApproveEdits, PolicyApproveAll}, p)
+}
 
 // PolicyParams are the params of [SetPolicy].
 type PolicyParams struct {

@@ -12,6 +12,12 @@ const (
 	DraftSet      Method[DraftParams, Draft]                 = "_acpmux/draft_set"
 )
 
+// Limits of what a person types.
+const (
+	MaxPrompt = 24 << 20  // bytes of JSON, images included
+	MaxDraft  = 1_000_000 // characters
+)
+
 // PromptParams are the params of [SessionPrompt]. Text may replace Prompt.
 type PromptParams struct {
 	SessionID string              `json:"sessionId"`

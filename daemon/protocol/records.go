@@ -10,11 +10,12 @@ const (
 	KindQueueUpdated       = "queue_updated" // PromptRecord
 	KindDequeued           = "dequeued"      // LeftQueue
 	KindQueueRemoved       = "queue_removed" // LeftQueue
-	KindQueueOrder         = "queue_order"
-	KindQueuePaused        = "queue_paused" // QueuePaused
-	KindQueueResumed       = "queue_resumed"
-	KindUserMessage        = "user_message" // PromptRecord
+	KindQueueOrder         = "queue_order"   // QueueOrder
+	KindQueuePaused        = "queue_paused"  // QueuePaused
+	KindQueueResumed       = "queue_resumed" // QueueResumed
+	KindUserMessage        = "user_message"  // PromptRecord
 	KindTurnStarted        = "turn_started"
+	KindTurnCut            = "turn_cut" // a move interrupts the turn, and wants it continued
 	KindTurnEnd            = "turn_end"
 	KindTurnError          = "turn_error"
 	KindTurnResult         = "turn_result"         // TurnResult
@@ -35,6 +36,13 @@ const (
 	KindOffer              = "session_offer"          // Offer
 	KindOfferDecision      = "session_offer_decision" // OfferDecision
 	KindNotice             = "notice"                 // Notice
+)
+
+// The "level" of a [KindResumed] record: how the agent got the chat back.
+const (
+	ResumedExact     = "exact"     // from its own memory
+	ResumedFork      = "fork"      // from its memory of the parent
+	ResumedRehydrate = "rehydrate" // from the end of the transcript
 )
 
 // A PromptRecord holds a prompt as it is queued, edited or sent.
@@ -60,6 +68,19 @@ type LeftQueue struct {
 type QueuePaused struct {
 	TurnID string   `json:"turnId"`
 	Held   []string `json:"held"`
+}
+
+// QueueOrder reorders the queue. Prompts that it does not list follow the others.
+type QueueOrder struct {
+	PromptID string   `json:"promptId"`
+	Order    []string `json:"order"`
+	Next     bool     `json:"next,omitempty"` // also releases PromptID
+}
+
+// QueueResumed releases held prompts: all of them if PromptIDs is absent.
+type QueueResumed struct {
+	Queued    int      `json:"queued"`
+	PromptIDs []string `json:"promptIds,omitempty"`
 }
 
 // A TurnResult is the last record of a turn.
@@ -98,7 +119,8 @@ type TransferRecord struct {
 	To         json.RawMessage `json:"to,omitempty"`
 	From       json.RawMessage `json:"from,omitempty"`
 	Reason     string          `json:"reason,omitempty"`
-	Hold       bool            `json:"hold,omitempty"` // the abort also holds the queue
+	KeyHash    string          `json:"keyHash,omitempty"` // of a link's freeze
+	Hold       bool            `json:"hold,omitempty"`    // the abort also holds the queue
 }
 
 // A Notice is something that the person should read, such as that the agent

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log/slog"
 	"runtime/debug"
+	"slices"
 	"sync"
 
 	"github.com/sourcegraph/jsonrpc2"
@@ -97,6 +98,12 @@ func (c *Conn) handle(r *Request) (result any, err error) {
 }
 
 func (c *Conn) reply(id jsonrpc2.ID, result any, err error) {
+	if body, ok := result.(Encoded); ok && err == nil {
+		rawID, _ := id.MarshalJSON() // a number or a string
+		text := slices.Concat([]byte(`{"jsonrpc":"2.0","id":`), rawID, []byte(`,"result":`), body, []byte("}"))
+		_ = c.send(c.open, nil, func() error { c.push(Frame{Text: text}); return nil }) // as below
+		return
+	}
 	response := &jsonrpc2.Response{ID: id}
 	if err == nil {
 		err = response.SetResult(result)

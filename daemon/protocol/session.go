@@ -4,22 +4,25 @@ import "encoding/json"
 
 // Methods that make, find and end chats.
 const (
-	SessionNew      Method[NewParams, SessionResult]     = "session/new"
-	SessionLoad     Method[SessionRef, SessionResult]    = "session/load"
-	SessionResume   Method[SessionRef, SessionResult]    = "session/resume"
-	SessionFork     Method[ForkParams, SessionResult]    = "session/fork"
-	SessionList     Method[Empty, ListResult]            = "session/list"
-	SessionClose    Method[SessionRef, Empty]            = "session/close"
-	SessionDelete   Method[SessionRef, Empty]            = "session/delete"
-	SessionSetMode  Method[ModeParams, json.RawMessage]  = "session/set_mode"
-	SessionSetModel Method[ModelParams, json.RawMessage] = "session/set_model"
-	Kill            Method[KillParams, KillResult]       = "_acpmux/kill"
-	Rename          Method[RenameParams, Summary]        = "_acpmux/rename"
-	Sessions        Method[SessionsParams, SessionsPage] = "_acpmux/sessions"
-	Watch           Method[WatchParams, SessionsPage]    = "_acpmux/watch"
-	Info            Method[SessionRef, Detail]           = "_acpmux/info"
-	Export          Method[ExportParams, ExportResult]   = "_acpmux/export"
-	Import          Method[ImportParams, Summary]        = "_acpmux/import"
+	SessionNew       Method[NewParams, SessionResult]      = "session/new"
+	SessionLoad      Method[SessionRef, SessionResult]     = "session/load"
+	SessionResume    Method[SessionRef, SessionResult]     = "session/resume"
+	SessionFork      Method[ForkParams, SessionResult]     = "session/fork"
+	SessionList      Method[Empty, ListResult]             = "session/list"
+	SessionClose     Method[SessionRef, Empty]             = "session/close"
+	SessionDelete    Method[SessionRef, Empty]             = "session/delete"
+	SessionSetMode   Method[ModeParams, json.RawMessage]   = "session/set_mode"
+	SessionSetModel  Method[ModelParams, json.RawMessage]  = "session/set_model"
+	SessionSetOption Method[OptionParams, json.RawMessage] = "session/set_config_option"
+	Kill             Method[KillParams, KillResult]        = "_acpmux/kill"
+	Rename           Method[RenameParams, Summary]         = "_acpmux/rename"
+	Sessions         Method[SessionsParams, SessionsPage]  = "_acpmux/sessions"
+	Watch            Method[WatchParams, SessionsPage]     = "_acpmux/watch"
+	Info             Method[SessionRef, Detail]            = "_acpmux/info"
+	Export           Method[ExportParams, ExportResult]    = "_acpmux/export"
+	Import           Method[ImportParams, Summary]         = "_acpmux/import"
+	// Adopt takes over a chat that was begun in an agent's own CLI.
+	Adopt Method[AdoptParams, Summary] = "_baton/adopt"
 )
 
 // A SessionRef names a chat by id, name, or a unique prefix of either.
@@ -133,6 +136,8 @@ type NewOptions struct {
 	Policy  Policy `json:"policy,omitempty"`
 	Model   string `json:"model,omitempty"`
 	Effort  string `json:"effort,omitempty"`
+	// RemoteOrigin marks a chat that another machine started. It offers no chats.
+	RemoteOrigin bool `json:"remoteOrigin,omitempty"`
 }
 
 // SessionResult is the result of making, loading or forking a chat.
@@ -175,6 +180,23 @@ type ModeParams struct {
 type ModelParams struct {
 	SessionID string `json:"sessionId"`
 	ModelID   string `json:"modelId"`
+}
+
+// OptionParams are the params of [SessionSetOption].
+type OptionParams struct {
+	SessionID string          `json:"sessionId"`
+	ConfigID  string          `json:"configId"`
+	Type      string          `json:"type,omitempty"`
+	Value     json.RawMessage `json:"value"`
+}
+
+// AdoptParams are the params of [Adopt]. Without Harness, one of Family is used.
+type AdoptParams struct {
+	Family         string `json:"family,omitempty"`
+	Harness        string `json:"harness,omitempty"`
+	AgentSessionID string `json:"agentSessionId"`
+	Cwd            string `json:"cwd"`
+	Name           string `json:"name,omitempty"`
 }
 
 // KillParams are the params of [Kill].

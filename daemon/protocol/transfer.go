@@ -218,6 +218,10 @@ type FinishParams struct {
 	Cwd       string          `json:"cwd,omitempty"`
 	Name      string          `json:"name,omitempty"`
 	From      json.RawMessage `json:"from,omitempty"`
+
+	// Untrusted lands the chat with its queue held, and takes its policy, mode
+	// and origin from this daemon's old copy, or else the narrow defaults.
+	Untrusted bool `json:"untrusted,omitempty"`
 }
 
 // ForgetParams are the params of [TransferForget].

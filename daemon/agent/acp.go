@@ -1,0 +1,127 @@
+package agent
+
+import (
+	"encoding/json"
+
+	"github.com/tidwall/gjson"
+
+	"baton/daemon/protocol"
+)
+
+// The ACP methods that differ from their namesakes on the daemon's socket.
+const (
+	Initialize protocol.Method[protocol.InitializeParams, Hello] = "initialize"
+	New        protocol.Method[SessionParams, Session]           = "session/new"
+	Load       protocol.Method[SessionParams, Session]           = "session/load"
+	Fork       protocol.Method[SessionParams, Session]           = "session/fork"
+	Prompt     protocol.Method[PromptParams, json.RawMessage]    = "session/prompt"
+	// RequestPermission is the one call that an agent may make.
+	RequestPermission protocol.Method[json.RawMessage, PermissionResult] = "session/request_permission"
+)
+
+// Hello is an agent's answer to [Initialize].
+type Hello struct {
+	AgentInfo    json.RawMessage `json:"agentInfo,omitempty"`
+	Capabilities json.RawMessage `json:"agentCapabilities,omitempty"`
+	Meta         json.RawMessage `json:"_meta,omitempty"`
+}
+
+// CanLoad reports whether the agent serves [Load].
+func (h Hello) CanLoad() bool { return gjson.GetBytes(h.Capabilities, "loadSession").Bool() }
+
+// CanFork reports whether the agent serves [Fork].
+func (h Hello) CanFork() bool {
+	return gjson.GetBytes(h.Capabilities, "sessionCapabilities.fork").IsObject()
+}
+
+// CanSteer reports whether the agent takes a prompt into a running turn.
+func (h Hello) CanSteer() bool { return gjson.GetBytes(h.Meta, "steering.supported").Bool() }
+
+// SessionParams are the params of [New], [Load] and [Fork].
+type SessionParams struct {
+	SessionID  string      `json:"sessionId,omitempty"`
+	Cwd        string      `json:"cwd"`
+	MCPServers []MCPServer `json:"mcpServers"`
+}
+
+// An MCPServer is a tool server that the agent starts on stdio.
+type MCPServer struct {
+	Name    string   `json:"name"`
+	Command string   `json:"command"`
+	Args    []string `json:"args"`
+	Env     []EnvVar `json:"env"`
+}
+
+// An EnvVar is one variable of an [MCPServer].
+type EnvVar struct {
+	Name  string `json:"name"`
+	Value string `json:"value"`
+}
+
+// A Session is an agent's answer to [New], [Load] and [Fork].
+type Session struct {
+	SessionID string `json:"sessionId,omitempty"`
+	Controls
+}
+
+// Controls are the settings that an agent offers, with their current values.
+type Controls struct {
+	Modes         json.RawMessage `json:"modes,omitempty"`
+	ConfigOptions json.RawMessage `json:"configOptions,omitempty"`
+	Models        json.RawMessage `json:"models,omitempty"`
+}
+
+// Categories of config option.
+const (
+	CategoryMode   = "mode"
+	CategoryModel  = "model"
+	CategoryEffort = "thought_level"
+)
+
+// Option returns the config option with this id, or else of this category.
+func (c Controls) Option(key string) (option gjson.Result) {
+	for _, o := range gjson.ParseBytes(c.ConfigOptions).Array() {
+		if o.Get("id").Str == key {
+			return o
+		} else if o.Get("category").Str == key && !option.Exists() {
+			option = o
+		}
+	}
+	return option
+}
+
+// Mode returns the current mode, if the agent has modes.
+func (c Controls) Mode() string { return c.current(c.Modes, "currentModeId", CategoryMode) }
+
+// Model returns the current model, if the agent names it.
+func (c Controls) Model() string { return c.current(c.Models, "currentModelId", CategoryModel) }
+
+func (c Controls) current(state json.RawMessage, member, category string) string {
+	if id := gjson.GetBytes(state, member); id.Exists() {
+		return id.Str
+	}
+	return c.Option(category).Get("currentValue").Str
+}
+
+// PromptParams are the params of [Prompt].
+type PromptParams struct {
+	SessionID string            `json:"sessionId"`
+	Prompt    []json.RawMessage `json:"prompt"`
+	Meta      PromptMeta        `json:"_meta,omitzero"`
+}
+
+// PromptMeta marks a prompt that joins the running turn.
+type PromptMeta struct {
+	Steer bool `json:"steer"`
+}
+
+// PermissionResult is the result of [RequestPermission].
+type PermissionResult struct {
+	Outcome protocol.PermissionOutcome `json:"outcome"`
+	Answers json.RawMessage            `json:"answers,omitempty"`
+}
+
+// TextBlock returns a content block of plain text.
+func TextBlock(text string) json.RawMessage {
+	return append(gjson.AppendJSONString([]byte(`{"type":"text","text":`), text), '}')
+}

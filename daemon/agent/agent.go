@@ -1,0 +1,116 @@
+// Package agent owns one ACP child process: starting it, speaking to it, saying
+// in its own words why it failed, and making sure that it is gone.
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+
+	"baton/daemon/protocol"
+)
+
+// An Agent is a running agent. Its methods are safe for concurrent use.
+type Agent struct {
+	*protocol.Conn
+	name  string
+	words *tail
+	stop  func() error
+}
+
+// Hooks hear what an agent does.
+type Hooks struct {
+	Received, Sent func(protocol.Message) // every message, in order
+	Handle         protocol.Handler       // the agent's requests
+}
+
+// Start launches an agent. The caller must call [Agent.Stop].
+func Start(launch Launcher, c Command, hooks Hooks) (*Agent, error) {
+	a := &Agent{name: c.Argv[0], words: new(tail)}
+	c.Stderr = a.words
+	process, err := launch(c)
+	if err != nil {
+		return nil, fmt.Errorf("cannot start the agent: %w", err)
+	}
+	a.Conn = protocol.NewConn(protocol.Lines(process), protocol.Options{
+		Handle: hooks.Handle, Received: hooks.Received, Sent: hooks.Sent,
+		Notified: func(protocol.Message) {},
+		Junk:     func(text []byte) { fmt.Fprintf(a.words, "%s\n", text) },
+	})
+	a.stop = sync.OnceValue(func() error {
+		defer a.Close()
+		return process.Stop()
+	})
+	return a, nil
+}
+
+// Stop returns once the agent's processes are gone and its hooks have returned.
+func (a *Agent) Stop() {
+	_ = a.stop() // Explain reports it
+	<-a.Done()
+}
+
+// Explain turns the failure of a call into what the person should read. If the
+// agent hung up or did not answer in time, it ends the agent.
+func (a *Agent) Explain(err error) error {
+	var what string
+	switch refusal, refused := errors.AsType[*protocol.Error](err); {
+	case refused:
+		return explainRefusal(refusal)
+	case errors.Is(err, context.DeadlineExceeded):
+		what = "did not answer in time"
+	case !errors.Is(err, protocol.ErrClosed):
+		return err
+	case a.stop() != nil:
+		what = fmt.Sprintf("died (%v)", a.stop())
+	default:
+		what = "exited"
+	}
+	_ = a.stop() // its last words are complete only now
+	if words := a.words.String(); words != "" {
+		what += ". Its last output: " + words
+	}
+	return protocol.Errorf(protocol.CodeRefused, "the agent %s %s", a.name, what)
+}
+
+// explainRefusal adds the details that agents put beside "Internal error".
+func explainRefusal(e *protocol.Error) error {
+	explained := *e
+	if len(e.Data) > 0 && string(e.Data) != "null" {
+		explained.Message += fmt.Sprintf(" (%.1000s)", e.Data)
+	}
+	if SignedOut(e) {
+		explained.Message += ": sign in with the agent's own command on this machine"
+	}
+	return &explained
+}
+
+// SignedOut reports whether err is ACP's "authentication required".
+func SignedOut(err error) bool {
+	const authRequired = -32000
+	return protocol.Code(err) == authRequired && strings.Contains(strings.ToLower(err.Error()), "auth")
+}
+
+// A tail keeps the end of what an agent printed outside the protocol.
+type tail struct {
+	mu   sync.Mutex
+	text []byte
+}
+
+const tailSize = 2000
+
+func (t *tail) Write(b []byte) (int, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.text = append(t.text, b[max(len(b)-tailSize, 0):]...)
+	t.text = t.text[max(len(t.text)-tailSize, 0):]
+	return len(b), nil
+}
+
+func (t *tail) String() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return strings.TrimSpace(strings.ToValidUTF8(string(t.text), ""))
+}

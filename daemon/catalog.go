@@ -1,0 +1,94 @@
+package daemon
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"baton/daemon/durable"
+	"baton/daemon/protocol"
+)
+
+// The catalog lets a daemon start and list its chats without opening them. It
+// holds the chats that were at rest when the last daemon closed, and exists
+// only while no daemon runs, so it cannot be stale. After its header, each line
+// is an id, a name, a time and a summary, with tabs between.
+const catalogFile = "catalog"
+
+var catalogFormat = durable.Format[protocol.Empty]{Name: "baton.catalog", Version: 1}
+
+// A listing is a chat as lists need it.
+type listing struct {
+	id, name  string
+	updatedAt int64
+	summary   []byte // a protocol.Summary
+}
+
+func listingOf(s protocol.Summary) listing {
+	return listing{s.SessionID, s.Name, s.UpdatedAt, mustJSON(s)}
+}
+
+func (l listing) compare(other listing) int {
+	return cmp.Or(cmp.Compare(other.updatedAt, l.updatedAt), strings.Compare(other.id, l.id))
+}
+
+func (l listing) get(member string) gjson.Result { return gjson.GetBytes(l.summary, member) }
+
+// mustJSON encodes one of our own types, whose raw members were validated.
+func mustJSON(v any) []byte {
+	data, err := json.Marshal(v)
+	if err != nil {
+		panic(err)
+	}
+	return data
+}
+
+func (d *Daemon) takeCatalog() (map[string]listing, error) {
+	data, err := os.ReadFile(d.path(catalogFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return parseCatalog(data), durable.RemoveAll(d.path(catalogFile))
+}
+
+// parseCatalog skips what it cannot read: those chats are opened instead.
+func parseCatalog(data []byte) map[string]listing {
+	header, rest, _ := bytes.Cut(data, []byte("\n"))
+	if _, err := catalogFormat.Unmarshal(header); err != nil {
+		return nil
+	}
+	catalog := make(map[string]listing, bytes.Count(rest, []byte("\n")))
+	for line := range bytes.Lines(rest) {
+		f := bytes.SplitN(line, []byte("\t"), 4)
+		if len(f) < 4 || !bytes.HasSuffix(line, []byte("}\n")) {
+			continue
+		}
+		if updatedAt, err := strconv.ParseInt(string(f[2]), 10, 64); err == nil {
+			l := listing{string(f[0]), string(f[1]), updatedAt, bytes.TrimSpace(f[3])}
+			catalog[l.id] = l
+		}
+	}
+	return catalog
+}
+
+func (d *Daemon) saveCatalog() error {
+	data, err := catalogFormat.Marshal(protocol.Empty{})
+	for _, e := range d.chats.snapshot() {
+		if e.chat != nil {
+			if !e.chat.rest() {
+				continue
+			}
+			e.listing = listingOf(e.chat.summary())
+		}
+		data = fmt.Appendf(data, "%s\t%s\t%d\t%s\n", e.id, e.name, e.updatedAt, e.summary)
+	}
+	return cmp.Or(err, durable.WriteFile(d.path(catalogFile), data))
+}

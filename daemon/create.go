@@ -1,0 +1,232 @@
+package daemon
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"maps"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/google/uuid"
+
+	"baton/daemon/agent"
+	"baton/daemon/bundle"
+	"baton/daemon/chatlog"
+	"baton/daemon/durable"
+	"baton/daemon/protocol"
+)
+
+func (d *Daemon) newChat(r *call, p protocol.NewParams) (result protocol.SessionResult, err error) {
+	top, inner := p.NewOptions, p.Meta.Acpmux
+	cfg, err := d.config()
+	if err != nil {
+		return result, err
+	}
+	m := meta{Chat: bundle.Chat{
+		Name: cmp.Or(inner.Name, top.Name), Harness: cmp.Or(inner.Harness, top.Harness, cfg.DefaultHarness), Cwd: p.Cwd,
+		RemoteOrigin: inner.RemoteOrigin || top.RemoteOrigin,
+	}}
+	if m.Policy, err = cmp.Or(inner.Policy, top.Policy).Canonical(); err == nil && d.widens(m.Policy, m.Harness) {
+		err = r.client.requirePerson("start a chat with a wider policy than the default")
+	}
+	if err != nil {
+		return result, err
+	}
+	h := cfg.Harnesses[m.Harness]
+	for key, value := range map[string]string{agent.CategoryModel: cmp.Or(inner.Model, top.Model, h.Model), agent.CategoryEffort: cmp.Or(inner.Effort, top.Effort, h.Effort)} {
+		if value != "" {
+			m.set(key, mustJSON(value))
+		}
+	}
+	c, err := d.create(r, m, m.Cwd, (*chat).resume)
+	if err != nil {
+		return result, err
+	}
+	return c.sessionResult(), nil
+}
+
+func (d *Daemon) adopt(r *call, p protocol.AdoptParams) (protocol.Summary, error) {
+	cfg, err := d.config()
+	if err != nil {
+		return protocol.Summary{}, err
+	}
+	if p.AgentSessionID == "" || p.Harness == "" && p.Family == "" {
+		return protocol.Summary{}, invalid("adopt needs agentSessionId, and a family or a harness")
+	}
+	m := meta{Chat: bundle.Chat{Name: p.Name, Harness: cmp.Or(p.Harness, cfg.OfFamily(p.Family)), Cwd: p.Cwd, AgentSessionID: p.AgentSessionID}}
+	defer d.busy.lock("agent/" + p.AgentSessionID)()
+	if owner, ok := d.ownerOf(cfg.Harnesses[m.Harness].Family, p.AgentSessionID, ""); ok {
+		return protocol.Summary{}, invalid("that is already the chat %s here: use `baton attach %[1]s`", owner.name)
+	}
+	c, err := d.create(r, m, m.Cwd, func(c *chat, run *run, p agent.SessionParams) (agent.Session, error) {
+		if !run.hello.CanLoad() {
+			return agent.Session{}, invalid("harness %q cannot load a chat, so none can be adopted", m.Harness)
+		}
+		return c.load(run, p, keepReplay)
+	})
+	if err != nil {
+		return protocol.Summary{}, err
+	}
+	return c.summary(), nil
+}
+
+// ownerOf returns the chat, other than except, whose agent has this session.
+func (d *Daemon) ownerOf(family, agentSessionID, except string) (listing, bool) {
+	for _, l := range d.chats.listings() {
+		if l.id != except && l.get("agentSessionId").Str == agentSessionID && l.get("family").Str == family && !l.get("movedTo").Exists() {
+			return l, true
+		}
+	}
+	return listing{}, false
+}
+
+type forked struct {
+	ParentID string `json:"parentId"`
+	ForkSeq  int64  `json:"forkSeq"`
+}
+
+func (c *chat) fork(r *call, p protocol.ForkParams) (protocol.SessionResult, error) {
+	c.mu.Lock()
+	parent, history, err := c.meta, c.log.View(), c.mutableLocked()
+	c.mu.Unlock()
+	if err != nil {
+		return protocol.SessionResult{}, err
+	}
+	m := meta{Chat: parent.Chat}
+	m.Cwd, m.Name = cmp.Or(p.Cwd, parent.Cwd), cmp.Or(p.Meta.Acpmux.Name, p.Name)
+	if m.Name == r.sessionKey() && p.SessionID == "" {
+		m.Name = "" // it named the parent
+	}
+	if m.ParentID, m.ForkSeq, m.AgentSessionID, m.Epoch = c.id, &history.LastSeq, "", 0; !r.client.isPerson() {
+		c.daemon.narrow(&m.Chat)
+	}
+	m.moveFrom(parent.Cwd)
+	child, err := c.daemon.create(r, m, parent.Name+"-fork", func(child *chat, run *run, p agent.SessionParams) (agent.Session, error) {
+		if err := child.inherit(history, forked{c.id, history.LastSeq}); err != nil {
+			return agent.Session{}, err
+		}
+		if p.SessionID = parent.AgentSessionID; run.hello.CanFork() {
+			if session, err := child.openFrom(run, agent.Fork, p, dropReplay); err == nil && session.SessionID != "" {
+				child.note(resumed(protocol.ResumedFork))
+				return session, nil
+			}
+		}
+		return child.rehydrate(run, p, nil)
+	})
+	if err != nil {
+		return protocol.SessionResult{}, err
+	}
+	c.mu.Lock()
+	if c.mutableLocked() == nil {
+		c.daemon.warn("cannot log a fork", c.appendLocked(chatlog.Mux(protocol.KindForkChild, fields{"childId": child.id})))
+	}
+	c.mu.Unlock()
+	return child.sessionResult(), nil
+}
+
+// narrow takes from a chat what only the person may grant, and reports whether
+// that changed its policy.
+func (d *Daemon) narrow(m *bundle.Chat) (changed bool) {
+	m.Settings = maps.Clone(m.Settings)
+	maps.DeleteFunc(m.Settings, func(key string, _ json.RawMessage) bool { return !harmless(key) })
+	if changed = d.widens(m.Policy, m.Harness); changed {
+		m.Policy = ""
+	}
+	return changed
+}
+
+// moveFrom notes that the model knows the chat in another folder, until it is told.
+func (m *meta) moveFrom(cwd string) {
+	if m.MovedFrom = cmp.Or(m.MovedFrom, cwd); m.MovedFrom == m.Cwd {
+		m.MovedFrom = ""
+	}
+}
+
+// inherit copies a parent's conversation.
+func (c *chat) inherit(history chatlog.View, from forked) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for e, err := range history.After(0) {
+		if err == nil && (e.Dir == protocol.DirIn && chatlog.Displayable(e.Kind) ||
+			e.Is(protocol.KindUserMessage) || e.Is(protocol.KindTurnStarted) || e.Is(protocol.KindTurnResult)) {
+			err = c.appendLocked(protocol.Record{At: e.At, Dir: e.Dir, Kind: e.Kind, Msg: []byte(e.Msg("").Raw)})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return cmp.Or(c.endOrphanedTurnLocked(), c.appendLocked(chatlog.Mux(protocol.KindForked, from)))
+}
+
+// create makes a chat and starts its agent. Nobody sees the chat unless that succeeds.
+func (d *Daemon) create(r *call, m meta, suggestedName string, open func(*chat, *run, agent.SessionParams) (agent.Session, error)) (*chat, error) {
+	cfg, err := d.config()
+	if err != nil {
+		return nil, err
+	}
+	h, err := cfg.Harness(m.Harness)
+	if err != nil {
+		return nil, invalid("%v", err)
+	}
+	if !isFolder(m.Cwd) {
+		return nil, missingFolder(m.Cwd)
+	}
+	m.ID, m.Family, m.CreatedAt, m.Cwd = uuid.Must(uuid.NewV7()).String(), h.Family, time.Now().UnixMilli(), filepath.Clean(m.Cwd)
+	name, release, err := d.chats.reserve(m.ID, m.Name, suggestedName)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	c := d.chatAt(m.ID)
+	c.meta, c.meta.Name = m, name
+	if err := c.establish(r, open); err != nil {
+		c.retire()
+		return nil, errors.Join(err, os.RemoveAll(c.dir))
+	}
+	d.chats.add(c, name)
+	c.introduce(protocol.KindCreated, r.client)
+	return c, nil
+}
+
+func missingFolder(cwd string) *protocol.Error {
+	return invalid("cwd must be the absolute path of an existing folder, and %.300q is not", cwd).With(protocol.ErrorData{Reason: protocol.ReasonCwdMissing})
+}
+
+// establish starts a new chat's agent. The meta is written last: a folder
+// without one is not a chat.
+func (c *chat) establish(r *call, open func(*chat, *run, agent.SessionParams) (agent.Session, error)) (err error) {
+	if c.log, err = chatlog.Create(c.dir); err != nil {
+		return err
+	}
+	c.note(chatlog.Mux(protocol.KindCreated, fields{"harness": c.meta.Harness}))
+	c.mu.Lock()
+	run := c.launchLocked(func(run *run, p agent.SessionParams) (agent.Session, error) { return open(c, run, p) })
+	c.mu.Unlock()
+	select {
+	case <-run.started:
+	case <-r.ctx().Done():
+		return r.ctx().Err()
+	}
+	if run.err != nil {
+		return run.err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := errors.Join(c.log.Flush(), durable.SyncPath(filepath.Dir(c.dir))); err != nil {
+		return err
+	}
+	c.listed = true
+	return metaFormat.Save(filepath.Join(c.dir, metaFile), c.meta)
+}
+
+// introduce announces a chat that has just been listed, and subscribes clients to it.
+func (c *chat) introduce(recordKind string, clients ...*client) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, cl := range clients {
+		c.subscribeLocked(cl)
+	}
+	c.announceLocked(recordKind, c.log.State.LastSeq)
+}

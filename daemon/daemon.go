@@ -1,0 +1,237 @@
+// Package daemon owns the process that hosts chats: it runs their agents, keeps
+// their logs and queues, and serves the acpmux protocol on a unix socket,
+// including both sides of a move. It never touches the network.
+//
+// Locks are taken in this order: a move's and then a chat's entry in
+// [Daemon.busy], the registry's mutex, a chat's mutex, and last the mutexes that
+// guard only a map. A name ending in Locked means that the caller holds the
+// receiver's mutex. Nothing calls an agent while it holds one.
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"baton/daemon/agent"
+	"baton/daemon/config"
+	"baton/daemon/durable"
+	"baton/daemon/person"
+	"baton/daemon/protocol"
+)
+
+// SocketName is the default socket in a daemon's home; see [protocol.SocketPath].
+const SocketName = "daemon.sock"
+
+// Options configure a daemon. Only Home is required.
+type Options struct {
+	Home   string // holds config.json and all state
+	Socket string // default [SocketName] in Home
+	// Env is the environment of config lookups and agents, HOME and PATH included.
+	// The daemon never reads that of its process.
+	Env        []string
+	Version    string
+	Executable string // baton itself, which serves the offer tool
+	// PersonKey, if set, is the only proof that a connection is the person.
+	PersonKey []byte
+	Log       *slog.Logger
+
+	// Launch replaces [agent.Exec].
+	Launch   agent.Launcher
+	Timeouts Timeouts
+}
+
+// Timeouts are how long a daemon waits. Zero means the default.
+type Timeouts struct {
+	AgentStart time.Duration // for each answer of a starting agent: 60 s
+	Interrupt  time.Duration // for a cancelled turn to end before a move: 20 s
+	Lease      time.Duration // for the next read of a move that has no key: 300 s
+}
+
+// A Daemon is an open home.
+type Daemon struct {
+	options  Options
+	log      *slog.Logger
+	instance string
+	methods  map[string]handler
+	lock     *os.File
+	// agentsLock outlives a killed daemon until its agents are dead too.
+	agentsLock *os.File
+
+	ctx   context.Context // ends when the daemon is to stop
+	stop  context.CancelFunc
+	tasks sync.WaitGroup // every goroutine; only a task or Serve may add one
+
+	chats     registry
+	outcomes  outcomes
+	busy      keyedMutex // by chat id and by arriving move: the slow steps of each take turns
+	answering sync.Mutex // one answer to an offer at a time
+
+	mu         sync.Mutex
+	watchers   map[*client]bool
+	departures map[string]*departure // by transfer id
+	receives   map[string]*receive   // by receive id
+}
+
+// Run serves a home until ctx ends or a client calls [protocol.Stop], and then
+// ends its agents. If the home is in use, the error is [protocol.ErrRunning].
+func Run(ctx context.Context, options Options) (err error) {
+	reap, err := person.AdoptOrphans()
+	if err != nil {
+		return err
+	}
+	var helpers sync.WaitGroup
+	defer helpers.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	helpers.Go(func() { reap(ctx) })
+
+	d, err := Open(ctx, options)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, d.Close()) }()
+	listener, err := protocol.Listen(d.options.Socket)
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	d.log.Info("daemon is listening", "socket", d.options.Socket)
+	helpers.Go(func() { d.accept(listener) })
+	<-d.ctx.Done()
+	return nil
+}
+
+func (d *Daemon) accept(listener net.Listener) {
+	for d.ctx.Err() == nil {
+		conn, err := listener.Accept()
+		if err == nil {
+			d.Serve(conn)
+		} else if d.ctx.Err() == nil {
+			d.log.Warn("cannot accept a connection", "error", err)
+			time.Sleep(100 * time.Millisecond) // out of descriptors, most likely
+		}
+	}
+}
+
+// Open locks a home, finishes what a crash left half done, and starts the queues.
+// The caller must call [Daemon.Close].
+func Open(ctx context.Context, options Options) (_ *Daemon, err error) {
+	if options, err = options.withDefaults(); err != nil {
+		return nil, err
+	}
+	d := &Daemon{
+		options: options, log: options.Log, instance: randomHex(16),
+		watchers: map[*client]bool{}, departures: map[string]*departure{}, receives: map[string]*receive{},
+	}
+	d.chats.daemon, d.outcomes.dir = d, d.path(outcomesDir)
+	d.route()
+	if _, err := d.config(); err != nil {
+		return nil, err
+	}
+	for _, dir := range []string{sessionsDir, transfersDir, outcomesDir, trashDir} {
+		if err := durable.MkdirAll(d.path(dir)); err != nil {
+			return nil, err
+		}
+	}
+	if d.lock, err = protocol.Lock(d.path("daemon.lock")); err != nil {
+		return nil, fmt.Errorf("a daemon: %w", err)
+	}
+	d.ctx, d.stop = context.WithCancel(ctx)
+	if err := d.recover(); err != nil {
+		d.stop()
+		d.tasks.Wait()
+		return nil, errors.Join(err, d.unlock())
+	}
+	return d, nil
+}
+
+func (o Options) withDefaults() (_ Options, err error) {
+	if o.Home == "" {
+		return o, errors.New("the daemon needs a home folder: set BATON_HOME or HOME")
+	}
+	if o.Home, err = filepath.Abs(o.Home); err == nil && o.Socket == "" {
+		o.Socket, err = protocol.SocketPath(o.Home, SocketName)
+	}
+	if err == nil {
+		o.Socket, err = filepath.Abs(o.Socket)
+	}
+	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
+	o.Timeouts.AgentStart = cmp.Or(o.Timeouts.AgentStart, time.Minute)
+	o.Timeouts.Interrupt = cmp.Or(o.Timeouts.Interrupt, 20*time.Second)
+	o.Timeouts.Lease = cmp.Or(o.Timeouts.Lease, 300*time.Second)
+	return o, err
+}
+
+func (d *Daemon) recover() error {
+	if err := d.awaitOrphans(); err != nil {
+		return err
+	}
+	catalog, err := d.takeCatalog()
+	if err != nil {
+		return err
+	}
+	landed, err := d.recoverReceives()
+	if err != nil {
+		return err
+	}
+	for _, id := range landed {
+		delete(catalog, id)
+	}
+	if err := d.chats.load(catalog); err != nil {
+		return err
+	}
+	for _, c := range d.chats.loaded() {
+		c.advance()
+	}
+	d.emptyTrash()
+	return nil
+}
+
+// awaitOrphans waits until the agents of a daemon that was killed are dead.
+func (d *Daemon) awaitOrphans() (err error) {
+	for deadline := time.Now().Add(10 * time.Second); ; time.Sleep(5 * time.Millisecond) {
+		if d.agentsLock, err = protocol.Lock(d.path("agents.lock")); !errors.Is(err, protocol.ErrRunning) {
+			return err
+		}
+		if time.Now().After(deadline) || d.ctx.Err() != nil {
+			return fmt.Errorf("agents of an earlier daemon are still running: end the processes that hold %s open", d.path("agents.lock"))
+		}
+	}
+}
+
+// Close ends the connections and the agents, and releases the home.
+func (d *Daemon) Close() error {
+	d.mu.Lock() // Serve has either added its task or will see the end
+	d.stop()
+	d.mu.Unlock()
+	d.tasks.Wait()
+	return errors.Join(d.saveCatalog(), d.unlock())
+}
+
+func (d *Daemon) unlock() error {
+	if d.agentsLock == nil {
+		return d.lock.Close()
+	}
+	return errors.Join(d.agentsLock.Close(), d.lock.Close())
+}
+
+// config reads the configuration anew, so that edits need no restart.
+func (d *Daemon) config() (*config.Config, error) {
+	return config.Load(d.options.Home, d.options.Env)
+}
+
+func randomHex(bytes int) string {
+	b := make([]byte, bytes)
+	rand.Read(b)
+	return hex.EncodeToString(b)
+}

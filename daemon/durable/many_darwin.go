@@ -1,0 +1,7 @@
+package durable
+
+import "errors"
+
+const canSyncFileSystem = false
+
+func syncFileSystem(string) error { return errors.ErrUnsupported }

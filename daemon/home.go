@@ -1,0 +1,111 @@
+package daemon
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"baton/daemon/durable"
+)
+
+// The folders of a home.
+const (
+	sessionsDir  = "sessions"  // <id>/: a chat
+	transfersDir = "transfers" // out-<transfer id>/ and in-<receive id>/: moves under way
+	outcomesDir  = "outcomes"  // how each move ended, for good
+	asideDir     = "aside"     // <id>/: the agent's memory of a chat that has left
+	bundlesDir   = "bundles"   // exports
+	trashDir     = "trash"     // being deleted
+)
+
+// Names in transfersDir and outcomesDir start with the direction of the move.
+const (
+	outbound = "out-"
+	inbound  = "in-"
+)
+
+// How long an entry of transfersDir may lie idle. A link's waits for a machine
+// that may be asleep.
+const (
+	sweepAfter     = 24 * time.Hour
+	sweepLinkAfter = 7 * sweepAfter
+)
+
+func (d *Daemon) path(names ...string) string {
+	return filepath.Join(d.options.Home, filepath.Join(names...))
+}
+
+// discard removes a folder at once, however much it holds. The removal is not
+// flushed: start-up and the sweep deal with one that comes back.
+func (d *Daemon) discard(dir string) error {
+	trash := d.path(trashDir, randomHex(8))
+	if err := os.Rename(dir, trash); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	d.tasks.Go(func() { d.warn("cannot empty the trash", os.RemoveAll(trash)) })
+	return nil
+}
+
+func (d *Daemon) emptyTrash() {
+	entries, err := os.ReadDir(d.path(trashDir))
+	d.warn("cannot list the trash", err)
+	for _, e := range entries {
+		d.warn("cannot empty the trash", d.discard(d.path(trashDir, e.Name())))
+	}
+}
+
+// sweep drops what abandoned moves left in transfersDir.
+func (d *Daemon) sweep() {
+	entries, err := os.ReadDir(d.path(transfersDir))
+	d.warn("cannot list old moves", err)
+	for _, e := range entries {
+		info, err := e.Info()
+		if err != nil || time.Since(info.ModTime()) < sweepAfter {
+			continue
+		}
+		d.mu.Lock()
+		leaving := d.departures[strings.TrimPrefix(e.Name(), outbound)]
+		in := d.receives[strings.TrimPrefix(e.Name(), inbound)]
+		d.mu.Unlock()
+		switch {
+		case strings.HasPrefix(e.Name(), inbound) && in != nil:
+			in.expire(time.Since(info.ModTime()))
+		case leaving == nil:
+			d.warn("cannot remove an old move", d.discard(d.path(transfersDir, e.Name())))
+		}
+	}
+}
+
+// warn logs a failure that no caller can do anything about.
+func (d *Daemon) warn(what string, err error) {
+	if err != nil {
+		d.log.Warn(what, "error", err)
+	}
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+func isFolder(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir() && filepath.IsAbs(path)
+}
+
+// syncWithParents flushes files under top, and the folders from theirs up to top.
+func syncWithParents(top string, files []string) error {
+	paths, seen := files, map[string]bool{}
+	for _, path := range files {
+		for path != top && !seen[filepath.Dir(path)] {
+			path = filepath.Dir(path)
+			paths, seen[path] = append(paths, path), true
+		}
+	}
+	return durable.SyncAll(paths)
+}

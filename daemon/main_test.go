@@ -1,0 +1,48 @@
+package daemon_test
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net"
+	"os"
+	"testing"
+
+	"go.uber.org/goleak"
+
+	"baton/daemon"
+	"baton/daemon/protocol"
+	"baton/daemon/scripted"
+)
+
+// TestMain lets the test binary stand in for the programs that tests start.
+func TestMain(m *testing.M) {
+	var err error
+	switch os.Args[min(1, len(os.Args)-1)] {
+	case "scripted-agent":
+		err = scripted.Run(context.Background(), os.Stdin, os.Stdout, os.Environ())
+	case "daemon":
+		err = daemon.Run(context.Background(), daemon.Options{Home: os.Args[2], Env: os.Environ()})
+	case "call":
+		err = callOnce(os.Args[2], os.Args[3], os.Args[4])
+	default:
+		goleak.VerifyTestMain(m)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+// callOnce prints the answer to one call.
+func callOnce(socket, method, params string) error {
+	raw, err := net.Dial("unix", socket)
+	if err != nil {
+		return err
+	}
+	var result json.RawMessage
+	conn := protocol.NewConn(protocol.Lines(raw), protocol.Options{Notified: func(protocol.Message) {}})
+	err = conn.Call(context.Background(), method, json.RawMessage(params), &result)
+	fmt.Printf("%s\n", result)
+	return err
+}

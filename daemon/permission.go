@@ -1,0 +1,178 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"github.com/google/uuid"
+	"github.com/tidwall/gjson"
+
+	"baton/daemon/agent"
+	"baton/daemon/chatlog"
+	"baton/daemon/protocol"
+)
+
+// A question is a permission request that waits for an answer.
+type question struct {
+	protocol.PermissionRequest
+	answer chan agent.PermissionResult
+}
+
+func dismissed() agent.PermissionResult {
+	return agent.PermissionResult{Outcome: protocol.PermissionOutcome{Outcome: "cancelled"}}
+}
+
+func selected(optionID string) agent.PermissionResult {
+	if optionID == "" {
+		return dismissed()
+	}
+	return agent.PermissionResult{Outcome: protocol.PermissionOutcome{Outcome: "selected", OptionID: optionID}}
+}
+
+// decide returns the option that a policy picks. It goes by kind, since agents
+// change their option ids. An approval is for once only, so that a narrower
+// policy takes effect at once.
+func decide(policy protocol.Policy, request json.RawMessage) (optionID string, decided bool) {
+	option := func(kind string) string { return gjson.GetBytes(request, `options.#(kind=="`+kind+`").optionId`).Str }
+	needs := protocol.PolicyApproveAll
+	switch gjson.GetBytes(request, "toolCall.kind").Str {
+	case "read", "search":
+		needs = protocol.PolicyApproveReads
+	case "edit":
+		needs = protocol.PolicyApproveEdits
+	}
+	switch {
+	case policy == protocol.PolicyDenyAll:
+		return cmp.Or(option("reject_once"), option("reject_always")), true
+	case policy == protocol.PolicyApproveAll:
+		optionID = cmp.Or(option("allow_once"), option("allow_always"))
+	case !needs.WiderThan(policy):
+		optionID = option("allow_once")
+	}
+	return optionID, optionID != ""
+}
+
+// defaultPolicy is the policy of a harness's chats that have none of their own.
+func (d *Daemon) defaultPolicy(harness string) protocol.Policy {
+	cfg, err := d.config()
+	if err != nil {
+		return protocol.PolicyAsk
+	}
+	return cfg.PolicyOf(harness)
+}
+
+// widens reports whether a policy allows more than anyone may have for the asking.
+func (d *Daemon) widens(policy protocol.Policy, harness string) bool {
+	return policy.WiderThan(protocol.PolicyAsk) && policy.WiderThan(d.defaultPolicy(harness))
+}
+
+// ask serves the agent's permission request. It waits with no timeout.
+func (c *chat) ask(ctx context.Context, r *protocol.Request, request json.RawMessage) (agent.PermissionResult, error) {
+	q := &question{protocol.PermissionRequest{PermissionID: uuid.NewString(), AgentRequestID: r.ID, Request: request}, make(chan agent.PermissionResult, 1)}
+	if err := c.pose(q); err != nil {
+		return dismissed(), err
+	}
+	select {
+	case answer := <-q.answer:
+		return answer, nil
+	case <-ctx.Done():
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.dismissQuestionsLocked()
+		return dismissed(), nil
+	}
+}
+
+func (c *chat) pose(q *question) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.turn != nil && c.turn.cancelled.Err() != nil {
+		q.answer <- dismissed()
+		return nil
+	}
+	if optionID, decided := decide(cmp.Or(c.meta.Policy, c.daemon.defaultPolicy(c.meta.Harness)), q.Request); decided {
+		q.answer <- selected(optionID)
+		return c.appendLocked(chatlog.Mux(protocol.KindPermissionAuto, protocol.PermissionAuto{PermissionID: q.PermissionID, OptionID: optionID, Request: q.Request}))
+	}
+	c.questions = append(c.questions, q)
+	if err := c.appendLocked(chatlog.Mux(protocol.KindPermissionRequest, q.PermissionRequest)); err != nil {
+		c.questions = c.questions[:len(c.questions)-1]
+		return err
+	}
+	pending := protocol.PermissionPending{PermissionRequest: q.PermissionRequest, SessionID: c.id, Seq: c.log.State.LastSeq, Via: "attach"}
+	for cl, s := range c.subscribers {
+		s.send(cl, notification(protocol.NotifyPermissionPending, pending))
+	}
+	pending.Via = "watch"
+	for _, cl := range c.watchersLocked() {
+		if c.subscribers[cl] == nil {
+			cl.notify(notification(protocol.NotifyPermissionPending, pending))
+		}
+	}
+	c.noteStatusLocked()
+	return nil
+}
+
+// settleQuestionLocked gives the agent an answer, or a dismissal if that cannot be logged.
+func (c *chat) settleQuestionLocked(i int, answer agent.PermissionResult) error {
+	q := c.questions[i]
+	c.questions = slices.Delete(c.questions, i, i+1)
+	err := c.commitLocked(chatlog.Mux(protocol.KindPermissionDecision, protocol.PermissionDecision{PermissionID: q.PermissionID, Outcome: answer.Outcome}))
+	if err != nil {
+		answer = dismissed()
+	}
+	q.answer <- answer
+	c.noteStatusLocked()
+	return err
+}
+
+func (c *chat) dismissQuestionsLocked() {
+	for len(c.questions) > 0 {
+		c.daemon.warn("cannot log a dismissal", c.settleQuestionLocked(0, dismissed()))
+	}
+}
+
+func (c *chat) answerPermission(r *call, p protocol.PermissionAnswer) (none protocol.Empty, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	i := slices.IndexFunc(c.questions, func(q *question) bool { return q.PermissionID == p.PermissionID })
+	if i < 0 {
+		return none, protocol.Errorf(protocol.CodeNotFound, "no permission request %.80q is waiting: it was answered, or its turn has ended", p.PermissionID)
+	}
+	answer := selected(p.OptionID)
+	if p.OptionID != "" {
+		options := gjson.GetBytes(c.questions[i].Request, "options").Array()
+		chosen := slices.IndexFunc(options, func(o gjson.Result) bool { return o.Get("optionId").Str == p.OptionID })
+		if chosen < 0 {
+			return none, invalid("the request has no option %.80q", p.OptionID)
+		}
+		if !strings.HasPrefix(options[chosen].Get("kind").Str, "reject") {
+			if err := r.client.requirePerson("allow a tool"); err != nil {
+				return none, err
+			}
+		}
+		answer.Answers = p.Answers
+	}
+	return none, c.settleQuestionLocked(i, answer)
+}
+
+func (c *chat) setPolicy(r *call, p protocol.PolicyParams) (protocol.Summary, error) {
+	policy, err := p.Policy.Canonical()
+	if err == nil && policy == "" {
+		err = invalid("policy is missing")
+	} else if policy.WiderThan(protocol.PolicyAsk) {
+		err = r.client.requirePerson("widen a policy")
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err = cmp.Or(err, c.mutableLocked()); err == nil {
+		err = c.changeLocked(func(m *meta) { m.Policy = policy })
+	}
+	if err == nil {
+		err = c.appendLocked(chatlog.Mux(protocol.KindPolicy, fields{"policy": string(policy)}))
+	}
+	return c.summaryLocked(), err
+}

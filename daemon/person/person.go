@@ -1,0 +1,54 @@
+// Package person owns the question of whether a caller is the person, as
+// opposed to an agent that the daemon started or a command that one ran.
+//
+// This stops an agent from approving itself. It is no sandbox against a program
+// that runs as the same user.
+package person
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"baton/daemon/protocol"
+)
+
+// Proof answers a challenge with the person key.
+func Proof(key []byte, c protocol.PersonChallenge) string {
+	mac := hmac.New(sha256.New, key)
+	mac.Write([]byte("acpmux-person-v1\x00unix\x00" + c.Nonce + "\x00" + c.Connection))
+	return hex.EncodeToString(mac.Sum(nil))
+}
+
+// Clear reports whether the process pid exists and does not descend from an
+// agent of this process.
+func Clear(pid int) bool {
+	self, unreadable := os.Getpid(), 0
+	for at := pid; at > 1 && at != self; {
+		parent, err := parentOf(at)
+		switch {
+		case err != nil && at == pid:
+			return false
+		case err != nil && at == unreadable:
+			return true // still an ancestor, so it is hidden: another user's
+		case err != nil:
+			unreadable, at = at, pid // it may have just exited, which gives its child a new parent
+		case parent == self:
+			return sharesSession(at)
+		default:
+			at = parent
+		}
+	}
+	return true
+}
+
+// sharesSession tells the other children of a program that embeds a daemon from
+// agents, which get a session of their own and cannot come back.
+func sharesSession(pid int) bool {
+	theirs, err := unix.Getsid(pid)
+	ours, _ := unix.Getsid(0) // cannot fail
+	return err == nil && theirs == ours
+}

@@ -1,0 +1,188 @@
+package daemon
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"baton/daemon/protocol"
+)
+
+// A registry knows every chat by id and name, and opens each on first use.
+type registry struct {
+	daemon *Daemon
+
+	mu      sync.Mutex
+	entries map[string]*entry
+	names   map[string]string // to the id; also reserved for chats about to appear
+}
+
+// An entry is an open chat, or else its listing from the catalog.
+type entry struct {
+	listing
+	chat *chat
+}
+
+func (r *registry) load(catalog map[string]listing) error {
+	folders, err := os.ReadDir(r.daemon.path(sessionsDir))
+	r.entries, r.names = make(map[string]*entry, len(folders)), make(map[string]string, len(folders))
+	for _, folder := range folders {
+		id := folder.Name()
+		e := &entry{listing: catalog[id]}
+		if e.id == "" {
+			if !folder.IsDir() || !exists(r.daemon.path(sessionsDir, id, metaFile)) {
+				continue // its creation was never acknowledged
+			}
+			e.chat = r.daemon.openChat(id)
+			e.id, e.name = id, e.chat.about().Name
+		}
+		r.entries[id], r.names[e.name] = e, id
+	}
+	return err
+}
+
+// add lists a chat under the name reserved for it, in place of any older copy.
+func (r *registry) add(c *chat, name string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if old := r.entries[c.id]; old != nil {
+		delete(r.names, old.name)
+	}
+	r.entries[c.id], r.names[name] = &entry{listing{id: c.id, name: name}, c}, c.id
+}
+
+func (r *registry) remove(id string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.names, r.entries[id].name)
+	delete(r.entries, id)
+}
+
+// get returns the chat with exactly this id, or nil.
+func (r *registry) get(id string) *chat {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.getLocked(id)
+}
+
+func (r *registry) getLocked(id string) *chat {
+	e := r.entries[id]
+	if e == nil {
+		return nil
+	}
+	if e.chat == nil {
+		e.chat, e.summary = r.daemon.openChat(id), nil
+	}
+	return e.chat
+}
+
+// resolve finds a chat by id, by name, or by a unique prefix of either.
+func (r *registry) resolve(key string) (*chat, error) {
+	if key == "" {
+		return nil, invalid("sessionId is missing: name a chat by its id or its name")
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, id := range []string{key, r.names[key]} {
+		if c := r.getLocked(id); c != nil {
+			return c, nil
+		}
+	}
+	var matches []string
+	for id, e := range r.entries {
+		if strings.HasPrefix(id, key) || strings.HasPrefix(e.name, key) {
+			matches = append(matches, e.name)
+		}
+	}
+	switch slices.Sort(matches); len(matches) {
+	case 0:
+		return nil, noSuchChat(key)
+	case 1:
+		return r.getLocked(r.names[matches[0]]), nil
+	}
+	return nil, invalid("%q matches %d chats, such as %s and %s: type more of it", key, len(matches), matches[0], matches[1])
+}
+
+func noSuchChat(key string) error {
+	return protocol.Errorf(protocol.CodeNotFound, "no session matches %.200q: see `baton ls`", key)
+}
+
+func (r *registry) snapshot() []entry {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	entries := make([]entry, 0, len(r.entries))
+	for _, e := range r.entries {
+		entries = append(entries, *e)
+	}
+	return entries
+}
+
+func (r *registry) loaded() (chats []*chat) {
+	for _, e := range r.snapshot() {
+		if e.chat != nil {
+			chats = append(chats, e.chat)
+		}
+	}
+	return chats
+}
+
+// listings describes every chat without opening any, most recently updated first.
+func (r *registry) listings() []listing {
+	entries := r.snapshot()
+	listings := make([]listing, len(entries))
+	for i, e := range entries {
+		if listings[i] = e.listing; e.chat != nil {
+			listings[i] = listingOf(e.chat.summary())
+		}
+	}
+	slices.SortFunc(listings, listing.compare)
+	return listings
+}
+
+const maxName = 80
+
+var (
+	validName    = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,79}$`)
+	notOfAName   = regexp.MustCompile(`[^A-Za-z0-9_.-]+`)
+	nameRefusals = protocol.ErrorData{Reason: protocol.ReasonName}
+)
+
+// reserve keeps a name for the chat id: the requested one or, if there is none,
+// a free one like suggestion. The caller calls release when it is done, which
+// frees the name unless the chat was added under it.
+func (r *registry) reserve(id, requested, suggestion string) (name string, release func(), err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	free := func(name string) bool { return r.names[name] == "" || r.names[name] == id }
+	switch name = requested; {
+	case name == "":
+		base := strings.TrimLeft(notOfAName.ReplaceAllString(filepath.Base(suggestion), "-"), ".-")
+		if base == "" {
+			base = "chat"
+		}
+		for n, suffix := 2, ""; name == "" || !free(name); n++ {
+			name, suffix = base[:min(len(base), maxName-len(suffix))]+suffix, "-"+strconv.Itoa(n)
+		}
+	case !validName.MatchString(name):
+		return "", nil, invalid("%.100q cannot be a chat's name: use 1 to %d letters, digits, '-', '_' or '.', and start with neither '.' nor '-'", name, maxName).With(nameRefusals)
+	case !free(name):
+		return "", nil, invalid("the name %q is taken by another chat: choose another", name).With(nameRefusals)
+	}
+	r.names[name] = id
+	return name, func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if e := r.entries[id]; r.names[name] == id && (e == nil || e.name != name) {
+			delete(r.names, name)
+		}
+	}, nil
+}
+
+func invalid(format string, args ...any) *protocol.Error {
+	return &protocol.Error{Code: protocol.CodeInvalidParams, Message: fmt.Sprintf(format, args...)}
+}

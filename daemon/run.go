@@ -1,0 +1,240 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"github.com/tidwall/gjson"
+
+	"baton/daemon/agent"
+	"baton/daemon/agentstore"
+	"baton/daemon/chatlog"
+	"baton/daemon/config"
+	"baton/daemon/protocol"
+)
+
+// errStopped means that the daemon ended an agent on purpose.
+var errStopped = errors.New("the agent was stopped")
+
+// A run is one life of a chat's agent. A chat has at most one.
+type run struct {
+	ctx     context.Context // ends when the agent is to stop
+	stop    context.CancelCauseFunc
+	started chan struct{} // closed once it is ready, or gone
+	gone    chan struct{} // closed once its processes are gone and its turn has ended
+
+	// Set before started is closed.
+	agent   *agent.Agent
+	harness config.Harness
+	hello   agent.Hello
+	err     error
+
+	// Guarded by the chat's mutex.
+	ready  bool
+	replay replayMode
+}
+
+// A replayMode says what becomes of the history that an agent sends as it loads.
+type replayMode int
+
+const (
+	notLoading replayMode = iota
+	dropReplay            // the log has it already
+	keepReplay
+)
+
+// An opener gives a new run its session.
+type opener func(*run, agent.SessionParams) (agent.Session, error)
+
+// usable reports whether a turn may start. It is false for no run.
+func (r *run) usable() bool {
+	return r != nil && r.ready && r.ctx.Err() == nil && r.agent.Err() == nil
+}
+
+// stopped returns why the daemon is ending the run, if it is.
+func (r *run) stopped() error {
+	if cause := context.Cause(r.ctx); !errors.Is(cause, context.Canceled) {
+		return cause
+	}
+	return errStopped
+}
+
+func (c *chat) launchLocked(open opener) *run {
+	r := &run{started: make(chan struct{}), gone: make(chan struct{})}
+	r.ctx, r.stop = context.WithCancelCause(c.daemon.ctx)
+	c.run, c.died = r, false
+	c.daemon.tasks.Go(func() { c.supervise(r, open) })
+	return r
+}
+
+func (c *chat) supervise(r *run, open opener) {
+	defer r.stop(nil)
+	if r.err = c.start(r, open); r.err == nil {
+		c.mu.Lock()
+		r.ready = true
+		c.advanceLocked()
+		c.mu.Unlock()
+		close(r.started)
+		select {
+		case <-r.ctx.Done():
+		case <-r.agent.Context().Done():
+		}
+	} else {
+		defer close(r.started)
+	}
+	died := !errors.Is(r.stopped(), errStopped)
+	if r.agent != nil {
+		if r.err != nil && died {
+			r.err = r.agent.Explain(r.err)
+		}
+		r.agent.Stop()
+	}
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if t := c.turn; t != nil {
+		c.mu.Unlock()
+		<-t.done
+		c.mu.Lock()
+	}
+	c.run, c.died = nil, died
+	if r.err != nil && died && c.mutableLocked() == nil {
+		c.failQueueLocked(r.err)
+	}
+	c.advanceLocked()
+	if c.run == nil && c.log.State.Frozen == nil { // a move is in a hurry, and rests the log later
+		c.daemon.warn("cannot flush a chat's log", c.log.Rest())
+	}
+	close(r.gone)
+}
+
+// stopAgent returns once the chat's agent is gone. Unless the caller has
+// stopped the queue, another may start.
+func (c *chat) stopAgent() {
+	c.mu.Lock()
+	r := c.run
+	c.mu.Unlock()
+	if r != nil {
+		r.stop(nil)
+		<-r.gone
+	}
+}
+
+// readyAgent returns the chat's agent and its session id, and starts it if need be.
+func (c *chat) readyAgent(ctx context.Context) (*run, string, error) {
+	for {
+		c.mu.Lock()
+		err := cmp.Or(c.mutableLocked(), c.daemon.ctx.Err())
+		if err == nil && c.run == nil {
+			c.launchLocked(c.resume)
+		}
+		r, usable, id := c.run, c.run.usable(), c.meta.AgentSessionID
+		if err != nil || usable {
+			c.mu.Unlock()
+			return r, id, err
+		}
+		next := r.started
+		if r.ready {
+			next = r.gone
+		}
+		c.mu.Unlock()
+		select {
+		case <-next:
+		case <-ctx.Done():
+			return nil, "", ctx.Err()
+		}
+		if r.err != nil {
+			return nil, "", r.err
+		}
+	}
+}
+
+func (c *chat) start(r *run, open opener) error {
+	d, m := c.daemon, c.about()
+	cfg, err := d.config()
+	if err != nil {
+		return err
+	}
+	if r.harness, err = cfg.Harness(m.Harness); err != nil {
+		return err
+	}
+	cwd, err := filepath.EvalSymlinks(m.Cwd)
+	if err != nil {
+		return fmt.Errorf("the chat's folder is gone: %w", err)
+	}
+	launch := d.options.Launch
+	if launch == nil {
+		launch = agent.Exec
+	}
+	questions := protocol.Mux{}
+	agent.RequestPermission.ServeRequest(questions, c.ask)
+	r.agent, err = agent.Start(launch, agent.Command{Argv: r.harness.Argv, Env: append(d.agentEnv(r.harness), "PWD="+cwd), Dir: cwd, Lock: d.agentsLock}, agent.Hooks{
+		Received: func(m protocol.Message) { c.record(r, protocol.DirIn, m) },
+		Sent:     func(m protocol.Message) { c.record(r, protocol.DirOut, m) },
+		Handle:   questions.Handle,
+	})
+	if err != nil {
+		return err
+	}
+	r.hello, err = startupCall(c, r, agent.Initialize, protocol.InitializeParams{
+		ProtocolVersion: 1, ClientCapabilities: []byte("{}"), ClientInfo: protocol.Program{Name: "baton", Version: cmp.Or(d.options.Version, "dev")},
+	})
+	if err != nil {
+		return err
+	}
+	session, err := open(r, agent.SessionParams{SessionID: m.AgentSessionID, Cwd: cwd, MCPServers: c.toolServers(r.harness, m)})
+	if err != nil {
+		return err
+	}
+	return c.restoreSettings(r, session, cmp.Or(m.Policy, cfg.PolicyOf(m.Harness)))
+}
+
+func (d *Daemon) agentEnv(h config.Harness) []string {
+	return h.Environ(agentstore.CleanEnv(d.options.Env))
+}
+
+// startupCall calls a starting agent, which has a limited time to answer.
+func startupCall[P, R any](c *chat, r *run, m protocol.Method[P, R], params P) (R, error) {
+	ctx, cancel := context.WithTimeout(r.ctx, c.daemon.options.Timeouts.AgentStart)
+	defer cancel()
+	return m.Call(ctx, r.agent, params)
+}
+
+// toolServers returns the MCP server through which the agent offers chats.
+func (c *chat) toolServers(h config.Harness, m meta) []agent.MCPServer {
+	o := c.daemon.options
+	if agent.Getenv(o.Env, "ACPMUX_OFFER_TOOLS") != "1" || agent.Getenv(c.daemon.agentEnv(h), "ACPMUX_AGENT_TOOLS") == "0" ||
+		o.Executable == "" || m.RemoteOrigin || slices.Contains(h.Argv, "--strict-mcp-config") {
+		return []agent.MCPServer{}
+	}
+	return []agent.MCPServer{{
+		Name: "cmux-sessions", Command: o.Executable, Args: []string{"offer-mcp"},
+		Env: []agent.EnvVar{{Name: "ACPMUX_OFFER_SESSION", Value: c.id}, {Name: "ACPMUX_SOCKET", Value: o.Socket}},
+	}}
+}
+
+// record logs a message to or from the agent, byte for byte.
+func (c *chat) record(r *run, dir protocol.Dir, m protocol.Message) {
+	record := protocol.Record{Dir: dir, Kind: cmp.Or(m.Method, "response"), Msg: m.Text}
+	if m.Method == protocol.NotifyUpdate {
+		record.Kind = cmp.Or(gjson.GetBytes(m.Body, "update.sessionUpdate").Str, m.Method)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case dir == protocol.DirOut:
+	case r.replay == dropReplay && chatlog.Displayable(record.Kind):
+		return
+	case r.replay == keepReplay && record.Kind == chatlog.KindUserChunk:
+		record = userMessage(protocol.PromptRecord{Text: gjson.GetBytes(m.Body, "update.content.text").Str, Client: c.meta.Family})
+	case r.ready:
+		c.noteSettingsLocked(record.Kind, m.Body)
+	}
+	if err := c.appendLocked(record); err != nil {
+		r.stop(err) // it must not work on unrecorded
+	}
+}

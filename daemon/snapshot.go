@@ -1,0 +1,234 @@
+package daemon
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sync/errgroup"
+
+	"baton/daemon/agentstore"
+	"baton/daemon/bundle"
+	"baton/daemon/durable"
+	"baton/daemon/protocol"
+)
+
+// A fixedBundle is what a frozen chat sends. Its large files stay where they are.
+type fixedBundle struct {
+	Manifest protocol.Manifest `json:"manifest"`
+	// Inodes identify the agent's files, by their local paths.
+	Inodes map[string]uint64 `json:"inodes"`
+}
+
+const fixedFile = "bundle.json"
+
+var fixedFormat = durable.Format[fixedBundle]{Name: "baton.fixed-bundle", Version: 1}
+
+// describe lists the chat's bundle, and writes its small files into dir. Only a
+// final listing may run the agent's own exporter.
+func (c *chat) describe(dir string, final bool) (manifest protocol.Manifest, err error) {
+	c.mu.Lock()
+	err = c.log.Flush() // so the listed bytes never change
+	m, state, summary := c.meta, c.log.State, c.summaryLocked()
+	draft, draftErr := readDraft(c.dir)
+	c.mu.Unlock()
+	if err := cmp.Or(err, draftErr, os.MkdirAll(dir, durable.DirMode)); err != nil {
+		return manifest, err
+	}
+	if state.Frozen != nil {
+		state.Size = state.Frozen.Size
+	}
+	m.Epoch++
+	manifest = protocol.Manifest{Schema: protocol.TransferSchema, SessionID: c.id, Epoch: m.Epoch, Session: summary}
+
+	var scratch string
+	if final {
+		scratch = dir
+	}
+	memory, warnings, err := c.daemon.exportMemory(m, scratch, state.Answered)
+	if err != nil {
+		return manifest, fmt.Errorf("cannot read the agent's memory of the chat: %w", err)
+	}
+	manifest.Origin, manifest.Warnings = mustJSON(memory.Origin), warnings
+	manifest.Files, err = bundle.Describe(dir, m.Chat, summary, draft, memory)
+	manifest.Files = append(manifest.Files, protocol.BundleFile{Path: bundle.LogFile, Size: state.Size, Local: c.log.Path(), AppendOnly: true})
+	bundle.Sort(manifest.Files)
+	return manifest, err
+}
+
+func (d *Daemon) exportMemory(m meta, scratch string, expected bool) (memory agentstore.Export, warnings []string, err error) {
+	store, err := d.storeFor(m.Harness, m.Family)
+	if err != nil || m.AgentSessionID == "" {
+		return memory, nil, err
+	}
+	if store != nil {
+		memory, err = store.Export(d.ctx, agentstore.Chat{ID: m.AgentSessionID, Cwd: m.Cwd}, scratch)
+	}
+	if store == nil || errors.Is(err, agentstore.ErrBadID) {
+		if expected {
+			warnings = []string{fmt.Sprintf("Baton does not know where %q keeps its memory; if it cannot load the chat there, it gets the end of the transcript", m.Harness)}
+		}
+		return memory, warnings, nil
+	}
+	return memory, warningTexts(memory.Warnings, expected), err
+}
+
+// warningTexts leaves out the lack of a memory that nobody expected.
+func warningTexts(warnings []agentstore.Warning, expected bool) (texts []string) {
+	for _, w := range warnings {
+		if expected || w.Kind != agentstore.Missing {
+			texts = append(texts, w.Text)
+		}
+	}
+	return texts
+}
+
+// snapshot lists the bundle in a folder of its own, so earlier listings stay readable.
+func (dep *departure) snapshot(final bool) (protocol.Manifest, error) {
+	manifest, err := dep.chat.describe(filepath.Join(dep.dir, randomHex(4)), final)
+	manifest.TransferID = dep.id
+	return manifest, cmp.Or(err, bundle.CheckLimits(manifest.Files))
+}
+
+// fix makes the bundle of a frozen chat the same after any crash.
+func (dep *departure) fix() error {
+	manifest, err := dep.snapshot(true)
+	if err != nil {
+		return err
+	}
+	fixed := fixedBundle{manifest, map[string]uint64{}}
+	var ours, agents []string
+	for _, f := range manifest.Files {
+		if strings.HasPrefix(f.Local, dep.dir+"/") {
+			ours = append(ours, f.Local)
+		} else if f.Path != bundle.LogFile {
+			agents, fixed.Inodes[f.Local] = append(agents, f.Local), inode(f.Local)
+		}
+	}
+	var g errgroup.Group
+	g.Go(func() error { return durable.SyncAll(agents) })
+	g.Go(func() error { return syncWithParents(filepath.Dir(dep.dir), ours) })
+	if err := g.Wait(); err != nil {
+		return err
+	}
+	if err := fixedFormat.Save(filepath.Join(dep.dir, fixedFile), fixed); err != nil {
+		return err
+	}
+	dep.fixed.Store(&fixed)
+	return nil
+}
+
+// loadFixed reads the bundle back. There is none if begin never answered.
+func (dep *departure) loadFixed() error {
+	fixed, err := fixedFormat.Load(filepath.Join(dep.dir, fixedFile))
+	if err == nil {
+		dep.fixed.Store(&fixed)
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+// superseded reports whether the agent's files are no longer the ones that were
+// sent. Then the target shares this store, and what is in it now is the target's.
+func (b *fixedBundle) superseded() bool {
+	for local, sent := range b.Inodes {
+		if inode(local) != sent {
+			return true
+		}
+	}
+	return false
+}
+
+// inode returns 0 for a file that is gone.
+func inode(path string) uint64 {
+	var stat syscall.Stat_t
+	if syscall.Lstat(path, &stat) != nil {
+		return 0
+	}
+	return stat.Ino
+}
+
+func withoutLocals(files []protocol.BundleFile) []protocol.BundleFile {
+	files = slices.Clone(files)
+	for i, f := range files {
+		files[i] = protocol.BundleFile{Path: f.Path, Size: f.Size}
+	}
+	return files
+}
+
+func unknownMove(format string, args ...any) *protocol.Error {
+	err := protocol.RefusedUnknown.Errorf(format, args...)
+	err.Code = protocol.CodeNotFound
+	return err
+}
+
+func (d *Daemon) departure(transferID string) *departure {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.departures[transferID]
+}
+
+func (d *Daemon) read(r *call, p protocol.ReadParams) (page protocol.ReadResult, err error) {
+	if err := cmp.Or(bundle.CheckPath(p.Path), r.awaitRoom()); err != nil {
+		return page, err
+	}
+	dep := d.departure(p.TransferID)
+	if dep == nil || dep.fixed.Load() == nil {
+		return page, unknownMove("no move %.140q is under way here", p.TransferID)
+	}
+	file, found := bundle.Find(dep.fixed.Load().Manifest.Files, p.Path)
+	if !found {
+		return page, protocol.RefusedRead.Errorf("the bundle has no file %q", p.Path)
+	}
+	offset := min(max(p.Offset, 0), file.Size)
+	limit := min(max(*cmp.Or(p.Limit, new(int64(protocol.DefaultPage))), 1), protocol.MaxPage)
+	page.Next = min(offset+limit, file.Size)
+	page.Data, page.EOF = make([]byte, page.Next-offset), page.Next == file.Size
+	f, err := os.Open(file.Local)
+	if err == nil {
+		defer f.Close()
+		_, err = f.ReadAt(page.Data, offset)
+	}
+	if err != nil {
+		return page, protocol.RefusedRead.Errorf("cannot read %q: %v", p.Path, err)
+	}
+	dep.lease.renew(p.Path, page.EOF)
+	return page, nil
+}
+
+func (c *chat) export(_ *call, p protocol.ExportParams) (protocol.ExportResult, error) {
+	d := c.daemon
+	dest := cmp.Or(p.Dest, d.path(bundlesDir))
+	if !filepath.IsAbs(dest) {
+		return protocol.ExportResult{}, invalid("dest must be an absolute path")
+	}
+	final := filepath.Join(dest, c.id)
+	if _, err := bundle.ReadSession(final); err != nil && exists(final) {
+		return protocol.ExportResult{}, invalid("%s exists and is not an earlier export: choose another dest", final)
+	}
+	defer d.lockChat(c.id)()
+	scratch, copied := d.path(trashDir, randomHex(8)), filepath.Join(dest, ".export-"+randomHex(4))
+	defer os.RemoveAll(scratch)
+	defer os.RemoveAll(copied)
+	manifest, err := c.describe(scratch, true)
+	var files []string
+	for _, f := range manifest.Files {
+		if files = append(files, filepath.Join(copied, f.Path)); err == nil {
+			err = bundle.Copy(filepath.Join(copied, f.Path), f)
+		}
+	}
+	if err == nil {
+		err = syncWithParents(copied, files)
+	}
+	if err == nil {
+		err = cmp.Or(os.RemoveAll(final), durable.Rename(copied, final))
+	}
+	return protocol.ExportResult{Path: final}, err
+}

@@ -1,0 +1,145 @@
+package daemon
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"baton/daemon/agent"
+	"baton/daemon/chatlog"
+	"baton/daemon/protocol"
+)
+
+func (c *chat) summary() protocol.Summary {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.summaryLocked()
+}
+
+// summaryLocked returns a value that shares nothing mutable with the chat.
+func (c *chat) summaryLocked() protocol.Summary {
+	m, state := &c.meta, &c.log.State
+	s := protocol.Summary{
+		SessionID: c.id, Name: m.Name, Harness: m.Harness, Family: m.Family, Cwd: m.Cwd, RemoteOrigin: m.RemoteOrigin,
+		AgentSessionID: orNull(m.AgentSessionID), ParentID: orNull(m.ParentID), ForkSeq: m.ForkSeq,
+		CreatedAt: m.CreatedAt, UpdatedAt: max(state.UpdatedAt, m.CreatedAt),
+		LastSeq: state.LastSeq, EventCount: state.Records, TurnCount: state.Turns, StateSeq: state.StateSeq, Attached: len(c.subscribers),
+		Status: c.statusLocked(), Moving: state.Frozen != nil || c.fault != nil, Steering: m.CanSteer(), Unread: c.unread,
+		PendingPermissions: len(c.questions), OpenOffers: len(state.Offers),
+		Title: orNull(state.Title), LastPrompt: orNull(state.LastPrompt), Preview: orNull(state.Reply), LastTurn: state.LastTurn,
+		Queued: len(state.Queue), Queue: make([]protocol.QueueEntry, len(state.Queue)),
+		Policy:        orNull(m.Policy),
+		Model:         orNull(cmp.Or(setting(m.Settings, agent.CategoryModel), m.Model())),
+		CurrentModeID: orNull(cmp.Or(setting(m.Settings, agent.CategoryMode), m.Mode())),
+	}
+	for i, p := range state.Queue {
+		s.QueuePaused = s.QueuePaused || p.Held
+		s.Queue[i] = protocol.QueueEntry{
+			PromptID: p.PromptID, TurnID: p.TurnID, Client: p.Client, Prompt: chatlog.Clip(p.Text, chatlog.PreviewLength), QueuedAt: p.QueuedAt, Held: p.Held,
+		}
+	}
+	if state.Reply != "" {
+		s.LastMessage = &protocol.LastMessage{Role: "assistant", Text: state.Reply}
+	} else if state.LastPrompt != "" {
+		s.LastMessage = &protocol.LastMessage{Role: "user", Text: state.LastPrompt}
+	}
+	if state.Turn != nil {
+		s.Turn = new(state.Turn.Turn)
+	}
+	if frozen := state.Frozen; frozen != nil {
+		s.Move = &protocol.Leaving{TransferID: frozen.TransferID, To: protocol.PlaceOf(frozen.To), FrozenAt: frozen.At}
+	} else if c.leaving != nil && state.Left == nil {
+		s.Move = &protocol.Leaving{TransferID: c.leaving.id, To: c.leaving.to}
+	}
+	if state.Left != nil {
+		if s.MovedTo = state.Left.To; s.MovedTo == nil {
+			s.MovedTo = protocol.Place{}.JSON()
+		}
+	}
+	return s
+}
+
+func orNull[T comparable](v T) *T {
+	if v == *new(T) {
+		return nil
+	}
+	return &v
+}
+
+func (c *chat) detailLocked() protocol.Detail {
+	m := &c.meta
+	detail := protocol.Detail{
+		Summary: c.summaryLocked(), ConfigOptions: m.ConfigOptions, AgentInfo: m.AgentInfo, AgentCapabilities: m.Capabilities,
+		Usage: c.log.State.Usage, Pending: []protocol.PermissionRequest{}, Offers: []protocol.Offer{},
+	}
+	if len(detail.Usage) == 0 {
+		detail.Usage = nil
+	}
+	detail.Modes = withMember(m.Modes, "currentModeId", mustJSON(detail.CurrentModeID))
+	detail.Models = withMember(m.Models, "currentModelId", mustJSON(detail.Model))
+	for _, q := range c.questions {
+		detail.Pending = append(detail.Pending, q.PermissionRequest)
+	}
+	for _, offer := range c.log.State.Offers {
+		detail.Offers = append(detail.Offers, offer.Offer)
+	}
+	return detail
+}
+
+func (c *chat) info(*call, protocol.SessionRef) (protocol.Detail, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.detailLocked(), nil
+}
+
+func (c *chat) sessionResult() protocol.SessionResult {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	detail := c.detailLocked()
+	return protocol.SessionResult{
+		SessionID: c.id, Modes: detail.Modes, ConfigOptions: detail.ConfigOptions,
+		Meta: protocol.Meta[protocol.Summary]{Acpmux: detail.Summary},
+	}
+}
+
+func (d *Daemon) sessions(_ *call, p protocol.SessionsParams) (protocol.Encoded, error) {
+	listings := d.chats.listings()
+	if p.Cursor != "" {
+		var after listing
+		if _, err := fmt.Sscanf(p.Cursor, "%d:%s", &after.updatedAt, &after.id); err != nil {
+			return nil, invalid("cursor must be the nextCursor of an earlier page")
+		}
+		listings = slices.DeleteFunc(listings, func(l listing) bool { return l.compare(after) <= 0 })
+	}
+	page := []byte("{")
+	if p.Limit > 0 && p.Limit < len(listings) {
+		listings = listings[:p.Limit]
+		last := listings[p.Limit-1]
+		page = fmt.Appendf(page, `"nextCursor":"%d:%s",`, last.updatedAt, last.id)
+	}
+	summaries := make([][]byte, len(listings))
+	for i, l := range listings {
+		summaries[i] = l.summary
+	}
+	return append(appendArray(append(page, `"sessions":`...), summaries), '}'), nil
+}
+
+func (d *Daemon) watch(r *call, p protocol.WatchParams) (protocol.Encoded, error) {
+	d.setWatching(r.client, p.Enabled == nil || *p.Enabled)
+	return d.sessions(r, p.SessionsParams)
+}
+
+func (d *Daemon) list(r *call, _ protocol.Empty) (protocol.Encoded, error) {
+	cwd := gjson.GetBytes(r.Params, "cwd").Str // ACP's own filter
+	var entries [][]byte
+	for _, l := range d.chats.listings() {
+		if cwd == "" || cwd == l.get("cwd").Str {
+			entries = append(entries, fmt.Appendf(nil, `{"sessionId":%q,"cwd":%s,"title":%s,"updatedAt":%q,"_meta":{"acpmux":%s}}`,
+				l.id, l.get("cwd").Raw, mustJSON(cmp.Or(l.get("title").Str, l.name)), time.UnixMilli(l.updatedAt).UTC().Format(time.RFC3339Nano), l.summary))
+		}
+	}
+	return append(appendArray([]byte(`{"sessions":`), entries), '}'), nil
+}

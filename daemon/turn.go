@@ -1,0 +1,243 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/google/uuid"
+	"github.com/tidwall/gjson"
+
+	"baton/daemon/agent"
+	"baton/daemon/agentstore"
+	"baton/daemon/chatlog"
+	"baton/daemon/protocol"
+)
+
+// continuation resumes a turn that a move cut. It says nothing of a move,
+// because the chat may be given back.
+const continuation = "Your previous turn was interrupted before it finished. Check what was already done, then continue from there."
+
+// A turn is a prompt that the agent is working on, with the steers that joined it.
+type turn struct {
+	id        string
+	run       *run
+	cancelled context.Context
+	cancel    context.CancelFunc
+	done      chan struct{}
+
+	// Guarded by the chat's mutex.
+	prompts  []string      // their ids, the first one's first
+	lastSent chan struct{} // closed once the newest of them is on its way
+	calls    int           // to the agent, unanswered
+	result   json.RawMessage
+	err      error
+}
+
+type turnStarted struct {
+	Prompt   string `json:"prompt"`
+	Client   string `json:"client"`
+	PromptID string `json:"promptId"`
+	TurnID   string `json:"turnId"`
+}
+
+type turnEnded struct {
+	StopReason string `json:"stopReason,omitempty"`
+	Error      string `json:"error,omitempty"`
+	Code       int    `json:"code,omitempty"`
+	TurnID     string `json:"turnId"`
+	TurnSeq    int64  `json:"turnSeq"`
+}
+
+func userMessage(p protocol.PromptRecord) protocol.Record {
+	p.Prompt, p.Position, p.Control = nil, 0, ""
+	return chatlog.Mux(protocol.KindUserMessage, p)
+}
+
+// startTurnLocked flushes the start of a turn before the agent hears of it, so
+// that no crash makes a prompt start twice.
+func (c *chat) startTurnLocked(p protocol.PromptRecord, before ...protocol.Record) error {
+	if err := c.endOrphanedTurnLocked(); err != nil {
+		return err
+	}
+	history, m := c.log.View(), c.meta
+	started := turnStarted{chatlog.Clip(p.Text, chatlog.PreviewLength), p.Client, p.PromptID, p.TurnID}
+	if err := c.commitLocked(append(before, userMessage(p), chatlog.Mux(protocol.KindTurnStarted, started))...); err != nil {
+		return err
+	}
+	t := &turn{id: p.TurnID, run: c.run, done: make(chan struct{})}
+	t.cancelled, t.cancel = context.WithCancel(context.Background())
+	c.turn = t
+	c.callAgentLocked(t, p, func() ([]json.RawMessage, error) { return briefing(m, history) })
+	return nil
+}
+
+// briefing returns what the model must hear before the next prompt.
+func briefing(m meta, history chatlog.View) (blocks []json.RawMessage, err error) {
+	if m.Preamble {
+		text, err := preamble(history)
+		if err != nil {
+			return nil, err
+		}
+		blocks = append(blocks, agent.TextBlock(text))
+	}
+	if m.MovedFrom != "" && (m.Preamble || !agentstore.AnnouncesFolder(m.Family)) {
+		blocks = append(blocks, agent.TextBlock(fmt.Sprintf(
+			"<folder_changed>The working directory is now %q. It was %q, and earlier paths under that are now under the new one.</folder_changed>", m.Cwd, m.MovedFrom)))
+	}
+	return blocks, nil
+}
+
+func (c *chat) canSteerLocked() bool {
+	return c.turn != nil && c.turn.cancelled.Err() == nil && c.turn.run.usable() && c.meta.CanSteer()
+}
+
+func (c *chat) steerLocked(p protocol.PromptRecord, before ...protocol.Record) error {
+	p.TurnID, p.Steer = c.turn.id, true
+	if err := c.commitLocked(append(before, userMessage(p))...); err != nil {
+		return err
+	}
+	c.callAgentLocked(c.turn, p, func() ([]json.RawMessage, error) { return nil, nil })
+	return nil
+}
+
+// callAgentLocked sends a prompt of the turn after the earlier ones. The turn
+// ends when the agent has answered them all.
+func (c *chat) callAgentLocked(t *turn, p protocol.PromptRecord, prefix func() ([]json.RawMessage, error)) {
+	before, sent := t.lastSent, make(chan struct{})
+	t.lastSent, t.prompts = sent, append(t.prompts, p.PromptID)
+	t.calls++
+	if len(p.Prompt) == 0 {
+		p.Prompt = []json.RawMessage{agent.TextBlock(p.Text)}
+	}
+	params := agent.PromptParams{SessionID: c.meta.AgentSessionID, Meta: agent.PromptMeta{Steer: p.Steer}}
+	c.daemon.tasks.Go(func() {
+		if before != nil {
+			<-before
+		}
+		blocks, err := prefix()
+		var result json.RawMessage
+		if params.Prompt = append(blocks, p.Prompt...); err == nil {
+			result, err = t.call(params, sent)
+		} else {
+			close(sent)
+		}
+
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if !p.Steer {
+			t.result, t.err = result, err
+		} else if err != nil {
+			c.answerLocked(p.PromptID, reply{err: err})
+		}
+		if t.calls--; t.calls == 0 {
+			c.finishTurnLocked(t)
+		}
+	})
+}
+
+func (t *turn) call(params agent.PromptParams, sent chan<- struct{}) (result json.RawMessage, err error) {
+	a := t.run.agent
+	wait, err := a.Start(t.run.ctx, string(agent.Prompt), params)
+	close(sent)
+	if err == nil {
+		// Only now can a cancel not overtake the prompt. It fails only if the agent is gone.
+		defer context.AfterFunc(t.cancelled, func() {
+			_ = a.Notify(t.run.ctx, string(protocol.SessionCancel), protocol.SessionRef{SessionID: params.SessionID})
+		})()
+		err = wait(context.Background(), &result) // at the latest, until the agent is gone
+	}
+	if err != nil && t.run.stopped() == nil {
+		err = a.Explain(err)
+	} else if err != nil {
+		err = t.run.stopped()
+	}
+	return result, err
+}
+
+func (c *chat) finishTurnLocked(t *turn) {
+	result := protocol.TurnResult{Status: protocol.TurnCompleted, StopReason: cmp.Or(gjson.GetBytes(t.result, "stopReason").Str, "end_turn")}
+	switch {
+	case t.err == nil && result.StopReason != "cancelled":
+	case t.err == nil, errors.Is(t.err, errStopped), t.cancelled.Err() != nil:
+		result.Status, result.StopReason = protocol.TurnCancelled, "cancelled"
+	default:
+		result = protocol.TurnResult{Status: protocol.TurnFailed, Error: t.err.Error(), Code: cmp.Or(protocol.Code(t.err), protocol.CodeInternal)}
+	}
+	if result.Status == protocol.TurnCompleted {
+		c.daemon.warn("cannot save a chat", c.changeLocked(func(m *meta) { m.Preamble, m.MovedFrom = false, "" }))
+	}
+	c.dismissQuestionsLocked()
+	c.unread = len(c.subscribers) == 0
+	result, err := c.endTurnLocked(result, t.err != nil && c.daemon.ctx.Err() != nil)
+	for _, promptID := range t.prompts {
+		r := replyOf(result)
+		if r.outcome.PromptID, r.err = promptID, cmp.Or(err, r.err); t.err == nil {
+			r.result = withMember(t.result, "stopReason", mustJSON(result.StopReason))
+		}
+		c.answerLocked(promptID, r)
+	}
+	c.turn = nil
+	t.cancel()
+	close(t.done)
+	c.advanceLocked()
+}
+
+// endOrphanedTurnLocked ends a turn that the log shows as running and that no
+// agent works on. It is not run again, and the queue goes on.
+func (c *chat) endOrphanedTurnLocked() error {
+	if c.log.State.Turn == nil || c.log.State.Frozen != nil || c.log.State.Left != nil {
+		return nil
+	}
+	_, err := c.endTurnLocked(protocol.TurnResult{Status: protocol.TurnCancelled, StopReason: "cancelled"}, true)
+	return err
+}
+
+// endTurnLocked logs the end of the log's open turn, and what follows from it.
+// The result goes last, so a crash in between only repeats this.
+func (c *chat) endTurnLocked(result protocol.TurnResult, orphaned bool) (protocol.TurnResult, error) {
+	open, queue := c.log.State.Turn, c.log.State.Queue
+	result.TurnID, result.TurnSeq, result.PromptID = open.TurnID, open.TurnSeq, open.PromptID
+	ended := turnEnded{result.StopReason, result.Error, result.Code, open.TurnID, open.TurnSeq}
+	records := []protocol.Record{chatlog.Mux(protocol.KindTurnEnd, ended)}
+	switch {
+	case result.Status == protocol.TurnFailed:
+		if records[0].Kind = protocol.KindTurnError; len(queue) > 0 {
+			records = append(records, holdRecord(open.TurnID, queue.IDs()))
+		}
+	case result.Status == protocol.TurnCancelled && open.Cut:
+		id := "continue-" + open.TurnID
+		if !slices.Contains(queue.IDs(), id) {
+			records = append(records, chatlog.Mux(protocol.KindQueued, protocol.PromptRecord{
+				PromptID: id, TurnID: uuid.NewString(), Text: continuation, Prompt: []json.RawMessage{agent.TextBlock(continuation)},
+				Client: "baton", Position: 1, Control: "local",
+			}))
+		}
+		records = append(records, c.putFirstLocked(id))
+	case orphaned:
+		records = append(records, notice("This turn did not finish, because the daemon stopped or the chat was copied while it ran. It was not started again."))
+	}
+	return result, c.commitLocked(append(records, chatlog.Mux(protocol.KindTurnResult, result))...)
+}
+
+func (c *chat) cancel(*call, protocol.SessionRef) (protocol.Empty, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	// A prompt that was accepted as not queued waits only for the agent to start.
+	// To its sender, it is the running turn.
+	if next, ok := c.log.State.Queue.Next(); ok && next.PromptID == c.starting && c.mayStartLocked() {
+		return protocol.Empty{}, c.withdrawLocked(next)
+	}
+	c.cancelLocked()
+	return protocol.Empty{}, nil
+}
+
+func (c *chat) cancelLocked() {
+	if c.turn != nil {
+		c.turn.cancel()
+		c.dismissQuestionsLocked()
+	}
+}
