@@ -1,0 +1,187 @@
+// Package move owns the state machine of a move.
+//
+// [Run] drives one [Source] and one [Target] to an end. It runs between two
+// daemon sockets ([Transfer]), between two links, and between a link and a
+// relay's store. What it carries is opaque to it; only a [Reason] is plain.
+//
+// Run decides nothing about ownership. The source takes a chat back only if it
+// never released it or holds a refusal, and lets go only on a receipt that says
+// landed. So Run may be stopped at any point, repeated, or run twice at once.
+package move
+
+import (
+	"context"
+	"errors"
+)
+
+// A Source holds the chat. Every method may be repeated. An error that is a
+// [*Refusal] ends the move; after any other, the move is run again.
+type Source interface {
+	// Describe says what the target needs to know to check the move.
+	Describe(context.Context) (Description, error)
+	// Open starts a pass and returns its first page. A final pass freezes the chat.
+	Open(context.Context, Request) (Page, error)
+	// Read returns a later page. Calls overlap, and may go past the last page.
+	Read(ctx context.Context, pass string, index int) (Page, error)
+	// Release gives up the right to withdraw, and vouches for the final pass.
+	Release(context.Context) (release []byte, err error)
+	// Withdraw ends a move that is not released, and tells how a move stands.
+	Withdraw(context.Context, *Refusal) (Result, error)
+	// Settle commits or thaws, as the target's receipt says.
+	Settle(ctx context.Context, receipt []byte) (Result, error)
+}
+
+// A Target takes the chat. Repeats and errors are as for a [Source].
+type Target interface {
+	// Check refuses the move, or says what the target has of the chat already.
+	Check(context.Context, Description) (Inventory, error)
+	// Write takes a page. Calls overlap. The last page returns the new inventory.
+	Write(context.Context, Page) (Inventory, error)
+	// Finish lands the chat if it can. Either way its receipt is final.
+	Finish(ctx context.Context, release []byte) (receipt []byte, err error)
+	// Forget makes sure that a chat that has not landed never will.
+	Forget(context.Context, *Refusal) (receipt []byte, err error)
+}
+
+// A Description is a chat as its source describes it.
+type Description struct {
+	Data  []byte
+	Bytes int64
+	Live  bool // a pass can be read while the chat still runs
+}
+
+// An Inventory is what a target has of a chat.
+type Inventory struct {
+	Data []byte
+	// OnePass asks for the final pass alone.
+	OnePass bool
+	// Last is the latest page of a pass that broke off. A source that can make
+	// that pass again goes on after it.
+	Last *Page
+}
+
+// A Request asks for a pass that brings an inventory up to date.
+type Request struct {
+	Inventory
+	Final bool
+}
+
+// A Page is a piece of a pass.
+type Page struct {
+	Pass  string `json:"pass"`
+	Index int    `json:"index"`
+	Last  bool   `json:"last,omitempty"`
+	Past  bool   `json:"past,omitempty"` // the pass ended before this index
+	// Done of the pass's Total bytes are in this page or earlier ones.
+	Done  int64  `json:"done"`
+	Total int64  `json:"total"`
+	Data  []byte `json:"-"`
+}
+
+// State says where a move stands.
+type State string
+
+// The states of a move. The last two are final.
+const (
+	Moving    State = "moving"
+	Parked    State = "parked"
+	Landed    State = "landed"
+	GivenBack State = "given_back"
+)
+
+// Ended reports whether the state is final.
+func (s State) Ended() bool { return s == Landed || s == GivenBack }
+
+// A Result is a source's word on a move.
+type Result struct {
+	State  State  `json:"state"`
+	Reason Reason `json:"reason,omitempty"`
+	Detail []byte `json:"detail,omitempty"`
+}
+
+// Phase names the step that a move is at.
+type Phase string
+
+// The phases, in order. A move that cannot go on is parked or stalled.
+const (
+	PhaseCheck   Phase = "check"
+	PhaseCopy    Phase = "copy"
+	PhaseWait    Phase = "wait" // for the running turn to end
+	PhaseFreeze  Phase = "freeze"
+	PhaseFinish  Phase = "finish"
+	PhaseCommit  Phase = "commit"
+	PhaseParked  Phase = "parked"
+	PhaseStalled Phase = "stalled"
+)
+
+// Phases lists every phase.
+var Phases = []Phase{PhaseCheck, PhaseCopy, PhaseWait, PhaseFreeze, PhaseFinish, PhaseCommit, PhaseParked, PhaseStalled}
+
+// Progress is how far one run has come.
+type Progress struct {
+	Phase Phase `json:"phase"`
+	Done  int64 `json:"done,omitempty"` // of the pass under way
+	Total int64 `json:"total,omitempty"`
+	Wire  int64 `json:"wire,omitempty"` // bytes of all pages delivered
+}
+
+// smallChat is the size below which a live pass costs more than the freeze it saves.
+const smallChat = 256 << 10
+
+// Run drives a move to its end, and calls observe, never concurrently, as it
+// goes. If it returns an error the move has not ended, and should be run again.
+func Run(ctx context.Context, source Source, target Target, observe func(Progress)) (Result, error) {
+	r := &run{source: source, target: target, observe: observe}
+	receipt, err := r.deliver(ctx)
+	if refusal, ok := errors.AsType[*Refusal](err); ok {
+		return GiveUp(ctx, source, target, refusal)
+	} else if err != nil {
+		return Result{}, err
+	}
+	r.enter(PhaseCommit)
+	return source.Settle(ctx, receipt)
+}
+
+// GiveUp ends a move that should not go on. The chat may turn out to have landed.
+func GiveUp(ctx context.Context, source Source, target Target, why *Refusal) (Result, error) {
+	result, err := source.Withdraw(ctx, why)
+	if err != nil {
+		return Result{}, err
+	}
+	receipt, err := target.Forget(ctx, why)
+	switch {
+	case result.State.Ended():
+		return result, nil // Forget only freed the target's disk
+	case err != nil:
+		return Result{}, err
+	}
+	return source.Settle(ctx, receipt)
+}
+
+func (r *run) deliver(ctx context.Context) (receipt []byte, err error) {
+	r.enter(PhaseCheck)
+	chat, err := r.source.Describe(ctx)
+	if err != nil {
+		return nil, err
+	}
+	inventory, err := r.target.Check(ctx, chat)
+	if err != nil {
+		return nil, err
+	}
+	if chat.Live && chat.Bytes > smallChat && !inventory.OnePass {
+		r.enter(PhaseCopy)
+		if inventory, err = r.pass(ctx, inventory, PhaseCopy); err != nil {
+			return nil, err
+		}
+	}
+	r.enter(PhaseWait)
+	if _, err := r.pass(ctx, inventory, PhaseFreeze); err != nil {
+		return nil, err
+	}
+	release, err := r.source.Release(ctx)
+	if err != nil {
+		return nil, err
+	}
+	r.enter(PhaseFinish)
+	return r.target.Finish(ctx, release)
+}

@@ -1,0 +1,43 @@
+package move
+
+// A Report is a move as the person sees it. It never reaches a relay unsealed.
+type Report struct {
+	MoveID    string `json:"moveId"`
+	State     State  `json:"state"`
+	SessionID string `json:"sessionId"`
+	Name      string `json:"name"`
+	From      string `json:"from"`
+	To        string `json:"to"`
+	Cwd       string `json:"cwd"` // on the target, once it has landed
+
+	Bytes     int64 `json:"bytes"`
+	WireBytes int64 `json:"wireBytes"`
+	StartedAt int64 `json:"startedAt"`
+	FrozenAt  int64 `json:"frozenAt,omitempty"`
+	FrozenMs  int64 `json:"frozenMs"` // from begin to commit
+	TotalMs   int64 `json:"totalMs"`
+
+	// Released means that only the target's receipt can end the move.
+	Released bool `json:"released,omitempty"`
+	// Progress is set until the move ends.
+	Progress Progress `json:"progress,omitzero"`
+	// Waiting says what a move that cannot go on is waiting for.
+	Waiting string `json:"waiting,omitempty"`
+
+	Reason     Reason   `json:"reason,omitempty"`
+	Error      string   `json:"error,omitempty"`
+	LeftBehind []string `json:"leftBehind"`
+	Notes      []string `json:"notes,omitempty"`
+	Resume     []string `json:"resume,omitempty"` // the agent's own command, on the target
+}
+
+// End makes the report final, at the given time in Unix milliseconds.
+func (r *Report) End(state State, now int64) {
+	r.State, r.TotalMs, r.Progress, r.Waiting = state, now-r.StartedAt, Progress{}, ""
+	if r.FrozenAt != 0 {
+		r.FrozenMs = now - r.FrozenAt
+	}
+}
+
+// ShortID is as much of a move's id as people are shown, and need to type.
+func ShortID(id string) string { return id[:min(len(id), 8)] }
