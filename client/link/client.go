@@ -1,0 +1,143 @@
+package link
+
+import (
+	"context"
+	"io"
+
+	"baton/client/move"
+	"baton/client/trust"
+	"baton/daemon/protocol"
+)
+
+// A Client is a connection to a link's socket.
+type Client struct{ conn *protocol.Conn }
+
+// NewClient returns a client of the link at the other end of socket, which it then owns.
+func NewClient(socket io.ReadWriteCloser) *Client {
+	return &Client{protocol.NewConn(protocol.Lines(socket), protocol.Options{})}
+}
+
+// Close ends the connection. Moves go on.
+func (c *Client) Close() error { return c.conn.Close() }
+
+// Status describes a link.
+type Status struct {
+	Version   string     `json:"version"`
+	PID       int        `json:"pid"`
+	Relay     string     `json:"relay"` // empty until the machine has joined
+	Name      string     `json:"name"`
+	Role      trust.Role `json:"role"`
+	Connected bool       `json:"connected"`
+	Moving    int        `json:"moving"` // moves that have not ended
+	Problem   string     `json:"problem,omitempty"`
+}
+
+// Status describes the link.
+func (c *Client) Status(ctx context.Context) (Status, error) {
+	return statusMethod.Call(ctx, c.conn, protocol.Empty{})
+}
+
+// Stop ends the link's process. Its moves go on when it next runs.
+func (c *Client) Stop(ctx context.Context) error {
+	_, err := stopMethod.Call(ctx, c.conn, protocol.Empty{})
+	return err
+}
+
+// News returns, once, each change to the account's roster.
+func (c *Client) News(ctx context.Context) ([]string, error) {
+	return newsMethod.Call(ctx, c.conn, protocol.Empty{})
+}
+
+// JoinParams say which relay to join, and as what.
+type JoinParams struct {
+	URL  string `json:"url"`
+	Code string `json:"code"` // as it was typed
+	Name string `json:"name,omitempty"`
+	// DefaultName is for a machine that is given no name, and has none.
+	DefaultName string `json:"defaultName,omitempty"`
+}
+
+// Join pairs the machine, and returns once it is connected.
+func (c *Client) Join(ctx context.Context, p JoinParams) (Status, error) {
+	return joinMethod.Call(ctx, c.conn, p)
+}
+
+// An Invitation lets one machine join the account.
+type Invitation struct {
+	Code      string     `json:"code"`
+	URL       string     `json:"url"`
+	Role      trust.Role `json:"role"`
+	ExpiresAt int64      `json:"expiresAt"`
+}
+
+// Invite makes a code. The link must be online when it is used.
+func (c *Client) Invite(ctx context.Context, role trust.Role) (Invitation, error) {
+	return inviteMethod.Call(ctx, c.conn, inviteParams{role})
+}
+
+// A Machine is a member of the account.
+type Machine struct {
+	Name   string     `json:"name"`
+	Role   trust.Role `json:"role"`
+	Online bool       `json:"online"`
+	Here   bool       `json:"here,omitempty"`
+}
+
+// Machines lists the account's machines.
+func (c *Client) Machines(ctx context.Context) ([]Machine, error) {
+	return machinesMethod.Call(ctx, c.conn, protocol.Empty{})
+}
+
+// Remove takes a machine out of the account for good.
+func (c *Client) Remove(ctx context.Context, name string) (Machine, error) {
+	return removeMethod.Call(ctx, c.conn, named{name})
+}
+
+// OrderParams say which chat to move, where, and how.
+type OrderParams struct {
+	Chat        string `json:"chat"`
+	To          string `json:"to"`
+	Cwd         string `json:"cwd,omitempty"` // on the target
+	Name        string `json:"name,omitempty"`
+	Interrupt   bool   `json:"interrupt,omitempty"`
+	NoWorkspace bool   `json:"noWorkspace,omitempty"`
+}
+
+// Order starts a move, which goes on whether or not anybody watches.
+func (c *Client) Order(ctx context.Context, p OrderParams) (move.Report, error) {
+	return orderMethod.Call(ctx, c.conn, p)
+}
+
+// Watch waits until a move differs from seen, and returns it as it is then.
+func (c *Client) Watch(ctx context.Context, seen move.Report) (move.Report, error) {
+	return watchMethod.Call(ctx, c.conn, seen)
+}
+
+// Moves lists the moves of the last 30 days, newest first.
+func (c *Client) Moves(ctx context.Context) ([]move.Report, error) {
+	return movesMethod.Call(ctx, c.conn, protocol.Empty{})
+}
+
+// CancelParams name a move by a prefix of its id, or by its chat.
+type CancelParams struct {
+	Move string `json:"move"`
+	// Force takes a released chat back without the target's word, with its queue held.
+	Force bool `json:"force,omitempty"`
+	// IfUnreleased lets a released move go on.
+	IfUnreleased bool `json:"ifUnreleased,omitempty"`
+}
+
+// Cancel gives a chat back. If the move is released, it only asks for that, and
+// the report has not ended.
+func (c *Client) Cancel(ctx context.Context, p CancelParams) (move.Report, error) {
+	return cancelMethod.Call(ctx, c.conn, p)
+}
+
+// IsNotFound reports whether err says that there is no such machine or move.
+func IsNotFound(err error) bool { return protocol.Data(err).Reason == reasonNotFound }
+
+const reasonNotFound = "link.not_found"
+
+func notFound(format string, args ...any) error {
+	return protocol.Errorf(protocol.CodeNotFound, format, args...).With(protocol.ErrorData{Reason: reasonNotFound})
+}

@@ -1,0 +1,155 @@
+package link
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"baton/client/trust"
+	"baton/client/wire"
+	"baton/daemon/protocol"
+)
+
+const (
+	firstBackoff = 200 * time.Millisecond
+	maxBackoff   = 20 * time.Second
+	// hurriedBackoff replaces maxBackoff while a move waits for the connection.
+	hurriedBackoff = 2 * time.Second
+	// stableTime is how long a connection must last for the backoff to start over.
+	stableTime = 10 * time.Second
+)
+
+// stayConnected dials the relay, and again whenever the connection ends.
+func (l *Link) stayConnected() {
+	for backoff := firstBackoff; l.ctx.Err() == nil; backoff = min(2*backoff, maxBackoff) {
+		l.uplink.begin()
+		began := time.Now()
+		err := l.connect()
+		_, before := l.uplink.state()
+		if l.ctx.Err() == nil && !errors.Is(err, errNotJoined) && (before == nil || before.Error() != err.Error()) {
+			l.log.Warn("not connected to the relay", "error", err)
+		}
+		l.uplink.set(nil, err)
+		l.journal.changed()
+
+		if time.Since(began) > stableTime {
+			backoff = firstBackoff
+		}
+		if len(l.journal.unsettled()) > 0 {
+			backoff = min(backoff, hurriedBackoff)
+		}
+		retry := time.After(backoff/2 + rand.N(backoff/2))
+		if _, halted := errors.AsType[haltError](err); halted {
+			retry = nil
+		}
+		select {
+		case <-retry:
+		case <-l.uplink.redial:
+		case <-l.ctx.Done():
+		}
+	}
+}
+
+// A haltError is a reason not to dial again until a command asks.
+type haltError struct{ error }
+
+func (e haltError) Unwrap() error { return e.error }
+
+// connect makes one connection, and returns why it ended.
+func (l *Link) connect() error {
+	a := l.account.get()
+	if _, err := a.self(); err != nil {
+		return haltError{err}
+	}
+	ctx, cancel := context.WithTimeout(l.ctx, callTime)
+	defer cancel()
+	transport, challenge, err := wire.Relay{URL: a.Relay, Client: l.http}.Dial(ctx)
+	if err != nil {
+		return err
+	}
+	dismissed := make(chan string, 1)
+	conn := protocol.NewConn(transport, protocol.Options{Handle: l.relayMethods(dismissed).Handle, Notified: l.heard})
+	defer func() {
+		conn.Close()
+		<-conn.Done()
+	}()
+
+	login := trust.Sign(a.signing, trust.Login{Account: a.roster.Account(), Challenge: challenge, Address: a.Relay})
+	theirs, err := wire.Login.Call(ctx, conn, wire.LoginParams{Login: login, Roster: wire.Roster{Chain: a.roster.Chain()}})
+	if err != nil {
+		return fmt.Errorf("cannot log in to the relay: %s", err.Error())
+	}
+	if err := l.adopt(theirs.Chain); err != nil {
+		l.log.Warn("the relay's roster is refused", "error", err)
+	}
+	if _, err := l.account.get().self(); err != nil {
+		return haltError{err}
+	}
+	select {
+	case <-l.uplink.redial: // it asked for this very connection
+	default:
+	}
+	l.uplink.set(conn, nil)
+	l.journal.changed()
+	l.log.Info("connected to the relay", "url", a.Relay)
+	l.reportMoves(conn)
+
+	select {
+	case <-conn.Context().Done():
+	case <-l.ctx.Done():
+	}
+	select {
+	case why := <-dismissed:
+		return haltError{errors.New(why)}
+	default:
+		return errors.New("the connection to the relay was lost")
+	}
+}
+
+// reportMoves tells the relay of every unsettled move, so that any node can carry on (R8).
+func (l *Link) reportMoves(conn *protocol.Conn) {
+	for _, e := range l.journal.unsettled() {
+		ctx, cancel := context.WithTimeout(l.ctx, callTime)
+		_, err := wire.Drive.Call(ctx, conn, wire.DriveParams{Order: e.Order})
+		cancel()
+		if err != nil && protocol.Code(err) != protocol.CodeRefused {
+			conn.Close() // the next connection reports it again
+			return
+		} else if err != nil {
+			l.log.Warn("the relay will not drive a move", "move", e.Move.ID, "error", err)
+		}
+	}
+}
+
+// relayMethods is all that a relay can ask of a link.
+func (l *Link) relayMethods(dismissed chan<- string) protocol.Mux {
+	mux := protocol.Mux{}
+	wire.ServeEnds(mux, ends{l})
+	wire.Admit.Serve(mux, l.admit)
+	wire.Ping.Serve(mux, func(context.Context, protocol.Empty) (protocol.Empty, error) { return protocol.Empty{}, nil })
+	wire.RosterChanged.Serve(mux, func(_ context.Context, r wire.Roster) (protocol.Empty, error) {
+		if err := l.adopt(r.Chain); err != nil {
+			l.log.Warn("the relay's roster is refused", "error", err)
+		}
+		l.journal.changed()
+		return protocol.Empty{}, nil
+	})
+	wire.Dismiss.Serve(mux, func(_ context.Context, d wire.Dismissal) (protocol.Empty, error) {
+		select {
+		case dismissed <- d.Why:
+		default:
+		}
+		return protocol.Empty{}, nil
+	})
+	return mux
+}
+
+func (l *Link) heard(m protocol.Message) {
+	var u wire.Update
+	if m.Method == wire.NotifyUpdate && json.Unmarshal(m.Body, &u) == nil {
+		l.applyUpdate(u)
+	}
+}

@@ -1,0 +1,188 @@
+package link
+
+import (
+	"cmp"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+
+	"baton/client/link/pass"
+	"baton/client/move"
+	"baton/client/trust"
+	"baton/client/workspace"
+	"baton/daemon/durable"
+)
+
+var entryFormat = durable.Format[entry]{Name: "baton.link.journal", Version: 1}
+
+// keepTime is how long a settled move is listed. By then its order has long expired.
+const keepTime = 30 * 24 * time.Hour
+
+// A stage is how far a move has come on this machine.
+//
+//	accepted → frozen → released → settled
+//	    └─────────┴→ withdrawn ───────┤
+//	                 released → forced ┘
+//
+// Withdrawn and forced are written before the chat thaws, and released before
+// the release is sent (R1, R9).
+type stage string
+
+const (
+	accepted  stage = "accepted"
+	frozen    stage = "frozen"
+	released  stage = "released"
+	withdrawn stage = "withdrawn"
+	forced    stage = "forced"
+	settled   stage = "settled"
+	// ordered is a move between other machines, or to this one, that this one asked for.
+	ordered stage = "ordered"
+)
+
+// terms are what an order seals.
+type terms struct {
+	SessionID   string `json:"sessionId"`
+	Chat        string `json:"chat"` // its name when it was ordered
+	Name        string `json:"name,omitempty"`
+	Cwd         string `json:"cwd,omitempty"`
+	Interrupt   bool   `json:"interrupt,omitempty"`
+	NoWorkspace bool   `json:"noWorkspace,omitempty"`
+}
+
+// An opened order is one that this machine has verified and can read.
+type opened struct {
+	Order  trust.Signed[trust.Order] `json:"order,omitzero"`
+	Move   trust.Move                `json:"move"`
+	Secret secret                    `json:"secret"`
+	Terms  terms                     `json:"terms"`
+}
+
+// An entry is one move in the journal.
+type entry struct {
+	opened
+	Stage   stage       `json:"stage"`
+	Leaving bool        `json:"leaving,omitempty"` // this machine is the source
+	Report  move.Report `json:"report"`
+
+	// The rest is a source's.
+	Folder    string                `json:"folder,omitempty"`
+	Workspace workspace.Description `json:"workspace,omitzero"`
+	Capture   *capture              `json:"capture,omitempty"` // from the freeze on
+	Release   []byte                `json:"release,omitempty"`
+	Cancel    bool                  `json:"cancel,omitempty"` // asked for after the release
+}
+
+// A capture is the workspace's part of a bundle, for a target that has Have.
+type capture struct {
+	Have       workspace.Have `json:"have"`
+	Files      []pass.File    `json:"files,omitempty"`
+	LeftBehind []string       `json:"leftBehind,omitempty"`
+}
+
+// A journal keeps each move in a file of its own.
+type journal struct {
+	dir string
+
+	mu      sync.Mutex
+	entries map[uuid.UUID]entry
+	change  broadcast
+}
+
+func loadJournal(dir string) (*journal, error) {
+	if err := durable.MkdirAll(dir); err != nil {
+		return nil, err
+	}
+	files, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	j := &journal{dir: dir, entries: map[uuid.UUID]entry{}}
+	for _, file := range files {
+		path := filepath.Join(dir, file.Name())
+		var e entry
+		if filepath.Ext(path) == ".json" {
+			// An unreadable entry may hide a released move, so the link does not start.
+			if e, err = entryFormat.Load(path); err != nil {
+				return nil, err
+			}
+		}
+		// Any other file is a write that a crash cut short.
+		if e.Stage == "" || e.Stage == settled && time.Since(time.UnixMilli(e.Report.StartedAt+e.Report.TotalMs)) > keepTime {
+			if err := os.Remove(path); err != nil {
+				return nil, err
+			}
+			continue
+		}
+		j.entries[e.Move.ID] = e
+	}
+	return j, nil
+}
+
+func (j *journal) get(id uuid.UUID) (entry, bool) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	e, ok := j.entries[id]
+	return e, ok
+}
+
+// put makes e durable, and only then visible. Calls for one move must not overlap.
+func (j *journal) put(e entry) error {
+	if e.Stage == settled {
+		e.Order, e.Capture, e.Release, e.Workspace = trust.Signed[trust.Order]{}, nil, nil, workspace.Description{}
+	}
+	if err := entryFormat.Save(filepath.Join(j.dir, e.Move.ID.String()+".json"), e); err != nil {
+		return err
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if before := j.entries[e.Move.ID].Report; before.MoveID != "" && !e.Report.State.Ended() {
+		// Progress that was shown while the file was being written.
+		e.Report.State, e.Report.Progress, e.Report.WireBytes = before.State, before.Progress, before.WireBytes
+	}
+	j.entries[e.Move.ID] = e
+	j.change.signal()
+	return nil
+}
+
+// show changes what is displayed of a move that has not ended. It writes nothing.
+func (j *journal) show(id uuid.UUID, change func(*move.Report)) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if e, ok := j.entries[id]; ok && !e.Report.State.Ended() {
+		change(&e.Report)
+		j.entries[id] = e
+		j.change.signal()
+	}
+}
+
+// changed wakes those who watch, after something that their reports depend on.
+func (j *journal) changed() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.change.signal()
+}
+
+// next is closed at the next change.
+func (j *journal) next() <-chan struct{} {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.change.next()
+}
+
+// all lists the moves, newest first.
+func (j *journal) all() []entry {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return slices.SortedFunc(maps.Values(j.entries), func(a, b entry) int {
+		return cmp.Or(cmp.Compare(b.Report.StartedAt, a.Report.StartedAt), cmp.Compare(a.Report.MoveID, b.Report.MoveID))
+	})
+}
+
+func (j *journal) unsettled() []entry {
+	return slices.DeleteFunc(j.all(), func(e entry) bool { return e.Stage == settled })
+}

@@ -1,0 +1,136 @@
+// Package link owns a machine's end of a relay: its private keys, its copy of
+// the roster, the journal of its moves, and the guard on what arrives.
+//
+// A link dials out and never listens on a port. It trusts the relay with
+// nothing: it checks every signature itself, and seals all that is not needed
+// for routing. Commands reach it on a unix socket, through a [Client].
+package link
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"path/filepath"
+	"sync"
+
+	"github.com/google/uuid"
+
+	"baton/client"
+	"baton/client/workspace"
+	"baton/daemon/durable"
+	"baton/daemon/protocol"
+)
+
+// Options configure a link.
+type Options struct {
+	Home    client.Home
+	Version string
+	Log     *slog.Logger
+	// Daemon connects to the machine's daemon. The default starts it if need be.
+	Daemon func(context.Context) (*client.Client, error)
+}
+
+// A Link is one machine's end of a relay.
+type Link struct {
+	options Options
+	log     *slog.Logger
+	dir     string
+	http    *http.Client
+
+	// ctx ends when the link stops. A step that changes state runs under it, not
+	// under the call that asked for it, so that a lost connection never cuts it short.
+	ctx        context.Context
+	stop       context.CancelFunc
+	background sync.WaitGroup
+
+	account *membership
+	journal *journal
+	uplink  uplink
+
+	daemon *client.Redialer
+
+	// recording orders the journal's writes for moves that do not leave from here.
+	recording sync.Mutex
+
+	mu         sync.Mutex
+	departures map[uuid.UUID]*departure
+	arrivals   map[uuid.UUID]*arrival
+}
+
+// Run runs the link of a home until ctx ends or a command stops it.
+func Run(ctx context.Context, o Options) error {
+	dir := filepath.Join(o.Home.Dir, "link")
+	if err := durable.MkdirAll(dir); err != nil {
+		return err
+	}
+	lock, err := protocol.Lock(filepath.Join(o.Home.Dir, "link.lock"))
+	if err != nil {
+		return fmt.Errorf("cannot start a link: %w", err)
+	}
+	defer lock.Close()
+	l, err := open(ctx, dir, o)
+	if err != nil {
+		return err
+	}
+	defer l.close()
+	listener, err := protocol.Listen(o.Home.Link.Socket)
+	if err != nil {
+		return fmt.Errorf("cannot start a link: %w", err)
+	}
+	l.background.Go(l.recover)
+	l.background.Go(l.stayConnected)
+	return l.serveControl(listener)
+}
+
+func open(ctx context.Context, dir string, o Options) (l *Link, err error) {
+	if o.Daemon == nil {
+		o.Daemon = func(ctx context.Context) (*client.Client, error) {
+			return o.Home.Open(ctx, client.Options{Name: "baton link", Version: o.Version})
+		}
+	}
+	l = &Link{
+		options: o, log: o.Log, dir: dir,
+		http:       &http.Client{Transport: http.DefaultTransport.(*http.Transport).Clone()},
+		departures: map[uuid.UUID]*departure{}, arrivals: map[uuid.UUID]*arrival{},
+	}
+	l.uplink.redial = make(chan struct{}, 1)
+	if l.account, err = loadMembership(dir); err != nil {
+		return nil, err
+	}
+	if l.journal, err = loadJournal(filepath.Join(dir, "journal")); err != nil {
+		return nil, err
+	}
+	l.ctx, l.stop = context.WithCancel(ctx)
+	l.daemon = &client.Redialer{Dial: l.dialDaemon}
+	return l, nil
+}
+
+func (l *Link) close() {
+	l.stop()
+	l.background.Wait()
+	for _, d := range l.departures {
+		d.endPass()
+	}
+	for _, a := range l.arrivals {
+		a.closeStage()
+	}
+	l.daemon.Close()
+	l.http.CloseIdleConnections()
+}
+
+func (l *Link) dialDaemon(ctx context.Context) (*client.Client, error) {
+	c, err := l.options.Daemon(ctx)
+	if err == nil && !c.Has(protocol.FeatureLink) {
+		c.Close()
+		return nil, errors.New("it cannot serve this link: run `baton stop`, and the next command starts one that can")
+	}
+	return c, err
+}
+
+// host is this machine as a home of working trees, with the roots as configured now.
+func (l *Link) host() (workspace.Host, error) {
+	status, err := protocol.Status.Call(l.ctx, l.daemon, protocol.Empty{})
+	return workspace.Host{Home: status.UserHome, Workspaces: filepath.Join(status.Home, "workspaces"), Roots: status.Roots}, err
+}

@@ -1,0 +1,329 @@
+package link
+
+import (
+	"bytes"
+	"context"
+	"crypto/cipher"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"baton/client/link/pass"
+	"baton/client/move"
+	"baton/client/trust"
+	"baton/client/workspace"
+	"baton/daemon/durable"
+	"baton/daemon/protocol"
+)
+
+// A description is what the target checks before anything is copied.
+type description struct {
+	Manifest  protocol.Manifest     `json:"manifest"`
+	Workspace workspace.Description `json:"workspace"`
+}
+
+// An inventory is what the target has of the chat and of its repository.
+type inventory struct {
+	Files pass.Inventory `json:"files,omitempty"`
+	Have  workspace.Have `json:"have"`
+}
+
+// A header opens a pass.
+type header struct {
+	trust.Scope
+	Pass     string            `json:"pass"`
+	Plan     pass.Plan         `json:"plan"`
+	Manifest protocol.Manifest `json:"manifest"` // without its files, which are in the plan
+}
+
+// Context implements [trust.Statement].
+func (header) Context() string { return "baton.pass.v1" }
+
+// An outflow is the pass that is being read.
+type outflow struct {
+	id    string
+	final bool
+	total int64
+	pages *pass.Pages
+	aead  cipher.AEAD
+	turn  *move.Turnstile
+	ended atomic.Bool
+}
+
+// Describe implements [move.Source].
+func (d *departure) Describe(ctx context.Context) (none move.Description, err error) {
+	e, err := d.goesOn()
+	if err != nil {
+		return none, err
+	}
+	manifest, err := d.list(ctx, e, e.Stage != accepted)
+	if err != nil {
+		return none, err
+	}
+	if e.Folder == "" {
+		if e, err = d.describeFolder(manifest, e.Terms); err != nil {
+			return none, err
+		}
+	}
+	for i := range manifest.Files {
+		manifest.Files[i].Local = ""
+	}
+	return move.Description{Data: e.Secret.seal(forDescription, description{manifest, e.Workspace}), Bytes: manifest.Size(), Live: e.Stage == accepted}, nil
+}
+
+func (d *departure) describeFolder(manifest protocol.Manifest, t terms) (entry, error) {
+	host, err := d.host()
+	if err != nil {
+		return entry{}, err
+	}
+	described, err := host.Describe(d.ctx, manifest.Session.Cwd, t.NoWorkspace)
+	if err != nil {
+		return entry{}, d.refuse(move.ReasonWorkspace, err)
+	}
+	return d.advance(func(e *entry) error {
+		e.Folder, e.Workspace, e.Report.Bytes = manifest.Session.Cwd, described, manifest.Size()
+		return nil
+	})
+}
+
+// list returns the chat's bundle, as it is now or as it is frozen. Either way
+// the chat starts no further prompt.
+func (l *Link) list(ctx context.Context, e entry, freeze bool) (manifest protocol.Manifest, err error) {
+	id, to := e.Move.ID.String(), protocol.Place{Machine: e.Report.To}
+	if freeze {
+		manifest, err = protocol.TransferBegin.Call(ctx, l.daemon, protocol.BeginParams{
+			SessionID: e.Terms.SessionID, TransferID: id, Key: e.freezeKey(), To: to,
+			Interrupt: e.Terms.Interrupt, Continue: e.Terms.Interrupt, AfterTurn: !e.Terms.Interrupt,
+		})
+	} else {
+		manifest, err = protocol.TransferPrepare.Call(ctx, l.daemon, protocol.PrepareParams{SessionID: e.Terms.SessionID, TransferID: id, To: to})
+	}
+	return manifest, move.FromDaemon(err)
+}
+
+// Open implements [move.Source].
+func (d *departure) Open(ctx context.Context, r move.Request) (move.Page, error) {
+	d.sending.Lock()
+	defer d.sending.Unlock()
+	d.endPassLocked()
+	e, err := d.goesOn()
+	if err != nil {
+		return move.Page{}, err
+	}
+	var have inventory
+	if !r.OnePass {
+		if err := e.Secret.open(forInventory, r.Data, &have); err != nil {
+			return move.Page{}, err
+		}
+	}
+	if !r.Final && e.Stage != accepted {
+		return move.Page{}, move.ErrStale
+	}
+	page, err := d.openPass(ctx, e, r, have)
+	if err != nil && !r.Final && errors.Is(err, fs.ErrNotExist) {
+		return page, err // the agent replaced a file just now
+	}
+	return page, d.refuse(move.ReasonFailed, err)
+}
+
+func (d *departure) openPass(ctx context.Context, e entry, r move.Request, have inventory) (move.Page, error) {
+	manifest, err := d.list(ctx, e, r.Final)
+	if err != nil {
+		return move.Page{}, err
+	}
+	work, err := d.fixWorkspace(e, manifest, r.Final, have.Have)
+	if err != nil {
+		return move.Page{}, err
+	}
+	files := slices.Clone(work.Files)
+	for _, f := range manifest.Files {
+		files = append(files, pass.File{Path: path.Join(protocol.BundleDir, f.Path), Size: f.Size, Local: f.Local, AppendOnly: f.AppendOnly})
+	}
+	manifest.Files = nil
+	start := func(id string) error { return d.startPass(e, id, r.Final, manifest, files, have.Files) }
+
+	if r.OnePass && r.Last != nil {
+		if err := start(r.Last.Pass); err != nil {
+			return move.Page{}, err
+		}
+		if same, err := d.flow.skipTo(ctx, *r.Last); err != nil {
+			return move.Page{}, err
+		} else if same {
+			return d.read(ctx, d.flow, r.Last.Index+1)
+		}
+	}
+	if err := start(rand.Text()); err != nil {
+		return move.Page{}, err
+	}
+	return d.read(ctx, d.flow, 0)
+}
+
+// fixWorkspace captures the workspace. The capture of a frozen chat is journalled,
+// so that its pass can be made again, and once it is released it never changes.
+func (d *departure) fixWorkspace(e entry, manifest protocol.Manifest, final bool, have workspace.Have) (*capture, error) {
+	if e.Stage == released || e.Stage == frozen && reflect.DeepEqual(e.Capture.Have, have) {
+		return e.Capture, nil
+	}
+	frozenAt := time.Now().UnixMilli()
+	if leaving := manifest.Session.Move; leaving != nil && leaving.FrozenAt != 0 {
+		frozenAt = leaving.FrozenAt
+	}
+	work, err := d.capture(e, have)
+	if err != nil || !final {
+		return work, d.refuse(move.ReasonWorkspace, err)
+	}
+	_, err = d.advance(func(e *entry) error {
+		e.Stage, e.Capture = frozen, work
+		e.Report.FrozenAt, e.Report.Bytes, e.Report.Notes = frozenAt, manifest.Size(), manifest.Warnings
+		e.Report.LeftBehind = append([]string{}, work.LeftBehind...)
+		for _, f := range work.Files {
+			e.Report.Bytes += f.Size
+		}
+		return nil
+	})
+	return work, err
+}
+
+func (d *departure) capture(e entry, have workspace.Have) (*capture, error) {
+	work := &capture{Have: have}
+	if e.Folder == "" {
+		return nil, move.ErrStale // the relay skipped Describe
+	}
+	if e.Terms.NoWorkspace {
+		work.LeftBehind = []string{"the files in " + e.Folder + ", because of --no-workspace"}
+		return work, nil
+	}
+	host, err := d.host()
+	if err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(d.scratch(), durable.DirMode); err != nil {
+		return nil, err
+	}
+	if work.LeftBehind, err = host.Capture(d.ctx, e.Folder, d.scratch(), have); err != nil {
+		return nil, err
+	}
+	made, err := os.ReadDir(d.scratch())
+	for _, file := range made {
+		info, err := file.Info()
+		if err != nil {
+			return nil, err
+		}
+		if name := file.Name(); workspace.IsFile(name) {
+			work.Files = append(work.Files, pass.File{Path: path.Join(protocol.LinkDir, name), Size: info.Size(), Local: filepath.Join(d.scratch(), name)})
+		}
+	}
+	return work, err
+}
+
+func (d *departure) startPass(e entry, id string, final bool, manifest protocol.Manifest, files []pass.File, have pass.Inventory) error {
+	d.endPassLocked()
+	plan, err := d.sender.Plan(files, have)
+	if err != nil {
+		return err
+	}
+	if err := checkPlan(plan); err != nil {
+		return err
+	}
+	a := d.account.get()
+	signed, err := json.Marshal(trust.Sign(a.signing, header{Scope: a.roster.Scope(e.Move), Pass: id, Plan: plan, Manifest: manifest}))
+	if err != nil {
+		return err
+	}
+	pages, err := d.sender.Pages(signed)
+	if err != nil {
+		return err
+	}
+	d.flow = &outflow{id: id, final: final, total: plan.Bytes(), pages: pages, aead: e.Secret.cipher(forPages), turn: move.NewTurnstile(0)}
+	return nil
+}
+
+// workspaceFiles is room in a plan for more files than a capture has.
+const workspaceFiles = 16
+
+func checkPlan(plan pass.Plan) error {
+	err := plan.Check(protocol.MaxBundleFiles+workspaceFiles, protocol.MaxBundleBytes)
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, pass.ErrCorrupt):
+		return move.ReasonCorrupt.Refuse("%v", err)
+	}
+	return move.ReasonSize.Refuse("the chat and its workspace are too large: %v", err)
+}
+
+// Read implements [move.Source].
+func (d *departure) Read(ctx context.Context, id string, index int) (move.Page, error) {
+	d.sending.Lock()
+	flow := d.flow
+	d.sending.Unlock()
+	if flow == nil || flow.id != id {
+		return move.Page{}, move.ErrStale
+	}
+	page, err := d.read(ctx, flow, index)
+	if !flow.final {
+		return page, err // the chat is live, so its files may change under a pass
+	}
+	return page, d.refuse(move.ReasonFailed, err)
+}
+
+func (d *departure) read(ctx context.Context, flow *outflow, index int) (page move.Page, err error) {
+	err = flow.next(ctx, index, func(p move.Page, plain []byte) {
+		if page = p; !p.Past {
+			page = sealPage(flow.aead, p, plain)
+		}
+	})
+	d.journal.show(d.id, func(r *move.Report) { r.WireBytes += int64(len(page.Data)) })
+	return page, err
+}
+
+// next hands use the page at index, in its turn.
+func (f *outflow) next(ctx context.Context, index int, use func(page move.Page, plain []byte)) error {
+	return f.turn.Do(ctx, index, func() (err error) {
+		page := move.Page{Pass: f.id, Index: index, Total: f.total, Past: f.ended.Load()}
+		var plain []byte
+		if !page.Past {
+			if plain, page.Last, err = f.pages.Next(); err != nil {
+				return err
+			}
+			page.Done = f.pages.Done()
+			f.ended.Store(page.Last)
+		}
+		use(page, plain)
+		return nil
+	})
+}
+
+// skipTo makes the pass again as far as a page that the store has, and reports
+// whether it came out the same. That spends CPU where sending it again would spend the network.
+func (f *outflow) skipTo(ctx context.Context, stored move.Page) (same bool, err error) {
+	want, unsealed := openPage(f.aead, stored)
+	for i := 0; unsealed == nil && i <= stored.Index && !f.ended.Load() && err == nil; i++ {
+		err = errors.Join(ctx.Err(), f.next(ctx, i, func(p move.Page, plain []byte) {
+			same = i == stored.Index && p.Last == stored.Last && bytes.Equal(plain, want)
+		}))
+	}
+	return same, err
+}
+
+func (d *departure) endPass() {
+	d.sending.Lock()
+	defer d.sending.Unlock()
+	d.endPassLocked()
+}
+
+func (d *departure) endPassLocked() {
+	if d.flow != nil {
+		d.flow.turn.Close()
+		d.flow.pages.Close()
+		d.flow = nil
+	}
+}

@@ -1,0 +1,161 @@
+package link
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"baton/client/trust"
+	"baton/client/wire"
+	"baton/daemon/protocol"
+)
+
+// InviteTime is how long a machine's code can be used.
+const InviteTime = 10 * time.Minute
+
+func (l *Link) invite(ctx context.Context, p inviteParams) (Invitation, error) {
+	a := l.account.get()
+	if _, err := a.personal("invite another"); err != nil {
+		return Invitation{}, err
+	}
+	invite := invitation{Code: trust.NewCode(), Role: p.Role, Expires: time.Now().Add(InviteTime).Round(0)}
+	if _, err := wire.Invite.Call(ctx, &l.uplink, wire.InviteParams{CodeID: invite.Code.ID}); err != nil {
+		return Invitation{}, err
+	}
+	err := l.account.update(func(a *account) bool {
+		// Old codes are kept for a day, to tell "expired" from "wrong".
+		a.Invites = slices.DeleteFunc(slices.Clone(a.Invites), func(i invitation) bool { return time.Since(i.Expires) > 24*time.Hour })
+		a.Invites = append(a.Invites, invite)
+		return true
+	})
+	return Invitation{Code: invite.Code.Text(), URL: a.Relay, Role: p.Role, ExpiresAt: invite.Expires.UnixMilli()}, err
+}
+
+// admit answers a machine that uses one of our codes. Its errors go to the
+// applicant through the relay, so they say nothing about this machine.
+func (l *Link) admit(ctx context.Context, application trust.Application) (trust.Welcome, error) {
+	l.account.changing.Lock()
+	defer l.account.changing.Unlock()
+	invites := l.account.get().Invites
+	at := slices.IndexFunc(invites, func(i invitation) bool { return i.Code.ID == application.CodeID })
+	if at < 0 {
+		return trust.Welcome{}, trust.ErrWrongCode
+	}
+	invite := invites[at]
+	theirs, err := invite.Code.Applicant(application)
+	if err != nil {
+		return trust.Welcome{}, err
+	}
+	machine, _ := theirs.Machine(application.Machine)
+	machine.Role = invite.Role
+	_, member := l.account.get().roster.Machine(machine.Key)
+	switch {
+	case invite.UsedBy == machine.Key && member: // the first answer was lost
+		return invite.Code.Welcome(machine.Key, l.account.get().roster), nil
+	case invite.UsedBy != trust.Key{} && invite.UsedBy != machine.Key:
+		return trust.Welcome{}, errors.New("the code has been used: get a new one with `baton invite`")
+	case time.Now().After(invite.Expires):
+		return trust.Welcome{}, fmt.Errorf("the code has expired, since it lasts %.0f minutes: get a new one with `baton invite`", InviteTime.Minutes())
+	case !member && len(theirs.Machines()) > 1:
+		return trust.Welcome{}, errors.New("this machine is in another account: remove it there first, with `baton machines remove`")
+	}
+	// A name that is taken does not spend the code.
+	a := l.account.get()
+	if _, err := a.roster.Append(trust.Sign(a.signing, trust.Entry{Previous: a.roster.Head(), Add: &machine})); err != nil && !member {
+		return trust.Welcome{}, err
+	}
+	err = l.spend(invite.Code, machine.Key)
+	if err == nil && !member {
+		err = l.changeRoster(ctx, trust.Entry{Add: &machine})
+	}
+	if err != nil {
+		l.log.Warn("cannot admit a machine", "error", err)
+		return trust.Welcome{}, errors.New("the inviting machine could not add this one: see `baton status` there, and try the code again")
+	}
+	return invite.Code.Welcome(machine.Key, l.account.get().roster), nil
+}
+
+func (l *Link) spend(code trust.Code, by trust.Key) error {
+	return l.account.update(func(a *account) bool {
+		a.Invites = slices.Clone(a.Invites)
+		for i := range a.Invites {
+			if a.Invites[i].Code == code {
+				a.Invites[i].UsedBy = by
+			}
+		}
+		return true
+	})
+}
+
+func (l *Link) join(ctx context.Context, p JoinParams) (Status, error) {
+	url, err := wire.ParseURL(p.URL)
+	if err != nil {
+		return Status{}, err
+	}
+	code, err := trust.ParseCode(p.Code)
+	if err != nil {
+		return Status{}, err
+	}
+	if slices.ContainsFunc(l.account.get().Invites, func(i invitation) bool { return i.Code.ID == code.ID }) {
+		return Status{}, errors.New("this machine made that code: run `baton join` on the other one")
+	}
+	if err := l.pair(ctx, wire.Relay{URL: url, Client: l.http}, code, p); err != nil {
+		return Status{}, err
+	}
+	l.uplink.reconnect()
+	if _, err := l.uplink.connection(ctx); err != nil {
+		return Status{}, fmt.Errorf("joined, but not connected: %w", err)
+	}
+	return l.status(ctx, protocol.Empty{})
+}
+
+func (l *Link) pair(ctx context.Context, relay wire.Relay, code trust.Code, p JoinParams) error {
+	l.account.changing.Lock()
+	defer l.account.changing.Unlock()
+	own, err := l.ownRoster(p)
+	if err != nil {
+		return err
+	}
+	key := l.account.get().key
+	ctx, cancel := context.WithTimeout(ctx, 2*callTime)
+	defer cancel()
+	welcome, err := relay.Join(ctx, code.Apply(key, own))
+	if err != nil {
+		return err
+	}
+	roster, err := code.Welcomed(key, welcome)
+	if err != nil {
+		return fmt.Errorf("the answer does not match the code, so somebody between the machines changed it, and nothing was joined: %w", err)
+	}
+	return l.account.update(func(a *account) bool {
+		if roster.Account() == a.roster.Account() && roster.Len() < a.roster.Len() {
+			roster = a.roster
+		}
+		a.accountFile, a.roster = accountFile{Relay: relay.URL, Announced: roster.Len()}, roster
+		return true
+	})
+}
+
+// ownRoster is the roster to apply with. A member brings its account along, so
+// that a relay's code moves the account to that relay.
+func (l *Link) ownRoster(p JoinParams) (trust.Roster, error) {
+	a := l.account.get()
+	self, err := a.active()
+	switch {
+	case err == nil && (p.Name == "" || p.Name == self.Name):
+		return a.roster, nil
+	case err == nil && len(a.roster.Machines()) > 1:
+		return a.roster, fmt.Errorf("this machine has joined already, as %s: to change its name, run `baton machines remove %[1]s` first", self.Name)
+	case err != nil && !errors.Is(err, errNotJoined):
+		// The account will never take these keys again.
+		if err := l.account.reset(); err != nil {
+			return a.roster, err
+		}
+		a = l.account.get()
+	}
+	self = trust.Machine{Name: cmp.Or(p.Name, p.DefaultName), Role: trust.Personal, Key: a.key, SealKey: a.sealing.PublicKey().Bytes()}
+	return trust.Roster{}.Append(trust.Sign(a.signing, trust.Entry{Add: &self}))
+}

@@ -1,0 +1,119 @@
+// Package pass owns the format in which one link brings another's copy of a
+// bundle up to date.
+//
+// The target lists the hashes of the blocks that it has. A pass is then a list
+// of files, each with the prefix that the target keeps and the bytes that follow,
+// as one compressed stream. So a first copy, the tail after a freeze, a resume
+// and a return trip are the same thing. The package knows nothing of keys.
+package pass
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"fmt"
+	"hash"
+	"io"
+	"maps"
+	"slices"
+)
+
+// BlockSize is the unit in which copies are compared.
+const BlockSize = 1 << 20
+
+// Blocks describes one file by the hashes of its blocks. The last may be short.
+type Blocks struct {
+	Size   int64  `json:"size"`
+	Hashes []byte `json:"hashes"`
+}
+
+// hash returns the hash of block i, or nil if there is none.
+func (b Blocks) hash(i int64) []byte {
+	if end := (i + 1) * sha256.Size; end <= int64(len(b.Hashes)) {
+		return b.Hashes[end-sha256.Size : end]
+	}
+	return nil
+}
+
+// An Inventory describes a copy of a bundle, by path.
+type Inventory map[string]Blocks
+
+// Digest identifies the whole bundle. The salt keeps anybody who lacks it from
+// testing a guess at the content.
+func (inv Inventory) Digest(salt []byte) [sha256.Size]byte {
+	mac := hmac.New(sha256.New, salt)
+	for _, path := range slices.Sorted(maps.Keys(inv)) {
+		fmt.Fprintf(mac, "%q %d\n", path, inv[path].Size)
+		mac.Write(inv[path].Hashes)
+	}
+	return [sha256.Size]byte(mac.Sum(nil))
+}
+
+// A hasher holds the block hashes of a file's first size bytes.
+type hasher struct {
+	size int64
+	full []byte    // of the whole blocks
+	tail hash.Hash // of the bytes after them
+}
+
+func newHasher() *hasher { return &hasher{tail: sha256.New()} }
+
+func (h *hasher) Write(p []byte) (int, error) {
+	for rest := p; len(rest) > 0; {
+		n := min(int64(len(rest)), BlockSize-h.size%BlockSize)
+		h.tail.Write(rest[:n])
+		h.size, rest = h.size+n, rest[n:]
+		if h.size%BlockSize == 0 {
+			h.full = h.tail.Sum(h.full)
+			h.tail.Reset()
+		}
+	}
+	return len(p), nil
+}
+
+func (h *hasher) blocks() Blocks {
+	hashes := slices.Clone(h.full)
+	if h.size%BlockSize != 0 {
+		hashes = h.tail.Sum(hashes)
+	}
+	return Blocks{Size: h.size, Hashes: hashes}
+}
+
+// seek makes h cover exactly size bytes of file, and reads only what it lacks.
+func (h *hasher) seek(file io.ReaderAt, size int64) error {
+	if size < h.size {
+		whole := size / BlockSize
+		h.size, h.full = whole*BlockSize, h.full[:whole*sha256.Size]
+		h.tail.Reset()
+	}
+	if size == h.size {
+		return nil
+	}
+	_, err := io.CopyN(h, io.NewSectionReader(file, h.size, size-h.size), size-h.size)
+	return err
+}
+
+// common returns how much of the first size bytes of file the other copy has.
+func (h *hasher) common(file io.ReaderAt, size int64, other Blocks) (int64, error) {
+	var same int64
+	for i := int64(0); same < other.Size; i++ {
+		end := min(same+BlockSize, other.Size)
+		if end > size {
+			break
+		}
+		short := end%BlockSize != 0
+		if short || end > h.size {
+			if err := h.seek(file, end); err != nil {
+				return 0, err
+			}
+		}
+		ours := Blocks{Hashes: h.full}.hash(i)
+		if short {
+			ours = h.tail.Sum(nil)
+		}
+		if !slices.Equal(ours, other.hash(i)) {
+			break
+		}
+		same = end
+	}
+	return same, h.seek(file, same)
+}

@@ -1,0 +1,203 @@
+package pass
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"time"
+
+	"github.com/klauspost/compress/zstd"
+)
+
+const (
+	// minPage is small enough that a hop's store-and-forward delay stays low on a
+	// slow link, and large enough that a call per page costs little on a fast one.
+	minPage = 64 << 10
+	// MaxPage leaves room for sealing within a frame of 256 KiB.
+	MaxPage = 240 << 10
+
+	window     = 8 << 20
+	bufferSize = 128 << 10
+	maxHeader  = 16 << 20
+	// clockTick is how long after a write the next may leave the same timestamp.
+	clockTick = 20 * time.Millisecond
+	// worthWaiting is the size above which waiting that out beats hashing twice.
+	worthWaiting = 16 << 20
+)
+
+// A File is the first Size bytes of the file Local, known to the target as Path.
+type File struct {
+	Path       string `json:"path"`
+	Size       int64  `json:"size"`
+	Local      string `json:"local"`
+	AppendOnly bool   `json:"appendOnly,omitempty"` // those bytes never change
+}
+
+// A Sender makes the passes of one move, one at a time. It remembers what it
+// hashed, so a later pass reads only the files and tails that changed.
+type Sender struct {
+	files []*sent
+	plan  Plan
+}
+
+type sent struct {
+	File
+	*hasher
+	seen   fs.FileInfo // when hashing began
+	stable bool        // any write after that changes the timestamp
+}
+
+// Plan compares files with what the target has.
+func (s *Sender) Plan(files []File, have Inventory) (Plan, error) {
+	before := make(map[string]*sent, len(s.files))
+	for _, f := range s.files {
+		before[f.Path] = f
+	}
+	s.files, s.plan = make([]*sent, 0, len(files)), make(Plan, 0, len(files))
+	for _, file := range files {
+		f, err := compare(file, before[file.Path], have[file.Path])
+		if err != nil {
+			return nil, readError(file, err)
+		}
+		s.files = append(s.files, f)
+		s.plan = append(s.plan, Entry{Path: file.Path, Keep: f.size, Size: file.Size})
+	}
+	return s.plan, nil
+}
+
+// compare returns file hashed as far as the target's copy agrees with it.
+func compare(file File, before *sent, theirs Blocks) (*sent, error) {
+	local, err := os.Open(file.Local)
+	if err != nil {
+		return nil, err
+	}
+	defer local.Close()
+	info, err := local.Stat()
+	if err != nil {
+		return nil, err
+	}
+	age := time.Since(info.ModTime())
+	if age >= 0 && age < clockTick && file.Size > worthWaiting && !file.AppendOnly {
+		time.Sleep(clockTick - age)
+	}
+	f := &sent{File: file, hasher: newHasher(), seen: info, stable: time.Since(info.ModTime()) >= clockTick}
+	if before != nil && os.SameFile(before.seen, info) &&
+		(file.AppendOnly || before.stable && before.seen.Size() == info.Size() && before.seen.ModTime().Equal(info.ModTime())) {
+		f.hasher = before.hasher
+	}
+	_, err = f.common(local, file.Size, theirs)
+	return f, err
+}
+
+func readError(file File, err error) error {
+	if errors.Is(err, io.EOF) {
+		return fmt.Errorf("%s got shorter while it was being sent", file.Local)
+	}
+	return err
+}
+
+// Inventory describes the bundle of the latest plan. It fails until every page
+// of that plan has been made.
+func (s *Sender) Inventory() (Inventory, error) {
+	inventory := make(Inventory, len(s.files))
+	for _, f := range s.files {
+		if f.size != f.Size {
+			return nil, errors.New("the pass has not been read to its end")
+		}
+		inventory[f.Path] = f.blocks()
+	}
+	return inventory, nil
+}
+
+// Pages is the stream of one pass: a header, then the bytes of its plan. The
+// same header, plan and files give the same pages.
+type Pages struct {
+	files   []*sent
+	open    map[int]*os.File
+	steps   []step
+	done    int64
+	buffer  []byte
+	encoder *zstd.Encoder // nil once all is compressed
+	out     bytes.Buffer
+}
+
+// Pages starts the stream of the latest plan. The header is the caller's, and
+// must tell the target that plan.
+func (s *Sender) Pages(header []byte) (*Pages, error) {
+	p := &Pages{files: s.files, open: map[int]*os.File{}, steps: s.plan.steps(), buffer: make([]byte, bufferSize)}
+	// A small pass gets a small window, which saves clearing megabytes at both ends.
+	size := zstd.MinWindowSize << 7
+	for size < window && int64(size) < s.plan.Bytes() {
+		size *= 2
+	}
+	var err error
+	p.encoder, err = zstd.NewWriter(&p.out, zstd.WithWindowSize(size), zstd.WithEncoderConcurrency(1), zstd.WithEncoderCRC(false))
+	if err != nil {
+		return nil, err
+	}
+	_, err = p.encoder.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(header))), header...))
+	return p, err
+}
+
+// Next returns the next page, which is valid until the next call.
+func (p *Pages) Next() (page []byte, last bool, err error) {
+	for p.encoder != nil && (p.out.Len() < minPage || len(p.steps) == 0) {
+		if len(p.steps) == 0 {
+			err, p.encoder = p.encoder.Close(), nil
+		} else {
+			err = p.advance()
+		}
+		if err != nil {
+			return nil, false, err
+		}
+	}
+	page = p.out.Next(MaxPage)
+	return page, p.encoder == nil && p.out.Len() == 0, nil
+}
+
+// Done is how many of the plan's bytes have been read.
+func (p *Pages) Done() int64 { return p.done }
+
+// advance compresses one buffer of the first step.
+func (p *Pages) advance() (err error) {
+	step := &p.steps[0]
+	f, local := p.files[step.entry], p.open[step.entry]
+	if local == nil {
+		if local, err = os.Open(f.Local); err != nil {
+			return err
+		}
+		p.open[step.entry] = local
+	}
+	chunk := p.buffer[:min(step.n, bufferSize)]
+	if _, err := local.ReadAt(chunk, f.size); err != nil {
+		return readError(f.File, err)
+	}
+	if _, err := io.MultiWriter(f.hasher, p.encoder).Write(chunk); err != nil {
+		return err
+	}
+	p.done += int64(len(chunk))
+	if f.size == f.Size {
+		delete(p.open, step.entry)
+		err = local.Close()
+	}
+	if step.n -= int64(len(chunk)); step.n == 0 {
+		p.steps = p.steps[1:]
+	}
+	return err
+}
+
+// Close frees the files of a stream that was not read to its end.
+func (p *Pages) Close() {
+	closeAll(p.open)
+}
+
+func closeAll(open map[int]*os.File) {
+	for i, f := range open {
+		f.Close()
+		delete(open, i)
+	}
+}

@@ -1,0 +1,124 @@
+package link
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"baton/daemon/protocol"
+)
+
+// callTime bounds a handshake, and a call to the relay, which answers each at once.
+const callTime = 10 * time.Second
+
+// An uplink is the state of the connection to the relay.
+type uplink struct {
+	redial chan struct{} // cuts the backoff short
+
+	mu       sync.Mutex
+	conn     *protocol.Conn // nil unless logged in
+	err      error          // why the latest attempt or connection ended
+	attempts int            // begun
+	settled  int            // the latest attempt that has connected or failed
+	changed  broadcast
+}
+
+func (u *uplink) begin() {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.attempts++
+}
+
+func (u *uplink) set(conn *protocol.Conn, err error) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.conn, u.err, u.settled = conn, err, u.attempts
+	u.changed.signal()
+}
+
+// state returns the connection or why there is none, without dialling.
+func (u *uplink) state() (*protocol.Conn, error) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.conn == nil && u.err == nil {
+		return nil, errors.New("connecting")
+	}
+	return u.conn, u.err
+}
+
+func (u *uplink) hurry() {
+	select {
+	case u.redial <- struct{}{}:
+	default:
+	}
+}
+
+// reconnect drops the connection and dials again at once.
+func (u *uplink) reconnect() {
+	if conn, _ := u.state(); conn != nil {
+		conn.Close()
+	}
+	u.hurry()
+}
+
+// connection returns the connection. If there is none it has the link dial now,
+// and fails as that attempt does.
+func (u *uplink) connection(ctx context.Context) (*protocol.Conn, error) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	for stale := u.attempts; u.conn == nil || u.conn.Err() != nil; {
+		if u.settled > stale && u.err != nil {
+			return nil, u.err
+		}
+		u.hurry()
+		changed := u.changed.next()
+		u.mu.Unlock()
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+		u.mu.Lock()
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+	}
+	return u.conn, nil
+}
+
+// Call implements [protocol.Caller]. Every call to a relay may be repeated, and
+// is, once: after a laptop has slept, a dead connection looks alive until it is used.
+func (u *uplink) Call(ctx context.Context, method string, params, result any) (err error) {
+	for range 2 {
+		var conn *protocol.Conn
+		if conn, err = u.connection(ctx); err != nil {
+			return err
+		}
+		bounded, cancel := context.WithTimeout(ctx, callTime)
+		err = conn.Call(bounded, method, params, result)
+		cancel()
+		if err == nil || protocol.Code(err) != 0 || ctx.Err() != nil {
+			return err
+		}
+		conn.Close()
+	}
+	return fmt.Errorf("the relay does not answer (%w): check the network, and try again", err)
+}
+
+// A broadcast wakes all who wait for a change. Its owner's lock guards it.
+type broadcast struct{ ch chan struct{} }
+
+func (b *broadcast) next() <-chan struct{} {
+	if b.ch == nil {
+		b.ch = make(chan struct{})
+	}
+	return b.ch
+}
+
+func (b *broadcast) signal() {
+	if b.ch != nil {
+		close(b.ch)
+		b.ch = nil
+	}
+}

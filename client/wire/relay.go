@@ -1,0 +1,80 @@
+package wire
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"baton/client/trust"
+)
+
+// A Relay is a relay as a link reaches it.
+type Relay struct {
+	URL    string // as [ParseURL] returns it
+	Client *http.Client
+}
+
+// ParseURL returns a relay's URL in its one spelling. It takes ws and wss for
+// http and https, and a bare host and port for http.
+func ParseURL(typed string) (string, error) {
+	typed = strings.TrimSpace(typed)
+	full := typed
+	if !strings.Contains(typed, "://") {
+		full = "https://" + typed
+		if u, err := url.Parse(full); err == nil && u.Port() != "" && u.Port() != "443" {
+			full = "http://" + typed
+		}
+	}
+	u, err := url.Parse(full)
+	if err == nil {
+		u.Scheme = map[string]string{"http": "http", "ws": "http", "https": "https", "wss": "https"}[u.Scheme]
+	}
+	if err != nil || u.Scheme == "" || u.Hostname() == "" || u.User != nil || u.RawQuery != "" || u.Fragment != "" {
+		return "", fmt.Errorf("%q is not a relay's URL: it looks like https://relay.example.com or http://192.0.2.7:7420", typed)
+	}
+	u.Host = strings.TrimSuffix(strings.ToLower(u.Host), map[string]string{"http": ":80", "https": ":443"}[u.Scheme])
+	return strings.TrimRight(u.String(), "/"), nil
+}
+
+// Join sends an application, and returns the answer unverified.
+func (r Relay) Join(ctx context.Context, application trust.Application) (welcome trust.Welcome, err error) {
+	body, err := json.Marshal(application)
+	if err != nil {
+		return welcome, err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, r.URL+JoinPath, bytes.NewReader(body))
+	if err != nil {
+		return welcome, err
+	}
+	request.Header = header()
+	response, err := r.Client.Do(request)
+	if err != nil {
+		return welcome, r.failure(nil, err)
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK || response.Header.Get(versionHeader) == "" {
+		return welcome, r.failure(response, nil)
+	}
+	return welcome, json.NewDecoder(io.LimitReader(response.Body, MaxFrame)).Decode(&welcome)
+}
+
+// failure explains a request that got no answer, or a refusal.
+func (r Relay) failure(response *http.Response, err error) error {
+	switch {
+	case response == nil:
+		if cause, ok := errors.AsType[*url.Error](err); ok {
+			err = cause.Err
+		}
+		return fmt.Errorf("cannot reach the relay at %s (%w): check the URL, and that `baton relay` runs there", r.URL, err)
+	case response.Header.Get(versionHeader) == "":
+		return fmt.Errorf("%s answered %q, and not as a relay does: check the URL, and that the relay behind it runs", r.URL, response.Status)
+	}
+	text, _ := io.ReadAll(io.LimitReader(response.Body, 1<<10)) // whatever arrived says the most
+	return errors.New(strings.TrimSpace(string(text)))
+}
