@@ -1,0 +1,160 @@
+package relay
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"baton/client/move"
+	"baton/client/trust"
+	"baton/client/wire"
+	"baton/relay/store"
+)
+
+const (
+	tellInterval = 100 * time.Millisecond
+	saveInterval = time.Second
+	storeTimeout = 10 * time.Second
+)
+
+// A tracker follows one attempt at a move, for the person, the metrics and the
+// dashboard. It writes to the store only off the move's path.
+type tracker struct {
+	*driver
+	orderer trust.Key
+
+	mu      sync.Mutex
+	trace   store.Trace
+	online  bool
+	wire    int64 // of this attempt
+	told    time.Time
+	unsaved *time.Timer
+	stopped bool
+
+	saving sync.Mutex // keeps saves in order
+}
+
+func (d *driver) track(m store.Move) *tracker {
+	return &tracker{driver: d, orderer: m.Order.Signer, trace: m.Trace}
+}
+
+// checked notes that the target itself takes the pages.
+func (t *tracker) checked() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.online = true
+}
+
+// measure returns source, made to tell the tracker the chat's size.
+func (t *tracker) measure(source move.Source) move.Source { return measured{source, t} }
+
+type measured struct {
+	move.Source
+	*tracker
+}
+
+func (m measured) Describe(ctx context.Context) (move.Description, error) {
+	d, err := m.Source.Describe(ctx)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.trace.Bytes = max(m.trace.Bytes, d.Bytes)
+	return d, err
+}
+
+func (t *tracker) observe(p move.Progress) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	now, trace := time.Now(), &t.trace
+	changed := p.Phase != trace.Progress.Phase
+	if sent := p.Wire - t.wire; sent > 0 {
+		if t.wire == 0 && trace.Progress.Wire > 0 && t.Machine == trace.Source {
+			t.relay.metrics.resumes.Inc()
+		}
+		t.relay.metrics.relayed.Add(float64(sent))
+		t.wire, trace.Progress.Wire = p.Wire, trace.Progress.Wire+sent
+	}
+	trace.Enter(p.Phase, now)
+	trace.Progress.Done, trace.Progress.Total = p.Done, p.Total
+	if p.Phase == move.PhaseFreeze && trace.Frozen.IsZero() {
+		trace.Frozen = now
+	}
+	if changed || now.Sub(t.told) >= tellInterval {
+		t.told = now
+		t.tell(wire.Update{Move: trace.ID, Progress: trace.Progress})
+	}
+	if t.unsaved == nil && !t.stopped {
+		t.unsaved = time.AfterFunc(saveInterval, func() { t.save(false) })
+	}
+}
+
+// tell updates the source, and the machine that ordered the move.
+func (t *tracker) tell(u wire.Update) {
+	for machine := range map[trust.Key]bool{t.id.Source: true, t.orderer: true} {
+		if machine == t.Machine {
+			t.update(u)
+		} else {
+			t.relay.signal(t.peer(machine), signal{Update: &u})
+		}
+	}
+}
+
+// snapshot returns the trace, and whether it may still be saved.
+func (t *tracker) snapshot(stop bool) (trace store.Trace, online, current bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.unsaved != nil {
+		t.unsaved.Stop()
+	}
+	current = !t.stopped
+	t.unsaved, t.stopped = nil, t.stopped || stop
+	return t.trace, t.online, current
+}
+
+func (t *tracker) save(stop bool) {
+	t.saving.Lock()
+	defer t.saving.Unlock()
+	trace, online, current := t.snapshot(stop)
+	if !current {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), storeTimeout)
+	defer cancel()
+	err := t.relay.store.UpdateMove(ctx, t.id, func(m *store.Move) {
+		if m.Receipt == nil {
+			m.Trace, m.Checked = trace, m.Checked || online
+		}
+	})
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
+		t.relay.log.Warn("cannot store a move's progress", "move", t.id.ID, "error", err)
+	}
+}
+
+// pause ends an attempt that did not end the move.
+func (t *tracker) pause(why error) {
+	phase := move.PhaseStalled
+	if errors.Is(why, errParked) {
+		phase = move.PhaseParked
+	}
+	t.observe(move.Progress{Phase: phase})
+	t.save(true)
+}
+
+// finish counts the move, unless another attempt or node has.
+func (t *tracker) finish(ctx context.Context, result move.Result) error {
+	t.saving.Lock()
+	defer t.saving.Unlock()
+	trace, _, _ := t.snapshot(true)
+	ended := store.Ended{Trace: trace, At: time.Now(), State: move.Landed}
+	ended.Enter("", ended.At)
+	if result.State != move.Landed {
+		ended.State, ended.Reason = move.GivenBack, result.Reason.Known()
+	}
+	first, err := t.relay.store.RecordEnd(ctx, ended)
+	if first {
+		t.relay.metrics.count(ended)
+		t.relay.log.Info("move ended", "move", ended.ID, "from", ended.From, "to", ended.To, "state", ended.State, "reason", ended.Reason,
+			"wireBytes", ended.Progress.Wire, "took", ended.At.Sub(ended.Started))
+	}
+	return err
+}
