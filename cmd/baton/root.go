@@ -41,11 +41,27 @@ Exit codes: 0 done, 1 failed, 2 usage, 4 no such chat or machine,
 		newAcceptCommand(a),
 		newDismissCommand(a),
 	)
-	addGroup(root, "Moves")
-	addGroup(root, "Machines")
+	addGroup(root, "Moves",
+		newMoveCommand(a),
+		newMovesCommand(a),
+		newCancelCommand(a),
+		newTransferCommand(a),
+		newDemoCommand(a),
+	)
+	addGroup(root, "Machines",
+		newJoinCommand(a),
+		newInviteCommand(a),
+		newMachinesCommand(a),
+		newStatusCommand(a),
+		newStopCommand(a),
+	)
 	addGroup(root, "Services",
+		newRelayCommand(a),
+		newLinkCommand(a),
+		newDaemonCommand(a),
 		newACPCommand(a),
 		newOfferMCPCommand(a),
+		newScriptedAgentCommand(a),
 	)
 	return root
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"log/slog"
 	"os"
 	"strings"
 	"time"
@@ -30,6 +31,19 @@ func (v *voice) printf(format string, args ...any) {
 // sayf prints a line for the person.
 func (v *voice) sayf(format string, args ...any) {
 	fmt.Fprintln(v.stderr, terminal.Harmless(fmt.Sprintf(format, args...)))
+}
+
+// promptf asks the person something, and leaves the cursor after it.
+func (v *voice) promptf(format string, args ...any) {
+	fmt.Fprint(v.stderr, terminal.Harmless(fmt.Sprintf(format, args...)))
+}
+
+// logger is for a service that runs in the foreground.
+func (v *voice) logger() *slog.Logger {
+	if v.json {
+		return slog.New(slog.NewJSONHandler(v.stderr, nil))
+	}
+	return slog.New(slog.NewTextHandler(v.stderr, nil))
 }
 
 // result prints value under --json, and otherwise lets plain tell it.

@@ -1,0 +1,80 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"io"
+	"os"
+	"regexp"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"baton/client/link"
+	"baton/client/wire"
+)
+
+func newJoinCommand(a *app) *cobra.Command {
+	var p link.JoinParams
+	cmd := &cobra.Command{
+		Use:   "join URL",
+		Short: "Pair this machine, with a code from `baton invite` or `baton relay invite`",
+		Long: `Pair this machine with the relay at URL. The code is read from the terminal or
+from stdin, never from an argument, which other users could see.`,
+		Example: `  baton join https://relay.example.com
+  baton join https://relay.example.com --name builder < code.txt`,
+		Args:              takes("URL"),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: a.withLink(func(ctx context.Context, l *link.Client, args []string) (err error) {
+			if p.URL, err = wire.ParseURL(args[0]); err != nil {
+				return withExit(exitUsage, err)
+			}
+			if p.Code, err = a.readCode(ctx); err != nil {
+				return err
+			}
+			p.DefaultName = hostName()
+			status, err := l.Join(ctx, p)
+			if err != nil {
+				return err
+			}
+			return a.result(status, func() { a.printf("Joined %s as the %s machine %s.", status.Relay, status.Role, status.Name) })
+		}),
+	}
+	cmd.Flags().StringVar(&p.Name, "name", "", "this machine's `NAME` (default: its host name)")
+	return cmd
+}
+
+// readCode reads the first line that is not blank.
+func (a *app) readCode(ctx context.Context) (string, error) {
+	if isTerminal(a.stdin) {
+		a.promptf("Code: ")
+	}
+	read := make(chan string, 1)
+	go func() {
+		defer close(read)
+		for lines := bufio.NewScanner(io.LimitReader(a.stdin, 4<<10)); lines.Scan(); {
+			if code := strings.TrimSpace(lines.Text()); code != "" {
+				read <- code
+				return
+			}
+		}
+	}()
+	select {
+	case <-ctx.Done():
+		return "", ctx.Err()
+	case code, ok := <-read:
+		if !ok {
+			return "", usagef("no code was given: type it when asked, or pass it on stdin")
+		}
+		return code, nil
+	}
+}
+
+func hostName() string {
+	host, _ := os.Hostname() // without one, the fallback below is used
+	host, _, _ = strings.Cut(strings.ToLower(host), ".")
+	if host = strings.Trim(regexp.MustCompile(`[^a-z0-9_]+`).ReplaceAllString(host, "-"), "-_"); host == "" {
+		return "machine"
+	}
+	return host[:min(len(host), 63)]
+}

@@ -1,0 +1,86 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/charmbracelet/x/ansi"
+
+	"baton/client/move"
+	"baton/client/terminal"
+)
+
+const (
+	barWidth    = 24
+	redrawPause = 50 * time.Millisecond
+)
+
+// A progressBar is one line on stderr that shows a move. Off a terminal it shows nothing.
+type progressBar struct {
+	*voice
+	phase move.Phase
+	drawn time.Time
+}
+
+func (v *voice) newProgressBar() *progressBar { return &progressBar{voice: v} }
+
+func (b *progressBar) show(to string, p move.Progress, waiting string) {
+	width := widthOf(b.stderr)
+	if width == 0 || p.Phase == b.phase && waiting == "" && time.Since(b.drawn) < redrawPause {
+		return
+	}
+	b.phase, b.drawn = p.Phase, time.Now()
+	fmt.Fprint(b.stderr, "\r", ansi.Truncate(terminal.OneLine(progressText(to, p, waiting)), width-1, "…"), ansi.EraseLineRight)
+}
+
+func (b *progressBar) clear() {
+	if !b.drawn.IsZero() {
+		fmt.Fprint(b.stderr, "\r", ansi.EraseLineRight)
+	}
+}
+
+func progressText(to string, p move.Progress, waiting string) string {
+	if waiting != "" {
+		return "Waiting for " + waiting
+	}
+	switch p.Phase {
+	case move.PhaseCopy:
+		return "Copying " + meter(p)
+	case move.PhaseWait:
+		return "Waiting for the turn to end (--interrupt cuts it)"
+	case move.PhaseFreeze:
+		return "Frozen, sending the rest " + meter(p)
+	case move.PhaseFinish:
+		return "Landing on " + to
+	case move.PhaseCommit:
+		return "Closing the chat here"
+	}
+	return "Checking " + to
+}
+
+// meter trusts neither number, since a relay supplies them.
+func meter(p move.Progress) string {
+	share := 0.0
+	if p.Total > 0 {
+		share = min(max(float64(p.Done)/float64(p.Total), 0), 1)
+	}
+	full := int(share * barWidth)
+	return fmt.Sprintf("%s%s %.0f%% of %s", strings.Repeat("█", full), strings.Repeat("░", barWidth-full), 100*share, byteSize(p.Total))
+}
+
+func byteSize(n int64) string {
+	size, units := float64(n), []string{"B", "KB", "MB", "GB"}
+	for ; size >= 999.5 && len(units) > 1; units = units[1:] {
+		size /= 1000
+	}
+	return fmt.Sprintf("%.3g %s", size, units[0])
+}
+
+func millis(ms int64) time.Duration {
+	d := time.Duration(ms) * time.Millisecond
+	if d > 10*time.Second {
+		return d.Round(time.Second)
+	}
+	return d
+}
