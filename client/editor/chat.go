@@ -21,11 +21,12 @@ type permissionReply struct {
 
 // A chat tells the editor what happens in one of the daemon's chats.
 type chat struct {
-	bridge *bridge
-	editor *protocol.Conn
-	ref    json.RawMessage // names the chat as the editor does
-	feed   *client.Feed
-	start  func()
+	bridge      *bridge
+	editor      *protocol.Conn
+	ref         json.RawMessage // names the chat as the editor does
+	feed        *client.Feed
+	ctx         context.Context // ends with stop
+	start, stop func()
 
 	prompts atomic.Int32 // the editor's own, under way
 	// questions withdraws each open request from the editor. Only run uses it.
@@ -39,13 +40,14 @@ type chat struct {
 func newChat(b *bridge, editor *protocol.Conn, id string, feed *client.Feed) *chat {
 	c := &chat{bridge: b, editor: editor, feed: feed, questions: map[string]context.CancelFunc{}, advanced: make(chan struct{})}
 	c.ref, _ = json.Marshal(protocol.SessionRef{SessionID: id}) // a string always encodes
+	c.ctx, c.stop = context.WithCancel(b.ctx)
+	context.AfterFunc(c.ctx, feed.Stop)
 	c.start = sync.OnceFunc(func() { b.tasks.Go(c.run) })
 	return c
 }
 
 func (c *chat) run() {
-	defer c.feed.Stop()
-	ctx := c.bridge.ctx
+	ctx := c.ctx
 	for _, request := range c.feed.Session.Pending {
 		c.ask(ctx, request)
 	}
@@ -56,14 +58,16 @@ func (c *chat) run() {
 		c.advance(c.feed.Seq())
 		var err error
 		if events, err = c.feed.Next(ctx); err != nil {
-			c.bridge.fail(err)
+			if ctx.Err() == nil {
+				c.bridge.fail(err)
+			}
 			return
 		}
 	}
 }
 
 func (c *chat) tell(ctx context.Context, e protocol.Event) {
-	if e.Dir == protocol.DirIn && !strings.HasSuffix(e.Kind, ".replay") {
+	if e.Dir == protocol.DirIn && gjson.GetBytes(e.Msg, "method").Str == protocol.NotifyUpdate && !strings.HasSuffix(e.Kind, ".replay") {
 		c.update(ctx, json.RawMessage(gjson.GetBytes(e.Msg, "params").Raw))
 	}
 	if e.Dir != protocol.DirMux {
@@ -151,7 +155,7 @@ func (c *chat) catchUp(ctx context.Context) {
 		}
 		select {
 		case <-advanced:
-		case <-ctx.Done():
+		case <-c.ctx.Done():
 			return
 		}
 	}

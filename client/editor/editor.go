@@ -67,8 +67,10 @@ func (b *bridge) handle(ctx context.Context, r *protocol.Request) (any, error) {
 		defaults, _ := json.Marshal(b.defaults) // strings always encode
 		r.Params = merge(defaults, r.Params)
 		return b.open(ctx, r)
-	case string(protocol.SessionLoad), string(protocol.SessionResume), string(protocol.SessionFork):
+	case string(protocol.SessionLoad), string(protocol.SessionFork):
 		return b.open(ctx, r)
+	case string(protocol.SessionResume):
+		return b.resume(ctx, r)
 	case string(protocol.SessionPrompt):
 		return b.prompt(ctx, r)
 	}
@@ -108,6 +110,20 @@ func (b *bridge) open(ctx context.Context, r *protocol.Request) (json.RawMessage
 	return result, nil
 }
 
+// resume follows a chat from now on. In ACP it replays nothing; the daemon's does.
+func (b *bridge) resume(ctx context.Context, r *protocol.Request) (protocol.SessionResult, error) {
+	c, err := b.follow(ctx, r.Conn, gjson.GetBytes(r.Params, "sessionId").Str, nil)
+	if err != nil {
+		return protocol.SessionResult{}, err
+	}
+	r.Defer(c.start)
+	detail, err := b.daemon.Chat(ctx, c.feed.Session.SessionID)
+	return protocol.SessionResult{
+		SessionID: detail.SessionID, Modes: detail.Modes, ConfigOptions: detail.ConfigOptions,
+		Meta: protocol.Meta[protocol.Summary]{Acpmux: detail.Summary},
+	}, err
+}
+
 // prompt forwards a prompt, and answers after the turn's last update.
 func (b *bridge) prompt(ctx context.Context, r *protocol.Request) (json.RawMessage, error) {
 	c, err := b.follow(ctx, r.Conn, gjson.GetBytes(r.Params, "sessionId").Str, nil)
@@ -126,10 +142,12 @@ func (b *bridge) prompt(ctx context.Context, r *protocol.Request) (json.RawMessa
 func (b *bridge) follow(ctx context.Context, editor *protocol.Conn, id string, after *int64) (*chat, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if c, ok := b.chats[id]; ok {
+	if c, ok := b.chats[id]; ok && after == nil {
 		return c, nil
+	} else if ok {
+		c.stop() // loading it again has ended its feed in the daemon
 	}
-	feed, err := b.daemon.Follow(ctx, protocol.EventsParams{SessionID: id, AfterSeq: after, Limit: new(1), Kinds: protocol.Kinds{protocol.KindsTranscript, protocol.KindsMux, "session/update"}})
+	feed, err := b.daemon.Follow(ctx, protocol.EventsParams{SessionID: id, AfterSeq: after, Limit: new(1), Kinds: protocol.Kinds{protocol.KindsAll}})
 	if err != nil {
 		return nil, err
 	}

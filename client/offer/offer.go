@@ -167,7 +167,7 @@ func childOptions(ctx context.Context, c *client.Client, o Open) (protocol.NewOp
 			continue
 		}
 		options.Harness = cmp.Or(o.Harness, chat.Harness)
-		if p := chat.Policy; p != nil && (*p == protocol.PolicyAsk || *p == protocol.PolicyDenyAll) {
+		if p := chat.Policy; p != nil && !p.WiderThan(protocol.PolicyAsk) {
 			options.Policy = *p
 		}
 	}

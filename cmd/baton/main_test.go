@@ -7,8 +7,12 @@ import (
 	"github.com/spf13/cobra"
 )
 
+// enterSandbox is set when tests with real agents are built in.
+var enterSandbox = func() {}
+
 // TestMain puts the test binary on PATH as "baton". Under that name it is the real program.
 func TestMain(m *testing.M) {
+	enterSandbox()
 	testscript.Main(m, map[string]func(){"baton": main})
 }
 

@@ -25,6 +25,9 @@ import (
 // patience is how long a test waits for something that must happen.
 const patience = time.Minute
 
+// scriptedConfig has the built-in agent, with a store that moves as Claude Code's does.
+const scriptedConfig = `{"harnesses": {"scripted": {"argv": ["baton", "scripted-agent"], "family": "claude"}}, "defaultHarness": "scripted"}`
+
 // scriptTools are all that a script finds on PATH besides baton, so no real agent can be picked up.
 var scriptTools = []string{"git", "sh", "cat", "sleep"}
 
@@ -63,19 +66,28 @@ type machines map[string]client.Home
 
 type machinesKey struct{}
 
-func setUpScript(env *testscript.Env) error {
-	bin := filepath.Join(env.WorkDir, ".bin")
+// linkTools makes a folder for PATH in dir.
+func linkTools(dir string) (bin string, err error) {
+	bin = filepath.Join(dir, ".bin")
 	if err := os.Mkdir(bin, 0o700); err != nil {
-		return err
+		return "", err
 	}
 	for _, name := range append([]string{"baton"}, scriptTools...) {
 		path, err := exec.LookPath(name)
 		if err != nil {
-			return err
+			return "", err
 		}
 		if err := os.Symlink(path, filepath.Join(bin, name)); err != nil {
-			return err
+			return "", err
 		}
+	}
+	return bin, nil
+}
+
+func setUpScript(env *testscript.Env) error {
+	bin, err := linkTools(env.WorkDir)
+	if err != nil {
+		return err
 	}
 	env.Setenv("PATH", bin)
 	env.Setenv("GIT_CONFIG_NOSYSTEM", "1")
@@ -112,7 +124,7 @@ func (all machines) use(name, work string, setenv func(key, value string)) error
 	if err := os.MkdirAll(home.Dir, 0o700); err != nil {
 		return err
 	}
-	return os.WriteFile(config, []byte(`{"harnesses": {"scripted": {"argv": ["baton", "scripted-agent"]}}, "defaultHarness": "scripted"}`), 0o600)
+	return os.WriteFile(config, []byte(scriptedConfig), 0o600)
 }
 
 func cmdMachine(ts *testscript.TestScript, neg bool, args []string) {
