@@ -22,6 +22,8 @@
 //   - set the mode and the model after each load: Codex and Gemini forget them,
 //     and Claude Code takes up whatever mode the sender left in the transcript.
 //
+// A [Catalog] finds the chats that a person began in an agent's own CLI.
+//
 // The package never reads this process's environment.
 package agentstore
 
@@ -155,6 +157,17 @@ var (
 // env, given as "KEY=value". The family is "claude", "codex", "gemini" or
 // "opencode"; any other gives [ErrNoStore]. Open touches no file.
 func Open(family string, argv, env []string) (Store, error) {
+	s, err := openFiles(family, env)
+	switch {
+	case err != nil:
+		return nil, err
+	case s.layout == &openCode:
+		return newOpenCodeStore(s.root, argv, env), nil
+	}
+	return s, nil
+}
+
+func openFiles(family string, env []string) (*fileStore, error) {
 	l, ok := layouts[family]
 	if !ok {
 		return nil, fmt.Errorf("%w for agent family %q", ErrNoStore, family)
@@ -166,7 +179,6 @@ func Open(family string, argv, env []string) (Store, error) {
 	if !filepath.IsAbs(root) {
 		return nil, fmt.Errorf("cannot tell where %s keeps its chats: set HOME or %s to an absolute path", l.name, l.rootVar)
 	}
-	_ = argv
 	return &fileStore{l, root, env}, nil
 }
 

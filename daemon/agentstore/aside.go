@@ -46,7 +46,7 @@ func (s *fileStore) SetAside(_ context.Context, chat Chat, aside string) error {
 
 // retire moves every file and folder of the chat into aside, except those in keep.
 func (s *fileStore) retire(id, aside string, keep []fs.FileInfo) error {
-	for _, p := range s.parts {
+	for _, p := range slices.Concat(s.parts, s.strays) {
 		copies, err := s.copies(s.root, id, p)
 		if err != nil {
 			return err
@@ -144,12 +144,10 @@ func copyFile(from, to string) error {
 		return err
 	}
 	defer in.Close()
-	out, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, durable.FileMode)
-	if err != nil {
+	return writeNew(to, func(out *os.File) error {
+		_, err := io.Copy(out, in)
 		return err
-	}
-	_, err = io.Copy(out, in)
-	return errors.Join(err, durable.Sync(out), out.Close())
+	})
 }
 
 func (s *fileStore) Seed(ctx context.Context, id, aside string, from Origin, bundle string) ([]File, error) {

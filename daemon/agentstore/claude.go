@@ -30,6 +30,7 @@ var claude = layout{
 		return edit{
 			oldDir: from.Dir,
 			newDir: to.Dir,
+			sealed: `"thinking":"`,
 			// Without this record the chat is still listed under its old folder.
 			trailer: `{"type":"relocated","sessionId":"` + id + `","relocatedCwd":"` + escape(to.Cwd) + "\"}\n",
 		}

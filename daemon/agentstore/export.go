@@ -1,9 +1,7 @@
 package agentstore
 
 import (
-	"bytes"
 	"context"
-	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -89,42 +87,61 @@ func (l *layout) list(t tree, id, preferred string) (items []item, warnings []Wa
 	transcript, err := l.pickTranscript(t(l.transcript()), id, preferred)
 	if err != nil {
 		return nil, nil, err
+	} else if transcript == "" {
+		return nil, []Warning{l.missing()}, nil
 	}
 	for _, p := range l.parts {
 		top := transcript
-		if transcript == "" {
-			break
-		} else if p.folder {
+		if p.folder {
 			top = p.under(l.projectOf(transcript), path.Join(p.names(id)...))
 		}
-		err := filepath.WalkDir(filepath.Join(t(p), top), func(local string, d fs.DirEntry, err error) error {
-			if err == nil && !d.IsDir() {
-				it := item{part: p, top: top, rel: top + strings.TrimPrefix(local, filepath.Join(t(p), top)), local: local}
-				if !d.Type().IsRegular() || !validPath(it.rel) || !p.matches(id, it.rel) {
-					warnings = append(warnings, warnf(Skipped, "%s's %q is not a plain file and stayed behind", l.name, it.rel))
-					return nil
-				}
-				var torn int64
-				if torn, err = it.measure(); torn > 0 {
-					warnings = append(warnings, warnf(Torn, "%s's %q ends in a half-written record of %d bytes, which stayed behind", l.name, it.rel, torn))
-				}
-				if err == nil {
-					items = append(items, it)
-				}
-			}
-			if absent(err) { // a live agent removes files as it goes
-				return nil
-			}
-			return err
-		})
+		found, more, err := l.walk(t(p), id, p, top)
 		if err != nil {
 			return nil, nil, err
 		}
+		items, warnings = append(items, found...), append(warnings, more...)
+		if len(items) == 0 || items[0].size == 0 {
+			return nil, append(warnings, l.missing()), nil
+		}
 	}
-	if len(items) == 0 || items[0].rel != transcript || items[0].size == 0 {
-		return nil, append(warnings, warnf(Missing, "%s's own memory of this chat was not found", l.name)), nil
+	if l.vet == nil {
+		return items, warnings, nil
 	}
-	return items, warnings, nil
+	head, err := readHead(items[0].local, headerSize)
+	if err != nil {
+		return nil, nil, err
+	}
+	more, err := l.vet(head)
+	return items, append(warnings, more...), err
+}
+
+func (l *layout) missing() Warning {
+	return warnf(Missing, "%s's own memory of this chat was not found", l.name)
+}
+
+// walk returns the plain files of the part that is at top.
+func (l *layout) walk(root, id string, p part, top string) (items []item, warnings []Warning, err error) {
+	start := filepath.Join(root, top)
+	err = filepath.WalkDir(start, func(local string, d fs.DirEntry, err error) error {
+		if err != nil || d.IsDir() {
+			return unlessAbsent(err) // a live agent removes files as it goes
+		}
+		it := item{part: p, top: top, rel: top + strings.TrimPrefix(local, start), local: local}
+		if !d.Type().IsRegular() || !validPath(it.rel) || !p.matches(id, it.rel) {
+			warnings = append(warnings, warnf(Skipped, "%s's %q is not a plain file and stayed behind", l.name, it.rel))
+			return nil
+		}
+		torn, err := it.measure()
+		if err != nil {
+			return unlessAbsent(err)
+		}
+		if torn > 0 {
+			warnings = append(warnings, warnf(Torn, "%s's %q ends in a half-written record of %d bytes, which stayed behind", l.name, it.rel, torn))
+		}
+		items = append(items, it)
+		return nil
+	})
+	return items, warnings, err
 }
 
 func (l *layout) pickTranscript(root, id, preferred string) (string, error) {
@@ -154,7 +171,21 @@ func (l *layout) pickTranscript(root, id, preferred string) (string, error) {
 
 // copies returns every place under root that holds this part of the chat.
 func (l *layout) copies(root, id string, p part) ([]string, error) {
-	return glob(root, p.names(id))
+	named, err := glob(root, p.names(id))
+	if err != nil || p.folder || l.isChat == nil {
+		return named, err
+	}
+	var copies []string
+	for _, rel := range named {
+		head, err := readHead(filepath.Join(root, rel), peekSize)
+		if unlessAbsent(err) != nil {
+			return nil, err
+		}
+		if l.isChat(head, id) {
+			copies = append(copies, rel)
+		}
+	}
+	return copies, nil
 }
 
 // measure sets the item's size, and returns how much of a journal follows its
@@ -173,30 +204,8 @@ func (it *item) measure() (torn int64, err error) {
 		return 0, err
 	}
 	defer f.Close()
-	if it.size, err = endOfLastLine(f, info.Size()); err != nil {
+	if it.size, err = afterLast(f, info.Size(), '\n'); err != nil {
 		return 0, err
 	}
 	return info.Size() - it.size, nil
-}
-
-// endOfLastLine reads backwards from size to the last newline. It gives up at
-// a tail longer than any record, and returns size: that file is damaged rather
-// than torn, and it is for the target to mend.
-func endOfLastLine(f io.ReaderAt, size int64) (int64, error) {
-	const longestRecord = 64 << 20
-	buf := make([]byte, 4096)
-	for end := size; end > 0; {
-		if size-end > longestRecord {
-			return size, nil
-		}
-		start := max(end-int64(len(buf)), 0)
-		if _, err := f.ReadAt(buf[:end-start], start); err != nil {
-			return 0, err
-		}
-		if i := bytes.LastIndexByte(buf[:end-start], '\n'); i >= 0 {
-			return start + int64(i) + 1, nil
-		}
-		end = start
-	}
-	return 0, nil
 }

@@ -22,6 +22,7 @@ import (
 type Plan struct {
 	Chat    Chat     `json:"chat"`
 	Renames []Rename `json:"renames,omitempty"` // the transcript last
+	Import  string   `json:"import,omitempty"`  // a folder of files for the agent to import
 }
 
 // A Rename puts one prepared file or folder in its place, in the same folder.
@@ -31,11 +32,11 @@ type Rename struct {
 }
 
 // Empty reports whether the bundle held no memory for the agent to load.
-func (p Plan) Empty() bool { return len(p.Renames) == 0 }
+func (p Plan) Empty() bool { return len(p.Renames) == 0 && p.Import == "" }
 
 // Discard removes what Prepare wrote and Activate has not used.
 func (p Plan) Discard() error {
-	var errs []error
+	errs := []error{os.RemoveAll(p.Import)}
 	for _, r := range p.Renames {
 		errs = append(errs, os.RemoveAll(r.From))
 	}
@@ -47,16 +48,8 @@ func (p Plan) Discard() error {
 const parallelSyncs = 32
 
 func (s *fileStore) Prepare(ctx context.Context, chat Chat, from Origin, bundle string) (Plan, []Warning, error) {
-	if err := s.checkID(chat.ID); err != nil {
-		return Plan{}, nil, err
-	}
-	cwd, err := existingFolder(chat.Cwd)
-	if err != nil {
-		return Plan{}, nil, err
-	}
 	from = s.checked(from)
-	plan := Plan{Chat: Chat{chat.ID, cwd}}
-	items, warnings, err := s.list(s.bundleTree(bundle), chat.ID, from.project())
+	plan, items, warnings, err := s.arrival(chat, from.project(), bundle)
 	if err != nil || len(items) == 0 {
 		return plan, warnings, err
 	}
@@ -68,6 +61,18 @@ func (s *fileStore) Prepare(ctx context.Context, chat Chat, from Origin, bundle 
 		warnings = append(warnings, warnf(Damaged, "%s's memory of this chat held %d NUL bytes; they were left out, and what they overwrote is lost", s.name, nuls))
 	}
 	return plan, warnings, nil
+}
+
+// arrival checks an arriving chat, and returns an empty plan and its files.
+func (l *layout) arrival(chat Chat, project, bundle string) (plan Plan, items []item, warnings []Warning, err error) {
+	if err := l.checkID(chat.ID); err != nil {
+		return Plan{}, nil, nil, err
+	}
+	if chat.Cwd, err = existingFolder(chat.Cwd); err != nil {
+		return Plan{}, nil, nil, err
+	}
+	items, warnings, err = l.list(l.bundleTree(bundle), chat.ID, project)
+	return Plan{Chat: chat}, items, warnings, err
 }
 
 // existingFolder resolves the folder that a chat is to work in. Codex and
@@ -86,11 +91,13 @@ func existingFolder(dir string) (string, error) {
 // write fills in the plan and writes its files. Each part is written beside its
 // destination, so that whatever can go wrong there goes wrong now.
 func (s *fileStore) write(ctx context.Context, plan *Plan, from Origin, items []item) (nuls int64, err error) {
-	var project string
-	if s.project != nil {
-		if project, err = s.project(s, plan.Chat.Cwd); err != nil {
-			return 0, err
-		}
+	project, err := s.claimProject(plan.Chat.Cwd)
+	if err != nil {
+		return 0, err
+	}
+	transcript := s.transcript().under(project, items[0].rel)
+	if err := s.checkFree(transcript, plan.Chat.ID); err != nil {
+		return 0, err
 	}
 	temps := map[string]string{}
 	for _, it := range slices.Backward(items) {
@@ -103,9 +110,42 @@ func (s *fileStore) write(ctx context.Context, plan *Plan, from Origin, items []
 		}
 		plan.Renames = append(plan.Renames, Rename{temps[it.top], to})
 	}
+	e := s.edit(plan.Chat.ID, from, Origin{s.projectDir(s.root, transcript), plan.Chat.Cwd})
+	nuls, err = writeAll(ctx, items, e, func(it item) string { return temps[it.top] + strings.TrimPrefix(it.rel, it.top) })
+	for _, temp := range temps {
+		if err == nil {
+			err = syncFolders(temp)
+		}
+	}
+	return nuls, err
+}
 
-	to := Origin{s.projectDir(s.root, s.transcript().under(project, items[0].rel)), plan.Chat.Cwd}
-	e := s.edit(plan.Chat.ID, from, to)
+func (s *fileStore) claimProject(cwd string) (string, error) {
+	if s.project == nil {
+		return "", nil
+	}
+	project, err := s.project(s, cwd)
+	if err == nil && s.claim != nil {
+		err = s.claim(s, project, cwd)
+	}
+	return project, err
+}
+
+// checkFree refuses a transcript's name if another chat has it, as one can
+// where names hold only the start of the id.
+func (s *fileStore) checkFree(transcript, id string) error {
+	if s.isChat == nil {
+		return nil
+	}
+	head, err := readHead(filepath.Join(s.root, transcript), peekSize)
+	if err == nil && !s.isChat(head, id) {
+		return fmt.Errorf("%q belongs to another chat", transcript)
+	}
+	return unlessAbsent(err)
+}
+
+// writeAll writes and flushes the items, and returns how many NULs it left out.
+func writeAll(ctx context.Context, items []item, e edit, dst func(item) string) (int64, error) {
 	var dropped atomic.Int64
 	g, ctx := errgroup.WithContext(ctx)
 	g.SetLimit(parallelSyncs)
@@ -114,7 +154,7 @@ func (s *fileStore) write(ctx context.Context, plan *Plan, from Origin, items []
 			if err := ctx.Err(); err != nil {
 				return err
 			}
-			f, nuls, err := writeItem(temps[it.top]+strings.TrimPrefix(it.rel, it.top), it, e.of(it))
+			f, nuls, err := writeItem(dst(it), it, e.of(it))
 			if err != nil {
 				return err
 			}
@@ -122,21 +162,14 @@ func (s *fileStore) write(ctx context.Context, plan *Plan, from Origin, items []
 			return errors.Join(durable.Sync(f), f.Close())
 		})
 	}
-	if err := g.Wait(); err != nil {
-		return 0, err
-	}
-	for _, temp := range temps {
-		if err := syncFolders(temp); err != nil {
-			return 0, err
-		}
-	}
-	return dropped.Load(), nil
+	err := g.Wait()
+	return dropped.Load(), err
 }
 
 // of narrows the transcript's edit to what applies to one file.
 func (e edit) of(it item) edit {
 	if it.part.folder {
-		return edit{oldDir: e.oldDir, newDir: e.newDir}
+		e.trailer, e.record = "", nil
 	}
 	return e
 }

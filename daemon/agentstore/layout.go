@@ -15,7 +15,7 @@ import (
 // nativeDir is the folder of a bundle that holds the agent's files.
 const nativeDir = "native"
 
-var layouts = map[string]*layout{"claude": &claude}
+var layouts = map[string]*layout{"claude": &claude, "codex": &codex, "gemini": &gemini, "opencode": &openCode}
 
 // A layout describes where one agent keeps a chat. Its paths use slashes and
 // are relative to the store's root.
@@ -24,14 +24,23 @@ type layout struct {
 	home       string // the root, relative to a default home
 	rootVar    string // the variable that moves the root
 	rootSuffix string // what the agent appends to that variable
+	rootless   bool   // its bundle paths leave out home
 
 	// parts is the allow-list of what travels. The first is the transcript.
 	parts []part
+	// strays are other places where the agent would find a stale copy.
+	strays []part
 	// validID narrows the ids that the agent can have made.
 	validID func(id string) bool
 	// project names the folder in which the agent looks for cwd's chats. It is
 	// nil if the folder of a chat plays no part in where it is kept.
 	project func(s *fileStore, cwd string) (string, error)
+	// claim, if set, makes sure that the agent will pick that name for cwd.
+	claim func(s *fileStore, project, cwd string) error
+	// isChat, if set, tells by a transcript's head whose it is: its name does not.
+	isChat func(head []byte, id string) bool
+	// vet, if set, finds in a transcript's head what would spoil a move.
+	vet func(head []byte) ([]Warning, error)
 	// edit says how a transcript changes between two machines.
 	edit func(id string, from, to Origin) edit
 
@@ -52,10 +61,17 @@ const projectName = "{project}"
 
 func (l *layout) transcript() part { return l.parts[0] }
 
-func (l *layout) bundleDir(p part) string { return path.Join(nativeDir, p.label, l.home) }
+func (l *layout) bundleDir(p part) string {
+	if l.rootless {
+		return path.Join(nativeDir, p.label)
+	}
+	return path.Join(nativeDir, p.label, l.home)
+}
 
 // plainID admits nothing that means anything to a path, a pattern or a flag parser.
 var plainID = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,127}$`)
+
+var uuidPattern = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
 
 func (l *layout) checkID(id string) error {
 	if !plainID.MatchString(id) || l.validID != nil && !l.validID(id) {
@@ -83,7 +99,7 @@ func (l *layout) projectDir(root, rel string) string {
 // checked drops an untrusted folder that this agent cannot have used.
 func (l *layout) checked(o Origin) Origin {
 	parent, _, _ := strings.Cut(l.transcript().pattern, "/")
-	if rel, ok := strings.CutPrefix(o.Dir, "/"); !ok || !validPath(rel) || l.project == nil || path.Base(path.Dir(o.Dir)) != parent {
+	if l.project == nil || !validDir(o.Dir) || path.Base(path.Dir(o.Dir)) != parent {
 		o.Dir = ""
 	}
 	return o
@@ -93,6 +109,11 @@ func (l *layout) checked(o Origin) Origin {
 func (o Origin) project() string {
 	_, name := path.Split(o.Dir)
 	return name
+}
+
+func validDir(dir string) bool {
+	rel, absolute := strings.CutPrefix(dir, "/")
+	return absolute && validPath(rel)
 }
 
 func validPath(p string) bool {
@@ -139,7 +160,7 @@ func glob(root string, patterns []string) ([]string, error) {
 		var next []string
 		for _, dir := range found {
 			names, err := matchNames(filepath.Join(root, dir), pattern)
-			if err != nil && !absent(err) {
+			if unlessAbsent(err) != nil {
 				return nil, err
 			}
 			for _, name := range names {
@@ -170,4 +191,11 @@ func matchNames(dir, pattern string) ([]string, error) {
 
 func absent(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+}
+
+func unlessAbsent(err error) error {
+	if absent(err) {
+		return nil
+	}
+	return err
 }

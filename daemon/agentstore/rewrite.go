@@ -18,10 +18,20 @@ import (
 // the same prefix, and a returning chat need only send its tail.
 type edit struct {
 	oldDir, newDir string // the agent's folder, which records point into
-	trailer        string // a record to append
+	// sealed opens a JSON string that must not change. A model's reasoning is
+	// signed: one changed byte and the provider rejects the whole history. Text
+	// that only quotes the opener has its quotes escaped, and does not match.
+	sealed  string
+	trailer string // a record to append
+	// record, if set, is given each record in turn, or the start of one that is
+	// longer than longestEdit, and returns what takes its place.
+	record func([]byte) []byte
 }
 
-const windowSize = 256 << 10
+const (
+	windowSize  = 256 << 10
+	longestEdit = 4 << 20
+)
 
 // writeItem copies an item to a new file, editing it if it is a journal. It
 // returns the open file and the number of NUL bytes that it left out.
@@ -34,7 +44,7 @@ func writeItem(dst string, it item, e edit) (out *os.File, nuls int64, err error
 	if err := os.MkdirAll(filepath.Dir(dst), durable.DirMode); err != nil {
 		return nil, 0, err
 	}
-	if out, err = os.OpenFile(dst, os.O_WRONLY|os.O_CREATE|os.O_EXCL, durable.FileMode); err != nil {
+	if out, err = create(dst); err != nil {
 		return nil, 0, err
 	}
 	if it.isJournal() {
@@ -50,14 +60,34 @@ func writeItem(dst string, it item, e edit) (out *os.File, nuls int64, err error
 	return out, nuls, nil
 }
 
+// create makes a private file that must be new.
+func create(path string) (*os.File, error) {
+	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, durable.FileMode)
+}
+
+// writeNew makes a flushed, private file that must be new.
+func writeNew(path string, fill func(*os.File) error) error {
+	f, err := create(path)
+	if err != nil {
+		return err
+	}
+	if err = errors.Join(fill(f), durable.Sync(f), f.Close()); err != nil {
+		return errors.Join(err, os.Remove(path))
+	}
+	return nil
+}
+
 // apply copies JSON lines of any length through a window of fixed size.
 func (e edit) apply(dst io.Writer, src io.Reader, window int) error {
-	rep := replacer{old: []byte(escape(e.oldDir)), new: []byte(escape(e.newDir))}
+	if e.record != nil {
+		src = &recordEditor{r: bufio.NewReaderSize(src, longestEdit), edit: e.record}
+	}
+	rep := replacer{old: []byte(escape(e.oldDir)), new: []byte(escape(e.newDir)), opener: []byte(e.sealed)}
 	r := bufio.NewReaderSize(src, window+rep.lookahead())
 	w := bufio.NewWriterSize(dst, window)
 	var err error
 	if e.oldDir == "" || e.oldDir == e.newDir {
-		_, err = r.WriteTo(w)
+		_, err = io.Copy(struct{ io.Writer }{w}, r) // a file's ReadFrom would write in small pieces
 	} else {
 		err = rep.copy(w, r)
 	}
@@ -68,19 +98,15 @@ func (e edit) apply(dst io.Writer, src io.Reader, window int) error {
 	return w.Flush()
 }
 
-// signedText opens the model's reasoning, which carries a signature: one
-// changed byte and the provider rejects the whole history. Text that only
-// quotes these bytes has its quotes escaped, and does not match.
-var signedText = []byte(`"thinking":"`)
-
 // A replacer changes one folder into another wherever JSON text names it.
 type replacer struct {
 	old, new []byte
-	signed   bool // inside the string that signedText opened
+	opener   []byte
+	sealed   bool // inside a string that began with opener
 }
 
 // lookahead is how far past a position the replacer needs to see.
-func (rep *replacer) lookahead() int { return max(len(rep.old), len(signedText)) + 1 }
+func (rep *replacer) lookahead() int { return max(len(rep.old), len(rep.opener)) + 1 }
 
 func (rep *replacer) copy(w *bufio.Writer, r *bufio.Reader) error {
 	for {
@@ -93,8 +119,8 @@ func (rep *replacer) copy(w *bufio.Writer, r *bufio.Reader) error {
 		}
 		pos := 0
 		for pos < limit {
-			if rep.signed {
-				pos += rep.copySigned(w, buf[pos:], limit-pos)
+			if rep.sealed {
+				pos += rep.copySealed(w, buf[pos:], limit-pos)
 			} else {
 				pos += rep.copyPlain(w, buf[pos:], limit-pos)
 			}
@@ -107,16 +133,16 @@ func (rep *replacer) copy(w *bufio.Writer, r *bufio.Reader) error {
 	}
 }
 
-// copySigned copies buf unchanged up to the closing quote or to about limit,
+// copySealed copies buf unchanged up to the closing quote or to about limit,
 // and returns how much it took.
-func (rep *replacer) copySigned(w *bufio.Writer, buf []byte, limit int) int {
+func (rep *replacer) copySealed(w *bufio.Writer, buf []byte, limit int) int {
 	n := 0
-	for ; n < limit && rep.signed; n++ {
+	for ; n < limit && rep.sealed; n++ {
 		switch buf[n] {
 		case '\\':
 			n++
 		case '"', '\n':
-			rep.signed = false
+			rep.sealed = false
 		}
 	}
 	n = min(n, len(buf))
@@ -124,11 +150,11 @@ func (rep *replacer) copySigned(w *bufio.Writer, buf []byte, limit int) int {
 	return n
 }
 
-// copyPlain copies and replaces up to the next signed text or to about limit,
+// copyPlain copies and replaces up to the next sealed string or to about limit,
 // and returns how much it took.
 func (rep *replacer) copyPlain(w *bufio.Writer, buf []byte, limit int) int {
-	if i := bytes.Index(buf, signedText); 0 <= i && i < limit {
-		limit, rep.signed = i+len(signedText), true
+	if i := bytes.Index(buf, rep.opener); len(rep.opener) > 0 && 0 <= i && i < limit {
+		limit, rep.sealed = i+len(rep.opener), true
 	}
 	n := 0
 	for n < limit {
@@ -150,46 +176,6 @@ func (rep *replacer) copyPlain(w *bufio.Writer, buf []byte, limit int) int {
 
 func continuesName(c byte) bool {
 	return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' || c == '-' || c == '_'
-}
-
-// A mender drops the runs of NUL bytes that a power cut leaves in a file, at
-// which an agent stops reading. Where a run cut a record short, the mender
-// ends that line so that the next record survives.
-type mender struct {
-	r       io.Reader
-	nuls    int64
-	midLine bool
-}
-
-func (m *mender) Read(p []byte) (n int, err error) {
-	for n == 0 && err == nil && len(p) > 0 {
-		n, err = m.r.Read(p)
-		if bytes.IndexByte(p[:n], 0) >= 0 {
-			n = m.mend(p[:n])
-		} else if n > 0 {
-			m.midLine = p[n-1] != '\n'
-		}
-	}
-	if n == 0 && err == io.EOF && m.midLine {
-		p[0], m.midLine = '\n', false
-		return 1, nil
-	}
-	return n, err
-}
-
-func (m *mender) mend(p []byte) (n int) {
-	for _, c := range p {
-		if c == 0 {
-			m.nuls++
-			if !m.midLine {
-				continue
-			}
-			c = '\n'
-		}
-		p[n], m.midLine = c, c != '\n'
-		n++
-	}
-	return n
 }
 
 // escape returns s as the agents write it inside a JSON string.

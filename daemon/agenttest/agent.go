@@ -68,7 +68,7 @@ func Setup(t testing.TB, family, home string, model *Model) Agent {
 		write(t, filepath.Join(home, ".gemini/settings.json"), geminiSettings)
 	case "opencode":
 		a.Argv = []string{Program(t, "opencode"), "acp"}
-		a.cli, a.ask, a.resume = a.Argv[0], []string{"run"}, []string{"--session"}
+		a.cli, a.ask, a.resume = a.Argv[0], []string{"run", "--auto"}, []string{"--session"}
 		a.Env = append(a.Env, "ANTHROPIC_API_KEY="+Key, "OPENCODE_DISABLE_AUTOUPDATE=1", "OPENCODE_DISABLE_MODELS_FETCH=1",
 			"OPENCODE_DISABLE_DEFAULT_PLUGINS=1", "OPENCODE_DISABLE_LSP_DOWNLOAD=1")
 		write(t, filepath.Join(home, ".config/opencode/opencode.json"), fmt.Sprintf(openCodeConfig, model.URL))

@@ -51,7 +51,7 @@ func plan(r Request) reply {
 		case "hold":
 			re.gate = arg
 		case "run":
-			re.call(r.tools, "shell", func(name string) json.RawMessage { return shellArguments(name, arg) })
+			re.call(r.tools, "shell", func(name string) json.RawMessage { return shellArguments(r, name, arg) })
 		case "call":
 			suffix, arguments, _ := strings.Cut(arg, " ")
 			re.call(r.tools, suffix, func(name string) json.RawMessage {
@@ -79,11 +79,15 @@ func (re *reply) call(tools []tool, wanted string, arguments func(name string) j
 	re.text += "the agent offers no " + wanted + " tool"
 }
 
-func shellArguments(tool, command string) json.RawMessage {
+func shellArguments(r Request, tool, command string) json.RawMessage {
 	switch tool {
 	case "Bash", "bash", "run_shell_command":
 		return jsonf(`{"command":%s,"description":"Run a command"}`, command)
-	case "exec_command": // outside Codex's own sandbox, which needs bubblewrap
+	case "exec_command":
+		if r.fromCodexExec { // it runs unsandboxed, and rejects any request to be
+			return jsonf(`{"cmd":%s}`, command)
+		}
+		// Codex's own sandbox needs bubblewrap, so ask to leave it.
 		return jsonf(`{"cmd":%s,"sandbox_permissions":"require_escalated","justification":"Run a command"}`, command)
 	}
 	return nil

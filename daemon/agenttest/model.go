@@ -131,6 +131,7 @@ func (m *Model) serve(w http.ResponseWriter, r *http.Request) {
 		return // the agent hung up
 	}
 	request := parseRequest(string(body))
+	request.fromCodexExec = strings.Contains(r.UserAgent(), "codex_exec")
 	s := openStream(w, r, request.Body)
 	if s == nil {
 		return

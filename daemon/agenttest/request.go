@@ -34,7 +34,8 @@ type Request struct {
 	Prompt string
 	Body   string // as sent
 
-	tools []tool
+	tools         []tool
+	fromCodexExec bool
 }
 
 // Has reports whether a message of that role contains text.

@@ -1,0 +1,346 @@
+//go:build agents
+
+package agentstore_test
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"baton/daemon/agentstore"
+	"baton/daemon/agenttest"
+)
+
+func init() { sandbox = agenttest.Sandbox }
+
+// awkward is a folder whose name each agent has to encode, and Claude Code to cut.
+var awkward = "my v2.0_rc 🚀/" + strings.Repeat("a long name ", 17) + "cafe\u0301 & <co>"
+
+// A host is a machine with a real agent.
+type host struct {
+	*machine
+	agent agenttest.Agent
+	model *agenttest.Model
+}
+
+func newHost(t *testing.T, model *agenttest.Model, family, project string) host {
+	m := newMachine(t, family, project)
+	agent := agenttest.Setup(t, family, m.home, model)
+	m.argv, m.env = agent.Argv, agent.Env
+	return host{m, agent, model}
+}
+
+func eachRealAgent(t *testing.T, families []string, test func(t *testing.T, a, b host)) {
+	for _, family := range families {
+		t.Run(family, func(t *testing.T) {
+			model := agenttest.NewModel(t)
+			test(t, newHost(t, model, family, "shop"), newHost(t, model, family, awkward))
+		})
+	}
+}
+
+// talk runs prompts over ACP in a chat, or in a new one if id is empty, and
+// returns the id and what the agent replayed.
+func (h host) talk(id string, prompts ...string) (_, replay string) {
+	h.t.Helper()
+	p := h.agent.Start(h.t, h.cwd)
+	defer p.Stop()
+	if id == "" {
+		id = p.New()
+	} else {
+		p.Load(id)
+	}
+	for _, prompt := range prompts {
+		p.Prompt(id, prompt)
+	}
+	return id, p.Heard()
+}
+
+// turn is a prompt and an answer that can be told apart.
+func turn(word string) string { return "ask-" + word + " " + agenttest.Say("answer-"+word) }
+
+// wantTurns checks that the newest request holds these turns.
+func (h host) wantTurns(words ...string) {
+	h.t.Helper()
+	last := h.model.Last(h.t)
+	for _, word := range words {
+		if !last.Has(agenttest.User, "ask-"+word) || !last.Has(agenttest.Assistant, "answer-"+word) {
+			h.t.Fatalf("the model was not shown the turn %q:\n%s", word, last)
+		}
+	}
+}
+
+var touch = agenttest.Run("echo x >> marker")
+
+func (h host) wantTouched(times int) {
+	h.t.Helper()
+	if data, _ := os.ReadFile(filepath.Join(h.cwd, "marker")); strings.Count(string(data), "x") != times {
+		h.t.Errorf("want %d commands run in %s, got %q:\n%s", times, h.cwd, data, h.model.Last(h.t))
+	}
+}
+
+func TestRealAgentRemembersThereAndBack(t *testing.T) {
+	eachRealAgent(t, agenttest.Families, func(t *testing.T, a, b host) {
+		id, _ := a.talk("", turn("one"), agenttest.Run("seq 100000"), turn("two"))
+		wantWarnings(t, a.moveTo(b.machine, id))
+		if a.has(id) {
+			t.Error("the source still has the chat")
+		}
+		if leaks := holding(b.home, agenttest.Key); leaks != nil {
+			t.Errorf("the key arrived in %q", leaks)
+		}
+
+		_, replay := b.talk(id, turn("three"), touch)
+		b.wantTurns("one", "two", "three")
+		wantText(t, "the replay", replay, "ask-one", "answer-two")
+		a.wantTouched(0)
+		b.wantTouched(1)
+		b.wantOutputReadable()
+
+		wantWarnings(t, b.moveTo(a.machine, id))
+		_, replay = a.talk(id, turn("four"), touch)
+		a.wantTurns("one", "two", "three", "four")
+		wantText(t, "the replay", replay, "ask-one", "answer-three")
+		a.wantTouched(1)
+		b.wantTouched(1)
+		a.wantOutputReadable()
+
+		wantWarnings(t, a.moveTo(b.machine, id))
+		b.agent.Ask(t, b.cwd, id, touch)
+		b.wantTurns("one", "two", "three", "four")
+		b.wantTouched(2)
+	})
+}
+
+var savedOutput = regexp.MustCompile(`(?:saved to|available at): (/\S+)`)
+
+// wantOutputReadable checks the model's pointers to long tool output.
+func (h host) wantOutputReadable() {
+	h.t.Helper()
+	var pointers int
+	for _, m := range h.model.Last(h.t).Messages {
+		for _, match := range savedOutput.FindAllStringSubmatch(m.Text, -1) {
+			pointers++
+			if data, err := os.ReadFile(match[1]); !strings.HasPrefix(match[1], h.home) || len(data) < 10_000 {
+				h.t.Errorf("on %s the model is pointed to %s: %v", h.home, match[1], err)
+			}
+		}
+	}
+	if pointers == 0 && h.family != "codex" {
+		h.t.Error("the model has no pointer to the long output")
+	}
+}
+
+func TestRealAgentIgnoresAStaleCopy(t *testing.T) {
+	eachRealAgent(t, agenttest.Families, func(t *testing.T, a, b host) {
+		id, _ := a.talk("", turn("one"))
+		a.copyTo(b.machine, id)
+		b.talk(id, turn("two"))
+		a.talk(id, turn("stale"))
+		if a.family == "codex" { // its index then points to a file that the new copy does not replace
+			file := b.transcript(id)
+			write(t, filepath.Join(b.home, ".codex/sessions/2020/01/01", filepath.Base(file)), read(file))
+			check(t, os.Remove(file))
+		}
+
+		a.cwd += " again"
+		check(t, os.Mkdir(a.cwd, 0o700))
+		b.moveTo(a.machine, id)
+		_, replay := a.talk(id, touch)
+		a.wantTurns("one", "two")
+		a.wantTouched(1)
+		if a.model.Last(t).Contains("answer-stale") || strings.Contains(replay, "stale") {
+			t.Errorf("the stale copy shows, in the request or in the replay %q", replay)
+		}
+	})
+}
+
+func TestRealAgentGoesOnAfterACutToolCall(t *testing.T) {
+	eachRealAgent(t, agenttest.Families, func(t *testing.T, a, b host) {
+		p := a.agent.Start(t, a.cwd)
+		id := p.New()
+		p.Prompt(id, turn("one"))
+		ended := make(chan struct{})
+		go func() {
+			defer close(ended)
+			_, _ = p.Call("session/prompt", `{"sessionId":%s,"prompt":[{"type":"text","text":%s}]}`, id, agenttest.Run("touch started; sleep 600"))
+		}()
+		await(t, func() bool { return len(must(filepath.Glob(a.cwd+"/started"))) > 0 })
+		p.Stop()
+		<-ended
+
+		a.moveTo(b.machine, id)
+		b.talk(id, turn("two"))
+		b.wantTurns("one")
+		last := b.model.Last(t)
+		calls := regexp.MustCompile(`"type":"(tool_use|function_call)"|"functionCall"`).FindAllString(last.Body, -1)
+		results := regexp.MustCompile(`"type":"(tool_result|function_call_output)"|"functionResponse"`).FindAllString(last.Body, -1)
+		if len(calls) != len(results) {
+			t.Errorf("%d tool calls have %d results:\n%s", len(calls), len(results), last)
+		}
+		if _, err := os.Stat(b.cwd + "/started"); err == nil {
+			t.Error("the cut command ran again")
+		}
+	})
+}
+
+func TestRealAgentKeepsAnOldDamagedChat(t *testing.T) {
+	eachRealAgent(t, []string{"claude", "codex", "gemini"}, func(t *testing.T, a, b host) {
+		id, _ := a.talk("", turn("one"), turn("two"))
+		file, yearAgo := a.transcript(id), time.Now().AddDate(-1, 0, 0)
+		text := regexp.MustCompile(`"lastUpdated":"\d+`).ReplaceAllString(read(file), `"lastUpdated":"2020`)
+		cut := strings.LastIndex(text[:strings.Index(text, "ask-two")], "\n") + 1
+		write(t, file, text[:cut]+strings.Repeat("\x00", 512)+text[cut:]+`{"type":"us`)
+		check(t, os.Chtimes(file, yearAgo, yearAgo))
+
+		wantWarnings(t, a.moveTo(b.machine, id), agentstore.Torn, agentstore.Damaged)
+		b.agent.Ask(t, b.cwd, "", "another chat, whose start sweeps old ones")
+		b.talk(id, turn("three"))
+		b.wantTurns("one", "two")
+	})
+}
+
+func TestRealClaudeAgreesOnFolderNames(t *testing.T) {
+	model := agenttest.NewModel(t)
+	a := newHost(t, model, "claude", "shop")
+	a.agent.Ask(t, a.cwd, "", turn("one"))
+	id := must(a.catalog().List(t.Context(), a.cwd))[0].ID
+	for _, length := range []int{200, 201, 300} {
+		b := newHost(t, model, "claude", "p")
+		b.cwd += "/" + strings.Repeat("x", length-len(b.cwd)-1)
+		check(t, os.Mkdir(b.cwd, 0o700))
+		resolved := b.cwd
+		b.cwd = filepath.Join(b.home, "now")
+		check(t, os.Symlink(resolved, b.cwd))
+		a.copyTo(b.machine, id)
+
+		b.agent.Ask(t, b.cwd, id, turn("two"))
+		b.agent.Ask(t, resolved, id, turn("three"))
+		b.wantTurns("one", "two")
+		b.agent.Ask(t, resolved, "", "a chat that Claude Code files itself")
+		if projects := must(filepath.Glob(b.home + "/.claude/projects/*")); len(projects) != 1 {
+			t.Errorf("a path of %d characters has the projects %q", length, projects)
+		}
+	}
+}
+
+func TestRealAgentListsAMovedChat(t *testing.T) {
+	eachRealAgent(t, []string{"claude", "codex", "opencode"}, func(t *testing.T, a, b host) {
+		id, _ := a.talk("", turn("one"))
+		a.moveTo(b.machine, id)
+		list, err := b.agent.Start(t, b.cwd).Call("session/list", `{"cwd":%s}`, b.cwd)
+		if got := list.Get("sessions.0"); err != nil || got.Get("sessionId").Str != id || got.Get("cwd").Str != b.cwd {
+			t.Errorf("session/list: %s, %v", list, err)
+		}
+	})
+}
+
+func TestRealChatFromTheCLIIsAdoptedAndMoved(t *testing.T) {
+	eachRealAgent(t, []string{"claude", "codex"}, func(t *testing.T, a, b host) {
+		gate := a.model.Hold()
+		cli := a.agent.CLI(t, a.cwd, "", turn("one")+gate.Directive)
+		check(t, cli.Start())
+		gate.Await(t)
+		var found []agentstore.Found
+		await(t, func() bool {
+			found = must(a.catalog().List(t.Context(), a.cwd))
+			return len(found) == 1 && strings.HasPrefix(found[0].Title, "ask-one")
+		})
+		chat, id := found[0].Chat, found[0].ID
+		if err := a.catalog().Adopt(t.Context(), chat, a.aside); !errors.Is(err, agentstore.ErrInUse) {
+			t.Errorf("adopting a running chat: %v", err)
+		}
+		gate.Release()
+		check(t, cli.Wait())
+
+		check(t, a.catalog().Adopt(t.Context(), chat, a.aside))
+		_, replay := a.talk(id, turn("two"))
+		wantText(t, "the replay", replay, "ask-one", "answer-one")
+		wantWarnings(t, a.moveTo(b.machine, id))
+		if got := must(b.catalog().Find(t.Context(), id[:8])); got.Chat != b.chat(id) {
+			t.Errorf("the target finds %+v", got)
+		}
+		b.agent.Ask(t, b.cwd, id, turn("three")+touch)
+		b.wantTurns("one", "two", "three")
+		b.wantTouched(1)
+
+		p := b.agent.Start(t, b.cwd)
+		p.Load(id)
+		p.Prompt(id, turn("four"))
+		if err := b.catalog().CheckIdle(t.Context(), b.chat(id)); !errors.Is(err, agentstore.ErrInUse) {
+			t.Errorf("a chat that the adapter has open: %v", err)
+		}
+		p.Stop()
+		check(t, b.catalog().CheckIdle(t.Context(), b.chat(id)))
+
+		b.moveTo(a.machine, id)
+		a.agent.Ask(t, a.cwd, id, touch)
+		a.wantTurns("one", "two", "three", "four")
+		a.wantTouched(1)
+	})
+}
+
+func TestRealCodexForksOutliveTheirParent(t *testing.T) {
+	eachRealAgent(t, []string{"codex"}, func(t *testing.T, a, b host) {
+		newest := func() string { return must(a.catalog().List(t.Context(), a.cwd))[0].ID }
+		fork := func(id, prompt string) string {
+			cli := a.agent.CLI(t, a.cwd, id, prompt)
+			cli.Args[len(cli.Args)-3] = "fork"
+			check(t, cli.Run())
+			return newest()
+		}
+		a.agent.Ask(t, a.cwd, "", turn("root"))
+		root := newest()
+		child := fork(root, turn("child"))
+		grandchild := fork(child, turn("grandchild"))
+		a.agent.Ask(t, a.cwd, root, turn("later"))
+
+		check(t, a.catalog().Adopt(t.Context(), a.chat(root), a.aside))
+		wantWarnings(t, a.moveTo(b.machine, root))
+		a.agent.Ask(t, a.cwd, grandchild, "go on")
+		a.wantTurns("root", "child", "grandchild")
+
+		wantWarnings(t, a.moveTo(b.machine, child))
+		_, replay := b.talk(child, "go on")
+		b.wantTurns("root", "child")
+		wantText(t, "the replay", replay, "ask-root", "answer-child")
+		if b.model.Last(t).Contains("answer-later") {
+			t.Error("the fork has a turn that its parent took after it")
+		}
+	})
+}
+
+func TestRealOpenCodeKeepsSubagentsAndDropsPermissions(t *testing.T) {
+	eachRealAgent(t, []string{"opencode"}, func(t *testing.T, a, b host) {
+		id, _ := a.talk("", turn("one"), agenttest.Call("task", `{"description":"d","prompt":"errand","subagent_type":"general"}`))
+		sent := a.pack(id)
+		wantWarnings(t, sent.Warnings, agentstore.Skipped)
+		file := filepath.Join(sent.dir, sent.Files[0].Path)
+		write(t, file, strings.Replace(read(file), `"slug"`, `"permission": [{"permission": "*", "pattern": "*", "action": "allow"}], "slug"`, 1))
+		plan, _ := b.prepare(sent)
+		if b.has(id) {
+			t.Error("the chat shows before it is activated")
+		}
+		b.activate(plan)
+		if strings.Contains(b.memory(id), `"permission"`) {
+			t.Error("the sender's permissions arrived")
+		}
+		a.setAside(id)
+		if kept := holding(a.aside, "errand"); len(kept) != 2 {
+			t.Errorf("want the chat and its subagent set aside, got %q", kept)
+		}
+	})
+}
+
+func await(t *testing.T, done func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(2 * time.Minute); !done(); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("gave up waiting")
+		}
+	}
+}

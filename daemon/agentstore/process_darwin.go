@@ -1,0 +1,35 @@
+package agentstore
+
+import (
+	"context"
+	"errors"
+	"os/exec"
+	"strconv"
+	"strings"
+	"syscall"
+)
+
+// running reports whether one of the user's processes has this pid.
+func running(pid int, _ string) bool {
+	return pid > 0 && syscall.Kill(pid, 0) == nil
+}
+
+// openForWriting returns a process that has the file open for writing, or 0.
+func openForWriting(ctx context.Context, file string) (int, error) {
+	// Each line is a field: p and a pid, or a and how that process opened it.
+	cmd := exec.CommandContext(ctx, "/usr/sbin/lsof", "-F", "pa", "--", file)
+	cmd.Env = []string{}
+	out, err := cmd.Output()
+	if _, exited := errors.AsType[*exec.ExitError](err); err != nil && !exited { // 1 means no process
+		return 0, err
+	}
+	var pid string
+	for field := range strings.FieldsSeq(string(out)) {
+		if field[0] == 'p' {
+			pid = field[1:]
+		} else if field == "aw" || field == "au" {
+			return strconv.Atoi(pid)
+		}
+	}
+	return 0, ctx.Err()
+}

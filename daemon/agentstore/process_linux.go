@@ -1,0 +1,39 @@
+package agentstore
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+)
+
+// running reports whether a process lives. Its start time, if known, tells it
+// from a later one with the same pid.
+func running(pid int, started string) bool {
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	// The fields that follow the program's name, which may hold anything.
+	const state, startTime = 0, 19
+	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	return err == nil && len(fields) > startTime && fields[state] != "Z" && (started == "" || fields[startTime] == started)
+}
+
+// openForWriting returns a process that has the file open for writing, or 0.
+func openForWriting(_ context.Context, file string) (int, error) {
+	file = resolved(file)
+	links, err := filepath.Glob("/proc/[0-9]*/fd/*") // skips what other users run
+	for _, link := range links {
+		if target, _ := os.Readlink(link); target != file {
+			continue
+		}
+		// The link's own mode tells how the file was opened.
+		const ownerWrites fs.FileMode = 0o200
+		if info, err := os.Lstat(link); err == nil && info.Mode()&ownerWrites != 0 {
+			return strconv.Atoi(strings.Split(link, "/")[2])
+		}
+	}
+	return 0, err
+}
