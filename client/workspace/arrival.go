@@ -173,6 +173,9 @@ func (a Arrival) Done(ctx context.Context) error {
 		_ = os.Remove(j.Plan.Fresh)       // only if its .git moved out and left it empty
 	}
 	err = errors.Join(j.dropIncoming(ctx, s.Top), os.RemoveAll(departurePath(j.Plan.Workspaces, j.Plan.Chat, s.Top)))
+	if j.Plan.Checkout != "" && j.Plan.Checkout != s.Top {
+		err = errors.Join(err, j.dropIncoming(ctx, j.Plan.Checkout))
+	}
 	if err != nil {
 		return err
 	}
@@ -189,7 +192,7 @@ func (j *journal) dropIncoming(ctx context.Context, top string) error {
 		return err
 	}
 	_, err = r.git(ctx, "update-ref", "-d", j.incomingRef())
-	return errors.Join(err, r.removeScratch(j.Plan.Tag))
+	return errors.Join(err, r.tidy(j.Plan.Tag))
 }
 
 // read loads and checks the snapshots in the staging folder.

@@ -89,20 +89,13 @@ func (s snapshot) tips() []string {
 // scan fills s with the checkout's state, and queues the blobs that the
 // snapshot first, which may be empty, has not sent.
 func (p *packer) scan(ctx context.Context, s *snapshot, first snapshot) (leftBehind []string, err error) {
-	var st status
-	var g errgroup.Group
-	g.Go(func() (err error) {
-		st, err = p.status(ctx, scanAll)
-		return err
-	})
-	if first.Series == "" {
-		g.Go(func() (err error) {
-			s.Unsent, err = p.unsentInIndex(ctx)
-			return err
-		})
-	}
-	if err := g.Wait(); err != nil {
-		return nil, err
+	st, same := p.sameStatus(ctx, first)
+	leftBehind = first.Scan.Unsent
+	if !same {
+		if st, err = p.scanInFull(ctx, s, first.Series == ""); err != nil {
+			return nil, err
+		}
+		leftBehind = s.Scan.Unsent
 	}
 	if len(st.conflicts) > 0 {
 		return nil, fmt.Errorf("%q has an unresolved conflict: resolve it and git add it, or pass --no-workspace", st.conflicts[0])
@@ -123,7 +116,24 @@ func (p *packer) scan(ctx context.Context, s *snapshot, first snapshot) (leftBeh
 	if s.Changes, err = p.changes(ctx, st, first); err != nil {
 		return nil, err
 	}
-	return slices.Concat(p.unsentInStatus(st), first.Unsent, s.Unsent), nil
+	return slices.Concat(leftBehind, p.unsentInGitDir(), first.Unsent, s.Unsent), nil
+}
+
+// scanInFull runs git status, and for a base lists the index beside it.
+func (p *packer) scanInFull(ctx context.Context, s *snapshot, isBase bool) (st status, err error) {
+	var g errgroup.Group
+	if isBase {
+		if s.Scan, err = p.mark(); err != nil {
+			return st, err
+		}
+		g.Go(func() (err error) {
+			s.Unsent, err = p.unsentInIndex(ctx)
+			return err
+		})
+	}
+	st, err = p.status(ctx, scanAll)
+	s.Scan.Unsent = st.unsent()
+	return st, errors.Join(err, g.Wait())
 }
 
 // changes lists each path that differs from HEAD, in order.

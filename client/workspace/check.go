@@ -105,8 +105,9 @@ func (p Plan) store() string {
 	return p.Fresh
 }
 
-var unsafeInName = regexp.MustCompile(`[^A-Za-z0-9_]+`)
+var unsafeInName = regexp.MustCompile(`-[0-9a-f]{12}$|[^A-Za-z0-9_]+`)
 
+// folderName makes a name plain, and drops the tag that an earlier move added.
 func folderName(name string) string {
 	name = unsafeInName.ReplaceAllString(name, "-")
 	if name = strings.Trim(name[:min(len(name), 40)], "-"); name == "" {

@@ -276,6 +276,18 @@ func stamp(st *unix.Stat_t) string {
 	return fmt.Sprint(st.Ino, st.Size, st.Mtim.Nano(), st.Ctim.Nano())
 }
 
+func stampFile(path string) string {
+	var st unix.Stat_t
+	if unix.Stat(path, &st) != nil {
+		return ""
+	}
+	return stamp(&st)
+}
+
+func device(st *unix.Stat_t) uint64 {
+	return uint64(st.Dev) //nolint:unconvert // an int32 on macOS
+}
+
 func exists(path string) bool {
 	_, err := os.Lstat(path)
 	return err == nil

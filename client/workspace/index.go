@@ -10,8 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"baton/daemon/durable"
 )
 
@@ -29,13 +27,7 @@ func (r *repo) privateDir(tag string) string { return filepath.Join(r.gitDir, "b
 
 func (r *repo) nextIndex(tag string) string { return filepath.Join(r.privateDir(tag), "index") }
 
-func (r *repo) stampIndex() string {
-	var st unix.Stat_t
-	if unix.Stat(r.indexFile(), &st) != nil {
-		return ""
-	}
-	return stamp(&st)
-}
+func (r *repo) stampIndex() string { return stampFile(r.indexFile()) }
 
 // lockIndex takes git's own lock, which keeps the person from committing half
 // a swap. It is a symlink to the move's tag, so that after a crash the move

@@ -16,8 +16,8 @@ import (
 // maxNamed bounds how many paths of one kind are named to people.
 const maxNamed = 20
 
-// unsentInStatus names what a scan shows that cannot be carried.
-func (r *repo) unsentInStatus(st status) []string {
+// unsent names what a scan shows that cannot be carried.
+func (st status) unsent() []string {
 	var nested, reserved []treePath
 	for _, p := range st.untracked {
 		if strings.HasSuffix(string(p), "/") {
@@ -26,12 +26,15 @@ func (r *repo) unsentInStatus(st status) []string {
 			reserved = append(reserved, p)
 		}
 	}
-	unsent := slices.Concat(
+	return slices.Concat(
 		name(st.submodules, "changes inside a submodule"),
 		name(nested, "a nested repository"),
 		name(reserved, "a name that git reserves"),
 		name(collapse(st.ignored), "ignored"),
 	)
+}
+
+func (r *repo) unsentInGitDir() (unsent []string) {
 	if log, _ := os.ReadFile(filepath.Join(r.common, "logs", "refs", "stash")); len(log) > 0 { // no log, no stash
 		unsent = append(unsent, fmt.Sprintf("git stash entries (%d)", bytes.Count(log, []byte("\n"))))
 	}

@@ -88,15 +88,18 @@ func (j *journal) restoreInto(ctx context.Context, top string, want snapshot) (R
 	if err := s.prepare(ctx, r); err != nil {
 		return Result{}, err
 	}
+	if err := r.lockIndex(ctx, p.Tag); err != nil {
+		return Result{}, errors.Join(err, r.tidy(p.Tag))
+	}
+	j.Swap = &s.swap
+	if err := j.save(); err != nil {
+		return Result{}, err
+	}
 	if len(s.replaced) > 0 || s.rewritten {
 		if err := r.save(ctx, j.savedRef(), s.From.Head, s.replaced); err != nil {
 			return Result{}, err
 		}
 		s.notes = append(s.notes, "The work that the chat had left here is saved as "+j.savedRef()+".")
-	}
-	j.Swap = &s.swap
-	if err := j.save(); err != nil {
-		return Result{}, err
 	}
 	if err := s.apply(ctx, r, s.indexStamp); err != nil {
 		return Result{}, err
@@ -212,7 +215,7 @@ func (j *journal) revertSwap(ctx context.Context) error {
 		}
 	}
 	j.Swap = nil
-	return errors.Join(j.save(), r.removeScratch(s.Tag))
+	return errors.Join(j.save(), r.tidy(s.Tag))
 }
 
 // workedIn reports whether deleting a repository or worktree that Baton made

@@ -77,9 +77,10 @@ type snapshot struct {
 	Ignored  []treePath `json:"ignored,omitempty"` // there on the source, so not to be deleted
 	Shallow  []string   `json:"shallow,omitempty"`
 
-	Series string   `json:"series"`           // ties a tail to its base
-	Pack   string   `json:"pack,omitempty"`   // the checksum that ends the pack; "" if there is none
-	Have   Have     `json:"have,omitzero"`    // what the pack leaves out
+	Series string   `json:"series"`         // ties a tail to its base
+	Pack   string   `json:"pack,omitempty"` // the checksum that ends the pack; "" if there is none
+	Have   Have     `json:"have,omitzero"`  // what the pack leaves out
+	Scan   scanMark `json:"scan,omitzero"`
 	Unsent []string `json:"unsent,omitempty"` // the base's findings in the index, for people
 }
 
@@ -178,6 +179,15 @@ func (p *treePath) UnmarshalText(text []byte) error {
 
 // parent returns the folder that holds p; the top is ".".
 func (p treePath) parent() treePath { return treePath(path.Dir(string(p))) }
+
+// pathSet indexes paths as git status lists them, where a folder ends in a slash.
+func pathSet(paths []treePath) map[treePath]bool {
+	set := make(map[treePath]bool, len(paths))
+	for _, p := range paths {
+		set[treePath(strings.TrimSuffix(string(p), "/"))] = true
+	}
+	return set
+}
 
 // anyPart reports whether a component of p matches. Components are passed as
 // the laxest file system would read them.

@@ -88,10 +88,7 @@ func (s *survey) plan(ctx context.Context, remotes []Remote) error {
 	if err != nil {
 		return err
 	}
-	ignored := map[treePath]bool{}
-	for _, p := range s.want.Ignored {
-		ignored[treePath(strings.TrimSuffix(string(p), "/"))] = true
-	}
+	ignored := pathSet(s.want.Ignored)
 	leaving := s.leavingByFoldedName(sites, index)
 	for _, p := range paths {
 		at := sites[p]

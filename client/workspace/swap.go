@@ -56,8 +56,9 @@ func (r *repo) scratchDir(tag string) string {
 	return filepath.Join(r.top, ".baton-"+tag)
 }
 
-func (r *repo) removeScratch(tag string) error {
-	return errors.Join(os.RemoveAll(r.scratchDir(tag)), os.RemoveAll(r.privateDir(tag)))
+// tidy removes a move's lock and scratch files from the checkout.
+func (r *repo) tidy(tag string) error {
+	return errors.Join(r.unlockIndex(tag), os.RemoveAll(r.scratchDir(tag)), os.RemoveAll(r.privateDir(tag)))
 }
 
 func (s *swap) oldFile(i int) string { return filepath.Join(s.Scratch, "old-"+strconv.Itoa(i)) }
@@ -71,7 +72,7 @@ func (s *swap) newFile(step fileStep) string {
 
 // prepare makes the new index and the new files, where the person does not see them.
 func (s *swap) prepare(ctx context.Context, r *repo) error {
-	if err := errors.Join(r.removeScratch(s.Tag), os.MkdirAll(s.Scratch, durable.DirMode)); err != nil {
+	if err := errors.Join(r.tidy(s.Tag), os.MkdirAll(s.Scratch, durable.DirMode)); err != nil {
 		return err
 	}
 	if err := r.buildIndex(ctx, s.Tag, s.Index); err != nil {
@@ -166,12 +167,9 @@ func (s *swap) writeRaw(ctx context.Context, r *repo, steps []fileStep) error {
 	}, "cat-file", "--batch", "--buffer")
 }
 
-// apply carries out a prepared swap. It returns an obstacle if the checkout
-// has changed since the survey.
+// apply carries out a prepared swap, and releases the index's lock, which the
+// caller took. It returns an obstacle if the checkout changed after the survey.
 func (s *swap) apply(ctx context.Context, r *repo, indexStamp string) error {
-	if err := r.lockIndex(ctx, s.Tag); err != nil {
-		return err
-	}
 	if r.stampIndex() != indexStamp {
 		return obstacle("another git process changed it during the move")
 	}

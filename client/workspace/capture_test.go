@@ -1,0 +1,207 @@
+package workspace
+
+import (
+	"crypto/rand"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// noise is text that does not compress to less than half.
+func noise(size int) string {
+	var b strings.Builder
+	for b.Len() < size {
+		b.WriteString(rand.Text() + "\n")
+	}
+	return b.String()
+}
+
+func atMost(t tb, what string, got, limit int64) {
+	t.Helper()
+	if got > limit {
+		t.Fatalf("%s: %d, want at most %d", what, got, limit)
+	}
+}
+
+// tick waits until the file system's clock has moved on.
+func tick(t tb) {
+	f := newFolder(t)
+	now := func() int64 {
+		var st unix.Stat_t
+		must(t, unix.Stat(f.write("clock", "x").path("clock"), &st))
+		return st.Ctim.Nano()
+	}
+	for start := now(); now() < start+int64(10*time.Millisecond); {
+		time.Sleep(time.Millisecond)
+	}
+}
+
+func TestOnlyWhatTheTargetLacksIsSent(t *testing.T) {
+	t.Parallel()
+	a, b := newMachine(t), newMachine(t)
+	big := noise(400_000)
+	src := a.init("shop").commit("edited", big, "committed", noise(400_000))
+	dst := b.clone(src, "shop")
+	src.commit("committed", src.read("committed")+"more\n").write("edited", big+"more\n")
+	objects := src.git("count-objects", "-v")
+	m := newMove(a, src, b)
+	equal(t, "the folder", m.land().dir, dst.dir)
+	equal(t, "the target", dst.state(), src.state())
+	atMost(t, "bytes", m.bytes(), 4000)
+	equal(t, "the source's objects", src.git("count-objects", "-v"), objects)
+	equal(t, "Baton's refs", dst.git("for-each-ref", "refs/baton"), "")
+}
+
+func TestSecondCaptureAddsOnlyWhatChanged(t *testing.T) {
+	t.Parallel()
+	a, b := newMachine(t), newMachine(t)
+	src := a.init("shop").commit("history", noise(300_000)).write("untracked", noise(300_000), "gone", "soon")
+	m := newMove(a, src, b).check().pass()
+	staging := folder{t, m.Staging}
+	first, size := staging.files(), m.bytes()
+
+	src.git("add", "history")
+	src.git("commit", "--allow-empty", "-m", "Later")
+	src.write("late", "edit").remove("gone")
+	m.pass().pass()
+	for name, content := range first {
+		equal(t, name+" is untouched", staging.files()[name] == content, true)
+	}
+	atMost(t, "added bytes", m.bytes()-size, 2000)
+	equal(t, "the target", folder{t, m.finish().Dir}.state(), src.state())
+}
+
+func TestSecondCaptureSeesEveryKindOfChange(t *testing.T) {
+	t.Parallel()
+	for name, edit := range map[string]func(folder){
+		"nothing":            func(folder) {},
+		"in an empty folder": func(f folder) { f.write("empty/deep/new", "x") },
+		"tracked, ignored":   func(f folder) { f.write("build/kept", "new") },
+		"mode":               func(f folder) { must(f.t, os.Chmod(f.path("main.go"), 0o755)) },
+		"deletion":           func(f folder) { f.remove("api/api.go") },
+		"index":              func(f folder) { f.git("add", "draft") },
+		"head":               func(f folder) { f.git("reset", "--soft", "HEAD~") },
+		"branch":             func(f folder) { f.git("symbolic-ref", "HEAD", "refs/heads/other") },
+		"exclude":            func(f folder) { f.write(".git/info/exclude", "") },
+		"backdated": func(f folder) {
+			must(f.t, os.Chtimes(f.write("api/api.go", "old").path("api/api.go"), time.Time{}, time.Unix(1, 0)))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			p := newPair(t)
+			p.src.write("build/kept", "old", "build/out", "", "draft", "d", "excluded", "e", ".git/info/exclude", "excluded\n").mkdir("empty/deep")
+			p.src.git("add", "--force", "build/kept")
+			p.src.git("commit", "-m", "Keep")
+			tick(t)
+			m := p.move().check().pass()
+			edit(p.src)
+			first, err := base.load(m.Staging)
+			must(t, err)
+			r, err := open(t.Context(), p.src.dir)
+			must(t, err)
+			_, same := r.sameStatus(t.Context(), first)
+			equal(t, "the scan is skipped", same, name == "nothing")
+
+			dst := folder{t, m.pass().finish().Dir}
+			mentions(t, m.leftBehind, "build/out (ignored)")
+			ignored := strings.Fields(p.src.git("ls-files", "--others", "--ignored", "--exclude-standard"))
+			equal(t, "the target", dst.state(), p.src.state(ignored...))
+		})
+	}
+}
+
+func TestCaptureForAnotherHave(t *testing.T) {
+	t.Parallel()
+	p := newPair(t)
+	p.src.write("draft", "one")
+	m := p.move().check().pass().pass()
+	p.dst.remove(".")
+	p.src.write("draft", "two")
+	dst := m.land()
+	equal(t, "the folder", dst.dir, m.Plan.Fresh)
+	equal(t, "the target", dst.state(), p.src.state())
+}
+
+func TestCaptureForAnOfflineTarget(t *testing.T) {
+	t.Parallel()
+	p := newPair(t)
+	p.src.commit("new", "commit").write("draft", "text")
+	m := p.move().capture().capture().check()
+	equal(t, "the folder", m.finish().Dir, p.dst.dir)
+	equal(t, "the target", p.dst.state(), p.src.state())
+}
+
+func TestWhatStaysBehindIsNamed(t *testing.T) {
+	t.Parallel()
+	p := newPair(t)
+	lib := p.a.init("lib").commit("lib.go", "package lib\n")
+	p.src.git("clone", "--quiet", lib.dir, "vendor/lib")
+	p.src.commit(".gitmodules", "", ".gitattributes", "*.psd filter=lfs -text\n", "local.conf", "shared")
+	p.src.write("main.go", "stashed").git("stash")
+	p.src.git("update-index", "--assume-unchanged", "local.conf")
+	p.src.write(".env.local", "SECRET", "local.conf", "SECRET", "vendor/lib/lib.go", "SECRET", "build/a/b", "SECRET", ".env\x1b[2J", "SECRET")
+	p.a.init("shop/nested").write("x", "SECRET")
+	for i := range 30 {
+		p.src.write(fmt.Sprint("api/.env", i), "SECRET", fmt.Sprint("pkg", i, "/.env"), "SECRET")
+	}
+	m := p.move()
+	dst := m.land()
+	mentions(t, m.leftBehind, ".env.local (ignored)", "build/ (ignored)", "30 entries in api/ (ignored)", "14 more (ignored)", `".env\x1b[2J"`,
+		"vendor/lib (changes inside a submodule)", "submodule update", "nested/ (a nested repository)", "*.psd (Git LFS", "stash entries (1)", "local.conf (any edits")
+	equal(t, "a secret arrived", strings.Contains(fmt.Sprint(dst.files()), "SECRET"), false)
+	equal(t, "the target's status", dst.git("status", "--porcelain"), "")
+}
+
+func TestUnfinishedOperationsAreRefused(t *testing.T) {
+	t.Parallel()
+	for _, op := range []string{"merge", "rebase", "cherry-pick"} {
+		p := newPair(t)
+		p.src.git("switch", "-c", "other")
+		p.src.commit("main.go", "theirs").git("switch", "main")
+		_, _ = p.src.commit("main.go", "ours").tryGit(op, "other")
+		m := p.move()
+		mentions(t, m.tryCheck(), "git "+op+" --abort", "--no-workspace")
+
+		m.Description.NoWorkspace = true
+		before := p.dst.everything()
+		equal(t, "the folder", m.check().finish().Dir, p.dst.dir)
+		equal(t, "the target", p.dst.everything(), before)
+	}
+}
+
+func TestConflictFromAStashIsRefused(t *testing.T) {
+	t.Parallel()
+	p := newPair(t)
+	p.src.write("main.go", "stashed").git("stash")
+	_, _ = p.src.commit("main.go", "committed").tryGit("stash", "pop")
+	m := p.move().check()
+	_, err := p.a.Capture(t.Context(), m.dir, m.Staging, m.have)
+	mentions(t, err, "main.go", "conflict", "--no-workspace")
+}
+
+func TestHomeAsARepositoryIsNotCarried(t *testing.T) {
+	t.Parallel()
+	a, b := newMachine(t), newMachine(t)
+	a.init(".").write(".ssh/key", "SECRET")
+	b.mkdir("notes")
+	m := newMove(a, a.mkdir("notes"), b)
+	equal(t, "the folder", m.land().dir, b.path("notes"))
+	mentions(t, m.leftBehind, "whole home folder")
+	equal(t, "files on the target", len(b.files()), 0)
+}
+
+func TestWithoutGit(t *testing.T) {
+	p := newPair(t)
+	carried := p.move().check()
+	t.Setenv("PATH", t.TempDir())
+	m := p.move()
+	equal(t, "the folder", m.land().dir, p.dst.dir)
+	mentions(t, m.leftBehind, "git is not installed")
+	_, _, err := p.b.Check(t.Context(), carried.Request)
+	mentions(t, err, "git is not installed on the target", "--no-workspace")
+}

@@ -1,0 +1,97 @@
+package workspace
+
+import (
+	"os"
+	"strings"
+	"testing"
+)
+
+func TestNoProgramRunsOnTheTarget(t *testing.T) {
+	t.Parallel()
+	for _, dirty := range []bool{false, true} {
+		p := newPair(t)
+		script := "#!/bin/sh\ntouch '" + p.b.path("ran") + "'\n"
+		for _, hook := range []string{"post-checkout", "post-index-change", "reference-transaction"} {
+			must(t, os.Chmod(p.src.write("hooks/"+hook, script).path("hooks/"+hook), 0o755))
+		}
+		p.src.commit(".gitattributes", "* filter=My.Filter\n").write("main.go", "edited", "intended", "x").git("add", "-N", "intended")
+		program := p.b.write("program", script).path("program")
+		must(t, os.Chmod(program, 0o755))
+		if dirty {
+			p.dst.write("api/api.go", "mine")
+		}
+		for name, value := range map[string]string{
+			"core.hooksPath": "hooks", "core.fsmonitor": program, "filter.My.Filter.required": "true",
+			"filter.My.Filter.clean": program, "filter.My.Filter.smudge": program, "filter.My.Filter.process": program,
+		} {
+			p.dst.git("config", name, value)
+		}
+		m := p.move().check().pass()
+		equal(t, "main.go", folder{t, m.restore().Dir}.read("main.go"), "edited")
+		m.undo()
+		equal(t, "a program ran", exists(p.b.path("ran")), false)
+	}
+}
+
+func TestInheritedVariablesDoNotRedirectGit(t *testing.T) {
+	p := newPair(t)
+	other := p.b.init("other").commit("x", "y")
+	before := other.everything()
+	t.Setenv("GIT_DIR", other.path(".git"))
+	t.Setenv("GIT_WORK_TREE", other.dir)
+	t.Setenv("GIT_INDEX_FILE", other.path(".git/index"))
+	p.src.commit("new", "commit").write("draft", "text")
+	equal(t, "the target", p.move().land().state(), p.src.state())
+	equal(t, "the other repository", other.everything(), before)
+}
+
+func TestDamagedArrivalsChangeNothing(t *testing.T) {
+	t.Parallel()
+	rename := func(to treePath) func(*snapshot) { return func(s *snapshot) { s.Changes[1].Path = to } }
+	missing := strings.Repeat("1", 40)
+	for name, damage := range map[string]func(*snapshot){
+		"above the checkout": rename("z/../../x"),
+		"absolute":           func(s *snapshot) { s.Changes[0].Path = "/x" },
+		"in .git":            func(s *snapshot) { s.Changes[0].Path = ".git/hooks/x" },
+		"in a disguised git": rename("z/.G\u200cit/config"),
+		"through a symlink":  rename("link/config"),
+		"twice":              rename("link"),
+		"mode":               func(s *snapshot) { s.Changes[1].Work.Mode = "104755" },
+		"missing file":       func(s *snapshot) { s.Changes[1].Work.ID = missing },
+		"missing staged":     func(s *snapshot) { s.Changes[1].Index.entry = entry{modeFile, missing} },
+		"missing commit":     func(s *snapshot) { s.Head = missing },
+		"blob as commit":     func(s *snapshot) { s.Head = s.Changes[1].Work.ID },
+		"branch":             func(s *snapshot) { s.Branch = "../../config" },
+		"upstream":           func(s *snapshot) { s.Upstream = upstream{Remote: "ext::true", Merge: "refs/heads/main"} },
+		"cut pack":           func(s *snapshot) { s.Pack = missing },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			p := newPair(t)
+			must(t, os.Symlink(".git", p.src.write("text", "x").path("link")))
+			before := p.dst.everything()
+			m := p.move().check().capture()
+			s, err := base.load(m.Staging)
+			must(t, err)
+			damage(&s)
+			must(t, snapshotFormat.Save(base.snapshot(m.Staging), s))
+			_, err = m.Restore(t.Context())
+			equal(t, "refused", err != nil, true)
+			m.undo()
+			equal(t, "the target", p.dst.everything(), before)
+		})
+	}
+}
+
+func TestCommitWithADotGitIsRejected(t *testing.T) {
+	t.Parallel()
+	p := newPair(t)
+	r, err := open(t.Context(), p.src.dir)
+	must(t, err)
+	bad, err := r.feed(t.Context(), "040000 tree "+p.src.git("rev-parse", "HEAD:api")+"\t.git\n", "mktree")
+	must(t, err)
+	p.src.git("reset", "--soft", p.src.git("commit-tree", "-p", p.src.git("commit-tree", "-m", "Bad", bad), "-m", "Good", "HEAD^{tree}"))
+	m := p.move()
+	p.b.mkdir("empty")
+	mentions(t, m.into("~/empty").check().capture().Receive(t.Context()), "hasDotgit", "--no-workspace")
+}

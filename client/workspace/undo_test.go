@@ -1,0 +1,112 @@
+package workspace
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+)
+
+// crashAt runs step, and cuts it short at its nth interruption point, with no
+// chance to clean up. It reports whether step got that far.
+func crashAt(n int, step func()) (crashed bool) {
+	type crash struct{}
+	interrupt = func() {
+		if n--; n <= 0 {
+			panic(crash{})
+		}
+	}
+	defer func() {
+		interrupt = func() {}
+		cause := recover()
+		if _, crashed = cause.(crash); cause != nil && !crashed {
+			panic(cause)
+		}
+	}()
+	step()
+	return false
+}
+
+// returning is a chat on its way home, with every kind of step to take there.
+func returning(t tb) pair {
+	p := newPair(t)
+	p.src.write("main.go", "left", "dropped", "soon")
+	p.move().run()
+	p.dst.git("switch", "-c", "fix", "--track", "main")
+	p.dst.remove("dropped")
+	p.dst.commit("main.go", "committed").remove("api")
+	p.dst.write("api", "now a file", "intended", "x").git("add", "-N", "intended")
+	return p
+}
+
+func TestCrashAtAnyPoint(t *testing.T) {
+	for _, place := range []string{"checkout", "worktree", "clone", "plain"} {
+		t.Run(place, func(t *testing.T) {
+			p := returning(t)
+			to, cwd := p.a, ""
+			switch place {
+			case "worktree":
+				p.src.write(".gitignore", "mine")
+			case "clone":
+				to = newMachine(t)
+			case "plain":
+				cwd = p.a.mkdir("plain").write("scratch.txt", "mine").dir
+			}
+			seen := func() string {
+				litter, _ := filepath.Glob(to.path("*/.git/baton*"))
+				fresh, _ := filepath.Glob(to.Workspaces + "/shop*")
+				equal(t, "leftovers", len(litter)+len(fresh), 0)
+				equal(t, "a lock or a repository remains", exists(p.src.path(".git/index.lock")) || exists(p.a.path("plain/.git")), false)
+				return p.src.everything()
+			}
+			before, want := seen(), p.dst.work()
+			m := newMove(p.b, p.dst, to).into(cwd).check().capture()
+			for n := 1; crashAt(n, func() { m.restore() }); n++ {
+				if n%2 == 0 {
+					equal(t, "a repeated restore", folder{t, m.restore().Dir}.work("scratch.txt"), want)
+					crashAt(n/2, m.undo)
+				}
+				m.undo()
+				equal(t, "after undo", seen(), before)
+			}
+			equal(t, "the last restore", folder{t, m.finish().Dir}.work("scratch.txt"), want)
+		})
+	}
+}
+
+func TestUndoKeepsLaterWork(t *testing.T) {
+	t.Parallel()
+	p := returning(t)
+	m := p.back().check().pass()
+	m.restore()
+	p.src.write("main.go", "by the person")
+	m.undo()
+	equal(t, "main.go", p.src.read("main.go"), "by the person")
+	equal(t, "the rest", p.src.read("dropped")+p.src.read("api/api.go"), "soonpackage api\n")
+	equal(t, "the older main.go", p.src.git("show", "refs/baton/saved/"+m.Plan.Tag+":main.go"), "left")
+
+	for _, work := range []func(folder){
+		func(f folder) { f.write("new", "by the person") },
+		func(f folder) { f.commit("new", "by the person") },
+	} {
+		m := newMove(p.b, p.dst, newMachine(t)).check().pass()
+		clone := folder{t, m.restore().Dir}
+		work(clone)
+		m.undo()
+		m.undo()
+		equal(t, "the person's file", clone.read("new"), "by the person")
+	}
+}
+
+func TestEditDuringTheRestoreIsKept(t *testing.T) {
+	p := newPair(t)
+	p.src.write("main.go", "by the chat", "api/api.go", "by the chat")
+	m := p.move().check().pass()
+	interrupt = func() { // between the survey and the swap
+		interrupt = func() {}
+		must(t, os.WriteFile(p.dst.path("main.go"), []byte("by the person"), 0o644))
+	}
+	result := m.finish()
+	mentions(t, result.Notes, "main.go changed during the move")
+	equal(t, "the checkout", p.dst.read("main.go")+p.dst.read("api/api.go"), "by the personpackage api\n")
+	equal(t, "the worktree", folder{t, result.Dir}.work(), p.src.work())
+}
