@@ -189,6 +189,9 @@ func (a *arrival) check() (err error) {
 	if _, err := a.old.leftUnder(a.transferID); err != nil {
 		return err
 	}
+	if a.Untrusted && a.old != nil && a.old.about().Harness != s.Harness {
+		return protocol.RefusedHarness.Errorf("the chat left with the harness %q, and comes back asking for %.80q", a.old.about().Harness, s.Harness)
+	}
 	switch missing := missingFolder(a.meta.Cwd); {
 	case !isFolder(a.meta.Cwd) && (a.old != nil || a.ByLink):
 		return protocol.RefusedCwd.Errorf("%s", missing.Message).With(protocol.Data(missing))

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net"
 	"sync"
+	"sync/atomic"
 
 	"github.com/google/uuid"
 
@@ -24,6 +25,7 @@ type client struct {
 	daemon    *Daemon
 	challenge protocol.PersonChallenge
 	pages     chan struct{}
+	remote    atomic.Bool // see [protocol.Restrict]
 
 	mu       sync.Mutex
 	conn     *protocol.Conn

@@ -26,7 +26,7 @@ func (d *Daemon) newChat(r *call, p protocol.NewParams) (result protocol.Session
 	}
 	m := meta{Chat: bundle.Chat{
 		Name: cmp.Or(inner.Name, top.Name), Harness: cmp.Or(inner.Harness, top.Harness, cfg.DefaultHarness), Cwd: p.Cwd,
-		RemoteOrigin: inner.RemoteOrigin || top.RemoteOrigin,
+		RemoteOrigin: r.client.remote.Load(),
 	}}
 	if m.Policy, err = cmp.Or(inner.Policy, top.Policy).Canonical(); err == nil && d.widens(m.Policy, m.Harness) {
 		err = r.client.requirePerson("start a chat with a wider policy than the default")
@@ -45,41 +45,6 @@ func (d *Daemon) newChat(r *call, p protocol.NewParams) (result protocol.Session
 		return result, err
 	}
 	return c.sessionResult(), nil
-}
-
-func (d *Daemon) adopt(r *call, p protocol.AdoptParams) (protocol.Summary, error) {
-	cfg, err := d.config()
-	if err != nil {
-		return protocol.Summary{}, err
-	}
-	if p.AgentSessionID == "" || p.Harness == "" && p.Family == "" {
-		return protocol.Summary{}, invalid("adopt needs agentSessionId, and a family or a harness")
-	}
-	m := meta{Chat: bundle.Chat{Name: p.Name, Harness: cmp.Or(p.Harness, cfg.OfFamily(p.Family)), Cwd: p.Cwd, AgentSessionID: p.AgentSessionID}}
-	defer d.busy.lock("agent/" + p.AgentSessionID)()
-	if owner, ok := d.ownerOf(cfg.Harnesses[m.Harness].Family, p.AgentSessionID, ""); ok {
-		return protocol.Summary{}, invalid("that is already the chat %s here: use `baton attach %[1]s`", owner.name)
-	}
-	c, err := d.create(r, m, m.Cwd, func(c *chat, run *run, p agent.SessionParams) (agent.Session, error) {
-		if !run.hello.CanLoad() {
-			return agent.Session{}, invalid("harness %q cannot load a chat, so none can be adopted", m.Harness)
-		}
-		return c.load(run, p, keepReplay)
-	})
-	if err != nil {
-		return protocol.Summary{}, err
-	}
-	return c.summary(), nil
-}
-
-// ownerOf returns the chat, other than except, whose agent has this session.
-func (d *Daemon) ownerOf(family, agentSessionID, except string) (listing, bool) {
-	for _, l := range d.chats.listings() {
-		if l.id != except && l.get("agentSessionId").Str == agentSessionID && l.get("family").Str == family && !l.get("movedTo").Exists() {
-			return l, true
-		}
-	}
-	return listing{}, false
 }
 
 type forked struct {

@@ -74,6 +74,7 @@ type Daemon struct {
 	chats     registry
 	outcomes  outcomes
 	busy      keyedMutex // by chat id and by arriving move: the slow steps of each take turns
+	probes    sync.Map   // harness name to goodProbe
 	answering sync.Mutex // one answer to an offer at a time
 
 	mu         sync.Mutex

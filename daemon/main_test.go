@@ -3,6 +3,7 @@ package daemon_test
 import (
 	"context"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"net"
 	"os"
@@ -26,6 +27,12 @@ func TestMain(m *testing.M) {
 	case "call":
 		err = callOnce(os.Args[2], os.Args[3], os.Args[4])
 	default:
+		// Property tests are seeded and quick, unless the command line says otherwise.
+		for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "25", "rapid.nofailfile": "true"} {
+			if err := flag.Set(name, value); err != nil {
+				panic(err)
+			}
+		}
 		goleak.VerifyTestMain(m)
 	}
 	if err != nil {

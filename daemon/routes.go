@@ -79,9 +79,12 @@ func (d *Daemon) route() {
 	serve(d, protocol.PersonProve, d.provePerson)
 	serve(d, protocol.PersonCheck, d.checkPerson)
 	serve(d, protocol.Status, d.status)
+	serve(d, protocol.Restrict, d.restrict)
+	serve(d, protocol.Probe, d.probe)
 	serve(d, protocol.Stop, d.stopAfterReply)
 
 	serve(d, protocol.SessionNew, d.newChat)
+	serve(d, protocol.Adoptable, d.adoptable)
 	serve(d, protocol.Adopt, d.adopt)
 	serve(d, protocol.Import, d.importChat)
 	serve(d, encoded(protocol.SessionList), d.list)
@@ -145,6 +148,9 @@ func (d *Daemon) extensions() []string {
 
 func (cl *client) handle(ctx context.Context, request *protocol.Request) (any, error) {
 	r := &call{request, cl}
+	if err := cl.admit(r.Method); err != nil {
+		return nil, err
+	}
 	if handle, ok := cl.daemon.methods[r.Method]; ok {
 		return handle(r)
 	}

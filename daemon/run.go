@@ -166,13 +166,9 @@ func (c *chat) start(r *run, open opener) error {
 	if err != nil {
 		return fmt.Errorf("the chat's folder is gone: %w", err)
 	}
-	launch := d.options.Launch
-	if launch == nil {
-		launch = agent.Exec
-	}
 	questions := protocol.Mux{}
 	agent.RequestPermission.ServeRequest(questions, c.ask)
-	r.agent, err = agent.Start(launch, agent.Command{Argv: r.harness.Argv, Env: append(d.agentEnv(r.harness), "PWD="+cwd), Dir: cwd, Lock: d.agentsLock}, agent.Hooks{
+	r.agent, err = d.startAgent(r.harness, cwd, agent.Hooks{
 		Received: func(m protocol.Message) { c.record(r, protocol.DirIn, m) },
 		Sent:     func(m protocol.Message) { c.record(r, protocol.DirOut, m) },
 		Handle:   questions.Handle,
@@ -180,9 +176,7 @@ func (c *chat) start(r *run, open opener) error {
 	if err != nil {
 		return err
 	}
-	r.hello, err = startupCall(c, r, agent.Initialize, protocol.InitializeParams{
-		ProtocolVersion: 1, ClientCapabilities: []byte("{}"), ClientInfo: protocol.Program{Name: "baton", Version: cmp.Or(d.options.Version, "dev")},
-	})
+	r.hello, err = startupCall(c, r, agent.Initialize, d.greeting())
 	if err != nil {
 		return err
 	}
@@ -191,6 +185,20 @@ func (c *chat) start(r *run, open opener) error {
 		return err
 	}
 	return c.restoreSettings(r, session, cmp.Or(m.Policy, cfg.PolicyOf(m.Harness)))
+}
+
+func (d *Daemon) startAgent(h config.Harness, cwd string, hooks agent.Hooks) (*agent.Agent, error) {
+	launch := d.options.Launch
+	if launch == nil {
+		launch = agent.Exec
+	}
+	return agent.Start(launch, agent.Command{Argv: h.Argv, Env: append(d.agentEnv(h), "PWD="+cwd), Dir: cwd, Lock: d.agentsLock}, hooks)
+}
+
+func (d *Daemon) greeting() protocol.InitializeParams {
+	return protocol.InitializeParams{
+		ProtocolVersion: 1, ClientCapabilities: []byte("{}"), ClientInfo: protocol.Program{Name: "baton", Version: cmp.Or(d.options.Version, "dev")},
+	}
 }
 
 func (d *Daemon) agentEnv(h config.Harness) []string {

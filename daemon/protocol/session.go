@@ -136,8 +136,6 @@ type NewOptions struct {
 	Policy  Policy `json:"policy,omitempty"`
 	Model   string `json:"model,omitempty"`
 	Effort  string `json:"effort,omitempty"`
-	// RemoteOrigin marks a chat that another machine started. It offers no chats.
-	RemoteOrigin bool `json:"remoteOrigin,omitempty"`
 }
 
 // SessionResult is the result of making, loading or forking a chat.
