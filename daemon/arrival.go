@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/google/uuid"
 	"golang.org/x/sync/errgroup"
 
 	"baton/daemon/agentstore"
@@ -91,35 +90,6 @@ func (in *receive) complete() error {
 		return invalid("a move carries the whole log as %s, and nothing else under events/", bundle.LogFile)
 	}
 	return nil
-}
-
-func (d *Daemon) importChat(r *call, p protocol.ImportParams) (protocol.Summary, error) {
-	if !isFolder(p.Path) {
-		return protocol.Summary{}, invalid("path must be the absolute path of a bundle's folder")
-	}
-	session, err := bundle.ReadSession(p.Path)
-	if err != nil {
-		return protocol.Summary{}, err
-	}
-	id := uuid.NewString()
-	in := d.receiveAt(id, receiveRecord{Manifest: bundle.Manifest{TransferID: id, SessionID: session.ID}})
-	defer in.lock()()
-	defer d.lockChat(session.ID)()
-	if d.chats.get(session.ID) != nil {
-		return protocol.Summary{}, invalid("a chat with the id %s already exists here", session.ID)
-	}
-	var c *chat
-	if err = cmp.Or(in.saveLocked(), bundle.JoinLog(p.Path, in.staged(bundle.LogFile))); err == nil {
-		c, err = (&arrival{receive: in, FinishParams: protocol.FinishParams{Name: p.Name}, source: p.Path, imported: true, person: r.client.isPerson()}).land()
-	}
-	if err != nil {
-		if o, tableErr := d.outcomes.get(inbound, id); tableErr == nil && !o.installs(in) {
-			d.warn("cannot remove a refused import", in.dropLocked())
-		}
-		return protocol.Summary{}, err
-	}
-	c.introduce(protocol.KindImported, r.client)
-	return c.summary(), nil
 }
 
 // land runs with the receive and the chat's id locked.

@@ -315,6 +315,6 @@ func TestAdopt(t *testing.T) {
 	equal(t, "history", fmt.Sprint(h.logged(s.SessionID, protocol.KindUserMessage, "text"), *s.Preview), "[/say plum]plum")
 	equal(t, "memory", h.ask("adopted", "/recall"), "/say plum")
 	params.AgentSessionID, params.Name = "no-such-chat", ""
-	refused(h.peer, protocol.Adopt, params, "Resource not found")
+	refused(h.peer, protocol.Adopt, params, "no-such-chat")
 	equal(t, "chats", len(glob(t, h.Home, "sessions/*")), 1)
 }

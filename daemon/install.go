@@ -66,6 +66,7 @@ func (in *receive) activate(o outcome, ready string) error {
 	}
 	store, failure := d.storeFor(l.Harness, l.Family)
 	if store != nil {
+		d.removeWitness(in.transferID)
 		failure = store.Activate(context.WithoutCancel(d.ctx), l.Plan, d.path(asideDir, o.SessionID))
 	}
 	if failure == nil {

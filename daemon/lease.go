@@ -90,21 +90,27 @@ func (dep *departure) decide() error {
 }
 
 func (dep *departure) askTarget() (landed bool, err error) {
+	var answer protocol.ForgetResult
+	err = dep.callTarget(askTimeout, string(protocol.TransferForget), protocol.ForgetParams{TransferID: dep.id, SessionID: dep.chat.id}, &answer)
+	return answer.Landed, err
+}
+
+// callTarget makes one call to the daemon whose socket begin was given.
+func (dep *departure) callTarget(timeout time.Duration, method string, params, result any) error {
 	socket := dep.to.Socket
 	if info, err := os.Stat(socket); err != nil || !filepath.IsAbs(socket) || info.Mode().Type() != fs.ModeSocket || !protocol.OwnedByUser(info) {
-		return false, fmt.Errorf("the target %q is not a socket of this user's", socket)
+		return fmt.Errorf("the target %q is not a socket of this user's", socket)
 	}
-	ctx, cancel := context.WithTimeout(dep.chat.daemon.ctx, askTimeout)
+	ctx, cancel := context.WithTimeout(dep.chat.daemon.ctx, timeout)
 	defer cancel()
 	raw, err := new(net.Dialer).DialContext(ctx, "unix", socket)
 	if err != nil {
-		return false, err
+		return err
 	}
 	conn := protocol.NewConn(protocol.Lines(raw), protocol.Options{Notified: func(protocol.Message) {}})
 	defer conn.Close()
 	if err := conn.Call(ctx, string(protocol.Initialize), protocol.InitializeParams{ProtocolVersion: 1, ClientInfo: protocol.Program{Name: "baton"}}, nil); err != nil {
-		return false, err
+		return err
 	}
-	answer, err := protocol.TransferForget.Call(ctx, conn, protocol.ForgetParams{TransferID: dep.id, SessionID: dep.chat.id})
-	return answer.Landed, err
+	return conn.Call(ctx, method, params, result)
 }

@@ -140,6 +140,13 @@ func TestAnAgentsProcessesAreNotThePerson(t *testing.T) {
 	contains(t, string(said), "only the person may")
 }
 
+// remoteChat starts a chat as another machine would.
+func (h *host) remoteChat() string {
+	tunnel := dial(h.t, h.Socket)
+	do(tunnel, protocol.Restrict, protocol.Empty{})
+	return do(tunnel, protocol.SessionNew, protocol.NewParams{Cwd: h.Project}).SessionID
+}
+
 func offering(id string) protocol.OfferParams {
 	return protocol.OfferParams{SessionID: id, Proposal: protocol.Proposal{Title: " " + strings.Repeat("é", 80) + " ", Prompt: "Fix the tests"}}
 }
@@ -163,8 +170,8 @@ func TestOfferLimits(t *testing.T) {
 	}
 	h.restart()
 	refused(h.peer, protocol.OfferSession, offering(id), "this chat already has 8 open offers")
-	remote := do(h.peer, protocol.SessionNew, protocol.NewParams{Cwd: h.Project, NewOptions: protocol.NewOptions{RemoteOrigin: true}})
-	refused(h.peer, protocol.OfferSession, offering(remote.SessionID), "a chat a remote device started offers no chats")
+	remote := h.remoteChat()
+	refused(h.peer, protocol.OfferSession, offering(remote), "a chat a remote device started offers no chats")
 }
 
 func TestOffersMoveAndAreAnsweredOnce(t *testing.T) {
@@ -205,6 +212,6 @@ func TestOfferToolIsRegistered(t *testing.T) {
 	contains(t, h.ask(id, "/settings"), "mcp=cmux-sessions")
 	server := gjson.Parse(h.logged(id, "session/load", "params.mcpServers.0")[0])
 	equal(t, "server", server.Get("[command,args,env.#.value]").Raw, string(encode([]any{"/opt/baton", []string{"offer-mcp"}, []string{id, h.Socket}})))
-	remote := do(h.peer, protocol.SessionNew, protocol.NewParams{Cwd: h.Project, NewOptions: protocol.NewOptions{RemoteOrigin: true}})
-	equal(t, "for a remote chat", h.logged(remote.SessionID, "session/new", "params.mcpServers"), []string{"[]"})
+	remote := h.remoteChat()
+	equal(t, "for a remote chat", h.logged(remote, "session/new", "params.mcpServers"), []string{"[]"})
 }

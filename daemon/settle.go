@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"slices"
 
-	"baton/daemon/agentstore"
 	"baton/daemon/chatlog"
 	"baton/daemon/protocol"
 )
@@ -145,15 +144,6 @@ func (c *chat) settle(transferID string, o outcome) error {
 	if c.leaving == dep { // else its last holder has just let go
 		c.stayLocked()
 	}
+	d.removeWitness(transferID)
 	return d.discard(dep.dir)
-}
-
-// setMemoryAside keeps the agent's own CLI from running a stale twin.
-func (dep *departure) setMemoryAside() error {
-	d, m := dep.chat.daemon, dep.chat.about()
-	store, err := d.storeFor(m.Harness, m.Family)
-	if fixed := dep.fixed.Load(); store == nil || m.AgentSessionID == "" || fixed != nil && fixed.superseded() {
-		return err
-	}
-	return store.SetAside(d.ctx, agentstore.Chat{ID: m.AgentSessionID, Cwd: m.Cwd}, d.path(asideDir, m.ID))
 }

@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
 	"golang.org/x/sync/errgroup"
 
@@ -22,11 +21,15 @@ import (
 // A fixedBundle is what a frozen chat sends. Its large files stay where they are.
 type fixedBundle struct {
 	Manifest protocol.Manifest `json:"manifest"`
-	// Inodes identify the agent's files, by their local paths.
+	// Inodes identify the agent's files or their witness, by their local paths.
 	Inodes map[string]uint64 `json:"inodes"`
 }
 
-const fixedFile = "bundle.json"
+const (
+	fixedFile = "bundle.json"
+	// ownFiles is how many files of a bundle are not the agent's.
+	ownFiles = 3
+)
 
 var fixedFormat = durable.Format[fixedBundle]{Name: "baton.fixed-bundle", Version: 1}
 
@@ -111,6 +114,11 @@ func (dep *departure) fix() error {
 			agents, fixed.Inodes[f.Local] = append(agents, f.Local), inode(f.Local)
 		}
 	}
+	if len(agents) == 0 && len(manifest.Files) > ownFiles {
+		if err := dep.plantWitness(fixed.Inodes); err != nil {
+			return err
+		}
+	}
 	var g errgroup.Group
 	g.Go(func() error { return durable.SyncAll(agents) })
 	g.Go(func() error { return syncWithParents(filepath.Dir(dep.dir), ours) })
@@ -135,100 +143,10 @@ func (dep *departure) loadFixed() error {
 	return nil
 }
 
-// superseded reports whether the agent's files are no longer the ones that were
-// sent. Then the target shares this store, and what is in it now is the target's.
-func (b *fixedBundle) superseded() bool {
-	for local, sent := range b.Inodes {
-		if inode(local) != sent {
-			return true
-		}
-	}
-	return false
-}
-
-// inode returns 0 for a file that is gone.
-func inode(path string) uint64 {
-	var stat syscall.Stat_t
-	if syscall.Lstat(path, &stat) != nil {
-		return 0
-	}
-	return stat.Ino
-}
-
 func withoutLocals(files []protocol.BundleFile) []protocol.BundleFile {
 	files = slices.Clone(files)
 	for i, f := range files {
 		files[i] = protocol.BundleFile{Path: f.Path, Size: f.Size}
 	}
 	return files
-}
-
-func unknownMove(format string, args ...any) *protocol.Error {
-	err := protocol.RefusedUnknown.Errorf(format, args...)
-	err.Code = protocol.CodeNotFound
-	return err
-}
-
-func (d *Daemon) departure(transferID string) *departure {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.departures[transferID]
-}
-
-func (d *Daemon) read(r *call, p protocol.ReadParams) (page protocol.ReadResult, err error) {
-	if err := cmp.Or(bundle.CheckPath(p.Path), r.awaitRoom()); err != nil {
-		return page, err
-	}
-	dep := d.departure(p.TransferID)
-	if dep == nil || dep.fixed.Load() == nil {
-		return page, unknownMove("no move %.140q is under way here", p.TransferID)
-	}
-	file, found := bundle.Find(dep.fixed.Load().Manifest.Files, p.Path)
-	if !found {
-		return page, protocol.RefusedRead.Errorf("the bundle has no file %q", p.Path)
-	}
-	offset := min(max(p.Offset, 0), file.Size)
-	limit := min(max(*cmp.Or(p.Limit, new(int64(protocol.DefaultPage))), 1), protocol.MaxPage)
-	page.Next = min(offset+limit, file.Size)
-	page.Data, page.EOF = make([]byte, page.Next-offset), page.Next == file.Size
-	f, err := os.Open(file.Local)
-	if err == nil {
-		defer f.Close()
-		_, err = f.ReadAt(page.Data, offset)
-	}
-	if err != nil {
-		return page, protocol.RefusedRead.Errorf("cannot read %q: %v", p.Path, err)
-	}
-	dep.lease.renew(p.Path, page.EOF)
-	return page, nil
-}
-
-func (c *chat) export(_ *call, p protocol.ExportParams) (protocol.ExportResult, error) {
-	d := c.daemon
-	dest := cmp.Or(p.Dest, d.path(bundlesDir))
-	if !filepath.IsAbs(dest) {
-		return protocol.ExportResult{}, invalid("dest must be an absolute path")
-	}
-	final := filepath.Join(dest, c.id)
-	if _, err := bundle.ReadSession(final); err != nil && exists(final) {
-		return protocol.ExportResult{}, invalid("%s exists and is not an earlier export: choose another dest", final)
-	}
-	defer d.lockChat(c.id)()
-	scratch, copied := d.path(trashDir, randomHex(8)), filepath.Join(dest, ".export-"+randomHex(4))
-	defer os.RemoveAll(scratch)
-	defer os.RemoveAll(copied)
-	manifest, err := c.describe(scratch, true)
-	var files []string
-	for _, f := range manifest.Files {
-		if files = append(files, filepath.Join(copied, f.Path)); err == nil {
-			err = bundle.Copy(filepath.Join(copied, f.Path), f)
-		}
-	}
-	if err == nil {
-		err = syncWithParents(copied, files)
-	}
-	if err == nil {
-		err = cmp.Or(os.RemoveAll(final), durable.Rename(copied, final))
-	}
-	return protocol.ExportResult{Path: final}, err
 }

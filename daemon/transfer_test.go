@@ -2,6 +2,7 @@ package daemon_test
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -419,4 +420,23 @@ func TestExportAndImport(t *testing.T) {
 	appendFile(t, second, "not a record\n")
 	refused(b.peer, protocol.Import, protocol.ImportParams{Path: path}, "log is unreadable after record 1000")
 	equal(t, "chats", do(b.peer, protocol.Status, protocol.Empty{}).Chats, 0)
+}
+
+func TestMemoryStaysForATargetThatIsNotBaton(t *testing.T) {
+	a, b, id := pair(t)
+	socket := filepath.Join(a.Home, "other.sock")
+	listener, err := protocol.Listen(socket)
+	check(t, err)
+	defer listener.Close()
+	go func() {
+		if conn, err := listener.Accept(); err == nil {
+			methods := protocol.Mux{}
+			protocol.Initialize.Serve(methods, func(context.Context, protocol.InitializeParams) (protocol.InitializeResult, error) {
+				return protocol.InitializeResult{}, nil
+			})
+			protocol.NewConn(protocol.Lines(conn), protocol.Options{Handle: methods.Handle})
+		}
+	}()
+	beginMove(a, b, protocol.BeginParams{SessionID: id, To: protocol.Place{Socket: socket}}).commit()
+	equal(t, "memories", len(a.memories()), 1)
 }
