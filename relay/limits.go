@@ -1,7 +1,6 @@
 package relay
 
 import (
-	"cmp"
 	"net"
 	"net/http"
 	"net/netip"
@@ -11,28 +10,6 @@ import (
 
 // handshakeTime bounds each step before a machine has logged in.
 const handshakeTime = 15 * time.Second
-
-// Limits bound what machines can ask of one node. A zero field has its default.
-type Limits struct {
-	Connections  int   // of machines
-	Handshakes   int   // connections that have not logged in yet
-	JoinFailures int   // a minute, from one address
-	Moves        int   // unsettled, of one account
-	ParkedBytes  int64 // of one account
-}
-
-// DefaultLimits suit a small server.
-var DefaultLimits = Limits{Connections: 20_000, Handshakes: 1024, JoinFailures: 10, Moves: 256, ParkedBytes: 8 << 30}
-
-func (l Limits) withDefaults() Limits {
-	return Limits{
-		Connections:  cmp.Or(l.Connections, DefaultLimits.Connections),
-		Handshakes:   cmp.Or(l.Handshakes, DefaultLimits.Handshakes),
-		JoinFailures: cmp.Or(l.JoinFailures, DefaultLimits.JoinFailures),
-		Moves:        cmp.Or(l.Moves, DefaultLimits.Moves),
-		ParkedBytes:  cmp.Or(l.ParkedBytes, DefaultLimits.ParkedBytes),
-	}
-}
 
 // A gate counts what strangers may use up.
 type gate struct {

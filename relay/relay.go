@@ -25,25 +25,6 @@ import (
 	"baton/relay/store"
 )
 
-// Default addresses. The public one may face the internet, since a relay is
-// closed until its operator hands out a code.
-const (
-	DefaultListen = ":7420"
-	DefaultAdmin  = "127.0.0.1:7421"
-)
-
-// Options configure a relay.
-type Options struct {
-	Listen, Admin string
-	Data          string
-	// PublicURL is where machines reach the relay. With it set, a login that was
-	// signed for any other address is refused.
-	PublicURL string
-	Limits    Limits
-	Version   string
-	Log       *slog.Logger
-}
-
 // A Relay is one node.
 type Relay struct {
 	options Options

@@ -3,6 +3,8 @@ package wire
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -18,6 +20,25 @@ import (
 type Relay struct {
 	URL    string // as [ParseURL] returns it
 	Client *http.Client
+}
+
+// NewClient returns the HTTP client with which a link reaches its relay. It
+// honours HTTP_PROXY, HTTPS_PROXY and NO_PROXY, and trusts the authorities in
+// the PEM text ca, if there is any, besides the system's. It keeps no idle connection.
+func NewClient(ca string) (*http.Client, error) {
+	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true, TLSClientConfig: &tls.Config{}}
+	if ca != "" {
+		roots, err := x509.SystemCertPool()
+		if err != nil {
+			roots = x509.NewCertPool()
+		}
+		if !roots.AppendCertsFromPEM([]byte(ca)) {
+			return nil, errors.New("the CA file holds no certificate: it must have a block that starts with -----BEGIN CERTIFICATE-----")
+		}
+		transport.TLSClientConfig.RootCAs = roots
+	}
+	// A login is signed for the address that was dialled, so a redirect cannot work.
+	return &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}, nil
 }
 
 // ParseURL returns a relay's URL in its one spelling. It takes ws and wss for
@@ -71,7 +92,13 @@ func (r Relay) failure(response *http.Response, err error) error {
 		if cause, ok := errors.AsType[*url.Error](err); ok {
 			err = cause.Err
 		}
-		return fmt.Errorf("cannot reach the relay at %s (%w): check the URL, and that `baton relay` runs there", r.URL, err)
+		next := "check the URL, and that `baton relay` runs there"
+		if _, unknown := errors.AsType[x509.UnknownAuthorityError](err); unknown {
+			next = "if it has an authority of its own, run `baton join` with --ca-file"
+		}
+		return fmt.Errorf("cannot reach the relay at %s (%w): %s", r.URL, err, next)
+	case response.Header.Get("Location") != "":
+		return fmt.Errorf("%s redirects to %q: join with the relay's own URL", r.URL, response.Header.Get("Location"))
 	case response.Header.Get(versionHeader) == "":
 		return fmt.Errorf("%s answered %q, and not as a relay does: check the URL, and that the relay behind it runs", r.URL, response.Status)
 	}

@@ -12,28 +12,33 @@ import (
 )
 
 func newRelayCommand(a *app) *cobra.Command {
-	var o relay.Options
+	var f relayFlags
 	cmd := &cobra.Command{
 		Use:   "relay",
 		Short: "Run a relay, which carries chats between machines and cannot read them",
 		Long: `Run a relay. It needs no other server, and is closed: only a code from
-"baton relay invite" opens an account on it.`,
+"baton relay invite" opens an account on it.
+
+Every flag has a variable: --public-url is BATON_PUBLIC_URL, and so on.`,
 		Example: `  baton relay
   baton relay --public-url https://relay.example.com --data /var/lib/baton`,
 		Args: takes(),
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.runRelay(cmd.Context(), o) },
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if err := readVariables(cmd.Flags()); err != nil {
+				return err
+			}
+			if err := f.Check(); err != nil {
+				return withExit(exitUsage, err)
+			}
+			if f.Log, err = f.logger(a.stderr, a.json); err != nil {
+				return err
+			}
+			return a.runRelay(cmd.Context(), f.Options)
+		},
 	}
-	flags := cmd.Flags()
-	flags.StringVar(&o.Listen, "listen", relay.DefaultListen, "the `ADDR` that machines connect to")
-	flags.StringVar(&o.Admin, "admin", relay.DefaultAdmin, "the `ADDR` of the metrics and the operator's API")
-	flags.StringVar(&o.PublicURL, "public-url", "", "the `URL` at which machines reach the relay")
-	takeDataFlag(cmd, &o.Data)
+	f.define(cmd.Flags())
 	cmd.AddCommand(newRelayInviteCommand(a))
 	return cmd
-}
-
-func takeDataFlag(cmd *cobra.Command, data *string) {
-	cmd.Flags().StringVar(data, "data", "", "the relay's data `DIR` (default: relay in BATON_HOME)")
 }
 
 func relayData(flag string) (string, error) {
@@ -48,7 +53,7 @@ func (a *app) runRelay(ctx context.Context, o relay.Options) (err error) {
 	if o.Data, err = relayData(o.Data); err != nil {
 		return err
 	}
-	o.Version, o.Log = version(), a.logger()
+	o.Version = version()
 	r, err := relay.Open(ctx, o)
 	if err != nil {
 		return err
@@ -81,8 +86,11 @@ func (a *app) sayHowToJoin(ctx context.Context, r *relay.Relay) {
 func withOperator(cmd *cobra.Command, work func(ctx context.Context, o relay.Operator, args []string) error) *cobra.Command {
 	var admin, data string
 	cmd.Flags().StringVar(&admin, "admin", "", "the relay's admin `ADDR` (default: the one it last ran with)")
-	takeDataFlag(cmd, &data)
+	defineDataFlag(cmd.Flags(), &data)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := readVariables(cmd.Flags()); err != nil {
+			return err
+		}
 		dir, err := relayData(data)
 		if err != nil {
 			return err

@@ -1,0 +1,165 @@
+package relay
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	"baton/client/wire"
+	"baton/relay/store"
+)
+
+// Default addresses. The public one may face the internet, since a relay is
+// closed until its operator hands out a code.
+const (
+	DefaultListen = ":7420"
+	DefaultAdmin  = "127.0.0.1:7421"
+)
+
+// DefaultDrainTime ends within the 30 s that supervisors commonly allow.
+const DefaultDrainTime = 20 * time.Second
+
+// Options configure a relay. Listen, Admin, Data and Log are required.
+type Options struct {
+	Listen, Admin string
+	Data          string
+	// PublicURL is where machines reach the relay. With it set, a login that was
+	// signed for any other address is refused.
+	PublicURL string
+	// AdminTokenFile replaces the token that the relay makes for itself.
+	AdminTokenFile string
+	// TrustedProxies may name a request's client in X-Forwarded-For.
+	TrustedProxies []netip.Prefix
+
+	TLS     TLS
+	Cluster store.Cluster
+	Wake    Wake
+	Limits  Limits
+
+	// A relay that is told to stop stays unready for DrainDelay, so that a load
+	// balancer notices. Then moves under way have DrainTime to end.
+	DrainDelay, DrainTime time.Duration
+
+	Version string
+	Log     *slog.Logger
+}
+
+// TLS says where the public listener's certificate comes from: files, or ACME.
+// With neither, it speaks plain HTTP.
+type TLS struct {
+	CertFile, KeyFile string
+
+	ACME                     bool
+	ACMEEmail, ACMEDirectory string
+}
+
+// Wake says whom to call when a move waits for a cloud machine that is offline.
+type Wake struct {
+	URL       string
+	TokenFile string
+}
+
+// Limits bound what machines can ask of a relay. A zero field has its default.
+type Limits struct {
+	// Of one node.
+	Connections int
+	Handshakes  int   // connections that have not logged in yet
+	BufferBytes int64 // of pages on their way, beyond the two that each move may always have
+
+	// Of one client address, on one node.
+	AddressHandshakes int
+	JoinFailures      int // a minute
+
+	// Of one account.
+	Machines    int
+	Codes       int // a day
+	Moves       int // unsettled
+	ParkedBytes int64
+	CallRate    int // logins and calls a second on one node, tunnels apart
+
+	// Of one connection.
+	Calls     int
+	CallBytes int64
+
+	// Of the store.
+	StoreBytes int64 // parked by all accounts; the default is as much as fits
+	ParkTime   time.Duration
+}
+
+// DefaultLimits suit a small server.
+var DefaultLimits = Limits{
+	Connections: 20_000, Handshakes: 1024, BufferBytes: 128 << 20,
+	AddressHandshakes: 256, JoinFailures: 10,
+	Machines: 100, Codes: 200, Moves: 256, ParkedBytes: 8 << 30, CallRate: 50,
+	Calls: 256, CallBytes: 8 << 20,
+	ParkTime: store.ParkTime,
+}
+
+func (l Limits) withDefaults() Limits {
+	d := DefaultLimits
+	return Limits{
+		Connections:       cmp.Or(l.Connections, d.Connections),
+		Handshakes:        cmp.Or(l.Handshakes, d.Handshakes),
+		BufferBytes:       cmp.Or(l.BufferBytes, d.BufferBytes),
+		AddressHandshakes: cmp.Or(l.AddressHandshakes, d.AddressHandshakes),
+		JoinFailures:      cmp.Or(l.JoinFailures, d.JoinFailures),
+		Machines:          cmp.Or(l.Machines, d.Machines),
+		Codes:             cmp.Or(l.Codes, d.Codes),
+		Moves:             cmp.Or(l.Moves, d.Moves),
+		ParkedBytes:       cmp.Or(l.ParkedBytes, d.ParkedBytes),
+		CallRate:          cmp.Or(l.CallRate, d.CallRate),
+		Calls:             cmp.Or(l.Calls, d.Calls),
+		CallBytes:         max(cmp.Or(l.CallBytes, d.CallBytes), wire.MaxFrame),
+		StoreBytes:        l.StoreBytes,
+		ParkTime:          cmp.Or(l.ParkTime, d.ParkTime),
+	}
+}
+
+// Check finds options that are malformed, or that do not go together.
+func (o Options) Check() (err error) {
+	public := ""
+	if o.PublicURL != "" {
+		if public, err = wire.ParseURL(o.PublicURL); err != nil {
+			return fmt.Errorf("--public-url: %w", err)
+		}
+	}
+	wake, err := url.Parse(o.Wake.URL)
+	switch t := o.TLS; {
+	case (t.CertFile == "") != (t.KeyFile == ""):
+		return errors.New("--tls-cert and --tls-key go together")
+	case t.ACME && t.CertFile != "":
+		return errors.New("--acme and --tls-cert both give the relay a certificate: choose one")
+	case t.ACME && !strings.HasPrefix(public, "https://"):
+		return errors.New("--acme needs the name to certify: add --public-url https://NAME")
+	case !t.ACME && t.ACMEEmail+t.ACMEDirectory != "":
+		return errors.New("--acme-email and --acme-directory need --acme")
+	case o.Wake.URL == "" && o.Wake.TokenFile != "":
+		return errors.New("--wake-token-file needs --wake-url")
+	case o.Wake.URL != "" && (err != nil || wake.Host == "" || wake.Scheme != "http" && wake.Scheme != "https"):
+		return errors.New("--wake-url must start with http:// or https://")
+	case o.Wake.URL != "" && wake.User != nil:
+		return errors.New("--wake-url holds a secret, which other users can read in a command line: use --wake-token-file")
+	case o.Limits.ParkTime != 0 && o.Limits.ParkTime < time.Second:
+		return errors.New("--park-time must be at least 1s")
+	}
+	return o.Cluster.Check()
+}
+
+// readSecret reads a file that holds one secret, as an editor or echo leaves it.
+func readSecret(path, flag string) (string, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", flag, err)
+	}
+	secret := strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff"))
+	if secret == "" || strings.ContainsAny(secret, "\r\n") {
+		return "", fmt.Errorf("%s: %s must hold one line, the secret", flag, path)
+	}
+	return secret, nil
+}
