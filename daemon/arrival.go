@@ -240,7 +240,7 @@ func (a *arrival) judgeMemory(warnings []agentstore.Warning) {
 
 // limitAuthority keeps a bundle from bringing more permission than its carrier has.
 func (a *arrival) limitAuthority() {
-	m := &a.meta
+	m, asked := &a.meta, a.meta.Policy
 	switch {
 	case a.Untrusted && a.old != nil:
 		ours := a.old.about()
@@ -250,6 +250,9 @@ func (a *arrival) limitAuthority() {
 		m.Policy, m.RemoteOrigin, a.held = protocol.PolicyAsk, true, true
 	case !a.person && a.daemon.narrow(&m.Chat):
 		a.warnings = append(a.warnings, "The chat's policy is now this machine's default, because it was not the person who brought it here.")
+	}
+	if a.Untrusted && asked != "" && asked.WiderThan(cmp.Or(m.Policy, protocol.PolicyAsk)) {
+		a.warnings = append(a.warnings, fmt.Sprintf("Its policy there, %s, did not come along. Set it with `baton policy %s %[1]s`.", asked, m.Name))
 	}
 }
 

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"sync"
 	"time"
 
 	"baton/client"
@@ -39,7 +38,7 @@ type arrival struct {
 	began time.Time
 
 	// deciding makes check, finish and forget exclude each other, and guards the rest.
-	deciding sync.Mutex
+	deciding slowMutex
 	place    placement
 	dir      string // the daemon's, for this move
 	stage    *pass.Stage
@@ -133,6 +132,9 @@ func (a *arrival) check(chat description) error {
 		return nil
 	}
 	a.closeStageLocked()
+	if err := a.probeAgent(chat.Manifest.Session.Harness); err != nil {
+		return err
+	}
 	if a.place, err = a.choosePlace(chat.Workspace); err != nil {
 		return a.refuse(move.ReasonFolder, err)
 	}
@@ -185,14 +187,6 @@ func (a *arrival) choosePlace(folder workspace.Description) (placement, error) {
 	return place, placementFormat.Save(path, place)
 }
 
-// fromCloud reports whether the chat comes from a cloud machine to a personal one.
-func (a *arrival) fromCloud() bool {
-	roster := a.account.get().roster
-	source, _ := roster.Ever(a.Move.Source)
-	target, _ := roster.Ever(a.Move.Target)
-	return source.Role != trust.Personal && target.Role == trust.Personal
-}
-
 // Finish implements [move.Target]. If it cannot land the chat it forgets the move unasked (R5).
 func (a *arrival) Finish(ctx context.Context, data []byte) ([]byte, error) {
 	release, err := verify(ctx, a.Link, func(now account) (trust.Release, error) {
@@ -233,9 +227,9 @@ func (a *arrival) land(release trust.Release) error {
 	if err != nil {
 		return a.refuse(move.ReasonWorkspace, err)
 	}
-	a.notes = restored.Notes
+	a.notes = append(restored.Notes, a.guardNotes(restored)...)
 	_, err = protocol.TransferFinish.Call(a.ctx, a.daemon, protocol.FinishParams{
-		ReceiveID: a.id(), Epoch: a.flow.epoch, Cwd: restored.Dir, Name: a.Terms.Name,
+		ReceiveID: a.id(), Epoch: a.flow.epoch, Cwd: restored.Dir, Name: a.Terms.Name, Untrusted: a.fromCloud(),
 		From: protocol.Place{Machine: a.account.get().name(a.Move.Source), SessionID: a.Terms.SessionID}.JSON(),
 	})
 	return err

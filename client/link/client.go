@@ -3,8 +3,13 @@ package link
 import (
 	"context"
 	"io"
+	"os"
+	"path/filepath"
+	"time"
 
+	"baton/client"
 	"baton/client/move"
+	"baton/client/offer"
 	"baton/client/trust"
 	"baton/daemon/protocol"
 )
@@ -37,6 +42,11 @@ func (c *Client) Status(ctx context.Context) (Status, error) {
 	return statusMethod.Call(ctx, c.conn, protocol.Empty{})
 }
 
+// ClockSkew is how far this machine's clock is ahead of the relay's, to a second or two.
+func (c *Client) ClockSkew(ctx context.Context) (time.Duration, error) {
+	return clockMethod.Call(ctx, c.conn, protocol.Empty{})
+}
+
 // Stop ends the link's process. Its moves go on when it next runs.
 func (c *Client) Stop(ctx context.Context) error {
 	_, err := stopMethod.Call(ctx, c.conn, protocol.Empty{})
@@ -53,6 +63,8 @@ type JoinParams struct {
 	URL  string `json:"url"`
 	Code string `json:"code"` // as it was typed
 	Name string `json:"name,omitempty"`
+	// CA is the PEM text of authorities to trust for this relay, besides the system's.
+	CA string `json:"ca,omitempty"`
 	// DefaultName is for a machine that is given no name, and has none.
 	DefaultName string `json:"defaultName,omitempty"`
 }
@@ -95,12 +107,21 @@ func (c *Client) Remove(ctx context.Context, name string) (Machine, error) {
 
 // OrderParams say which chat to move, where, and how.
 type OrderParams struct {
-	Chat        string `json:"chat"`
+	Chat        string `json:"chat"` // with "MACHINE:" in front for another machine
 	To          string `json:"to"`
 	Cwd         string `json:"cwd,omitempty"` // on the target
 	Name        string `json:"name,omitempty"`
 	Interrupt   bool   `json:"interrupt,omitempty"`
 	NoWorkspace bool   `json:"noWorkspace,omitempty"`
+	// Prompt is queued, for a chat on this machine, once the move holds its queue back.
+	// If the chat is given back, the prompt runs here.
+	Prompt string `json:"prompt,omitempty"`
+}
+
+// CheckTarget says whether an order could name this machine as its target.
+func (c *Client) CheckTarget(ctx context.Context, name string) error {
+	_, err := targetMethod.Call(ctx, c.conn, named{name})
+	return err
 }
 
 // Order starts a move, which goes on whether or not anybody watches.
@@ -140,4 +161,15 @@ const reasonNotFound = "link.not_found"
 
 func notFound(format string, args ...any) error {
 	return protocol.Errorf(protocol.CodeNotFound, format, args...).With(protocol.ErrorData{Reason: reasonNotFound})
+}
+
+// Accept starts a chat that an agent on another machine offered, on that machine.
+func (c *Client) Accept(ctx context.Context, machine string, o offer.Open) (protocol.Summary, error) {
+	return acceptMethod.Call(ctx, c.conn, acceptParams{machine, o})
+}
+
+// Joined reports whether a home has ever joined a relay, without asking its link.
+func Joined(home client.Home) bool {
+	_, err := os.Stat(filepath.Join(home.Dir, "link", "account.json"))
+	return err == nil
 }

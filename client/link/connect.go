@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"baton/client/link/tunnel"
 	"baton/client/trust"
 	"baton/client/wire"
 	"baton/daemon/protocol"
@@ -24,6 +25,7 @@ const (
 
 // stayConnected dials the relay, and again whenever the connection ends.
 func (l *Link) stayConnected() {
+	jitter := rand.New(rand.NewChaCha8([32]byte(newSecret()))) // a simulation can seed this source
 	for backoff := firstBackoff; l.ctx.Err() == nil; backoff = min(2*backoff, maxBackoff) {
 		l.uplink.begin()
 		began := time.Now()
@@ -41,7 +43,7 @@ func (l *Link) stayConnected() {
 		if len(l.journal.unsettled()) > 0 {
 			backoff = min(backoff, hurriedBackoff)
 		}
-		retry := time.After(backoff/2 + rand.N(backoff/2))
+		retry := time.After(backoff/2 + time.Duration(jitter.Int64N(int64(backoff/2))))
 		if _, halted := errors.AsType[haltError](err); halted {
 			retry = nil
 		}
@@ -66,12 +68,16 @@ func (l *Link) connect() error {
 	}
 	ctx, cancel := context.WithTimeout(l.ctx, callTime)
 	defer cancel()
-	transport, challenge, err := wire.Relay{URL: a.Relay, Client: l.http}.Dial(ctx)
+	transport, challenge, err := l.relay(a.Relay, a.CA).Dial(ctx)
 	if err != nil {
 		return err
 	}
 	dismissed := make(chan string, 1)
-	conn := protocol.NewConn(transport, protocol.Options{Handle: l.relayMethods(dismissed).Handle, Notified: l.heard})
+	mux := l.relayMethods(dismissed)
+	tunnels := tunnel.NewSwitch(current{&l.uplink}, l.serveTunnel)
+	defer tunnels.Close()
+	wire.Deliver.Serve(mux, l.fromMember(tunnels))
+	conn := protocol.NewConn(transport, protocol.Options{Handle: mux.Handle, Notified: l.heard})
 	defer func() {
 		conn.Close()
 		<-conn.Done()
@@ -92,6 +98,7 @@ func (l *Link) connect() error {
 	case <-l.uplink.redial: // it asked for this very connection
 	default:
 	}
+	l.tunnels.Store(tunnels)
 	l.uplink.set(conn, nil)
 	l.journal.changed()
 	l.log.Info("connected to the relay", "url", a.Relay)

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"net"
 	"os"
+	"time"
 
 	"baton/client/move"
 	"baton/client/trust"
+	"baton/client/wire"
 	"baton/daemon/protocol"
 )
 
@@ -23,6 +25,9 @@ const (
 	removeMethod   protocol.Method[named, Machine]                 = "remove"
 	orderMethod    protocol.Method[OrderParams, move.Report]       = "order"
 	cancelMethod   protocol.Method[CancelParams, move.Report]      = "cancel"
+	clockMethod    protocol.Method[protocol.Empty, time.Duration]  = "clock"
+	targetMethod   protocol.Method[named, protocol.Empty]          = "target"
+	acceptMethod   protocol.Method[acceptParams, protocol.Summary] = "accept"
 	stopMethod     protocol.Method[protocol.Empty, protocol.Empty] = "stop"
 )
 
@@ -35,11 +40,11 @@ type inviteParams struct {
 }
 
 // serveControl serves commands until the link stops.
-func (l *Link) serveControl(listener *net.UnixListener) error {
+func (l *Link) serveControl(listener net.Listener) error {
 	defer context.AfterFunc(l.ctx, func() { listener.Close() })()
 	defer listener.Close()
 	for {
-		socket, err := listener.AcceptUnix()
+		socket, err := listener.Accept()
 		if l.ctx.Err() != nil {
 			if err == nil {
 				socket.Close()
@@ -48,15 +53,22 @@ func (l *Link) serveControl(listener *net.UnixListener) error {
 		} else if err != nil {
 			return err
 		}
-		conn := protocol.NewConn(protocol.Lines(socket), protocol.Options{Handle: l.controlMethods(socket).Handle})
-		l.background.Go(func() {
-			defer context.AfterFunc(l.ctx, func() { conn.Close() })()
-			<-conn.Done()
-		})
+		l.background.Go(func() { l.serveCommand(socket) })
 	}
 }
 
-func (l *Link) controlMethods(socket *net.UnixConn) protocol.Mux {
+// serveCommand serves JSON-RPC, unless the connection opens by asking for a tunnel.
+func (l *Link) serveCommand(socket net.Conn) {
+	defer context.AfterFunc(l.ctx, func() { socket.Close() })()
+	stream := newBuffered(socket)
+	if first, _ := stream.Peek(1); string(first) == connectVerb[:1] {
+		l.connectCommand(socket, stream)
+		return
+	}
+	<-protocol.NewConn(protocol.Lines(stream), protocol.Options{Handle: l.controlMethods(socket).Handle}).Done()
+}
+
+func (l *Link) controlMethods(socket net.Conn) protocol.Mux {
 	mux := protocol.Mux{}
 	newsMethod.Serve(mux, l.news)
 	joinMethod.Serve(mux, l.join)
@@ -64,12 +76,15 @@ func (l *Link) controlMethods(socket *net.UnixConn) protocol.Mux {
 	removeMethod.Serve(mux, l.removeMachine)
 	orderMethod.Serve(mux, l.order)
 	cancelMethod.Serve(mux, l.cancel)
+	acceptMethod.Serve(mux, l.acceptOn)
 	for method, handle := range mux {
 		mux[method] = l.forPerson(socket, handle)
 	}
 
 	statusMethod.Serve(mux, l.status)
 	machinesMethod.Serve(mux, l.machines)
+	clockMethod.Serve(mux, l.clockSkew)
+	targetMethod.Serve(mux, l.checkTarget)
 	movesMethod.Serve(mux, l.moves)
 	watchMethod.Serve(mux, l.watch)
 	stopMethod.ServeRequest(mux, func(ctx context.Context, r *protocol.Request, _ protocol.Empty) (protocol.Empty, error) {
@@ -86,21 +101,29 @@ var errNotPerson = protocol.Errorf(protocol.CodeRefused, "only the person can do
 	With(protocol.ErrorData{Reason: protocol.ReasonPersonRequired})
 
 // forPerson keeps a method from the daemon's agents.
-func (l *Link) forPerson(socket *net.UnixConn, handle protocol.Handler) protocol.Handler {
+func (l *Link) forPerson(socket net.Conn, handle protocol.Handler) protocol.Handler {
 	return func(ctx context.Context, r *protocol.Request) (any, error) {
-		pid, err := protocol.PeerPID(socket)
-		if err != nil {
+		if err := l.requirePerson(ctx, socket); err != nil {
 			return nil, err
-		}
-		caller, err := protocol.PersonCheck.Call(ctx, l.daemon, protocol.PersonCheckParams{PID: pid})
-		if err != nil {
-			return nil, err
-		}
-		if !caller.Person {
-			return nil, errNotPerson
 		}
 		return handle(ctx, r)
 	}
+}
+
+func (l *Link) requirePerson(ctx context.Context, socket net.Conn) error {
+	unix, ok := socket.(*net.UnixConn)
+	if !ok {
+		return nil // the caller is in this process
+	}
+	pid, err := protocol.PeerPID(unix)
+	if err != nil {
+		return err
+	}
+	caller, err := protocol.PersonCheck.Call(ctx, l.daemon, protocol.PersonCheckParams{PID: pid})
+	if err == nil && !caller.Person {
+		return errNotPerson
+	}
+	return err
 }
 
 func (l *Link) status(context.Context, protocol.Empty) (Status, error) {
@@ -118,4 +141,12 @@ func (l *Link) status(context.Context, protocol.Empty) (Status, error) {
 		status.Problem = problem.Error()
 	}
 	return status, nil
+}
+
+func (l *Link) clockSkew(ctx context.Context, _ protocol.Empty) (time.Duration, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTime)
+	defer cancel()
+	a := l.account.get()
+	theirs, err := wire.Relay{URL: a.Relay, CA: a.CA}.Time(ctx)
+	return time.Since(theirs), err
 }

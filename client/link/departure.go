@@ -7,7 +7,6 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"sync"
 	"time"
 
 	"github.com/google/uuid"
@@ -26,10 +25,10 @@ type departure struct {
 	id uuid.UUID
 
 	// deciding is held from reading the move's stage to writing the next.
-	deciding sync.Mutex
+	deciding slowMutex
 
 	// sending guards the rest, and may be held for as long as a turn runs.
-	sending sync.Mutex
+	sending slowMutex
 	sender  pass.Sender
 	flow    *outflow
 }

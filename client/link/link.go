@@ -11,13 +11,17 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net/http"
+	"net"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 
 	"github.com/google/uuid"
 
 	"baton/client"
+	"baton/client/link/tunnel"
+	"baton/client/trust"
+	"baton/client/wire"
 	"baton/client/workspace"
 	"baton/daemon/durable"
 	"baton/daemon/protocol"
@@ -30,6 +34,16 @@ type Options struct {
 	Log     *slog.Logger
 	// Daemon connects to the machine's daemon. The default starts it if need be.
 	Daemon func(context.Context) (*client.Client, error)
+	// Relay reaches the relay at a URL. The default is a [wire.Relay].
+	Relay func(url string) Relay
+	// Listener brings commands, in place of the home's socket.
+	Listener net.Listener
+}
+
+// A Relay is the way to a relay.
+type Relay interface {
+	Dial(context.Context) (t protocol.Transport, challenge string, err error)
+	Join(context.Context, trust.Application) (trust.Welcome, error)
 }
 
 // A Link is one machine's end of a relay.
@@ -37,7 +51,6 @@ type Link struct {
 	options Options
 	log     *slog.Logger
 	dir     string
-	http    *http.Client
 
 	// ctx ends when the link stops. A step that changes state runs under it, not
 	// under the call that asked for it, so that a lost connection never cuts it short.
@@ -48,6 +61,7 @@ type Link struct {
 	account *membership
 	journal *journal
 	uplink  uplink
+	tunnels atomic.Pointer[tunnel.Switch] // of the latest connection
 
 	daemon *client.Redialer
 
@@ -75,9 +89,11 @@ func Run(ctx context.Context, o Options) error {
 		return err
 	}
 	defer l.close()
-	listener, err := protocol.Listen(o.Home.Link.Socket)
-	if err != nil {
-		return fmt.Errorf("cannot start a link: %w", err)
+	listener := o.Listener
+	if listener == nil {
+		if listener, err = protocol.Listen(o.Home.Link.Socket); err != nil {
+			return fmt.Errorf("cannot start a link: %w", err)
+		}
 	}
 	l.background.Go(l.recover)
 	l.background.Go(l.stayConnected)
@@ -92,7 +108,6 @@ func open(ctx context.Context, dir string, o Options) (l *Link, err error) {
 	}
 	l = &Link{
 		options: o, log: o.Log, dir: dir,
-		http:       &http.Client{Transport: http.DefaultTransport.(*http.Transport).Clone()},
 		departures: map[uuid.UUID]*departure{}, arrivals: map[uuid.UUID]*arrival{},
 	}
 	l.uplink.redial = make(chan struct{}, 1)
@@ -117,7 +132,13 @@ func (l *Link) close() {
 		a.closeStage()
 	}
 	l.daemon.Close()
-	l.http.CloseIdleConnections()
+}
+
+func (l *Link) relay(url, ca string) Relay {
+	if l.options.Relay != nil {
+		return l.options.Relay(url)
+	}
+	return wire.Relay{URL: url, CA: ca}
 }
 
 func (l *Link) dialDaemon(ctx context.Context) (*client.Client, error) {

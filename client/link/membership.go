@@ -16,6 +16,7 @@ var accountFormat = durable.Format[accountFile]{Name: "baton.link.account", Vers
 
 type accountFile struct {
 	Relay  string      `json:"relay"`
+	CA     string      `json:"ca,omitempty"` // PEM
 	Roster trust.Chain `json:"roster"`
 	// Announced counts the roster's changes that the person has been shown.
 	Announced int          `json:"announced"`

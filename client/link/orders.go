@@ -1,6 +1,7 @@
 package link
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,55 +20,82 @@ import (
 const orderTime = time.Hour
 
 // order starts a move. Until it is in the journal, a failure changes nothing.
-func (l *Link) order(ctx context.Context, p OrderParams) (move.Report, error) {
-	if _, err := l.account.get().personal("order a move"); err != nil {
-		return move.Report{}, err
-	}
-	chat, err := protocol.Info.Call(ctx, l.daemon, protocol.SessionRef{SessionID: p.Chat})
+func (l *Link) order(ctx context.Context, p OrderParams) (none move.Report, err error) {
+	self, err := l.account.get().personal("order a move")
 	if err != nil {
-		return move.Report{}, err
+		return none, err
+	}
+	source, chat, err := l.locate(ctx, self, p.Chat)
+	if err != nil {
+		return none, err
 	}
 	// The roster is current once the link is connected.
 	if _, err := l.uplink.connection(ctx); err != nil {
-		return move.Report{}, err
+		return none, err
 	}
 	a := l.account.get()
-	source, err := a.personal("order a move")
-	if err != nil {
-		return move.Report{}, err
+	var target trust.Machine
+	if strings.EqualFold(p.To, trust.AnyCloud) {
+		target, err = l.pickCloud(ctx, a, source, chat.Harness)
+	} else {
+		target, err = a.machine(p.To)
 	}
-	target := source
-	if !strings.EqualFold(p.To, trust.Here) {
-		if target, err = a.machine(p.To); err != nil {
-			return move.Report{}, err
-		}
+	if err != nil {
+		return none, err
 	}
 	if target.Key == source.Key {
-		return move.Report{}, fmt.Errorf("%s is on %s already: see `baton machines` for the others", chat.Name, source.Name)
+		return none, fmt.Errorf("%s is on %s already: see `baton machines` for the others", chat.Name, source.Name)
 	}
 	o, err := a.order(source, target, terms{
 		SessionID: chat.SessionID, Chat: chat.Name, Name: p.Name, Cwd: p.Cwd, Interrupt: p.Interrupt, NoWorkspace: p.NoWorkspace,
 	})
 	if err != nil {
-		return move.Report{}, err
+		return none, err
 	}
-	if err := l.journal.put(l.newEntry(o, accepted)); err != nil {
-		return move.Report{}, err
+	if source.Key == self.Key {
+		err = l.push(o, p.Prompt)
+	} else {
+		err = l.pull(o)
 	}
-	l.launch(o)
-	return l.report(o.Move.ID), nil
+	return l.report(o.Move.ID), err
 }
 
-// launch hands a journalled order to the relay, and withdraws it if that fails.
-func (l *Link) launch(o opened) {
+// locate finds the machine that holds a chat, by following it wherever it has moved.
+func (l *Link) locate(ctx context.Context, self trust.Machine, key string) (at trust.Machine, chat protocol.Detail, err error) {
+	name, key := SplitChat(key)
+	for range trust.MaxEntries {
+		if at, err = l.account.get().machine(cmp.Or(name, trust.Here)); err != nil {
+			return at, chat, err
+		}
+		if ref := (protocol.SessionRef{SessionID: key}); at.Key == self.Key {
+			chat, err = protocol.Info.Call(ctx, l.daemon, ref)
+		} else {
+			chat, err = callMachine(ctx, l, at, daemonService, protocol.Info, ref)
+		}
+		if name, key = protocol.PlaceOf(chat.MovedTo).Machine, chat.SessionID; err != nil || name == "" {
+			return at, chat, err
+		}
+	}
+	return at, chat, fmt.Errorf("each machine says that %s has moved to another: see `baton ls`", chat.Name)
+}
+
+// push journals an order for a chat on this machine and hands it to the relay.
+// If that fails, the move is withdrawn, and its report says why.
+func (l *Link) push(o opened, prompt string) error {
+	if err := l.journal.put(l.newEntry(o, accepted)); err != nil {
+		return err
+	}
 	d := l.departureOf(o.Move.ID)
 	// From here on no queued prompt starts, however long the relay takes.
 	_, err := d.Describe(l.ctx)
+	if prompt != "" {
+		err = errors.Join(err, l.enqueue(o.Terms.SessionID, prompt))
+	}
 	if err == nil {
 		_, err = wire.Drive.Call(l.ctx, &l.uplink, wire.DriveParams{Order: o.Order, Fresh: true})
 	}
 	if err == nil {
-		return
+		return nil
 	}
 	reason := move.ReasonFailed
 	if why, refused := errors.AsType[*move.Refusal](err); refused {
@@ -76,6 +104,32 @@ func (l *Link) launch(o opened) {
 	if _, err := d.withdraw(reason, err.Error(), false); err != nil {
 		l.background.Go(l.thawAll)
 	}
+	return nil
+}
+
+func (l *Link) enqueue(chat, prompt string) error {
+	c, err := l.options.Daemon(l.ctx)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	_, err = c.Send(l.ctx, chat, prompt)
+	return err
+}
+
+// pull orders a move from another machine, which decides all the rest.
+func (l *Link) pull(o opened) error {
+	e := l.newEntry(o, ordered)
+	if err := l.journal.put(e); err != nil {
+		return err
+	}
+	// If the call is lost, the order is reported on the next connection.
+	if _, err := wire.Drive.Call(l.ctx, &l.uplink, wire.DriveParams{Order: o.Order, Fresh: true}); protocol.Code(err) == protocol.CodeRefused {
+		e.Report.Reason, e.Report.Error = move.ReasonFailed, err.Error()
+		e.Report.End(move.GivenBack, time.Now().UnixMilli())
+		l.record(e)
+	}
+	return nil
 }
 
 // order seals and signs an order.
@@ -94,7 +148,10 @@ func (a account) order(source, target trust.Machine, t terms) (o opened, err err
 
 // cancel gives a chat back at once if it is not released, and otherwise asks for
 // the target's word, or goes without it by force (R9).
-func (l *Link) cancel(_ context.Context, p CancelParams) (move.Report, error) {
+func (l *Link) cancel(ctx context.Context, p CancelParams) (move.Report, error) {
+	if machine, key := SplitChat(p.Move); machine != "" {
+		return l.cancelOn(ctx, machine, key, p)
+	}
 	e, err := l.findMove(p.Move)
 	switch {
 	case err != nil:
@@ -102,7 +159,7 @@ func (l *Link) cancel(_ context.Context, p CancelParams) (move.Report, error) {
 	case e.Stage == settled:
 		return e.Report, nil
 	case !e.Leaving:
-		return move.Report{}, fmt.Errorf("only %s, which holds the chat, can cancel this move: run `baton cancel %s` there", e.Report.From, p.Move)
+		return l.cancelOn(ctx, e.Report.From, e.Report.MoveID, p)
 	}
 	d := l.departureOf(e.Move.ID)
 	result, err := d.withdraw(errCancelled.Reason, errCancelled.Text, p.Force)
@@ -121,6 +178,18 @@ func (l *Link) cancel(_ context.Context, p CancelParams) (move.Report, error) {
 	// The relay hears of it now, or else when the link next connects.
 	l.background.Go(func() { _, _ = wire.Drive.Call(l.ctx, &l.uplink, wire.DriveParams{Order: e.Order}) })
 	return l.report(e.Move.ID), nil
+}
+
+// cancelOn passes a cancel to the move's source, which alone can decide it.
+func (l *Link) cancelOn(ctx context.Context, name, key string, p CancelParams) (move.Report, error) {
+	a := l.account.get()
+	source, err := a.machine(name)
+	if p.Move = key; err != nil {
+		return move.Report{}, err
+	} else if source.Key == a.key {
+		return l.cancel(ctx, p)
+	}
+	return callMachine(ctx, l, source, linkService, cancelMethod, p)
 }
 
 func (d *departure) askToCancel() error {

@@ -102,7 +102,7 @@ func (l *Link) join(ctx context.Context, p JoinParams) (Status, error) {
 	if slices.ContainsFunc(l.account.get().Invites, func(i invitation) bool { return i.Code.ID == code.ID }) {
 		return Status{}, errors.New("this machine made that code: run `baton join` on the other one")
 	}
-	if err := l.pair(ctx, wire.Relay{URL: url, Client: l.http}, code, p); err != nil {
+	if err := l.pair(ctx, url, code, p); err != nil {
 		return Status{}, err
 	}
 	l.uplink.reconnect()
@@ -112,7 +112,7 @@ func (l *Link) join(ctx context.Context, p JoinParams) (Status, error) {
 	return l.status(ctx, protocol.Empty{})
 }
 
-func (l *Link) pair(ctx context.Context, relay wire.Relay, code trust.Code, p JoinParams) error {
+func (l *Link) pair(ctx context.Context, url string, code trust.Code, p JoinParams) error {
 	l.account.changing.Lock()
 	defer l.account.changing.Unlock()
 	own, err := l.ownRoster(p)
@@ -122,7 +122,10 @@ func (l *Link) pair(ctx context.Context, relay wire.Relay, code trust.Code, p Jo
 	key := l.account.get().key
 	ctx, cancel := context.WithTimeout(ctx, 2*callTime)
 	defer cancel()
-	welcome, err := relay.Join(ctx, code.Apply(key, own))
+	if before := l.account.get(); p.CA == "" && before.Relay == url {
+		p.CA = before.CA
+	}
+	welcome, err := l.relay(url, p.CA).Join(ctx, code.Apply(key, own))
 	if err != nil {
 		return err
 	}
@@ -134,7 +137,7 @@ func (l *Link) pair(ctx context.Context, relay wire.Relay, code trust.Code, p Jo
 		if roster.Account() == a.roster.Account() && roster.Len() < a.roster.Len() {
 			roster = a.roster
 		}
-		a.accountFile, a.roster = accountFile{Relay: relay.URL, Announced: roster.Len()}, roster
+		a.accountFile, a.roster = accountFile{Relay: url, CA: p.CA, Announced: roster.Len()}, roster
 		return true
 	})
 }

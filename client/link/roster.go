@@ -80,16 +80,32 @@ func (l *Link) changeRoster(ctx context.Context, entry trust.Entry) error {
 	return errors.New("the relay did not take the change to the roster: try again")
 }
 
-// machine finds a member by name. A prefix would not do: a chat could go to the wrong one.
+// machine finds a member by name, or by a word that stands for one. A prefix
+// would not do: a chat could go to the wrong machine.
 func (a account) machine(name string) (trust.Machine, error) {
 	if machine, ok := a.roster.Named(name); ok {
 		return machine, nil
 	}
+	switch clouds := a.clouds(); {
+	case strings.EqualFold(name, trust.Here):
+		return a.self()
+	case !strings.EqualFold(name, trust.AnyCloud):
+		return trust.Machine{}, notFound("no machine is called %q: this account has %s", name, names(a.roster.Machines()))
+	case len(clouds) == 0:
+		return trust.Machine{}, errNoCloud
+	case len(clouds) > 1:
+		return trust.Machine{}, fmt.Errorf("this account has several cloud machines: name one of %s", names(clouds))
+	default:
+		return clouds[0], nil
+	}
+}
+
+func names(machines []trust.Machine) string {
 	var names []string
-	for _, m := range a.roster.Machines() {
+	for _, m := range machines {
 		names = append(names, m.Name)
 	}
-	return trust.Machine{}, notFound("no machine is called %q: this account has %s", name, strings.Join(names, ", "))
+	return strings.Join(names, ", ")
 }
 
 func (l *Link) machines(ctx context.Context, _ protocol.Empty) ([]Machine, error) {

@@ -3,9 +3,12 @@ package terminal
 import (
 	"context"
 	"io"
+	"math"
 	"sync"
 
 	"baton/client"
+	"baton/client/fleet"
+	"baton/client/link"
 	"baton/daemon/protocol"
 )
 
@@ -31,26 +34,24 @@ type AttachOptions struct {
 	Color bool
 	All   bool // show the whole history, not only its last page
 
-	// Redial connects again after the daemon went away. It is tried until it succeeds.
-	Redial func(context.Context) (*client.Client, error)
-	// Worktrees is the folder for the worktrees of accepted offers.
-	Worktrees string
+	// Fleet reaches the chat again after a lost connection, and after a move.
+	Fleet fleet.Fleet
 }
 
 // Attach shows a chat and takes prompts until the person leaves, or, from a
 // pipe, until the input and the turns it started have ended. The agent runs on.
-// Attach closes c.
-func Attach(ctx context.Context, c *client.Client, chat string, options AttachOptions) error {
+// Attach closes d.
+func Attach(ctx context.Context, d fleet.Daemon, chat string, options AttachOptions) error {
 	var following sync.WaitGroup
 	defer following.Wait()
 	// The connection outlasts ctx, so that the draft can be saved on the way out.
 	connected, disconnect := context.WithCancel(context.WithoutCancel(ctx))
 	defer disconnect()
-	f := &follower{chat: chat, redial: options.Redial, changes: make(chan change)}
+	f := &follower{chat: chat, fleet: options.Fleet, leftAt: math.MaxInt64, changes: make(chan change)}
 	if options.All {
 		f.after = new(int64)
 	}
-	following.Go(func() { f.run(connected, c) })
+	following.Go(func() { f.run(connected, d) })
 
 	var first change
 	select {
@@ -74,8 +75,12 @@ type attachment struct {
 	changes    <-chan change
 	transcript transcript
 	client     *client.Client // nil while the daemon is away
+	machine    string         // that holds the chat; empty for this one
 	chat       protocol.Detail
 }
+
+// key is how the person names a chat of the attached machine.
+func (a *attachment) key(name string) string { return link.JoinChat(a.machine, name) }
 
 func (a *attachment) apply(c change) {
 	if c.cut {
@@ -90,9 +95,11 @@ func (a *attachment) apply(c change) {
 	switch {
 	case c.lost:
 		a.client = nil
-		a.transcript.note(roleNotice, "Lost the daemon. Waiting for it to come back.")
+		if c.notice != "" {
+			a.transcript.note(roleNotice, c.notice)
+		}
 	case c.client != nil:
-		a.client = c.client
+		a.client, a.machine = c.client, c.machine
 		if c.head == 0 {
 			a.transcript.settle(a.chat.Pending)
 		}

@@ -6,20 +6,21 @@ import (
 	"fmt"
 	"strings"
 
+	"baton/client/fleet"
 	"baton/client/offer"
 	"baton/daemon/protocol"
 )
 
-const commandHelp = `/answer N      answer the permission request
+const commandHelp = `/answer N      answer a request
 /stop          stop the running turn
 /resume        let held prompts run
-/drop N|all    take prompts off the queue
-/accept [ID]   start the chat that the agent offered
+/drop N|all    drop queued prompts
+/accept [ID]   start an offered chat
 /dismiss [ID]  turn an offer down
 /quit          leave; the agent runs on
 Any other /command goes to the agent.`
 
-var errDaemonAway = errors.New("the daemon is not running; any baton command, such as `baton ls`, starts it")
+var errDaemonAway = errors.New("the chat is out of reach; if its daemon is not running, any baton command there, such as `baton ls`, starts it")
 
 // A job is a call to the daemon on the person's behalf. It may have something to tell them.
 type job func(context.Context) (notice string, err error)
@@ -30,6 +31,7 @@ func (a *attachment) command(line string) job {
 	name, arg, _ := strings.Cut(strings.TrimSpace(line), " ")
 	arg = strings.TrimSpace(arg)
 	c, chat, q, offers := a.client, a.chat.Summary, a.transcript.question(), offer.Of(a.chat)
+	d := fleet.Daemon{Client: c, Machine: a.machine}
 	work := map[string]job{
 		"/stop":   func(ctx context.Context) (string, error) { return "", c.Cancel(ctx, chat.SessionID) },
 		"/resume": func(ctx context.Context) (string, error) { return "", c.ResumeQueue(ctx, chat.SessionID) },
@@ -55,8 +57,8 @@ func (a *attachment) command(line string) job {
 			if err != nil {
 				return "", err
 			}
-			child, err := offer.Accept(ctx, c, o, a.options.Worktrees)
-			return fmt.Sprintf("Started it in %s. Join it with `baton attach %s`.", child.Cwd, child.Name), err
+			child, err := a.options.Fleet.Accept(ctx, d, o)
+			return fmt.Sprintf("Started it in %s. Join it with `baton attach %s`.", child.Cwd, d.Key(child.Name)), err
 		},
 	}[name]
 	if work != nil && c == nil {

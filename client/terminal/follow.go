@@ -1,8 +1,10 @@
 package terminal
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"math"
 	"slices"
 	"time"
 
@@ -10,13 +12,15 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"baton/client"
+	"baton/client/fleet"
 	"baton/daemon/protocol"
 )
 
 const (
-	pageRecords = 5000
-	pageBytes   = 1 << 20
-	redialPause = 200 * time.Millisecond
+	pageRecords    = 5000
+	pageBytes      = 1 << 20
+	redialPause    = 200 * time.Millisecond
+	maxRedialPause = 3 * time.Second
 )
 
 var errReturned = errors.New("the chat came back")
@@ -25,52 +29,90 @@ var errReturned = errors.New("the chat came back")
 type change struct {
 	events []protocol.Event
 	detail *protocol.Detail
-	lost   bool  // the daemon went away
-	err    error // the follower has ended
+	lost   bool   // the connection has ended
+	notice string // about that
+	err    error  // the follower has ended
 
 	// Set when the chat has just been attached to.
-	client *client.Client
-	draft  string
-	cut    bool  // older events were left out
-	head   int64 // if the events do not reach up to detail yet, the seq at which they will
+	client  *client.Client
+	machine string
+	draft   string
+	cut     bool  // older events were left out
+	head    int64 // if the events do not reach up to detail yet, the seq at which they will
 }
 
-// A follower keeps up with one chat, across restarts of its daemon and across
-// a move away and back.
+// A movedError says where a chat has gone.
+type movedError struct{ machine string }
+
+func (e movedError) Error() string { return "the chat moved to " + e.machine }
+
+// A follower keeps up with one chat, across lost connections, restarts of its
+// daemon, and moves.
 type follower struct {
 	chat    string
-	redial  func(context.Context) (*client.Client, error)
+	fleet   fleet.Fleet
 	changes chan change
 
 	after  *int64 // the last seq delivered; nil at first
 	leftAt int64  // the last seq that this copy shares with one that moved away
 }
 
-func (f *follower) run(ctx context.Context, c *client.Client) {
+func (f *follower) run(ctx context.Context, d fleet.Daemon) {
 	for {
-		err := f.follow(ctx, c)
-		if errors.Is(err, errReturned) {
-			// The chat's log is now the one that came back, numbered on from where it left.
+		err := f.follow(ctx, d)
+		moved, left := errors.AsType[movedError](err)
+		if left || errors.Is(err, errReturned) {
+			// The chat's log is now another copy, numbered on from where it left this one.
 			*f.after = min(*f.after, f.leftAt)
+		}
+		if errors.Is(err, errReturned) {
 			continue
 		}
-		_ = c.Close() // err is the one to report
-		if !errors.Is(err, protocol.ErrClosed) || f.after == nil || f.redial == nil {
+		_ = d.Close() // err is the one to report
+		if !left && !errors.Is(err, protocol.ErrClosed) || f.after == nil {
 			deliver(ctx, f.changes, change{err: err})
 			return
 		}
-		deliver(ctx, f.changes, change{lost: true})
-		for c, err = f.redial(ctx); err != nil; c, err = f.redial(ctx) {
-			select {
-			case <-time.After(redialPause):
-			case <-ctx.Done():
-				return
-			}
+		if d, err = f.redial(ctx, cmp.Or(moved.machine, d.Machine), left); err != nil {
+			return
 		}
 	}
 }
 
-func (f *follower) follow(ctx context.Context, c *client.Client) error {
+// redial tries until it reaches the machine, or ctx ends.
+func (f *follower) redial(ctx context.Context, machine string, afterMove bool) (fleet.Daemon, error) {
+	lost, pause := change{lost: true, notice: "Lost the daemon. Waiting for it to come back."}, redialPause
+	if machine != "" {
+		lost.notice = "Cannot reach " + OneLine(machine) + ". Waiting for it."
+	}
+	// A move is no loss, unless its target turns out to be out of reach.
+	told := !afterMove
+	if told {
+		deliver(ctx, f.changes, lost)
+	} else {
+		deliver(ctx, f.changes, change{lost: true})
+	}
+	for {
+		d, err := f.fleet.Redial(ctx, machine)
+		if err == nil {
+			return d, nil
+		}
+		if !told {
+			told = deliver(ctx, f.changes, lost)
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return d, ctx.Err()
+		}
+		if machine != "" {
+			pause = min(2*pause, maxRedialPause)
+		}
+	}
+}
+
+func (f *follower) follow(ctx context.Context, d fleet.Daemon) error {
+	c := d.Client
 	// Watching tells of what leaves no record: a move in preparation, a deletion.
 	stale := make(chan struct{}, 1)
 	if _, err := protocol.Watch.Call(ctx, c, protocol.WatchParams{SessionsParams: protocol.SessionsParams{Limit: 1}}); err != nil {
@@ -98,7 +140,7 @@ func (f *follower) follow(ctx context.Context, c *client.Client) error {
 	if err != nil {
 		return err
 	}
-	first := change{client: c, detail: &feed.Session, events: feed.Events, draft: draft, cut: f.after == nil && feed.HasMore}
+	first := change{client: c, machine: d.Machine, detail: &feed.Session, events: feed.Events, draft: draft, cut: f.after == nil && feed.HasMore}
 	if f.after != nil && feed.HasMore {
 		if first.head, err = feed.Head(ctx); err != nil {
 			return err
@@ -131,8 +173,12 @@ func (f *follower) deliver(ctx context.Context, c change) {
 		return
 	}
 	for _, e := range c.events {
-		if *f.after = e.Seq; e.Dir == protocol.DirMux && e.Kind == protocol.KindTransferOut {
+		switch *f.after = e.Seq; {
+		case e.Dir != protocol.DirMux:
+		case e.Kind == protocol.KindTransferOut:
 			f.leftAt = e.Seq
+		case e.Kind == protocol.KindTransferAborted, e.Kind == protocol.KindTransferredIn:
+			f.leftAt = math.MaxInt64
 		}
 	}
 }
@@ -156,5 +202,8 @@ func (f *follower) describe(ctx context.Context, c *client.Client, stale <-chan 
 		}
 		away = movedAway(detail.Summary)
 		deliver(ctx, f.changes, change{detail: &detail})
+		if machine := protocol.PlaceOf(detail.MovedTo).Machine; machine != "" {
+			return movedError{machine}
+		}
 	}
 }

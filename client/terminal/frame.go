@@ -27,7 +27,11 @@ func (s *screen) View() tea.View {
 	if len(s.page.rows) == 0 {
 		above = s.page.unfinished()
 	}
-	above = slices.Concat(above, s.toolRows(), []string{""}, s.offerRows(), s.queueRows(), s.questionRows())
+	if s.keys.question.id != "" {
+		above = slices.Concat(above, s.questionRows(), []string{""})
+	} else {
+		above = slices.Concat(above, s.toolRows(), []string{""}, s.offerRows(), s.queueRows())
+	}
 	editor := strings.Split(s.composer.area.View(), "\n")
 	above = above[min(len(above), max(0, len(above)+len(editor)+1-s.frameHeight())):]
 
@@ -51,9 +55,6 @@ func (s *screen) list(style ansi.Style, rows []string) []string {
 }
 
 func (s *screen) toolRows() (rows []string) {
-	if s.keys.question.id != "" {
-		return nil
-	}
 	for _, call := range s.transcript.tools {
 		rows = append(rows, "⋯ "+call.title)
 	}
@@ -82,12 +83,12 @@ func (s *screen) queueRows() (rows []string) {
 	return s.list(faint, rows)
 }
 
+// questionRows are the choices, and the question again unless it is right above them.
 func (s *screen) questionRows() []string {
-	q := s.keys.question
-	if q.id == "" {
-		return nil
+	q, rows := s.keys.question, []string{""}
+	if s.page.topic != roleQuestion || len(s.transcript.questions) > 1 {
+		rows = append(rows, s.page.paint(looks[roleQuestion].style, looks[roleQuestion].mark+q.heading()))
 	}
-	rows := []string{s.page.paint(looks[roleQuestion].style, looks[roleQuestion].mark+q.title)}
 	for _, choice := range q.choices() {
 		if strings.HasPrefix(choice, s.keys.armed.digit+" ") {
 			choice = s.page.paint(ansi.Style{}.Reverse(true), choice)
@@ -119,7 +120,7 @@ func (s *screen) statusRow() string {
 		parts = []string{state, "/help"}
 	}
 	row := "  " + parts[0]
-	for _, part := range append(parts[1:], chat.Name, chat.Harness, chat.Cwd) {
+	for _, part := range append(parts[1:], s.key(chat.Name), chat.Harness, chat.Cwd) {
 		longer := row + " · " + OneLine(part)
 		if ansi.StringWidth(longer) >= s.page.width {
 			break

@@ -6,11 +6,11 @@ import (
 	tea "charm.land/bubbletea/v2"
 )
 
-const keyHelp = `Enter          send, or queue behind the running turn
-Ctrl-J         new line (also Alt-Enter)
+const keyHelp = `Enter          send, or queue
+Ctrl-J         new line
 Up, Down       earlier prompts
 Esc            stop the running turn
-Ctrl-C         leave; the agent runs on, and your text is kept`
+Ctrl-C         leave, keeping your text`
 
 // lonelyTime is how long a digit must stay the last key to count as an answer,
 // and not as the start of some text.

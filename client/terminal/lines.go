@@ -1,8 +1,10 @@
 package terminal
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -16,6 +18,7 @@ type piped struct {
 	*attachment
 	out     *plain
 	waiting map[string]bool // the prompts sent from here whose turns have not ended
+	failed  error           // set once one of them has failed or is held
 	asked   string          // the question whose choices were shown last
 }
 
@@ -38,6 +41,9 @@ func (a *attachment) runLines(ctx context.Context, first change) error {
 	for current := first.head == 0; p.out.err == nil && (ended != nil || len(p.waiting) > 0 || !current); {
 		lines := input
 		if a.client == nil {
+			if ended == nil { // nobody is there to start it
+				return fmt.Errorf("lost the daemon, which has the prompts on disk: %w", protocol.ErrClosed)
+			}
 			lines = nil // input waits for the daemon
 		}
 		select {
@@ -62,7 +68,7 @@ func (a *attachment) runLines(ctx context.Context, first change) error {
 			return ctx.Err()
 		}
 	}
-	return p.out.err
+	return cmp.Or(p.out.err, p.failed)
 }
 
 func (p *piped) show(c change) {
@@ -78,17 +84,26 @@ func (p *piped) show(c change) {
 	}
 	if q := p.transcript.question(); q.id != p.asked && q.id != "" {
 		p.asked = q.id
-		p.out.note(roleDetail, strings.Join(q.choices(), "\n")+"\nAnswer with /answer N.")
+		p.out.note(roleDetail, strings.Join(q.choices(), "\n")+"\nAnswer with /answer N, here or in another `baton attach`.")
 	}
 }
 
 // track stops waiting for prompts that have run, or that will not run without help.
 func (p *piped) track(e protocol.Event) {
 	switch e.Kind {
-	case protocol.KindTurnResult, protocol.KindQueueRemoved:
+	case protocol.KindTurnResult:
+		result := decode[protocol.TurnResult](e.Msg)
+		if p.waiting[result.PromptID] && result.Status == protocol.TurnFailed {
+			p.failed = errors.New("a turn failed: " + result.Error)
+		}
+		delete(p.waiting, result.PromptID)
+	case protocol.KindQueueRemoved:
 		delete(p.waiting, decode[protocol.LeftQueue](e.Msg).PromptID)
 	case protocol.KindQueuePaused:
 		for _, id := range decode[protocol.QueuePaused](e.Msg).Held {
+			if p.waiting[id] {
+				p.failed = cmp.Or(p.failed, fmt.Errorf("a prompt is held in the queue; `baton attach %s` shows why", p.key(p.chat.Name)))
+			}
 			delete(p.waiting, id)
 		}
 	case protocol.KindTransferred:

@@ -37,6 +37,8 @@ func (o option) label() string {
 	return name
 }
 
+func (q question) heading() string { return "Permission: " + q.title }
+
 func (q question) nameOf(optionID string) string {
 	for _, o := range q.options {
 		if o.ID == optionID {

@@ -70,7 +70,7 @@ func (a *attachment) runScreen(ctx context.Context, first change) error {
 		s.page.rows = append(s.page.rows, Harmless(draft))
 	}
 	if s.err == nil && s.client != nil && !movedAway(s.chat.Summary) {
-		s.page.note(roleNotice, fmt.Sprintf("Come back with `baton attach %s`.", s.chat.Name))
+		s.page.note(roleNotice, fmt.Sprintf("Come back with `baton attach %s`.", s.key(s.chat.Name)))
 	}
 	for _, row := range s.page.rows {
 		fmt.Fprintln(a.options.Out, row)

@@ -14,6 +14,7 @@ import (
 	"github.com/muesli/cancelreader"
 
 	"baton/client"
+	"baton/client/link"
 	"baton/daemon/protocol"
 )
 
@@ -24,6 +25,8 @@ type SendOptions struct {
 	// Keyboard is the terminal at which the person answers permission requests.
 	// Without one, they are told how else to answer.
 	Keyboard io.Reader
+	// Machine holds the chat, if it is not this one.
+	Machine string
 }
 
 // A Fate is what became of a prompt: the [protocol.TurnStatus] of its turn, or
@@ -67,7 +70,7 @@ func Send(ctx context.Context, c *client.Client, chat, text string, options Send
 	}
 	out := &plain{reply: options.Reply, notes: options.Notes}
 	defer out.end()
-	s := &sending{client: c, feed: feed, prompt: prompt, out: out, transcript: transcript{display: out}, keyboard: options.Keyboard, outcome: OutcomeOf(prompt)}
+	s := &sending{client: c, feed: feed, prompt: prompt, out: out, transcript: transcript{display: out}, keyboard: options.Keyboard, machine: options.Machine, outcome: OutcomeOf(prompt)}
 	if prompt.Queued && feed.Session.Turn != nil {
 		out.note(roleNotice, fmt.Sprintf("Queued as number %d, behind the running turn.", prompt.Position))
 	}
@@ -84,6 +87,7 @@ type sending struct {
 	out        *plain
 	transcript transcript
 	keyboard   io.Reader
+	machine    string
 
 	running bool // the prompt's own turn is under way
 	outcome Outcome
@@ -140,7 +144,9 @@ func (s *sending) watch(ctx context.Context) error {
 				seen = e.Seq
 			}
 			if s.outcome.Status == Held && replied == nil {
-				return nil
+				// No reply will come, but the reason may still be on its way.
+				head, err := s.feed.Head(ctx)
+				replied = &reply{err: err, head: head}
 			}
 		case r := <-replies:
 			replied = &r
@@ -163,7 +169,7 @@ func (s *sending) watch(ctx context.Context) error {
 // ask tells the person how to answer, and reports whether that is at the keyboard.
 func (s *sending) ask(q question) bool {
 	if s.keyboard == nil || !s.client.IsPerson() {
-		s.out.note(roleNotice, fmt.Sprintf("The turn waits for your answer. Give it in `baton attach %s`.", s.feed.Session.Name))
+		s.out.note(roleNotice, fmt.Sprintf("The turn waits for your answer. Give it in `baton attach %s`.", link.JoinChat(s.machine, s.feed.Session.Name)))
 		return false
 	}
 	s.out.note(roleDetail, strings.Join(q.choices(), "\n"))
@@ -195,8 +201,11 @@ func (s *sending) show(e protocol.Event) {
 }
 
 func (s *sending) conclude(ctx context.Context, r reply) error {
+	if s.outcome.Status == Held {
+		return r.err
+	}
 	if r.err != nil {
-		if _, refused := errors.AsType[*protocol.Error](r.err); refused && s.outcome.Status != Held {
+		if _, refused := errors.AsType[*protocol.Error](r.err); refused {
 			s.outcome.Status = Fate(protocol.TurnFailed)
 		}
 		return r.err

@@ -172,7 +172,7 @@ func (t *transcript) ask(request protocol.PermissionRequest) {
 	call.update(params.Get("toolCall"))
 	q := question{id: request.PermissionID, title: call.title, options: decode[[]option](json.RawMessage(params.Get("options").Raw))}
 	t.questions = append(t.questions, q)
-	t.note(roleQuestion, "Permission: "+call.title)
+	t.note(roleQuestion, q.heading())
 	t.note(roleDetail, call.intent())
 }
 

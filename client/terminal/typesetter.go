@@ -20,12 +20,13 @@ type typesetter struct {
 	color bool
 	rows  []string // finished, and not yet taken
 
-	last role   // of the latest piece
-	open bool   // it may go on
-	lead string // what stands before the next row: the role's mark, then spaces
-	line string // the part of the current line that is in no row yet
-	hang int    // the current line's indent on its later rows; -1 on its first
-	gap  bool   // an empty row is due if more text comes
+	last  role   // of the latest piece
+	topic role   // of the latest piece that is no detail
+	open  bool   // it may go on
+	lead  string // what stands before the next row: the role's mark, then spaces
+	line  string // the part of the current line that is in no row yet
+	hang  int    // the current line's indent on its later rows; -1 on its first
+	gap   bool   // an empty row is due if more text comes
 }
 
 func (t *typesetter) stream(r role, text string) {
@@ -59,6 +60,9 @@ func (t *typesetter) begin(r role) {
 	t.end()
 	isTool := func(r role) bool { return r == roleToolDone || r == roleToolFailed || r == roleDetail }
 	t.gap = t.last != roleNone && r != roleDetail && (!isTool(r) || !isTool(t.last))
+	if r != roleDetail {
+		t.topic = r
+	}
 	t.last, t.open, t.lead, t.hang = r, true, t.look(r).mark, -1
 }
 

@@ -12,14 +12,27 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 
 	"baton/client/trust"
 )
 
 // A Relay is a relay as a link reaches it.
 type Relay struct {
-	URL    string // as [ParseURL] returns it
-	Client *http.Client
+	URL string // as [ParseURL] returns it
+	CA  string // as [NewClient] takes it
+}
+
+func (r Relay) do(request *http.Request) (*http.Response, error) {
+	client, err := NewClient(r.CA)
+	if err != nil {
+		return nil, err
+	}
+	response, err := client.Do(request)
+	if err != nil {
+		return nil, r.failure(nil, err)
+	}
+	return response, nil
 }
 
 // NewClient returns the HTTP client with which a link reaches its relay. It
@@ -74,9 +87,9 @@ func (r Relay) Join(ctx context.Context, application trust.Application) (welcome
 		return welcome, err
 	}
 	request.Header = header()
-	response, err := r.Client.Do(request)
+	response, err := r.do(request)
 	if err != nil {
-		return welcome, r.failure(nil, err)
+		return welcome, err
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK || response.Header.Get(versionHeader) == "" {
@@ -104,4 +117,18 @@ func (r Relay) failure(response *http.Response, err error) error {
 	}
 	text, _ := io.ReadAll(io.LimitReader(response.Body, 1<<10)) // whatever arrived says the most
 	return errors.New(strings.TrimSpace(string(text)))
+}
+
+// Time returns the relay's clock, to the second.
+func (r Relay) Time(ctx context.Context) (time.Time, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, r.URL+"/healthz", nil)
+	if err != nil {
+		return time.Time{}, err
+	}
+	response, err := r.do(request)
+	if err != nil {
+		return time.Time{}, err
+	}
+	defer response.Body.Close()
+	return http.ParseTime(response.Header.Get("Date"))
 }

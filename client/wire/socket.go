@@ -7,9 +7,9 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"strconv"
+	"sync"
 	"time"
 
 	"nhooyr.io/websocket"
@@ -20,8 +20,8 @@ import (
 const (
 	// PingInterval is under half of the shortest idle timeout of common proxies.
 	PingInterval = 20 * time.Second
-	// silenceLimit ends a connection on which nothing arrives. WebSocket pings
-	// would not do: one that meets a slow write fails the reader.
+	// silenceLimit ends a connection on which nothing arrives, or nothing can be
+	// sent. WebSocket pings would not do: one that meets a slow write fails the reader.
 	silenceLimit = 50 * time.Second
 
 	challengeHeader = "Baton-Challenge"
@@ -36,11 +36,12 @@ func Accept(w http.ResponseWriter, r *http.Request) (t protocol.Transport, chall
 	}
 	challenge = rand.Text()
 	w.Header().Set(challengeHeader, challenge)
-	ws, err := websocket.Accept(w, r, nil)
+	upgrade := &hijacker{ResponseWriter: w}
+	ws, err := websocket.Accept(upgrade, r, nil)
 	if err != nil {
 		return nil, "", err
 	}
-	return newSocket(ws), challenge, nil
+	return newSocket(ws, upgrade.stream), challenge, nil
 }
 
 // CheckVersion refuses a request from a link of another protocol version.
@@ -62,69 +63,80 @@ func CheckVersion(w http.ResponseWriter, r *http.Request) error {
 // Dial connects to a relay, and returns the challenge to sign. The context
 // bounds only the handshake.
 func (r Relay) Dial(ctx context.Context) (t protocol.Transport, challenge string, err error) {
-	ws, response, err := websocket.Dial(ctx, r.URL+LinkPath, &websocket.DialOptions{HTTPClient: r.Client, HTTPHeader: header()}) //nolint:bodyclose // the library closes it
+	client, err := NewClient(r.CA)
+	if err != nil {
+		return nil, "", err
+	}
+	upgrade := &upgrader{RoundTripper: client.Transport}
+	client.Transport = upgrade
+	ws, response, err := websocket.Dial(ctx, r.URL+LinkPath, &websocket.DialOptions{HTTPClient: client, HTTPHeader: header()}) //nolint:bodyclose // the library closes it
 	if err != nil {
 		return nil, "", r.failure(response, err)
 	}
-	return newSocket(ws), response.Header.Get(challengeHeader), nil
+	return newSocket(ws, upgrade.stream), response.Header.Get(challengeHeader), nil
 }
 
 func header() http.Header { return http.Header{versionHeader: {strconv.Itoa(Version)}} }
 
 // A socket is a WebSocket as a [protocol.Transport].
 type socket struct {
-	ws      *websocket.Conn
-	silence *time.Timer
+	ws     *websocket.Conn
+	stream *stream
 }
 
-func newSocket(ws *websocket.Conn) *socket {
+func newSocket(ws *websocket.Conn, under *stream) *socket {
 	ws.SetReadLimit(MaxFrame)
-	s := &socket{ws: ws}
-	s.silence = time.AfterFunc(silenceLimit, func() { _ = ws.CloseNow() })
-	return s
+	return &socket{ws, under}
 }
+
+// scratch holds frames while they are read or joined, so that an idle connection has no buffer.
+var scratch = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
 func (s *socket) Read() (protocol.Frame, error) {
 	kind, r, err := s.ws.Reader(context.Background())
 	if err != nil {
-		s.silence.Stop()
 		return protocol.Frame{}, err
 	}
-	s.silence.Reset(silenceLimit)
-	if kind == websocket.MessageText {
-		text, err := io.ReadAll(r)
-		return protocol.Frame{Text: text}, err
-	}
-	var frame bytes.Buffer
-	frame.Grow(MaxPage / 2)
+	frame := scratch.Get().(*bytes.Buffer)
+	defer scratch.Put(frame)
+	frame.Reset()
 	if _, err := frame.ReadFrom(r); err != nil {
 		return protocol.Frame{}, err
 	}
-	return SplitFrame(frame.Bytes())
+	if kind == websocket.MessageText {
+		return protocol.Frame{Text: bytes.Clone(frame.Bytes())}, nil
+	}
+	return SplitFrame(bytes.Clone(frame.Bytes()))
 }
 
 func (s *socket) Write(frames []protocol.Frame) error {
-	for _, f := range frames {
-		kind, data := websocket.MessageText, f.Text
-		if f.Page != nil {
-			kind, data = websocket.MessageBinary, JoinFrame(f)
+	joined := scratch.Get().(*bytes.Buffer)
+	defer scratch.Put(joined)
+	return s.stream.batch(func() error {
+		for _, f := range frames {
+			kind, data := websocket.MessageText, f.Text
+			if f.Page != nil {
+				joined.Reset()
+				joined.Grow(frameSize(f))
+				kind, data = websocket.MessageBinary, appendFrame(joined.AvailableBuffer(), f)
+			}
+			if err := s.ws.Write(context.Background(), kind, data); err != nil {
+				return err
+			}
 		}
-		if err := s.ws.Write(context.Background(), kind, data); err != nil {
-			return err
-		}
-	}
-	return nil
+		return nil
+	})
 }
 
 // Close skips the closing handshake, which waits 5 s for a peer that is gone.
-func (s *socket) Close() error {
-	s.silence.Stop()
-	return s.ws.CloseNow()
-}
+func (s *socket) Close() error { return s.ws.CloseNow() }
 
 // JoinFrame encodes a frame as one run of bytes.
-func JoinFrame(f protocol.Frame) []byte {
-	data := make([]byte, 0, 4+len(f.Text)+len(f.Page))
+func JoinFrame(f protocol.Frame) []byte { return appendFrame(make([]byte, 0, frameSize(f)), f) }
+
+func frameSize(f protocol.Frame) int { return 4 + len(f.Text) + len(f.Page) }
+
+func appendFrame(data []byte, f protocol.Frame) []byte {
 	data = binary.BigEndian.AppendUint32(data, uint32(len(f.Text)))
 	return append(append(data, f.Text...), f.Page...)
 }

@@ -3,38 +3,44 @@ package main
 import (
 	"context"
 
-	"github.com/spf13/cobra"
+	"baton/client/fleet"
+	"baton/client/link"
+	"baton/client/move"
 
-	"baton/client"
-	"baton/client/offer"
+	"github.com/spf13/cobra"
 )
 
 func newAcceptCommand(a *app) *cobra.Command {
+	var on string
 	cmd := &cobra.Command{
 		Use:   "accept OFFER",
 		Short: "Start a chat that an agent offered",
 		Long: `Start a chat that an agent offered, send it the offer's prompt, and print its
 name. If the offer asks for a git worktree, the chat gets one, on a new branch.
 OFFER is an id from "baton offers", or a unique prefix of one.`,
-		Example:           "  baton accept 3fa9",
+		Example:           "  baton accept 3fa9\n  baton accept 3fa9 --on cloud",
 		Args:              takes("OFFER"),
 		ValidArgsFunction: firstArg(a.completeOffers),
-		RunE: a.withDaemon(func(ctx context.Context, c *client.Client, args []string) error {
-			home, err := client.FindHome()
+		RunE: a.withChat(func(ctx context.Context, d fleet.Daemon, args []string) error {
+			f, err := a.fleet()
 			if err != nil {
 				return err
 			}
-			o, err := findOffer(ctx, c, args[0])
+			o, err := findOffer(ctx, d.Client, args[0])
 			if err != nil {
 				return err
 			}
-			child, err := offer.Accept(ctx, c, o, home.Worktrees())
+			if on != "" {
+				return a.orderMove(ctx, true, func(l *link.Client) (move.Report, error) { return f.AcceptOn(ctx, l, d, o, on) })
+			}
+			child, err := f.Accept(ctx, d, o)
 			if err != nil {
 				return err
 			}
-			return a.started(child)
+			return a.started(child, d.Machine)
 		}),
 	}
+	a.takeMachine(cmd, &on, "on", "move the new chat, with its folder, to `MACHINE` before it runs")
 	a.takePersonKey(cmd)
 	return cmd
 }

@@ -12,6 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"baton/client"
+	"baton/client/fleet"
+	"baton/client/link"
 	"baton/client/terminal"
 )
 
@@ -27,13 +29,56 @@ func (a *app) clientOptions() client.Options {
 	return client.Options{Version: version(), PersonKey: a.personKey}
 }
 
-// daemon connects to this machine's daemon, and starts it if need be.
-func (a *app) daemon(ctx context.Context) (*client.Client, error) {
+func (a *app) fleet() (fleet.Fleet, error) {
 	home, err := client.FindHome()
+	return fleet.Fleet{Home: home, Options: a.clientOptions()}, err
+}
+
+// reach connects to a machine's daemon. The empty name is this machine, whose
+// daemon it starts if need be.
+func (a *app) reach(ctx context.Context, machine string) (fleet.Daemon, error) {
+	f, err := a.fleet()
 	if err != nil {
-		return nil, err
+		return fleet.Daemon{}, err
 	}
-	return home.Open(ctx, a.clientOptions())
+	return f.Reach(ctx, machine)
+}
+
+// daemon connects to this machine's daemon.
+func (a *app) daemon(ctx context.Context) (*client.Client, error) {
+	d, err := a.reach(ctx, "")
+	return d.Client, err
+}
+
+// withChat makes a RunE of a function whose first argument may have "MACHINE:" in
+// front. It gets that machine's daemon, and the argument without the prefix.
+func (a *app) withChat(work func(ctx context.Context, d fleet.Daemon, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		machine, chat := link.SplitChat(args[0])
+		d, err := a.reach(cmd.Context(), machine)
+		if err != nil {
+			return err
+		}
+		defer d.Close()
+		return work(cmd.Context(), d, append([]string{chat}, args[1:]...))
+	}
+}
+
+// survey is [fleet.Survey], and says which machines it left out.
+func survey[T any](ctx context.Context, a *app, onlyHere bool, ask func(context.Context, fleet.Daemon) ([]T, error), show func([]T)) error {
+	f, err := a.fleet()
+	if err != nil {
+		return err
+	}
+	found, missing, err := fleet.Survey(ctx, f, onlyHere, ask)
+	if err != nil {
+		return err
+	}
+	err = a.result(found, func() { show(found) })
+	for _, why := range missing {
+		a.sayf("%s", why)
+	}
+	return err
 }
 
 // withDaemon makes a RunE of a function that needs this machine's daemon.

@@ -1,12 +1,10 @@
 package main
 
 import (
-	"context"
 	"os"
 
 	"github.com/spf13/cobra"
 
-	"baton/client"
 	"baton/client/terminal"
 )
 
@@ -17,29 +15,26 @@ func newAttachCommand(a *app) *cobra.Command {
 		Short: "Follow a chat and talk to its agent",
 		Long: `Show a chat's history, follow it, and talk to its agent. /help lists the keys.
 Ctrl-C leaves the agent running, and keeps your unsent text as the draft.
+If the chat moves to another machine, attach follows it.
 
 From a pipe, each line is a prompt, and attach ends when they have all run.
 With --json it prints the chat's events, one a line.`,
 		Example: `  baton attach docs
+  baton attach cloud:fix
   baton attach docs --all </dev/null >transcript.txt`,
 		Args:              takes("CHAT"),
 		ValidArgsFunction: firstArg(a.completeChats),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			home, err := client.FindHome()
+			f, err := a.fleet()
 			if err != nil {
 				return err
 			}
-			c, err := home.Open(cmd.Context(), a.clientOptions())
+			d, id, err := f.Follow(cmd.Context(), args[0])
 			if err != nil {
 				return err
 			}
-			return terminal.Attach(cmd.Context(), c, args[0], terminal.AttachOptions{
-				Mode: a.attachMode(), In: a.stdin, Out: a.stdout, Color: hasColor(a.stdout), All: all,
-				Worktrees: home.Worktrees(),
-				// This starts no daemon: the person may have stopped it on purpose.
-				Redial: func(ctx context.Context) (*client.Client, error) {
-					return client.Dial(ctx, home.Daemon.Socket, a.clientOptions())
-				},
+			return terminal.Attach(cmd.Context(), d, id, terminal.AttachOptions{
+				Mode: a.attachMode(), In: a.stdin, Out: a.stdout, Color: hasColor(a.stdout), All: all, Fleet: f,
 			})
 		},
 	}

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"baton/client"
+	"baton/client/fleet"
 	"baton/client/offer"
 	"baton/daemon/protocol"
 )
@@ -17,12 +17,12 @@ func newDismissCommand(a *app) *cobra.Command {
 		Example:           "  baton dismiss 3fa9",
 		Args:              takes("OFFER"),
 		ValidArgsFunction: firstArg(a.completeOffers),
-		RunE: a.withDaemon(func(ctx context.Context, c *client.Client, args []string) error {
-			o, err := findOffer(ctx, c, args[0])
+		RunE: a.withChat(func(ctx context.Context, c fleet.Daemon, args []string) error {
+			o, err := findOffer(ctx, c.Client, args[0])
 			if err != nil {
 				return err
 			}
-			if err := offer.Dismiss(ctx, c, o); err != nil {
+			if err := offer.Dismiss(ctx, c.Client, o); err != nil {
 				return err
 			}
 			return a.result(protocol.OfferDecision{OfferID: o.OfferID, Outcome: protocol.OfferDismissed}, func() { a.sayf("Dismissed %q.", o.Title) })

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"baton/client"
+	"baton/client/link"
 	"baton/daemon/protocol"
 )
 
@@ -73,10 +74,12 @@ func explain(err error) error {
 	switch refusal, _ := protocol.SplitRefusal(err); {
 	case client.IsNoChat(err):
 		return withHint(withExit(exitNotFound, reworded("no session", "no chat")), "`baton ls` lists the chats")
+	case link.IsNotFound(err):
+		return withExit(exitNotFound, err)
 	case refusal == protocol.RefusedMoving:
 		return withHint(reworded("transfer.moving: ", ""), "`baton moves` shows the move, and `baton cancel MOVE` gives the chat back")
 	case refusal == protocol.RefusedMoved:
-		return withHint(reworded("transfer.moved: ", ""), "`baton ls` shows where it went")
+		return withHint(reworded("transfer.moved: ", ""), "`baton ls` shows where it went, and `baton attach` follows it there")
 	case refusal != "":
 		return reworded("transfer."+string(refusal)+": ", "")
 	case protocol.Data(err).Reason == protocol.ReasonPersonRequired:

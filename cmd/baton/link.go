@@ -29,15 +29,11 @@ leave and arrive. Other commands start it in the background when they need it.`,
 
 // link connects to this machine's link, and starts it if need be.
 func (a *app) link(ctx context.Context) (*link.Client, error) {
-	home, err := client.FindHome()
+	f, err := a.fleet()
 	if err != nil {
 		return nil, err
 	}
-	socket, err := home.Connect(ctx, home.Link)
-	if err != nil {
-		return nil, err
-	}
-	return link.NewClient(socket), nil
+	return f.Link(ctx)
 }
 
 // withLink makes a RunE of a function that needs this machine's link.
@@ -49,11 +45,7 @@ func (a *app) withLink(work func(ctx context.Context, l *link.Client, args []str
 		}
 		defer l.Close()
 		defer a.announce(cmd.Context(), l)
-		err = work(cmd.Context(), l, args)
-		if link.IsNotFound(err) {
-			err = withExit(exitNotFound, err)
-		}
-		return err
+		return work(cmd.Context(), l, args)
 	}
 }
 

@@ -57,6 +57,12 @@ func presence(m link.Machine) string {
 	return "offline"
 }
 
+// takeMachine gives cmd a flag that names a machine.
+func (a *app) takeMachine(cmd *cobra.Command, machine *string, flag, usage string) {
+	cmd.Flags().StringVar(machine, flag, "", usage)
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, a.completeMachines)) // only if it is there twice
+}
+
 func (a *app) completeMachines(cmd *cobra.Command, _ []string, _ string) (names []string, _ cobra.ShellCompDirective) {
 	if l, err := a.link(cmd.Context()); err == nil {
 		defer l.Close()

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"path/filepath"
@@ -9,8 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"baton/client"
 	"baton/client/link"
 	"baton/client/move"
+	"baton/client/trust"
 	"baton/daemon/protocol"
 )
 
@@ -29,36 +32,79 @@ pass --interrupt; queued prompts run there.
 
 If MACHINE is offline, the relay keeps the sealed chat until it wakes.`,
 		Example: `  baton move docs --to desktop
-  baton move fix --to desktop --interrupt --cwd '~/src/app'`,
+  baton move fix --to cloud --interrupt
+  baton move cloud:fix --to here`,
 		Args:              takes("CHAT"),
 		ValidArgsFunction: firstArg(a.completeChats),
-		RunE: a.withLink(func(ctx context.Context, l *link.Client, args []string) error {
+		RunE: func(cmd *cobra.Command, args []string) error {
 			if p.Cwd != "" && !filepath.IsAbs(p.Cwd) && p.Cwd != "~" && !strings.HasPrefix(p.Cwd, "~/") {
-				return usagef("--cwd is a folder on %s, so it must start with / or ~/", p.To)
-			}
-			p.Chat = args[0]
-			// Not cut short: only the answer tells which move to cancel.
-			report, err := l.Order(context.WithoutCancel(ctx), p)
-			if err != nil {
-				return err
-			}
-			if !noWait {
-				if report, err = a.seeThrough(ctx, l, report); err != nil {
+				if !strings.EqualFold(p.To, trust.Here) {
+					return usagef("--cwd is a folder on %s, so it must start with / or ~/", p.To)
+				}
+				var err error
+				if p.Cwd, err = filepath.Abs(p.Cwd); err != nil {
 					return err
 				}
 			}
-			return a.tellMove(ctx, report, !noWait)
-		}),
+			p.Chat = args[0]
+			// Not cut short: only the answer tells which move to cancel.
+			ctx := context.WithoutCancel(cmd.Context())
+			return a.orderMove(cmd.Context(), !noWait, func(l *link.Client) (move.Report, error) { return a.orderOrAdopt(ctx, l, p) })
+		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&p.To, "to", "", "the `MACHINE` to move it to")
+	a.takeMachine(cmd, &p.To, "to", "the `MACHINE` to move it to, \"cloud\" for any cloud machine, or \"here\"")
 	flags.StringVar(&p.Cwd, "cwd", "", "its `DIR` there (default: found from its folder here)")
 	flags.StringVar(&p.Name, "name", "", "its `NAME` there")
 	flags.BoolVar(&p.Interrupt, "interrupt", false, "cut the running turn, and continue it there")
 	flags.BoolVar(&p.NoWorkspace, "no-workspace", false, "leave the folder's files and commits behind")
 	flags.BoolVar(&noWait, "no-wait", false, "return once the move has started")
-	cobra.CheckErr(errors.Join(cmd.MarkFlagRequired("to"), cmd.RegisterFlagCompletionFunc("to", a.completeMachines)))
+	cobra.CheckErr(cmd.MarkFlagRequired("to"))
 	return cmd
+}
+
+// minAdoptPrefix keeps a misspelt chat name from adopting something.
+const minAdoptPrefix = 8
+
+// orderOrAdopt orders a move. A chat that is unknown may be one that was begun in an agent's own CLI.
+func (a *app) orderOrAdopt(ctx context.Context, l *link.Client, p link.OrderParams) (move.Report, error) {
+	report, unknown := l.Order(ctx, p)
+	if !client.IsNoChat(unknown) || len(p.Chat) < minAdoptPrefix {
+		return report, unknown
+	}
+	if err := l.CheckTarget(ctx, p.To); err != nil {
+		return report, err
+	}
+	c, err := a.daemon(ctx)
+	if err != nil {
+		return report, err
+	}
+	defer c.Close()
+	chat, found, err := adopt(ctx, c, p.Chat, p.Name)
+	if err != nil || !found {
+		return report, cmp.Or(err, unknown)
+	}
+	a.sayf("Adopted it as %s.", chat.Name)
+	p.Chat = chat.SessionID
+	return l.Order(ctx, p)
+}
+
+// orderMove starts a move with order, sees it through if wait is set, and tells how it stands.
+func (a *app) orderMove(ctx context.Context, wait bool, order func(*link.Client) (move.Report, error)) error {
+	l, err := a.link(ctx)
+	if err != nil {
+		return err
+	}
+	defer l.Close()
+	defer a.announce(ctx, l)
+	report, err := order(l)
+	if err == nil && wait {
+		report, err = a.seeThrough(ctx, l, report)
+	}
+	if err != nil {
+		return err
+	}
+	return a.tellMove(ctx, report, wait)
 }
 
 // seeThrough follows a move until it has ended or is parked. If the person

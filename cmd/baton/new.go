@@ -3,11 +3,11 @@ package main
 import (
 	"context"
 	"errors"
-	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"baton/client/link"
 	"baton/daemon/protocol"
 )
 
@@ -15,7 +15,7 @@ var policies = []string{"deny-all", "ask", "approve-reads", "approve-edits", "ap
 
 func newNewCommand(a *app) *cobra.Command {
 	var options protocol.NewOptions
-	var cwd string
+	var cwd, on string
 	cmd := &cobra.Command{
 		Use:   "new [PROMPT]",
 		Short: "Start a chat",
@@ -24,12 +24,13 @@ the agent sets to work in the background.`,
 		Example: `  baton new --name docs "Bring the README up to date"
   baton attach "$(baton new --harness codex --cwd ~/src/app)"`,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return a.newChat(cmd.Context(), cwd, options, args)
+			return a.newChat(cmd.Context(), on, cwd, options, args)
 		},
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	cmd.Flags().StringVar(&options.Name, "name", "", "the chat's `NAME`")
 	cmd.Flags().StringVar(&cwd, "cwd", ".", "the `DIR` that the agent works in")
+	a.takeMachine(cmd, &on, "on", "start it on `MACHINE`, in a folder that is there already")
 	a.takeAgentOptions(cmd, &options)
 	a.takePersonKey(cmd)
 	return cmd
@@ -47,24 +48,26 @@ func (a *app) takeAgentOptions(cmd *cobra.Command, options *protocol.NewOptions)
 	))
 }
 
-func (a *app) newChat(ctx context.Context, cwd string, options protocol.NewOptions, words []string) (err error) {
+func (a *app) newChat(ctx context.Context, machine, cwd string, options protocol.NewOptions, words []string) (err error) {
 	var prompt string
 	if len(words) > 0 {
 		if prompt, err = a.promptText(ctx, words); err != nil {
 			return err
 		}
 	}
-	if cwd, err = filepath.Abs(cwd); err != nil {
-		return err
-	}
-	c, err := a.daemon(ctx)
+	c, err := a.reach(ctx, machine)
 	if err != nil {
 		return err
 	}
 	defer c.Close()
+	if cwd, err = c.Folder(ctx, cwd); err != nil {
+		return err
+	}
 
 	chat, err := c.NewChat(ctx, cwd, options)
-	if err != nil {
+	if c.Machine != "" && protocol.Data(err).Reason == protocol.ReasonCwdMissing {
+		return withHint(err, "name a folder on %s with --cwd, or start the chat here and move it, which brings its folder along", c.Machine)
+	} else if err != nil {
 		return err
 	}
 	if prompt != "" {
@@ -75,15 +78,16 @@ func (a *app) newChat(ctx context.Context, cwd string, options protocol.NewOptio
 			chat = detail.Summary
 		}
 	}
-	return a.started(chat)
+	return a.started(chat, c.Machine)
 }
 
 // started reports a new chat: its name is the data, so that a script can use it.
-func (a *app) started(chat protocol.Summary) error {
-	return a.result(chat, func() {
-		a.printf("%s", chat.Name)
+func (a *app) started(chat protocol.Summary, machine string) error {
+	key := link.JoinChat(machine, chat.Name)
+	return a.result(listedChat{chat, machine}, func() {
+		a.printf("%s", key)
 		if isTerminal(a.stderr) {
-			a.sayf("Started %s in %s. Join it with `baton attach %s`.", chat.Harness, shortPath(chat.Cwd), chat.Name)
+			a.sayf("Started %s in %s. Join it with `baton attach %s`.", chat.Harness, shortPath(chat.Cwd), key)
 		}
 	})
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"baton/client"
+	"baton/client/fleet"
 	"baton/daemon/protocol"
 )
 
@@ -34,17 +35,17 @@ those that are held.`,
 			}
 			return firstArg(a.completeChats)(cmd, args, prefix)
 		},
-		RunE: a.withDaemon(func(ctx context.Context, c *client.Client, args []string) error {
+		RunE: a.withChat(func(ctx context.Context, c fleet.Daemon, args []string) error {
 			chat, err := c.Chat(ctx, args[0])
 			if err == nil && len(args) > 1 {
-				if err = a.editQueue(ctx, c, chat.Summary, args[1], strings.Join(args[2:], "")); err == nil {
+				if err = a.editQueue(ctx, c.Client, chat.Summary, args[1], strings.Join(args[2:], "")); err == nil {
 					chat, err = c.Chat(ctx, chat.SessionID)
 				}
 			}
 			if err != nil {
 				return err
 			}
-			return a.result(append([]protocol.QueueEntry{}, chat.Queue...), func() { a.listQueue(chat.Summary) })
+			return a.result(append([]protocol.QueueEntry{}, chat.Queue...), func() { a.listQueue(chat.Summary, c.Key(chat.Name)) })
 		}),
 	}
 }
@@ -60,7 +61,7 @@ func (a *app) editQueue(ctx context.Context, c *client.Client, chat protocol.Sum
 	return err
 }
 
-func (a *app) listQueue(chat protocol.Summary) {
+func (a *app) listQueue(chat protocol.Summary, key string) {
 	if len(chat.Queue) == 0 {
 		a.sayf("No prompt waits.")
 		return
@@ -75,6 +76,6 @@ func (a *app) listQueue(chat protocol.Summary) {
 	}
 	a.table([]string{"N", "STATE", "PROMPT"}, rows)
 	if chat.QueuePaused {
-		a.sayf("`baton queue %s resume` runs the held prompts.", chat.Name)
+		a.sayf("`baton queue %s resume` runs the held prompts.", key)
 	}
 }

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"baton/client"
+	"baton/client/fleet"
 	"baton/daemon/protocol"
 )
 
@@ -14,19 +14,19 @@ func newRmCommand(a *app) *cobra.Command {
 	var force bool
 	cmd := &cobra.Command{
 		Use:   "rm CHAT",
-		Short: "Delete a chat from this machine",
-		Long: `Delete a chat's history, queue and draft from this machine, for good. The files
+		Short: "Delete a chat",
+		Long: `Delete a chat's history, queue and draft from its machine, for good. The files
 in its folder stay. A chat that is at work is deleted only with --force.`,
 		Example:           "  baton rm docs",
 		Args:              takes("CHAT"),
 		ValidArgsFunction: firstArg(a.completeChats),
-		RunE: a.withDaemon(func(ctx context.Context, c *client.Client, args []string) error {
+		RunE: a.withChat(func(ctx context.Context, c fleet.Daemon, args []string) error {
 			chat, err := c.Chat(ctx, args[0])
 			if err != nil {
 				return err
 			}
 			if chat.Turn != nil && !force {
-				return withHint(fmt.Errorf("%s is in the middle of a turn", chat.Name), "`baton rm --force %s` stops its agent and deletes it", chat.Name)
+				return withHint(fmt.Errorf("%s is in the middle of a turn", chat.Name), "`baton rm --force %s` stops its agent and deletes it", c.Key(chat.Name))
 			}
 			if err := c.Delete(ctx, chat.SessionID); err != nil {
 				return err

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"baton/client"
+	"baton/client/fleet"
 	"baton/client/terminal"
 	"baton/daemon/protocol"
 )
@@ -30,21 +31,16 @@ waits in the queue while another turn runs, and runs on if you interrupt this.`,
   git diff | baton send review - --no-wait`,
 		Args:              takes("CHAT", "TEXT..."),
 		ValidArgsFunction: firstArg(a.completeChats),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			text, err := a.promptText(cmd.Context(), args[1:])
+		RunE: a.withChat(func(ctx context.Context, d fleet.Daemon, args []string) error {
+			text, err := a.promptText(ctx, args[1:])
 			if err != nil {
 				return err
 			}
-			c, err := a.daemon(cmd.Context())
-			if err != nil {
-				return err
-			}
-			defer c.Close()
 			if noWait {
-				return a.sendAndLeave(cmd.Context(), c, args[0], text)
+				return a.sendAndLeave(ctx, d.Client, args[0], text)
 			}
-			return a.send(cmd.Context(), c, args[0], text)
-		},
+			return a.send(ctx, d, args[0], text)
+		}),
 	}
 	cmd.Flags().BoolVar(&noWait, "no-wait", false, "return as soon as the prompt is recorded")
 	a.takePersonKey(cmd)
@@ -65,16 +61,16 @@ func (a *app) sendAndLeave(ctx context.Context, c *client.Client, chat, text str
 	})
 }
 
-func (a *app) send(ctx context.Context, c *client.Client, chat, text string) error {
+func (a *app) send(ctx context.Context, d fleet.Daemon, chat, text string) error {
 	var reply strings.Builder
-	options := terminal.SendOptions{Reply: a.stdout, Notes: a.stderr}
+	options := terminal.SendOptions{Reply: a.stdout, Notes: a.stderr, Machine: d.Machine}
 	if a.json {
 		options.Reply = &reply
 	}
 	if isTerminal(a.stdin) && isTerminal(a.stderr) {
 		options.Keyboard = a.stdin
 	}
-	outcome, err := terminal.Send(ctx, c, chat, text, options)
+	outcome, err := terminal.Send(ctx, d.Client, chat, text, options)
 	if outcome.Status != "" && a.json {
 		err = errors.Join(err, a.printJSON(sendResult{outcome, strings.TrimSuffix(reply.String(), "\n")}))
 	}
@@ -83,9 +79,9 @@ func (a *app) send(ctx context.Context, c *client.Client, chat, text string) err
 		if ctx.Err() != nil {
 			err = errors.New("interrupted")
 		}
-		return withHint(err, "the prompt is recorded, so do not send it again; `baton attach %s` shows how it goes", chat)
+		return withHint(err, "the prompt is recorded, so do not send it again; `baton attach %s` shows how it goes", d.Key(chat))
 	case terminal.Held:
-		return withHint(errors.Join(errors.New("the prompt is held in the queue"), err), "`baton queue %s resume` runs it", chat)
+		return withHint(errors.Join(errors.New("the prompt is held in the queue"), err), "`baton queue %s resume` runs it", d.Key(chat))
 	case terminal.Withdrawn:
 		return errors.New("the prompt was taken off the queue before it ran")
 	case terminal.Moved:

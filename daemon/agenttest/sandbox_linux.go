@@ -99,7 +99,7 @@ func runInit() (int, error) {
 		return 0, err
 	}
 	agents := os.Getenv(agentsVar)
-	if err := errors.Join(raiseLoopback(), mountAll(filepath.Dir(exe), dir, agents)); err != nil {
+	if err := errors.Join(RaiseLoopback(), mountAll(filepath.Dir(exe), dir, agents)); err != nil {
 		return 0, fmt.Errorf("setting up the sandbox: %w", err)
 	}
 	if err := errors.Join(os.MkdirAll(sandboxHome, 0o700), fillBin(agents)); err != nil {
@@ -126,7 +126,8 @@ func runInit() (int, error) {
 	}
 }
 
-func raiseLoopback() error {
+// RaiseLoopback brings up the loopback interface of the calling thread's network.
+func RaiseLoopback() error {
 	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return err

@@ -1,0 +1,197 @@
+// Package fleet owns reaching chats wherever they are: on this machine through
+// its daemon's socket, and on the account's others through the link.
+//
+// Wherever it takes a machine, the empty name is this one.
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"baton/client"
+	"baton/client/link"
+	"baton/client/move"
+	"baton/client/offer"
+	"baton/client/trust"
+	"baton/daemon/protocol"
+)
+
+// surveyTime is how long a listing waits for the other machines.
+const surveyTime = 3 * time.Second
+
+// A Fleet is the machines of an account, as seen from one home.
+type Fleet struct {
+	Home    client.Home
+	Options client.Options
+}
+
+// Link connects to this machine's link, and starts it if need be.
+func (f Fleet) Link(ctx context.Context) (*link.Client, error) {
+	socket, err := f.Home.Connect(ctx, f.Home.Link)
+	if err != nil {
+		return nil, err
+	}
+	return link.NewClient(socket), nil
+}
+
+// A Daemon is a connection to one machine's daemon.
+type Daemon struct {
+	*client.Client
+	Machine string
+}
+
+// Key is how a person names one of the daemon's chats, or offers, from here.
+func (d Daemon) Key(name string) string { return link.JoinChat(d.Machine, name) }
+
+// Reach connects to a machine's daemon.
+func (f Fleet) Reach(ctx context.Context, machine string) (d Daemon, err error) {
+	if machine != "" {
+		socket, err := f.Home.Connect(ctx, f.Home.Link)
+		if err != nil {
+			return d, err
+		}
+		stream, name, err := link.Connect(ctx, socket, machine)
+		if err == nil {
+			d.Machine = name
+			d.Client, err = client.New(ctx, stream, client.Options{Name: f.Options.Name, Version: f.Options.Version})
+		}
+		if !errors.Is(err, link.ErrHere) {
+			return d, err
+		}
+	}
+	d.Client, err = f.Home.Open(ctx, f.Options)
+	return d, err
+}
+
+// Redial is Reach, but does not start this machine's daemon, which the person
+// may have stopped on purpose.
+func (f Fleet) Redial(ctx context.Context, machine string) (d Daemon, err error) {
+	if machine != "" {
+		return f.Reach(ctx, machine)
+	}
+	d.Client, err = client.Dial(ctx, f.Home.Daemon.Socket, f.Options)
+	return d, err
+}
+
+// Follow connects to the daemon that holds a chat now, and returns the chat's id.
+// If the machine that it went to cannot be reached, it stops at the copy before.
+func (f Fleet) Follow(ctx context.Context, key string) (d Daemon, id string, err error) {
+	machine, id := link.SplitChat(key)
+	if d, err = f.Reach(ctx, machine); err != nil {
+		return d, "", err
+	}
+	for range trust.MaxEntries {
+		chat, err := d.Chat(ctx, id)
+		if err != nil {
+			return d, "", errors.Join(err, d.Close())
+		}
+		if machine, id = protocol.PlaceOf(chat.MovedTo).Machine, chat.SessionID; machine == "" {
+			break
+		}
+		next, err := f.Reach(ctx, machine)
+		if err != nil {
+			break
+		}
+		d.Close()
+		d = next
+	}
+	return d, id, nil
+}
+
+// Accept starts an offered chat on the machine that has the offer.
+func (f Fleet) Accept(ctx context.Context, d Daemon, o offer.Open) (protocol.Summary, error) {
+	if d.Machine == "" {
+		return offer.Accept(ctx, d.Client, o, f.Home.Worktrees())
+	}
+	l, err := f.Link(ctx)
+	if err != nil {
+		return protocol.Summary{}, err
+	}
+	defer l.Close()
+	return l.Accept(ctx, d.Machine, o)
+}
+
+// AcceptOn starts an offered chat here, and orders it moved to another machine
+// with its folder. Its prompt first runs there.
+func (f Fleet) AcceptOn(ctx context.Context, l *link.Client, d Daemon, o offer.Open, machine string) (report move.Report, err error) {
+	if d.Machine != "" {
+		return report, fmt.Errorf("the offer is on %s, so accept it there first, and then move the new chat", d.Machine)
+	}
+	if err := l.CheckTarget(ctx, machine); err != nil {
+		return report, err
+	}
+	_, err = offer.AcceptWith(ctx, d.Client, o, f.Home.Worktrees(), func(ctx context.Context, child string) (err error) {
+		report, err = l.Order(ctx, link.OrderParams{Chat: child, To: machine, Prompt: o.Prompt})
+		return err
+	})
+	return report, err
+}
+
+// Survey collects what ask finds on this machine and, unless onlyHere is set, on each
+// other that is online. Only this machine's failure is an error: missing says in
+// words which others are left out, and why.
+func Survey[T any](ctx context.Context, f Fleet, onlyHere bool, ask func(context.Context, Daemon) ([]T, error)) (found []T, missing []string, err error) {
+	askOne := func(ctx context.Context, machine string) (items []T, person bool, err error) {
+		d, err := f.Reach(ctx, machine)
+		if err != nil {
+			return nil, false, err
+		}
+		defer d.Close()
+		items, err = ask(ctx, d)
+		return items, d.IsPerson(), err
+	}
+	here, person, err := askOne(ctx, "")
+	found = append([]T{}, here...)
+	if err != nil || onlyHere || !person || !link.Joined(f.Home) {
+		return found, nil, err
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, surveyTime)
+	defer cancel()
+	others, err := f.others(ctx)
+	if err != nil {
+		return found, []string{"Other machines are left out: " + whyNot(err)}, nil
+	}
+	answers, failures := make([][]T, len(others)), make([]error, len(others))
+	var asking sync.WaitGroup
+	for i, m := range others {
+		if failures[i] = errors.New("it is offline"); m.Online {
+			asking.Go(func() { answers[i], _, failures[i] = askOne(ctx, m.Name) })
+		}
+	}
+	asking.Wait()
+	for i, m := range others {
+		if found = append(found, answers[i]...); failures[i] != nil {
+			missing = append(missing, fmt.Sprintf("%s is left out: %s", m.Name, whyNot(failures[i])))
+		}
+	}
+	return found, missing, nil
+}
+
+func whyNot(err error) string {
+	if errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Sprintf("no answer came within %v.", surveyTime)
+	}
+	return err.Error() + "."
+}
+
+// others lists the machines that this one may reach.
+func (f Fleet) others(ctx context.Context) (others []link.Machine, err error) {
+	l, err := f.Link(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer l.Close()
+	machines, err := l.Machines(ctx)
+	for _, m := range machines {
+		if m.Here && m.Role != trust.Personal {
+			return nil, nil
+		} else if !m.Here {
+			others = append(others, m)
+		}
+	}
+	return others, err
+}

@@ -1,0 +1,233 @@
+package link
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"strings"
+
+	"baton/client/link/tunnel"
+	"baton/client/offer"
+	"baton/client/trust"
+	"baton/client/wire"
+	"baton/daemon/protocol"
+)
+
+// What one machine can ask for in a tunnel to another.
+const (
+	daemonService = "baton.daemon.v1" // the daemon's socket, restricted
+	linkService   = "baton.link.v1"   // cancel and accept
+)
+
+// connectVerb, a machine's name and a newline turn a connection to the link's
+// socket into one to that machine's daemon. The answer is a line of [connected].
+const connectVerb = "CONNECT "
+
+type connected struct {
+	Machine string          `json:"machine,omitempty"`
+	Here    bool            `json:"here,omitempty"`
+	Error   *protocol.Error `json:"error,omitempty"`
+}
+
+// buffered is a stream that can be read by line first and spliced afterwards.
+type buffered struct {
+	*bufio.Reader
+	io.WriteCloser
+}
+
+func newBuffered(stream io.ReadWriteCloser) buffered {
+	return buffered{bufio.NewReader(stream), stream}
+}
+
+// SplitChat takes "MACHINE:CHAT" apart. A plain CHAT has no machine.
+func SplitChat(key string) (machine, chat string) {
+	if machine, chat, ok := strings.Cut(key, ":"); ok {
+		return machine, chat
+	}
+	return "", key
+}
+
+// JoinChat undoes SplitChat.
+func JoinChat(machine, chat string) string {
+	if machine == "" {
+		return chat
+	}
+	return machine + ":" + chat
+}
+
+// ErrHere is what [Connect] returns for this machine's own name.
+var ErrHere = errors.New("that is this machine")
+
+// Connect turns a new connection to a link's socket into one to the daemon of
+// another machine, encrypted from link to link. It closes socket if it fails.
+func Connect(ctx context.Context, socket io.ReadWriteCloser, machine string) (daemon io.ReadWriteCloser, name string, err error) {
+	defer context.AfterFunc(ctx, func() { socket.Close() })()
+	stream := newBuffered(socket)
+	var answer connected
+	switch err = exchange(stream, connectVerb+strings.ReplaceAll(machine, "\n", " "), &answer); {
+	case err != nil:
+		err = errors.Join(ctx.Err(), fmt.Errorf("the link hung up: %w", protocol.ErrClosed))
+	case answer.Error != nil:
+		err = answer.Error
+	case answer.Here:
+		err = ErrHere
+	default:
+		return stream, answer.Machine, nil
+	}
+	socket.Close()
+	return nil, answer.Machine, err
+}
+
+// exchange sends a line and decodes the one that answers it.
+func exchange(stream buffered, line string, answer any) error {
+	if _, err := io.WriteString(stream, line+"\n"); err != nil {
+		return err
+	}
+	reply, err := stream.ReadBytes('\n')
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(reply, answer)
+}
+
+func (l *Link) connectCommand(socket net.Conn, command buffered) {
+	defer socket.Close()
+	line, _ := command.ReadSlice('\n') // what is cut short names no machine
+	a := l.account.get()
+	var machine trust.Machine
+	var remote net.Conn
+	_, err := a.self()
+	if err == nil {
+		machine, err = a.machine(strings.TrimSpace(strings.TrimPrefix(string(line), connectVerb)))
+	}
+	if err == nil && machine.Key != a.key {
+		if err = l.requirePerson(l.ctx, socket); err == nil {
+			remote, err = l.dialMachine(l.ctx, machine, daemonService)
+		}
+	}
+	answer := connected{Machine: machine.Name, Here: machine.Key == a.key}
+	if err != nil {
+		answer.Error = protocol.Errorf(protocol.CodeRefused, "%v", err).With(protocol.Data(err))
+	}
+	_ = json.NewEncoder(command).Encode(answer) // a command that has gone ends the splice too
+	if remote != nil {
+		tunnel.Splice(command, remote)
+	}
+}
+
+func (l *Link) dialMachine(ctx context.Context, machine trust.Machine, service string) (net.Conn, error) {
+	a := l.account.get()
+	if _, err := a.personal("reach other machines"); err != nil {
+		return nil, err
+	}
+	if _, err := l.uplink.connection(ctx); err != nil {
+		return nil, err
+	}
+	raw, err := l.tunnels.Load().Open(machine.Key)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := tunnel.Client(ctx, raw, a.signing, machine.Key, service)
+	switch {
+	case protocol.Data(err).Reason == wire.ReasonOffline:
+		return nil, fmt.Errorf("%s is offline: wake it, and check `baton status` there", machine.Name)
+	case errors.Is(err, context.DeadlineExceeded):
+		l.uplink.reconnect() // after a sleep, it may be our own connection that is dead
+		fallthrough
+	case err != nil:
+		return nil, fmt.Errorf("cannot reach %s: %s", machine.Name, err.Error())
+	}
+	return conn, nil
+}
+
+// callMachine makes one call to a service of another machine.
+func callMachine[P, R any](ctx context.Context, l *Link, machine trust.Machine, service string, m protocol.Method[P, R], params P) (result R, err error) {
+	stream, err := l.dialMachine(ctx, machine, service)
+	if err != nil {
+		return result, err
+	}
+	conn := protocol.NewConn(protocol.Lines(stream), protocol.Options{})
+	defer conn.Close()
+	return m.Call(ctx, conn, params)
+}
+
+// fromMember serves segments while their sender is in the account, so a removal
+// ends its tunnels whatever the relay does. Only a personal machine can open one.
+func (l *Link) fromMember(tunnels *tunnel.Switch) func(context.Context, wire.Segment) (protocol.Empty, error) {
+	return func(ctx context.Context, segment wire.Segment) (protocol.Empty, error) {
+		a := l.account.get()
+		peer, member := a.roster.Machine(segment.Peer)
+		if _, err := a.active(); err != nil || !member || segment.Open && peer.Role != trust.Personal {
+			return protocol.Empty{}, protocol.Errorf(protocol.CodeRefused, "it takes no connection from this machine")
+		}
+		return tunnels.Deliver(ctx, segment)
+	}
+}
+
+// serveTunnel serves another machine. The handshake proves that it is the one that fromMember let in.
+func (l *Link) serveTunnel(peer trust.Key, raw net.Conn) {
+	a := l.account.get()
+	conn, service, err := tunnel.Server(l.ctx, raw, a.signing, peer, daemonService, linkService)
+	if err != nil {
+		l.log.Warn("a connection from another machine failed", "machine", a.name(peer), "error", err)
+		return
+	}
+	mux := protocol.Mux{}
+	handle := mux.Handle
+	if service == linkService {
+		cancelMethod.Serve(mux, l.cancel)
+		acceptMethod.Serve(mux, l.accept)
+	} else if daemon, err := l.restrictedDaemon(); err != nil {
+		handle = func(context.Context, *protocol.Request) (any, error) {
+			return nil, fmt.Errorf("on %s: %w", a.name(a.key), err)
+		}
+	} else {
+		tunnel.Splice(conn, daemon)
+		return
+	}
+	<-protocol.NewConn(protocol.Lines(conn), protocol.Options{Handle: handle}).Done()
+}
+
+// restrictedDaemon returns a connection to the daemon that another machine may be given.
+func (l *Link) restrictedDaemon() (io.ReadWriteCloser, error) {
+	socket, err := l.options.Home.Connect(l.ctx, l.options.Home.Daemon)
+	if err != nil {
+		return nil, err
+	}
+	stream := newBuffered(socket)
+	var reply struct{ Error *protocol.Error }
+	if err = exchange(stream, fmt.Sprintf(`{"jsonrpc":"2.0","id":0,"method":%q}`, protocol.Restrict), &reply); err == nil && reply.Error != nil {
+		err = reply.Error
+	}
+	if err != nil {
+		return nil, errors.Join(err, socket.Close())
+	}
+	return stream, nil
+}
+
+type acceptParams struct {
+	Machine string     `json:"machine"`
+	Offer   offer.Open `json:"offer"`
+}
+
+// acceptOn has an offer accepted on the machine that holds it, where its worktree must be made.
+func (l *Link) acceptOn(ctx context.Context, p acceptParams) (protocol.Summary, error) {
+	machine, err := l.account.get().machine(p.Machine)
+	if err != nil {
+		return protocol.Summary{}, err
+	}
+	return callMachine(ctx, l, machine, linkService, acceptMethod, p)
+}
+
+func (l *Link) accept(ctx context.Context, p acceptParams) (protocol.Summary, error) {
+	c, err := l.options.Daemon(ctx)
+	if err != nil {
+		return protocol.Summary{}, err
+	}
+	defer c.Close()
+	return offer.Accept(ctx, c, p.Offer, l.options.Home.Worktrees())
+}

@@ -1,0 +1,75 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"baton/client"
+	"baton/client/workspace"
+)
+
+// trustResult is the JSON of the trust command.
+type trustResult struct {
+	Files    []string `json:"files"`
+	Folder   string   `json:"folder,omitempty"` // where they can be read
+	Accepted bool     `json:"accepted"`
+}
+
+func newTrustCommand(a *app) *cobra.Command {
+	var accept bool
+	cmd := &cobra.Command{
+		Use:   "trust CHAT [--accept]",
+		Short: "Review agent configuration that came from a cloud machine",
+		Long: `Files such as .claude/settings.json, .mcp.json and .envrc can run programs, so
+changes to them that come from a cloud machine are set aside. This lists them, and
+--accept puts them in the chat's folder.`,
+		Example: `  baton trust fix
+  baton trust fix --accept`,
+		Args:              takes("CHAT"),
+		ValidArgsFunction: firstArg(a.completeChats),
+		RunE: a.withDaemon(func(ctx context.Context, c *client.Client, args []string) error {
+			chat, err := c.Chat(ctx, args[0])
+			if err != nil {
+				return err
+			}
+			if accept && !c.IsPerson() {
+				return withHint(errors.New("only the person can accept them, not an agent"), "run this in a terminal of your own")
+			}
+			home, err := client.FindHome()
+			if err != nil {
+				return err
+			}
+			host, r := workspace.Host{Workspaces: filepath.Join(home.Dir, "workspaces")}, trustResult{Accepted: accept}
+			if accept {
+				r.Files, err = host.Accept(chat.SessionID)
+			} else {
+				r.Files, r.Folder, err = host.Held(chat.SessionID)
+			}
+			if err != nil {
+				return err
+			}
+			r.Files = append([]string{}, r.Files...)
+			return a.result(r, func() { a.describeTrust(chat.Name, r) })
+		}),
+	}
+	cmd.Flags().BoolVar(&accept, "accept", false, "put the changes in place")
+	a.takePersonKey(cmd)
+	return cmd
+}
+
+func (a *app) describeTrust(chat string, r trustResult) {
+	for _, file := range r.Files {
+		a.printf("%s", file)
+	}
+	switch {
+	case len(r.Files) == 0:
+		a.sayf("Nothing of %s is set aside.", chat)
+	case r.Accepted:
+		a.sayf("These are now in the chat's folder.")
+	default:
+		a.sayf("Read them in %s. Put them in place with `baton trust %s --accept`.", shortPath(r.Folder), chat)
+	}
+}
