@@ -16,7 +16,8 @@ func newRootCommand(a *app) *cobra.Command {
 		Long: `Baton moves a live coding-agent chat to another machine, with its history,
 queue, draft, the agent's memory and your uncommitted work.
 
-CHAT is a chat's name or id, or a unique prefix of either.
+CHAT is a chat's name or id, or a unique prefix of either. Put MACHINE: in
+front for a chat on another machine.
 
 Exit codes: 0 done, 1 failed, 2 usage, 4 no such chat or machine,
 10 move undecided and the chat frozen, 130 interrupted.`,
@@ -36,7 +37,9 @@ Exit codes: 0 done, 1 failed, 2 usage, 4 no such chat or machine,
 		newSendCommand(a),
 		newLsCommand(a),
 		newQueueCommand(a),
+		newPolicyCommand(a),
 		newRmCommand(a),
+		newAdoptCommand(a),
 		newOffersCommand(a),
 		newAcceptCommand(a),
 		newDismissCommand(a),
@@ -45,6 +48,7 @@ Exit codes: 0 done, 1 failed, 2 usage, 4 no such chat or machine,
 		newMoveCommand(a),
 		newMovesCommand(a),
 		newCancelCommand(a),
+		newTrustCommand(a),
 		newTransferCommand(a),
 		newDemoCommand(a),
 	)
@@ -53,6 +57,7 @@ Exit codes: 0 done, 1 failed, 2 usage, 4 no such chat or machine,
 		newInviteCommand(a),
 		newMachinesCommand(a),
 		newStatusCommand(a),
+		newDoctorCommand(a),
 		newStopCommand(a),
 	)
 	addGroup(root, "Services",

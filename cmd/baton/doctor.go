@@ -1,0 +1,40 @@
+package main
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"baton/client/doctor"
+	"baton/client/terminal"
+)
+
+func newDoctorCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use:   "doctor",
+		Short: "Find what is wrong with this machine, and how to fix it",
+		Long: `Check the daemon, the agents, git, the relay, the clock and the disk. Each agent is
+started once and sent no prompt. The exit code is 1 if there is a problem.`,
+		Example: `  baton doctor`,
+		Args:    takes(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			f, err := a.fleet()
+			if err != nil {
+				return err
+			}
+			checks := doctor.Examine(cmd.Context(), f)
+			err = a.result(checks, func() {
+				for _, c := range checks {
+					if a.printf("%-8s %s: %s", c.Verdict, c.Name, terminal.OneLine(c.Detail)); c.Fix != "" {
+						a.printf("%-8s fix: %s", "", c.Fix)
+					}
+				}
+			})
+			if slices.ContainsFunc(checks, func(c doctor.Check) bool { return c.Verdict == doctor.Problem }) {
+				return errors.Join(err, errors.New("this machine has a problem"))
+			}
+			return err
+		},
+	}
+}
