@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"io"
 	"os"
@@ -16,6 +17,7 @@ import (
 
 func newJoinCommand(a *app) *cobra.Command {
 	var p link.JoinParams
+	var caFile string
 	cmd := &cobra.Command{
 		Use:   "join URL",
 		Short: "Pair this machine, with a code from `baton invite` or `baton relay invite`",
@@ -29,6 +31,9 @@ from stdin, never from an argument, which other users could see.`,
 			if p.URL, err = wire.ParseURL(args[0]); err != nil {
 				return withExit(exitUsage, err)
 			}
+			if p.CA, err = readCA(caFile); err != nil {
+				return err
+			}
 			if p.Code, err = a.readCode(ctx); err != nil {
 				return err
 			}
@@ -41,7 +46,21 @@ from stdin, never from an argument, which other users could see.`,
 		}),
 	}
 	cmd.Flags().StringVar(&p.Name, "name", "", "this machine's `NAME` (default: its host name)")
+	cmd.Flags().StringVar(&caFile, "ca-file", "", "also trust the authorities in this PEM `FILE`, from now on")
 	return cmd
+}
+
+func readCA(path string) (string, error) {
+	if path == "" {
+		return "", nil
+	}
+	text, err := os.ReadFile(path)
+	if err == nil {
+		// The line break keeps an empty file from passing for no file.
+		text = append(bytes.TrimPrefix(text, []byte("\ufeff")), '\n')
+		_, err = wire.NewClient(string(text))
+	}
+	return string(text), err
 }
 
 // readCode reads the first line that is not blank.
