@@ -25,6 +25,7 @@ func (r *Relay) adminRoutes() http.Handler {
 	routes.Group(func(routes chi.Router) {
 		routes.Use(r.requireToken)
 		routes.Post(invitePath, r.postInvite)
+		r.tenantRoutes(routes)
 		routes.Mount("/debug", middleware.Profiler())
 	})
 	return routes

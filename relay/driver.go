@@ -8,10 +8,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"baton/client/move"
 	"baton/client/trust"
-	"baton/client/wire"
-	"baton/relay/store"
 )
 
 const (
@@ -33,171 +30,128 @@ var (
 // is parked. So the two never pump at once, on however many nodes.
 type driver struct {
 	*session
-	id     trust.Move
+	id    trust.Move
+	woken chan struct{}
+
+	// Guarded by session.mu.
 	parkAt time.Time
-	// restart ends the current attempt or wait. It is guarded by session.mu, and
-	// nil once it has been called.
-	restart context.CancelFunc
+	abort  context.CancelFunc // of the current attempt
+	detour bool               // which parks what the target mostly has
 }
 
 // A cue is why a move needs driving.
 type cue struct {
 	Move trust.Move `json:"move"`
-	// Fresh parks at once if the target is offline.
-	Fresh bool `json:"fresh,omitempty"`
-	// Reminder brings no news, so it leaves a driver that runs alone.
-	Reminder bool `json:"reminder,omitempty"`
+	Urge urge       `json:"urge"`
 }
 
-// drive starts a driver for the move, or makes the one that runs start over.
+// An urge says how far a cue goes. Each does what the one before does, too.
+type urge int
+
+const (
+	remind  urge = iota // starts a driver if there is none
+	nudge               // ends a driver's wait
+	restart             // ends its attempt
+	hurry               // a person is waiting, so a target that is offline is not waited for
+)
+
 func (s *session) drive(c cue) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if d := s.drivers[c.Move.ID]; d != nil {
-		if d.restart != nil && !c.Reminder {
-			d.restart()
-			d.restart = nil
+	if s.ctx.Err() != nil {
+		return
+	}
+	d := s.drivers[c.Move.ID]
+	if d == nil {
+		d = &driver{session: s, id: c.Move, woken: make(chan struct{}, 1), parkAt: time.Now().Add(parkGrace), abort: func() {}}
+		if s.drivers == nil {
+			s.drivers = map[uuid.UUID]*driver{}
 		}
-		return
+		s.drivers[c.Move.ID] = d
+		s.driving.Go(d.run)
 	}
-	if s.ended {
-		return
+	if c.Urge >= nudge && len(d.woken) == 0 {
+		d.woken <- struct{}{}
 	}
-	d := &driver{session: s, id: c.Move, parkAt: time.Now()}
-	if !c.Fresh {
-		d.parkAt = d.parkAt.Add(parkGrace)
+	if c.Urge >= restart || c.Urge == nudge && d.detour {
+		d.abort()
 	}
-	if s.drivers == nil {
-		s.drivers = map[uuid.UUID]*driver{}
+	if c.Urge == hurry {
+		d.parkAt = time.Now()
 	}
-	s.drivers[c.Move.ID] = d
-	s.driving.Go(d.run)
 }
 
 func (d *driver) run() {
-	for retry := firstRetry; d.conn.Err() == nil; retry = min(2*retry, lastRetry) {
-		ctx, cancel := context.WithCancel(d.conn.Context())
-		d.mu.Lock()
-		d.restart = cancel
-		d.mu.Unlock()
-
+	for retry := firstRetry; ; retry = min(2*retry, lastRetry) {
+		began := time.Now()
+		ctx, cancel := d.begin()
 		err := d.attempt(ctx)
+		aborted := ctx.Err() != nil
+		cancel()
 		if err == nil && d.retire() {
-			cancel()
 			return
+		}
+		if time.Since(began) > retry {
+			retry = max(retry/4, firstRetry) // it got somewhere
 		}
 		wait := retry/2 + rand.N(retry/2)
 		switch {
 		case errors.Is(err, errParked):
 			wait = lastRetry
 		case errors.Is(err, errStalled):
-			wait = time.Until(d.parkAt)
-		case err != nil && ctx.Err() == nil:
+			wait = min(wait, time.Second) // the target's node may be back without a signal
+		case err != nil && !aborted:
 			d.relay.log.Info("move broke off", "move", d.id.ID, "machine", d.machine.Name, "error", err)
 		}
 		select {
-		case <-ctx.Done():
-			retry = firstRetry
+		case <-d.ctx.Done():
+			return
+		case <-d.woken:
+			retry = firstRetry / 2
 		case <-time.After(wait):
 		}
-		cancel()
 	}
+}
+
+// begin starts an attempt, which answers every cue so far.
+func (d *driver) begin() (ctx context.Context, cancel context.CancelFunc) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	select {
+	case <-d.woken:
+	default:
+	}
+	ctx, d.abort = context.WithCancel(d.ctx)
+	d.detour = false
+	return ctx, d.abort
 }
 
 // retire removes the driver, unless it was asked to look again meanwhile.
 func (d *driver) retire() bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.restart != nil {
-		delete(d.drivers, d.id.ID)
+	if len(d.woken) > 0 {
+		return false
 	}
-	return d.restart != nil
+	delete(d.drivers, d.id.ID)
+	return true
 }
 
-// attempt returns nil when this machine has nothing more to do for the move.
-func (d *driver) attempt(ctx context.Context) error {
-	m, err := d.relay.store.Move(ctx, d.id)
-	if errors.Is(err, store.ErrNotFound) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	if d.Machine == m.Source {
-		return d.send(ctx, m)
-	}
-	if m.Receipt == nil && (m.Parked() || m.Cancel != nil) {
-		return d.deliver(ctx, m)
-	}
-	return nil
+// waitsForTarget reports whether the target's time to come back is still running.
+func (d *driver) waitsForTarget() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return time.Now().Before(d.parkAt)
 }
 
-func (d *driver) end(m store.Move, machine trust.Key) wire.End {
-	return wire.End{Link: d.relay.store.Machine(d.peer(machine)), Ref: wire.Ref{Move: m.ID, Order: &m.Order}}
+func (d *driver) giveTargetTime() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.parkAt = time.Now().Add(parkGrace)
 }
 
-// send does the source's part.
-func (d *driver) send(ctx context.Context, m store.Move) error {
-	t := d.track(m)
-	result, err := d.runFromSource(ctx, m, t)
-	if err != nil {
-		t.pause(err)
-		return err
-	}
-	// The source has settled, so nothing that follows should be cut short.
-	ctx = context.WithoutCancel(ctx)
-	t.tell(wire.Update{Move: m.ID, Result: &result})
-	if err := t.finish(ctx, result); err != nil {
-		return err
-	}
-	if m, err = d.relay.store.Move(ctx, d.id); err != nil {
-		return err
-	}
-	return d.relay.store.DeleteMove(ctx, m)
-}
-
-func (d *driver) runFromSource(ctx context.Context, m store.Move, t *tracker) (move.Result, error) {
-	source := t.measure(d.end(m, m.Source))
-	if m.Receipt != nil {
-		return source.Settle(ctx, m.Receipt)
-	}
-	var target move.Target = d.end(m, m.Target)
-	online := d.relay.isOnline(ctx, d.peer(m.Target))
-	if !online {
-		target = d.parking(m)
-	}
-
-	if m.Parked() || !online && time.Now().Before(d.parkAt) {
-		// There is nothing to pump, but the person may have cancelled.
-		_, err := source.Describe(ctx)
-		switch refusal, refused := errors.AsType[*move.Refusal](err); {
-		case refused:
-			return move.GiveUp(ctx, source, target, refusal)
-		case err != nil:
-			return move.Result{}, err
-		case !m.Parked():
-			return move.Result{}, errStalled
-		}
-		d.relay.signal(d.peer(m.Target), signal{Drive: &cue{Move: m.Move, Reminder: true}})
-		return move.Result{}, errParked
-	}
-
-	if online && m.Parking != nil && !m.Checked {
-		target = d.parking(m) // the store has more of the chat than the target
-	} else if online {
-		t.checked()
-		defer func() { d.parkAt = time.Now().Add(parkGrace) }()
-	}
-	return move.Run(ctx, source, target, t.observe)
-}
-
-// deliver does the target's part, for a source that may be asleep.
-func (d *driver) deliver(ctx context.Context, m store.Move) error {
-	t := d.track(m)
-	result, err := move.Run(ctx, d.parked(m), d.end(m, m.Target), t.observe)
-	if err != nil {
-		t.pause(errParked)
-		return err
-	}
-	d.relay.signal(d.peer(m.Source), signal{Drive: &cue{Move: m.Move}})
-	return t.finish(context.WithoutCancel(ctx), result)
+func (d *driver) takeDetour() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.detour = true
 }

@@ -4,8 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
-	"time"
 
 	"baton/client/trust"
 	"baton/client/wire"
@@ -17,6 +17,9 @@ var (
 	errNoCode = errors.New("this relay knows no such code: check the code and the URL, or get a new code")
 	errUsed   = errors.New("the code has been used: get a new one with `baton relay invite`")
 )
+
+// A storeFault is a failure that is not the applicant's fault, nor its business.
+type storeFault struct{ error }
 
 // NewCode makes a code that opens one account, within a day.
 func (r *Relay) NewCode(ctx context.Context) (trust.Code, error) {
@@ -32,49 +35,65 @@ func (r *Relay) join(w http.ResponseWriter, request *http.Request) {
 	if wire.CheckVersion(w, request) != nil {
 		return
 	}
-	if limit := r.options.Limits.JoinFailures; r.gate.joinFailures(request, 0) >= limit {
-		r.turnAway(w, refusedJoinRate, 60, "%d attempts to join from this address have failed, which is the limit for one minute", limit)
+	client := r.gate.client(request)
+	if over := r.gate.mayJoin(client); over != nil {
+		r.turnAway(w, over)
 		return
 	}
-	release := r.gate.handshakes.take()
-	if release == nil {
-		r.turnAwayHandshake(w)
+	release, over := r.gate.handshake(client)
+	if over != nil {
+		r.turnAway(w, over)
 		return
 	}
 	defer release()
 	ctx, cancel := context.WithTimeout(request.Context(), handshakeTime)
 	defer cancel()
-	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(handshakeTime)) // net/http's own writer supports it
 
 	var application trust.Application
 	var welcome trust.Welcome
 	err := json.NewDecoder(http.MaxBytesReader(w, request.Body, wire.MaxFrame)).Decode(&application)
-	if err == nil {
+	if _, large := errors.AsType[*http.MaxBytesError](err); large {
+		err = fmt.Errorf("the application has %d bytes, and the limit is %d", max(request.ContentLength, wire.MaxFrame+1), wire.MaxFrame)
+	} else if err == nil {
 		welcome, err = r.admit(ctx, application)
 	}
-	if err != nil {
-		r.gate.joinFailures(request, 1)
+	switch _, ours := errors.AsType[storeFault](err); {
+	case err == nil:
+		writeJSON(w, welcome)
+	case ours:
+		r.log.Warn("cannot answer a join", "error", err)
+		http.Error(w, "the relay cannot use its store just now: try the same code again, or tell its operator", http.StatusServiceUnavailable)
+	default:
+		r.gate.joinFailed(client)
 		r.metrics.refused(refusedJoin)
+		r.log.Info("join refused", "client", client.Addr().String())
 		http.Error(w, err.Error(), http.StatusForbidden)
-		return
 	}
-	writeJSON(w, welcome)
 }
 
 // admit answers an application itself if the code is the relay's, and otherwise
 // passes it to the inviting machine, which alone knows the secret.
-func (r *Relay) admit(ctx context.Context, a trust.Application) (trust.Welcome, error) {
+func (r *Relay) admit(ctx context.Context, a trust.Application) (none trust.Welcome, err error) {
 	if !trust.ValidCodeID(a.CodeID) {
-		return trust.Welcome{}, errNoCode
+		return none, errNoCode
 	}
 	code, err := r.store.Code(ctx, a.CodeID)
-	switch {
-	case errors.Is(err, store.ErrNotFound):
-		return trust.Welcome{}, errNoCode
-	case err != nil:
-		return trust.Welcome{}, err
-	case code.Secret != "":
+	if err == nil && code.Secret != "" {
 		return r.openAccount(ctx, trust.Code{ID: a.CodeID, Secret: code.Secret}, a)
+	}
+	var roster trust.Roster
+	if err == nil {
+		roster, err = r.store.Roster(ctx, code.Account)
+	}
+	if errors.Is(err, store.ErrNotFound) {
+		return none, errNoCode
+	} else if err != nil {
+		return none, storeFault{err}
+	}
+	if _, member := roster.Machine(a.Machine); !member {
+		if err := r.checkMachines(len(roster.Machines()) + 1); err != nil {
+			return none, err
+		}
 	}
 	welcome, err := wire.Admit.Call(ctx, r.store.Machine(store.Address{Account: code.Account, Machine: code.Inviter}), a)
 	if err != nil && protocol.Code(err) == 0 {
@@ -83,31 +102,44 @@ func (r *Relay) admit(ctx context.Context, a trust.Application) (trust.Welcome, 
 	return welcome, err
 }
 
-func (r *Relay) openAccount(ctx context.Context, code trust.Code, a trust.Application) (trust.Welcome, error) {
+func (r *Relay) checkMachines(count int) error {
+	if limit := r.options.Limits.Machines; count > limit {
+		return r.refuse(refusedMachines, "the account would have %d machines, and the relay's limit is %d: remove one with `baton machines remove`", count, limit)
+	}
+	return nil
+}
+
+func (r *Relay) openAccount(ctx context.Context, code trust.Code, a trust.Application) (none trust.Welcome, err error) {
 	roster, err := code.Applicant(a)
+	if err == nil {
+		err = r.checkMachines(len(roster.Machines()))
+	}
 	if err != nil {
-		return trust.Welcome{}, err
+		return none, err
 	}
-	if err := r.store.UseCode(ctx, code.ID, roster.Account()); errors.Is(err, store.ErrExists) {
-		return trust.Welcome{}, errUsed
+	if err := r.store.Redeem(ctx, code.ID, roster); errors.Is(err, store.ErrExists) {
+		return none, errUsed
 	} else if err != nil {
-		return trust.Welcome{}, err
-	}
-	// The account exists if this is a repeat, whose first answer was lost.
-	if err := r.store.OpenAccount(ctx, roster); err != nil && !errors.Is(err, store.ErrExists) {
-		return trust.Welcome{}, err
+		return none, storeFault{err}
 	}
 	r.log.Info("account opened", "account", roster.Account())
 	return code.Welcome(a.Machine, roster), nil
 }
 
-func (s *session) invite(ctx context.Context, p wire.InviteParams) (protocol.Empty, error) {
+func (s *session) invite(ctx context.Context, p wire.InviteParams) (none protocol.Empty, err error) {
+	r := s.relay
 	if s.machine.Role != trust.Personal || !trust.ValidCodeID(p.CodeID) {
-		return protocol.Empty{}, protocol.Errorf(protocol.CodeRefused, "only a personal machine can invite another")
+		return none, protocol.Errorf(protocol.CodeRefused, "only a personal machine can invite another")
 	}
-	err := s.relay.store.AddCode(ctx, p.CodeID, store.Code{Account: s.Account, Inviter: s.Machine})
+	limit := r.options.Limits.Codes
+	if allowed, err := r.store.CountInvite(ctx, s.Account, p.CodeID, limit); err != nil {
+		return none, err
+	} else if !allowed {
+		return none, r.refuse(refusedCodes, "the account has made %d codes in the last day, and the relay's limit is %[1]d: try again later", limit)
+	}
+	err = r.store.AddCode(ctx, p.CodeID, store.Code{Account: s.Account, Inviter: s.Machine})
 	if errors.Is(err, store.ErrExists) {
 		err = protocol.Errorf(protocol.CodeRefused, "by chance another code starts the same way: run the command again")
 	}
-	return protocol.Empty{}, err
+	return none, err
 }

@@ -1,10 +1,15 @@
 package relay
 
 import (
+	"fmt"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/netip"
+	"slices"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -13,43 +18,134 @@ const handshakeTime = 15 * time.Second
 
 // A gate counts what strangers may use up.
 type gate struct {
-	connections, handshakes slots
+	limits  Limits
+	proxies []netip.Prefix
+	log     *slog.Logger
+	warn    sync.Once
 
-	mu       sync.Mutex
-	minute   time.Time
-	failures map[netip.Prefix]int // of joins, in this minute
+	sockets atomic.Int64 // that are not WebSockets yet
+
+	mu          sync.Mutex
+	connections int
+	handshakes  int
+	byClient    map[netip.Prefix]int // of the handshakes
+	minute      time.Time
+	failures    map[netip.Prefix]int // of joins, in this minute
 }
 
-func newGate(l Limits) *gate {
-	return &gate{connections: make(slots, l.Connections), handshakes: make(slots, l.Handshakes)}
+func newGate(o Options) *gate {
+	return &gate{limits: o.Limits, proxies: o.TrustedProxies, log: o.Log, byClient: map[netip.Prefix]int{}}
 }
 
-type slots chan struct{}
+// An excess is a request past a limit.
+type excess struct {
+	why   refusal
+	text  string
+	retry time.Duration
+}
 
-// take returns the function that gives a slot back, or nil if none is free.
-func (s slots) take() (release func()) {
-	select {
-	case s <- struct{}{}:
-		return sync.OnceFunc(func() { <-s })
-	default:
-		return nil
+// countSocket bounds the sockets that have not sent a request, and so cannot be told of a limit.
+func (g *gate) countSocket(conn net.Conn, state http.ConnState) {
+	switch state {
+	case http.StateNew:
+		if g.sockets.Add(1) > int64(g.limits.Connections+g.limits.Handshakes) {
+			conn.Close()
+		}
+	case http.StateHijacked, http.StateClosed:
+		g.sockets.Add(-1)
 	}
 }
 
-// joinFailures adds to the count for the request's sender, and returns it.
-func (g *gate) joinFailures(r *http.Request, add int) int {
-	host, _, _ := net.SplitHostPort(r.RemoteAddr) // net/http wrote it
-	address, _ := netip.ParseAddr(host)
-	// One IPv6 user has a whole /64.
-	sender, _ := address.Prefix(min(address.BitLen(), 64))
-
+// connect takes a place for a machine's connection.
+func (g *gate) connect() (release func(), _ *excess) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if time.Since(g.minute) > time.Minute {
+	if g.connections >= g.limits.Connections {
+		return nil, &excess{refusedConnections, fmt.Sprintf("the relay has %d connections, and its limit is %d", g.connections, g.limits.Connections), 30 * time.Second}
+	}
+	g.connections++
+	return g.releaser(func() { g.connections-- }), nil
+}
+
+// handshake takes a place for a client that has not shown who it is.
+func (g *gate) handshake(client netip.Prefix) (release func(), _ *excess) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	switch l, own := g.limits, g.byClient[client]; {
+	case g.handshakes >= l.Handshakes:
+		return nil, &excess{refusedHandshakes, fmt.Sprintf("%d machines are connecting at once, and the relay's limit is %d", g.handshakes, l.Handshakes), 2 * time.Second}
+	case own >= l.AddressHandshakes:
+		return nil, &excess{refusedHandshakes, fmt.Sprintf("%d machines are connecting at once from this address, and the relay's limit is %d", own, l.AddressHandshakes), 2 * time.Second}
+	}
+	g.handshakes++
+	g.byClient[client]++
+	return g.releaser(func() {
+		g.handshakes--
+		addCount(g.byClient, client, -1)
+	}), nil
+}
+
+func (g *gate) releaser(f func()) func() {
+	return sync.OnceFunc(func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		f()
+	})
+}
+
+// addCount changes a count, and keeps none that is zero.
+func addCount[K comparable](counts map[K]int, key K, delta int) {
+	if counts[key] += delta; counts[key] == 0 {
+		delete(counts, key)
+	}
+}
+
+func (g *gate) mayJoin(client netip.Prefix) *excess {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	left := time.Minute - time.Since(g.minute)
+	if failed := g.failures[client]; left > 0 && failed >= g.limits.JoinFailures {
+		return &excess{refusedJoinRate, fmt.Sprintf("%d attempts to join from this address have failed, and the relay's limit is %d a minute", failed, g.limits.JoinFailures), left}
+	}
+	return nil
+}
+
+func (g *gate) joinFailed(client netip.Prefix) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if time.Since(g.minute) >= time.Minute {
 		g.minute, g.failures = time.Now(), map[netip.Prefix]int{}
 	}
-	if add > 0 {
-		g.failures[sender] += add
+	g.failures[client]++
+}
+
+// client returns who sent a request. Each proxy appends its own peer to
+// X-Forwarded-For, so that is read from the end, and only as far as the operator's
+// proxies wrote it: whatever comes before is the client's own claim.
+func (g *gate) client(r *http.Request) netip.Prefix {
+	address, _ := parseAddress(r.RemoteAddr) // net/http wrote it
+	forwarded := r.Header.Values("X-Forwarded-For")
+	if len(forwarded) > 0 && len(g.proxies) == 0 {
+		g.warn.Do(func() {
+			g.log.Warn("a request came through a proxy, whose clients share one address's limits until it is in --trusted-proxies", "proxy", address.String())
+		})
 	}
-	return g.failures[sender]
+	for _, hop := range slices.Backward(strings.Split(strings.Join(forwarded, ","), ",")) {
+		before, ok := parseAddress(strings.TrimSpace(hop))
+		if !ok || !slices.ContainsFunc(g.proxies, func(p netip.Prefix) bool { return p.Contains(address) }) {
+			break
+		}
+		address = before
+	}
+	client, _ := address.Prefix(min(address.BitLen(), 64)) // one IPv6 user has a whole /64
+	return client
+}
+
+// parseAddress reads an IP address, with or without a port.
+func parseAddress(text string) (netip.Addr, bool) {
+	if host, _, err := net.SplitHostPort(text); err == nil {
+		text = host
+	}
+	address, err := netip.ParseAddr(text)
+	return address.Unmap().WithZone(""), err == nil
 }

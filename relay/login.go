@@ -2,10 +2,8 @@ package relay
 
 import (
 	"context"
-	"errors"
 	"net/url"
 	"strings"
-	"sync"
 	"time"
 
 	"baton/client/trust"
@@ -16,24 +14,40 @@ import (
 
 const replacedText = "another link with this machine's keys has connected: if this home was copied to a second machine, run `baton join` there in a home of its own"
 
-func (s *session) login(ctx context.Context, p wire.LoginParams) (wire.Roster, error) {
-	s.loggingIn.Lock()
-	defer s.loggingIn.Unlock()
-	if s.loggedIn.Load() {
-		return wire.Roster{}, protocol.Errorf(protocol.CodeRefused, "this connection has logged in already")
-	}
+func (s *session) login(ctx context.Context, p wire.LoginParams) (none wire.Roster, err error) {
+	r := s.relay
+	r.mu.Lock()
+	changes := r.accountChanges
+	r.mu.Unlock()
 	roster, err := s.authenticate(ctx, p)
 	if err != nil {
-		s.relay.metrics.refused(refusedLogin)
-		return wire.Roster{}, err
+		r.metrics.refused(refusedLogin)
+		r.log.Debug("login refused", "error", err)
+		return none, err
 	}
 	machine, member := roster.Machine(p.Login.Signer)
-	if member {
-		s.Address, s.machine, s.since = store.Address{Account: roster.Account(), Machine: machine.Key}, machine, time.Now()
-		err = s.arrive()
+	if !member {
+		return wire.Roster{Chain: roster.Chain()}, nil // a removed machine reads why in the roster
 	}
-	// A removed machine is not logged in, and reads why in the roster.
-	return wire.Roster{Chain: roster.Chain()}, err
+	s.admitted()
+	s.Address, s.machine = store.Address{Account: roster.Account(), Machine: machine.Key}, machine
+	s.rosterLen.Store(int64(roster.Len()))
+
+	r.mu.Lock()
+	account := r.accountLocked(s.Account)
+	r.mu.Unlock()
+	if err := r.pace(ctx, account); err != nil {
+		return none, err
+	}
+	stale, err := s.arrive(changes)
+	if err != nil {
+		return none, err
+	}
+	if stale {
+		s.review()
+	}
+	s.announce()
+	return wire.Roster{Chain: roster.Chain()}, nil
 }
 
 // authenticate returns the roster of the account that the signer is, or was, in.
@@ -69,90 +83,51 @@ func (s *session) checkAddress(dialled string) error {
 	return nil
 }
 
-// arrive makes the machine reachable, and takes up the moves that waited for it.
-func (s *session) arrive() (err error) {
+// arrive makes the machine reachable. It reports whether some account has changed
+// since the given count, in which case the login may have read an old roster.
+func (s *session) arrive(changes int) (stale bool, err error) {
 	r := s.relay
 	r.mu.Lock()
-	if s.detach, err = r.store.Attach(s.Address, s); err != nil {
-		r.mu.Unlock()
-		return err
+	defer r.mu.Unlock()
+	s.account = r.accountLocked(s.Account)
+	before := s.account.session(s.Machine)
+	// A login that the link has given up on must not evict the one that it made next.
+	if s.ctx.Err() != nil || before != nil && before.since.After(s.since) {
+		return false, protocol.Errorf(protocol.CodeRefused, "this machine has a newer connection")
 	}
-	if before := r.machines[s.Address]; before != nil {
+	if s.detach, err = r.store.Attach(s.Address, s); err != nil {
+		return false, err
+	}
+	if before != nil {
+		before.cancel()
+		s.account.remove(before)
 		r.running.Go(func() { before.dismiss(replacedText) })
 	}
-	r.machines[s.Address] = s
-	r.mu.Unlock()
-
+	s.account.sessions = append(s.account.sessions, s)
 	s.loggedIn.Store(true)
-	s.admitted()
 	r.metrics.connected(s.machine.Role, +1)
 	r.log.Debug("machine connected", "account", s.Account, "machine", s.machine.Name)
-	r.signal(s.Address, signal{Dismiss: &dismissal{Before: s.since, Why: replacedText}})
-	for _, m := range r.store.AccountMoves(s.Account) {
-		if m.Source == s.Machine || m.Target == s.Machine {
-			s.drive(cue{Move: m.Move})
-		}
+	return r.accountChanges != changes, nil
+}
+
+// announce takes up the moves that waited for the machine. Those that leave from
+// it wait a moment more: the link reports the ones it knows, and a sweep finds the rest.
+func (s *session) announce() {
+	s.relay.signal(s.Address, signal{Connected: s.since})
+	for _, m := range s.relay.store.AccountMoves(s.Account) {
 		if m.Target == s.Machine {
-			r.signal(s.peer(m.Source), signal{Drive: &cue{Move: m.Move}})
+			s.drive(cue{m.Move, remind})
+			s.relay.cue(m.Source, cue{m.Move, nudge})
 		}
 	}
-	return nil
 }
 
-// mergeRoster keeps the longer of the stored roster and a machine's, and tells
-// the account's machines if that changed it. On a fork it returns the stored
-// one, so that the machine sees the fork for itself.
-func (r *Relay) mergeRoster(ctx context.Context, account trust.Hash, chain trust.Chain) (trust.Roster, error) {
-	roster, changed, err := r.store.MergeRoster(ctx, account, chain)
-	switch {
-	case errors.Is(err, store.ErrNotFound):
-		return roster, protocol.Errorf(protocol.CodeRefused, "the relay does not know this account: get a code with `baton relay invite`, and run `baton join` with it on one of the account's machines")
-	case err != nil && !errors.Is(err, trust.ErrFork):
-		return roster, err
-	case changed:
-		for _, m := range roster.Everyone() {
-			r.signal(store.Address{Account: account, Machine: m.Key}, signal{Roster: true})
-		}
+// contest settles which of a machine's connections on two nodes stays: the newer.
+// Clocks differ, so one that seems newer must first show that it lives.
+func (s *session) contest(other time.Time) {
+	if s.since.Before(other) {
+		s.dismiss(replacedText)
+	} else if s.probe() {
+		s.relay.signal(s.Address, signal{Connected: s.since})
 	}
-	return roster, nil
-}
-
-func (s *session) syncRoster(ctx context.Context, p wire.Roster) (wire.Roster, error) {
-	roster, err := s.relay.mergeRoster(ctx, s.Account, p.Chain)
-	return wire.Roster{Chain: roster.Chain()}, err
-}
-
-// pushRoster gives the link the stored roster, and hangs up if it is not in it.
-func (s *session) pushRoster(ctx context.Context) error {
-	roster, err := s.relay.store.Roster(ctx, s.Account)
-	if err != nil {
-		return err
-	}
-	if _, member := roster.Machine(s.Machine); !member {
-		defer s.conn.Close()
-	}
-	ctx, cancel := context.WithTimeout(ctx, handshakeTime)
-	defer cancel()
-	_, err = wire.RosterChanged.Call(ctx, s.conn, wire.Roster{Chain: roster.Chain()})
-	return err
-}
-
-func (s *session) online(ctx context.Context, _ protocol.Empty) ([]trust.Key, error) {
-	roster, err := s.relay.store.Roster(ctx, s.Account)
-	if err != nil {
-		return nil, err
-	}
-	present := make([]bool, len(roster.Machines()))
-	var asking sync.WaitGroup
-	for i, m := range roster.Machines() {
-		asking.Go(func() { present[i] = s.relay.isOnline(ctx, s.peer(m.Key)) })
-	}
-	asking.Wait()
-	var keys []trust.Key
-	for i, m := range roster.Machines() {
-		if present[i] {
-			keys = append(keys, m.Key)
-		}
-	}
-	return keys, nil
 }

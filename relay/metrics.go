@@ -24,9 +24,12 @@ const (
 	refusedOrder       refusal = "order"
 	refusedMoves       refusal = "moves"
 	refusedQuota       refusal = "quota"
+	refusedMachines    refusal = "machines"
+	refusedCodes       refusal = "codes"
+	refusedCalls       refusal = "calls"
 )
 
-var refusals = []refusal{refusedConnections, refusedHandshakes, refusedJoin, refusedJoinRate, refusedLogin, refusedOrder, refusedMoves, refusedQuota}
+var refusals = []refusal{refusedConnections, refusedHandshakes, refusedJoin, refusedJoinRate, refusedLogin, refusedOrder, refusedMoves, refusedQuota, refusedMachines, refusedCodes, refusedCalls}
 
 // noReason labels a move that landed.
 const noReason = "none"

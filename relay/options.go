@@ -81,11 +81,11 @@ type Limits struct {
 	Codes       int // a day
 	Moves       int // unsettled
 	ParkedBytes int64
-	CallRate    int // logins and calls a second on one node, tunnels apart
+	CallRate    int   // logins and calls a second on one node, tunnels apart
+	CallBytes   int64 // in its unanswered calls on one node
 
 	// Of one connection.
-	Calls     int
-	CallBytes int64
+	Calls int // unanswered
 
 	// Of the store.
 	StoreBytes int64 // parked by all accounts; the default is as much as fits
@@ -97,7 +97,7 @@ var DefaultLimits = Limits{
 	Connections: 20_000, Handshakes: 1024, BufferBytes: 128 << 20,
 	AddressHandshakes: 256, JoinFailures: 10,
 	Machines: 100, Codes: 200, Moves: 256, ParkedBytes: 8 << 30, CallRate: 50,
-	Calls: 256, CallBytes: 8 << 20,
+	Calls: 256, CallBytes: 64 << 20,
 	ParkTime: store.ParkTime,
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"sync"
 
 	"baton/client/move"
 	"baton/client/trust"
@@ -15,7 +16,8 @@ type parked struct {
 	*driver
 	move store.Move
 	pass store.Pass
-	last move.Page
+	last store.Page
+	lost sync.Once
 }
 
 func (d *driver) parked(m store.Move) *parked {
@@ -29,7 +31,10 @@ func (p *parked) Describe(ctx context.Context) (d move.Description, err error) {
 	if d.Data, err = p.pass.Description(ctx); err == nil {
 		p.last, err = p.pass.LastPage(ctx)
 	}
-	return d, p.checkLoss(ctx, err)
+	if err == nil && !p.last.Last {
+		err = store.ErrNotFound
+	}
+	return d, p.checkLoss(err)
 }
 
 // Open takes no notice of the inventory, since the pass has no prefix. But a
@@ -46,28 +51,32 @@ func (p *parked) Read(ctx context.Context, _ string, index int) (move.Page, erro
 		return move.Page{Past: true}, nil
 	}
 	page, err := p.pass.Page(ctx, index)
-	return page, p.checkLoss(ctx, err)
+	if err == nil && page.Pass != p.last.Pass { // a late write of an earlier upload
+		err = store.ErrNotFound
+	}
+	return page.Page, p.checkLoss(err)
 }
 
 // checkLoss has the source send again if a page has expired or is lost.
-func (p *parked) checkLoss(ctx context.Context, err error) error {
+func (p *parked) checkLoss(err error) error {
 	if !errors.Is(err, store.ErrNotFound) {
 		return err
 	}
-	if err := p.unpark(ctx, nil); err != nil {
-		return err
-	}
-	p.relay.signal(p.peer(p.id.Source), signal{Drive: &cue{Move: p.id}})
-	return errors.New("the parked pages are gone")
-}
-
-func (p *parked) unpark(ctx context.Context, receipt []byte) error {
-	err := p.relay.store.UpdateMove(ctx, p.id, func(m *store.Move) {
-		if m.Parking, m.Receipt = nil, receipt; receipt != nil {
-			m.Progress.Phase = move.PhaseCommit
+	// Of the reads that overlap, only one acts: a later one could drop what the source is sending again.
+	p.lost.Do(func() {
+		if err = p.unpark(p.relay.ctx); err == nil {
+			p.relay.cue(p.id.Source, cue{p.id, nudge})
 		}
 	})
-	return errors.Join(err, p.pass.Drop(ctx))
+	return errors.Join(errors.New("the parked pages are gone"), err)
+}
+
+// unpark drops the pages before the record says so, since the source may then send new ones.
+func (p *parked) unpark(ctx context.Context) error {
+	if err := p.pass.Drop(ctx); err != nil {
+		return err
+	}
+	return p.relay.store.UpdateMove(ctx, p.id, func(m *store.Move) { m.Parking = nil })
 }
 
 func (p *parked) Release(context.Context) ([]byte, error) { return p.move.Parking.Release, nil }
@@ -78,7 +87,7 @@ func (p *parked) Withdraw(context.Context, *move.Refusal) (move.Result, error) {
 }
 
 // Settle keeps the receipt for the source.
-func (p *parked) Settle(ctx context.Context, data []byte) (move.Result, error) {
+func (p *parked) Settle(_ context.Context, data []byte) (move.Result, error) {
 	var signed trust.Signed[trust.Receipt]
 	if err := json.Unmarshal(data, &signed); err != nil {
 		return move.Result{}, err
@@ -91,5 +100,13 @@ func (p *parked) Settle(ctx context.Context, data []byte) (move.Result, error) {
 	if receipt.Landed {
 		result = move.Result{State: move.Landed}
 	}
-	return result, p.unpark(ctx, data)
+	// The receipt is stored before the pages go, or a crash would have them sent again.
+	err = p.relay.store.UpdateMove(p.relay.ctx, p.id, func(m *store.Move) { m.Receipt, m.Progress.Phase = data, move.PhaseCommit })
+	if err != nil {
+		return result, err
+	}
+	if err := p.unpark(p.relay.ctx); !errors.Is(err, store.ErrNotFound) {
+		return result, err
+	}
+	return result, nil // the source has settled already
 }

@@ -6,6 +6,7 @@ package relay
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -13,12 +14,14 @@ import (
 	"net/http"
 	"net/url"
 	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"baton/client/trust"
 	"baton/client/wire"
 	"baton/daemon/durable"
 	"baton/daemon/protocol"
@@ -32,28 +35,39 @@ type Relay struct {
 	store   *store.Store
 	metrics *metrics
 	gate    *gate
+	lender  *lender
+	waker   *waker
 	token   string
 
 	public, admin net.Listener
+	tls           *tls.Config // of the public listener, if it has a certificate
 	closers       []func()
 
+	// ctx is for work that must outlast a connection. It ends just after the last one.
+	ctx      context.Context
+	stop     context.CancelFunc
 	draining atomic.Bool
-	running  sync.WaitGroup // sessions, which outlive their HTTP handlers
+	moving   activity
+	running  sync.WaitGroup // sessions, which outlive their HTTP handlers, and what they start
 
-	mu       sync.Mutex
-	sessions map[*session]struct{}
-	machines map[store.Address]*session // the sessions that have logged in
+	mu             sync.Mutex
+	sessions       map[*session]struct{}
+	accounts       map[trust.Hash]*account
+	accountChanges int // heard of so far
 }
 
 // Open binds the listeners and opens the store. The caller must call [Relay.Serve].
 func Open(ctx context.Context, o Options) (_ *Relay, err error) {
-	o.Limits = o.Limits.withDefaults()
-	if o.PublicURL != "" {
-		if o.PublicURL, err = wire.ParseURL(o.PublicURL); err != nil {
-			return nil, err
-		}
+	if err := o.Check(); err != nil {
+		return nil, err
 	}
-	r := &Relay{options: o, log: o.Log, gate: newGate(o.Limits), sessions: map[*session]struct{}{}, machines: map[store.Address]*session{}}
+	o.Limits = o.Limits.withDefaults()
+	o.PublicURL, _ = wire.ParseURL(o.PublicURL) // checked, and stays empty if it is
+	r := &Relay{
+		options: o, log: o.Log, gate: newGate(o), lender: newLender(o.Limits.BufferBytes),
+		sessions: map[*session]struct{}{}, accounts: map[trust.Hash]*account{},
+	}
+	r.ctx, r.stop = context.WithCancel(context.Background())
 	defer func() {
 		if err != nil {
 			r.close()
@@ -67,19 +81,31 @@ func Open(ctx context.Context, o Options) (_ *Relay, err error) {
 		return nil, fmt.Errorf("cannot start a relay (%w): give each relay its own --data folder", err)
 	}
 	r.closers = append(r.closers, func() { lock.Close() })
+	if r.tls, err = r.tlsConfig(); err != nil {
+		return nil, err
+	}
+	if r.waker, err = newWaker(r); err != nil {
+		return nil, err
+	}
 	if r.public, err = r.listen(o.Listen, "--listen"); err != nil {
 		return nil, err
 	}
 	if r.admin, err = r.listen(o.Admin, "--admin"); err != nil {
 		return nil, err
 	}
-	if r.store, err = store.Open(ctx, store.Options{Dir: filepath.Join(o.Data, "store"), Log: o.Log}); err != nil {
+	if r.token, err = r.adminToken(); err != nil {
+		return nil, err
+	}
+	r.store, err = store.Open(ctx, store.Options{
+		Cluster: o.Cluster, Dir: filepath.Join(o.Data, "store"), Log: o.Log,
+		ParkTime: o.Limits.ParkTime, ParkedBytes: o.Limits.StoreBytes, AccountChanged: r.accountChanged,
+	})
+	if err != nil {
 		return nil, err
 	}
 	r.closers = append(r.closers, r.store.Close)
 	r.metrics = newMetrics(r)
-	r.token, err = saveAccess(o.Data, r.AdminAddress())
-	return r, err
+	return r, nil
 }
 
 func (r *Relay) listen(address, flag string) (net.Listener, error) {
@@ -91,20 +117,46 @@ func (r *Relay) listen(address, flag string) (net.Listener, error) {
 	return l, nil
 }
 
+// minToken keeps a token that the operator chose from being guessed.
+const minToken = 16
+
+// adminToken returns the token, and leaves it where the operator's commands look.
+func (r *Relay) adminToken() (string, error) {
+	const flag = "--admin-token-file"
+	if r.options.AdminTokenFile == "" {
+		return saveAccess(r.options.Data, r.AdminAddress())
+	}
+	token, err := readSecret(r.options.AdminTokenFile, flag)
+	if err != nil {
+		return "", err
+	}
+	if len(token) < minToken {
+		return "", fmt.Errorf("%s: the token has %d characters, and needs %d: make one with `openssl rand -hex 16`", flag, len(token), minToken)
+	}
+	return token, accessFormat.Save(accessFile(r.options.Data), Operator{Address: r.AdminAddress(), Token: token})
+}
+
 func (r *Relay) close() {
-	for i := len(r.closers) - 1; i >= 0; i-- {
-		r.closers[i]()
+	r.stop()
+	for _, closer := range slices.Backward(r.closers) {
+		closer()
 	}
 }
 
 // URL is the address to give to `baton join`. Without a public URL, it is the
 // one that works on this machine.
 func (r *Relay) URL() string {
-	if r.options.PublicURL != "" {
+	switch {
+	case r.options.PublicURL != "":
 		return r.options.PublicURL
+	case r.tls != nil:
+		return (&url.URL{Scheme: "https", Host: r.Address()}).String()
 	}
-	return (&url.URL{Scheme: "http", Host: dialable(r.public)}).String()
+	return (&url.URL{Scheme: "http", Host: r.Address()}).String()
 }
+
+// Address is where this node takes machines' connections.
+func (r *Relay) Address() string { return dialable(r.public) }
 
 // AdminAddress is where /metrics and the operator's API are served.
 func (r *Relay) AdminAddress() string { return dialable(r.admin) }
@@ -117,19 +169,17 @@ func dialable(l net.Listener) string {
 	return address.String()
 }
 
-// Unused reports whether the relay has never had an account.
+// Unused reports whether the relay has no account.
 func (r *Relay) Unused(ctx context.Context) (bool, error) { return r.store.Empty(ctx) }
 
-// Serve serves until ctx ends, and then closes everything. Moves under way go on
-// wherever their machines connect next.
+// Serve serves until ctx ends, and then drains and closes everything. Moves that
+// are still under way go on wherever their machines connect next.
 func (r *Relay) Serve(ctx context.Context) error {
 	defer r.close()
 	group, ctx := errgroup.WithContext(ctx)
-	serve := func(l net.Listener, handler http.Handler) *http.Server {
-		server := &http.Server{
-			Handler: handler, ErrorLog: slog.NewLogLogger(r.log.Handler(), slog.LevelDebug),
-			ReadHeaderTimeout: handshakeTime, IdleTimeout: time.Minute, MaxHeaderBytes: 16 << 10,
-		}
+	serve := func(l net.Listener, server *http.Server) *http.Server {
+		server.ErrorLog = slog.NewLogLogger(r.log.Handler(), slog.LevelDebug)
+		server.ReadHeaderTimeout, server.IdleTimeout, server.MaxHeaderBytes = handshakeTime, time.Minute, 16<<10
 		group.Go(func() error {
 			if err := server.Serve(l); !errors.Is(err, http.ErrServerClosed) {
 				return err
@@ -138,20 +188,18 @@ func (r *Relay) Serve(ctx context.Context) error {
 		})
 		return server
 	}
-	public, admin := serve(r.public, r.publicRoutes()), serve(r.admin, r.adminRoutes())
-	r.log.Info("relay is up", "url", r.URL(), "admin", r.AdminAddress(), "version", r.options.Version)
+	listener := r.public
+	if r.tls != nil {
+		listener = tls.NewListener(listener, r.tls)
+	}
+	public := serve(listener, &http.Server{Handler: r.publicRoutes(), ConnState: r.gate.countSocket, ReadTimeout: handshakeTime, WriteTimeout: 2 * handshakeTime})
+	admin := serve(r.admin, &http.Server{Handler: r.adminRoutes()})
+	r.running.Go(r.sweep)
+	r.log.Info("relay is up", "url", r.URL(), "listen", r.public.Addr().String(), "admin", r.AdminAddress(), "version", r.options.Version)
 
 	<-ctx.Done()
+	r.drain()
+	err := public.Close()
 	r.endSessions()
-	return errors.Join(public.Close(), admin.Close(), group.Wait())
-}
-
-func (r *Relay) endSessions() {
-	r.mu.Lock()
-	r.draining.Store(true)
-	for s := range r.sessions {
-		s.conn.Close()
-	}
-	r.mu.Unlock()
-	r.running.Wait()
+	return errors.Join(err, admin.Close(), group.Wait())
 }

@@ -15,44 +15,64 @@ import (
 	"baton/relay/store"
 )
 
-// A session is one connection of a link.
+const (
+	// probeTime is how long a connection that is in doubt has to show that it lives.
+	probeTime = 10 * time.Second
+	// dismissTime is how long a link has to hear why its connection ends.
+	dismissTime = 2 * time.Second
+)
+
+// A session is one connection of a link. It has no goroutine of its own, since
+// most machines are idle most of the time.
 type session struct {
 	relay     *Relay
 	conn      *protocol.Conn
 	challenge string
-	host      string // that the request named
-	admitted  func() // gives the handshake slot back
+	host      string    // that the request named
+	since     time.Time // by the wall clock, to compare with other nodes
+	admitted  func()    // gives the handshake's place back
 
-	loggingIn sync.Mutex
-	loggedIn  atomic.Bool
+	// ctx ends when the machine stops counting as connected here.
+	ctx    context.Context
+	cancel context.CancelFunc
+	ended  chan struct{}
+
+	tried, loggedIn atomic.Bool
 	// Set before loggedIn.
 	store.Address
 	machine trust.Machine
-	since   time.Time
+	account *account
 	detach  func()
 
+	calls     callCounts
+	rosterLen atomic.Int64 // that the link has been given
+	reviews   atomic.Int64 // asked for and not done
+	heard     atomic.Int64 // messages
+	probing   atomic.Bool
+
 	mu      sync.Mutex
+	timer   *time.Timer
 	drivers map[uuid.UUID]*driver
 	driving sync.WaitGroup
-	ended   bool
 }
-
-// maxRequests bounds a link's calls to the relay. Only those of its tunnels wait for long.
-const maxRequests = 256
 
 func (r *Relay) acceptLink(w http.ResponseWriter, request *http.Request) {
 	if wire.CheckVersion(w, request) != nil {
 		return
 	}
-	disconnected := r.gate.connections.take()
-	if disconnected == nil {
-		r.turnAway(w, refusedConnections, 30, "the relay has %d connections, which is its limit", r.options.Limits.Connections)
+	if r.draining.Load() {
+		http.Error(w, drainingText, http.StatusServiceUnavailable)
 		return
 	}
-	admitted := r.gate.handshakes.take()
-	if admitted == nil {
+	disconnected, over := r.gate.connect()
+	if over != nil {
+		r.turnAway(w, over)
+		return
+	}
+	admitted, over := r.gate.handshake(r.gate.client(request))
+	if over != nil {
 		disconnected()
-		r.turnAwayHandshake(w)
+		r.turnAway(w, over)
 		return
 	}
 	release := func() { admitted(); disconnected() }
@@ -61,90 +81,127 @@ func (r *Relay) acceptLink(w http.ResponseWriter, request *http.Request) {
 		release()
 		return
 	}
+	// The handler returns, which frees net/http's buffers for as long as the machine idles.
+	s := &session{relay: r, challenge: challenge, host: request.Host, since: time.Now().Round(0), admitted: admitted}
+	if !s.start(transport, release) {
+		transport.Close()
+		release()
+	}
+}
 
-	s := &session{relay: r, challenge: challenge, host: request.Host, admitted: admitted}
+// start serves the connection, unless the relay is shutting down.
+func (s *session) start(transport protocol.Transport, release func()) bool {
+	r := s.relay
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.draining.Load() {
-		transport.Close()
-		release()
+		return false
+	}
+	s.calls.turns, s.ended = make(chan struct{}, maxTurns), make(chan struct{})
+	s.conn = protocol.NewConn(transport, protocol.Options{
+		Handle: s.handle, MaxRequests: r.options.Limits.Calls,
+		Received: func(protocol.Message) { s.heard.Add(1) },
+		Junk:     func([]byte) { transport.Close() },
+	})
+	s.ctx, s.cancel = context.WithCancel(s.conn.Context())
+	s.timer = time.AfterFunc(handshakeTime, s.keepAlive)
+	r.sessions[s] = struct{}{}
+	context.AfterFunc(s.conn.Context(), func() {
+		defer close(s.ended)
+		defer release()
+		s.end()
+	})
+	return true
+}
+
+// keepAlive pings. The answers are what keep the connection open.
+func (s *session) keepAlive() {
+	if !s.loggedIn.Load() {
+		s.conn.Close()
 		return
 	}
-	s.conn = protocol.NewConn(transport, protocol.Options{Handle: s.handle, MaxRequests: maxRequests})
-	r.sessions[s] = struct{}{}
-	// The handler returns, which frees net/http's buffers for as long as the machine idles.
-	r.running.Go(func() {
-		defer release()
-		s.keepAlive()
-		s.end()
+	s.mu.Lock()
+	if s.ctx.Err() == nil {
+		s.timer.Reset(wire.PingInterval)
+	}
+	s.mu.Unlock()
+	s.ping(wire.PingInterval / 4) // a late answer counts too
+}
+
+// ping reports whether anything arrived. The answer itself may be behind many pages.
+func (s *session) ping(wait time.Duration) (heard bool) {
+	ctx, cancel := context.WithTimeout(s.ctx, wait)
+	defer cancel()
+	before := s.heard.Load()
+	_, _ = wire.Ping.Call(ctx, s.conn, protocol.Empty{}) // the count tells
+	return s.heard.Load() != before
+}
+
+// probe ends a connection that is dead. That of a laptop whose lid was just
+// closed would otherwise look alive for most of a minute.
+func (s *session) probe() (alive bool) {
+	if alive = s.ping(probeTime); !alive && s.ctx.Err() == nil {
+		s.conn.Close()
+	}
+	return alive
+}
+
+// leave makes the machine offline here, whether or not its connection lasts.
+func (s *session) leave() {
+	s.cancel()
+	r := s.relay
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if s.loggedIn.Swap(false) {
+		s.detach()
+		s.account.remove(s)
+		r.metrics.connected(s.machine.Role, -1)
+		r.log.Debug("machine left", "account", s.Account, "machine", s.machine.Name)
+	}
+}
+
+// dismiss tells the link why it should not dial again, and hangs up.
+func (s *session) dismiss(why string) {
+	s.farewell(func(ctx context.Context) error {
+		_, err := wire.Dismiss.Call(ctx, s.conn, wire.Dismissal{Why: why})
+		return err
 	})
 }
 
-func (r *Relay) turnAwayHandshake(w http.ResponseWriter) {
-	r.turnAway(w, refusedHandshakes, 2, "%d machines are connecting at once, which is the relay's limit", r.options.Limits.Handshakes)
-}
-
-// keepAlive pings until the connection ends. The answers are what keep it open.
-func (s *session) keepAlive() {
-	for wait := handshakeTime; ; wait = wire.PingInterval {
-		select {
-		case <-s.conn.Done():
-			return
-		case <-time.After(wait):
-		}
-		if !s.loggedIn.Load() {
-			s.conn.Close()
-			continue
-		}
-		ctx, cancel := context.WithTimeout(s.conn.Context(), wire.PingInterval/4)
-		_, _ = wire.Ping.Call(ctx, s.conn, protocol.Empty{}) // a late answer counts too
-		cancel()
-	}
+// farewell takes the machine's rights at once, and hangs up after a last word.
+func (s *session) farewell(say func(context.Context) error) {
+	s.leave()
+	ctx, cancel := context.WithTimeout(s.conn.Context(), dismissTime)
+	defer cancel()
+	_ = say(ctx) // the link may be long gone
+	s.conn.Close()
 }
 
 func (s *session) end() {
-	if s.loggedIn.Load() {
-		s.detach()
-		s.relay.metrics.connected(s.machine.Role, -1)
-		s.relay.log.Debug("machine left", "account", s.Account, "machine", s.machine.Name)
-	}
-	s.mu.Lock()
-	s.ended = true
+	s.leave()
+	s.mu.Lock() // no driver starts from here on
+	s.timer.Stop()
 	s.mu.Unlock()
+	<-s.conn.Done()
 	s.driving.Wait()
 
 	s.relay.mu.Lock()
 	defer s.relay.mu.Unlock()
 	delete(s.relay.sessions, s)
-	if s.relay.machines[s.Address] == s {
-		delete(s.relay.machines, s.Address)
-	}
 }
 
-// handle builds its table per call, since a table per session would be kept for
-// every idle machine.
-func (s *session) handle(ctx context.Context, r *protocol.Request) (any, error) {
-	mux := protocol.Mux{}
-	wire.Login.Serve(mux, s.login)
-	if s.loggedIn.Load() {
-		wire.SyncRoster.Serve(mux, s.syncRoster)
-		wire.Invite.Serve(mux, s.invite)
-		wire.Online.Serve(mux, s.online)
-		wire.Drive.Serve(mux, s.takeOrder)
-		wire.Forward.Serve(mux, s.forward)
+// spawn runs f beside the caller, unless the machine has left. The session's end waits for it.
+func (s *session) spawn(f func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ctx.Err() == nil {
+		s.driving.Go(f)
 	}
-	return mux.Handle(ctx, r)
 }
 
 // peer is the address of another machine of the account.
 func (s *session) peer(machine trust.Key) store.Address {
 	return store.Address{Account: s.Account, Machine: machine}
-}
-
-// dismiss tells the link why it should not dial again, and hangs up.
-func (s *session) dismiss(why string) {
-	ctx, cancel := context.WithTimeout(s.conn.Context(), 2*time.Second)
-	defer cancel()
-	_, _ = wire.Dismiss.Call(ctx, s.conn, wire.Dismissal{Why: why}) // it may be long gone
-	s.conn.Close()
 }

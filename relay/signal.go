@@ -3,65 +3,59 @@ package relay
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"time"
 
+	"baton/client/trust"
 	"baton/client/wire"
 	"baton/daemon/protocol"
 	"baton/relay/store"
 )
 
-// signalMethod is a call for the node that holds a machine's connection, not for the machine.
-const signalMethod protocol.Method[signal, protocol.Empty] = "node.signal"
-
-// A signal says that something changed. One that is lost costs only time: a
-// driver looks again by itself. The empty signal asks whether anybody is there.
+// A signal is news for the node that holds a machine's connection. One that is
+// lost costs only time: drivers and the sweep look again by themselves.
 type signal struct {
-	Drive   *cue         `json:"drive,omitempty"`
-	Roster  bool         `json:"roster,omitempty"`
-	Update  *wire.Update `json:"update,omitempty"`
-	Dismiss *dismissal   `json:"dismiss,omitempty"`
-}
-
-// A dismissal ends the connections that logged in before a time.
-type dismissal struct {
-	Before time.Time `json:"before"`
-	Why    string    `json:"why"`
+	Drive  *cue         `json:"drive,omitempty"`
+	Update *wire.Update `json:"update,omitempty"`
+	// Probe asks the node to make sure that the connection lives.
+	Probe bool `json:"probe,omitempty"`
+	// Connected is when some connection of the machine began.
+	Connected time.Time `json:"connected,omitzero"`
 }
 
 func (r *Relay) signal(to store.Address, s signal) {
-	if err := r.store.Tell(to, string(signalMethod), s); err != nil {
-		r.log.Warn("cannot reach other nodes", "error", err)
-	}
-}
-
-func (r *Relay) isOnline(ctx context.Context, machine store.Address) bool {
-	_, err := signalMethod.Call(ctx, r.store.Machine(machine), signal{})
-	return err == nil
-}
-
-// Call implements [protocol.Caller] for whoever addresses the session's machine.
-func (s *session) Call(ctx context.Context, method string, params, result any) error {
-	if method != string(signalMethod) {
-		return s.conn.Call(ctx, method, params, result)
-	}
-	var heard signal
-	body, err := protocol.EncodeBody(params)
+	message, err := json.Marshal(s)
 	if err == nil {
-		err = body.Decode(&heard)
+		err = r.store.Tell(to, message)
 	}
-	switch {
+	if err != nil {
+		r.log.Debug("cannot reach other nodes", "error", err)
+	}
+}
+
+// cue signals the driver of one of a move's two machines.
+func (r *Relay) cue(machine trust.Key, c cue) {
+	r.signal(store.Address{Account: c.Move.Account, Machine: machine}, signal{Drive: &c})
+}
+
+// Told implements [store.Machine].
+func (s *session) Told(message []byte) {
+	var heard signal
+	switch err := json.Unmarshal(message, &heard); {
 	case err != nil:
-		return err
+		s.relay.log.Warn("another node's signal is unreadable", "error", err)
 	case heard.Drive != nil:
 		s.drive(*heard.Drive)
 	case heard.Update != nil:
 		s.update(*heard.Update)
-	case heard.Roster:
-		return s.pushRoster(ctx)
-	case heard.Dismiss != nil && s.since.Before(heard.Dismiss.Before):
-		s.dismiss(heard.Dismiss.Why)
+	case heard.Probe && !s.probing.Swap(true):
+		s.spawn(func() {
+			defer s.probing.Store(false)
+			s.probe()
+		})
+	case !heard.Connected.IsZero() && !heard.Connected.Equal(s.since):
+		s.spawn(func() { s.contest(heard.Connected) })
 	}
-	return s.conn.Err()
 }
 
 // update tells the link how a move stands, unless the link is far behind.
@@ -69,4 +63,16 @@ func (s *session) update(u wire.Update) {
 	if params, err := json.Marshal(u); err == nil {
 		s.conn.TryNotify(protocol.Notification(wire.NotifyUpdate, params))
 	}
+}
+
+// present is answered by the node that holds a machine's connection, not by the machine.
+const present protocol.Method[protocol.Empty, protocol.Empty] = "node.present"
+
+// isOnline reports whether any node has the machine. It fails if it cannot tell.
+func (r *Relay) isOnline(ctx context.Context, machine store.Address) (bool, error) {
+	_, err := present.Call(ctx, r.store.Machine(machine), protocol.Empty{})
+	if errors.Is(err, store.ErrOffline) {
+		return false, nil
+	}
+	return err == nil, err
 }

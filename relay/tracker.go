@@ -15,7 +15,6 @@ import (
 const (
 	tellInterval = 100 * time.Millisecond
 	saveInterval = time.Second
-	storeTimeout = 10 * time.Second
 )
 
 // A tracker follows one attempt at a move, for the person, the metrics and the
@@ -23,10 +22,11 @@ const (
 type tracker struct {
 	*driver
 	orderer trust.Key
+	direct  bool // the target itself takes the pages; set before the run
 
 	mu      sync.Mutex
 	trace   store.Trace
-	online  bool
+	checked bool  // by the target itself
 	wire    int64 // of this attempt
 	told    time.Time
 	unsaved *time.Timer
@@ -39,12 +39,15 @@ func (d *driver) track(m store.Move) *tracker {
 	return &tracker{driver: d, orderer: m.Order.Signer, trace: m.Trace}
 }
 
-// checked notes that the target itself takes the pages.
-func (t *tracker) checked() {
+// reachedTarget reports whether the target has answered in this attempt.
+func (t *tracker) reachedTarget() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.online = true
+	return t.checked
 }
+
+// onlyTell keeps the attempt from storing its trace.
+func (t *tracker) onlyTell() { t.snapshot(true) }
 
 // measure returns source, made to tell the tracker the chat's size.
 func (t *tracker) measure(source move.Source) move.Source { return measured{source, t} }
@@ -67,6 +70,7 @@ func (t *tracker) observe(p move.Progress) {
 	defer t.mu.Unlock()
 	now, trace := time.Now(), &t.trace
 	changed := p.Phase != trace.Progress.Phase
+	t.checked = t.checked || t.direct && (p.Phase == move.PhaseCopy || p.Phase == move.PhaseWait)
 	if sent := p.Wire - t.wire; sent > 0 {
 		if t.wire == 0 && trace.Progress.Wire > 0 && t.Machine == trace.Source {
 			t.relay.metrics.resumes.Inc()
@@ -100,7 +104,7 @@ func (t *tracker) tell(u wire.Update) {
 }
 
 // snapshot returns the trace, and whether it may still be saved.
-func (t *tracker) snapshot(stop bool) (trace store.Trace, online, current bool) {
+func (t *tracker) snapshot(stop bool) (trace store.Trace, checked, current bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.unsaved != nil {
@@ -108,24 +112,23 @@ func (t *tracker) snapshot(stop bool) (trace store.Trace, online, current bool) 
 	}
 	current = !t.stopped
 	t.unsaved, t.stopped = nil, t.stopped || stop
-	return t.trace, t.online, current
+	return t.trace, t.checked, current
 }
 
 func (t *tracker) save(stop bool) {
 	t.saving.Lock()
 	defer t.saving.Unlock()
-	trace, online, current := t.snapshot(stop)
+	trace, checked, current := t.snapshot(stop)
 	if !current {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), storeTimeout)
-	defer cancel()
-	err := t.relay.store.UpdateMove(ctx, t.id, func(m *store.Move) {
-		if m.Receipt == nil {
-			m.Trace, m.Checked = trace, m.Checked || online
+	err := t.relay.store.UpdateMove(t.relay.ctx, t.id, func(m *store.Move) {
+		// Once a move is parked, its trace is for the target's driver to change.
+		if m.Receipt == nil && (!m.Parked() || t.Machine == m.Target || trace.Progress.Phase == move.PhaseParked) {
+			m.Trace, m.Checked, m.Asleep = trace, m.Checked || checked, m.Asleep && !checked
 		}
 	})
-	if err != nil && !errors.Is(err, store.ErrNotFound) {
+	if err != nil && !errors.Is(err, store.ErrNotFound) && t.relay.ctx.Err() == nil {
 		t.relay.log.Warn("cannot store a move's progress", "move", t.id.ID, "error", err)
 	}
 }

@@ -37,7 +37,7 @@ Every flag has a variable: --public-url is BATON_PUBLIC_URL, and so on.`,
 		},
 	}
 	f.define(cmd.Flags())
-	cmd.AddCommand(newRelayInviteCommand(a))
+	cmd.AddCommand(newRelayInviteCommand(a), newRelayAccountsCommand(a))
 	return cmd
 }
 
@@ -59,9 +59,10 @@ func (a *app) runRelay(ctx context.Context, o relay.Options) (err error) {
 		return err
 	}
 	addresses := struct {
-		URL   string `json:"url"`
-		Admin string `json:"admin"`
-	}{r.URL(), r.AdminAddress()}
+		URL    string `json:"url"`
+		Listen string `json:"listen"`
+		Admin  string `json:"admin"`
+	}{r.URL(), r.Address(), r.AdminAddress()}
 	if err := a.result(addresses, func() { a.sayHowToJoin(ctx, r) }); err != nil {
 		o.Log.Warn("cannot print the relay's addresses", "error", err)
 	}

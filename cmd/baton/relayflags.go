@@ -63,7 +63,7 @@ func (f *relayFlags) define(flags *pflag.FlagSet) {
 	flags.Var((*countFlag)(&l.Moves), "max-moves", "at most `N` moves under way in an account")
 	flags.Var((*countFlag)(&l.CallRate), "max-call-rate", "serve `N` calls a second for an account")
 	flags.Var((*countFlag)(&l.Calls), "max-calls", "at most `N` unanswered calls from one machine")
-	flags.Var((*sizeFlag)(&l.CallBytes), "max-call-bytes", "at most this `SIZE` in those calls")
+	flags.Var((*sizeFlag)(&l.CallBytes), "max-call-bytes", "at most this `SIZE` in the unanswered calls of an account")
 	flags.Var((*sizeFlag)(&l.BufferBytes), "max-buffer-bytes", "lend moves at most this `SIZE` of memory for pages")
 	flags.Var((*sizeFlag)(&l.ParkedBytes), "max-parked-bytes", "park at most this `SIZE` for an account")
 	flags.Var((*sizeFlag)(&l.StoreBytes), "max-store-bytes", "park at most this `SIZE` for all accounts (default: what fits)")

@@ -2,16 +2,15 @@ package store
 
 import (
 	"context"
+	"errors"
+	"sync"
 	"time"
 
 	"baton/client/trust"
 	"baton/daemon/durable"
 )
 
-var (
-	accountFormat = durable.Format[account]{Name: "baton.relay.account", Version: 1}
-	codeFormat    = durable.Format[Code]{Name: "baton.relay.code", Version: 1}
-)
+var accountFormat = durable.Format[account]{Name: "baton.relay.account", Version: 1}
 
 type account struct {
 	Roster trust.Chain `json:"roster"`
@@ -26,27 +25,77 @@ func (s *Store) OpenAccount(ctx context.Context, roster trust.Roster) error {
 
 // Roster returns an account's roster.
 func (s *Store) Roster(ctx context.Context, id trust.Hash) (trust.Roster, error) {
-	roster, _, err := s.MergeRoster(ctx, id, nil)
-	return roster, err
+	a, err := s.accounts.get(ctx, id.String())
+	if err != nil {
+		return trust.Roster{}, err
+	}
+	return s.rosters.verify(id, a.Roster)
 }
 
-// MergeRoster stores chain if it extends the account's roster, and returns the
-// roster as it then stands. On [trust.ErrFork] that is the stored one.
-func (s *Store) MergeRoster(ctx context.Context, id trust.Hash, chain trust.Chain) (roster trust.Roster, changed bool, err error) {
+// MergeRoster stores chain if it extends the account's roster and allow agrees,
+// and returns the roster as it then stands. On [trust.ErrFork] that is the stored one.
+func (s *Store) MergeRoster(ctx context.Context, id trust.Hash, chain trust.Chain, allow func(before, after trust.Roster) error) (trust.Roster, error) {
+	before, err := s.Roster(ctx, id)
+	if err != nil {
+		return before, err
+	}
+	after, err := before.Merge(chain)
+	if err != nil || after.Len() == before.Len() {
+		return before, err
+	}
 	_, _, err = s.accounts.update(ctx, id.String(), func(a *account) (err error) {
-		if roster, err = a.Roster.Verify(); err != nil {
+		if before, err = s.rosters.verify(id, a.Roster); err != nil {
 			return err
 		}
-		if roster, err = roster.Merge(chain); err != nil {
+		if after, err = before.Merge(chain); err != nil {
 			return err
 		}
-		if changed = roster.Len() > len(a.Roster); !changed {
-			return errUnchanged
-		}
-		a.Roster = roster.Chain()
-		return nil
+		a.Roster = after.Chain()
+		return allow(before, after)
 	})
-	return roster, changed && err == nil, err
+	if err != nil {
+		return before, err
+	}
+	// What a removed machine says counts for nothing, so its moves can never be settled.
+	for _, m := range s.AccountMoves(id) {
+		if _, member := after.Machine(m.Source); !member {
+			if err := s.DeleteMove(ctx, m); err != nil {
+				s.log.Warn("a removed machine's move stays until it expires", "move", m.ID, "error", err)
+			}
+		}
+	}
+	return after, nil
+}
+
+// cachedEntries bounds a rosterCache to some 8 MB.
+const cachedEntries = 2048
+
+// A rosterCache spares checking every signature of a long roster at every call.
+type rosterCache struct {
+	mu      sync.Mutex
+	rosters map[trust.Hash]trust.Roster
+	entries int
+}
+
+func (c *rosterCache) verify(id trust.Hash, chain trust.Chain) (trust.Roster, error) {
+	c.mu.Lock()
+	known := c.rosters[id]
+	c.mu.Unlock()
+	roster, err := known.Merge(chain)
+	if err != nil || roster.Len() != len(chain) { // the account was opened again
+		roster, err = chain.Verify()
+	}
+	if err != nil {
+		return roster, err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.rosters == nil || c.entries > cachedEntries {
+		c.rosters, c.entries = map[trust.Hash]trust.Roster{}, 0
+	}
+	c.entries += roster.Len() - c.rosters[id].Len()
+	c.rosters[id] = roster
+	return roster, nil
 }
 
 // An Account is an account as its operator sees it.
@@ -65,56 +114,32 @@ func (s *Store) Accounts(ctx context.Context) (accounts []Account, err error) {
 	return accounts, err
 }
 
-// Empty reports whether no account was ever opened.
+// Empty reports whether the store has no account.
 func (s *Store) Empty(ctx context.Context) (bool, error) {
-	status, err := s.accounts.kv.Status(ctx)
-	return err == nil && status.Values() == 0, err
+	switch err := s.accounts.each(ctx, func(account) error { return ErrExists }); {
+	case errors.Is(err, ErrExists):
+		return false, nil
+	default:
+		return err == nil, err
+	}
 }
 
-// RemoveAccount deletes an account with its moves and parked passes.
+// RemoveAccount deletes an account with its moves and parked passes. The account
+// goes last, so that a removal that broke off can be repeated.
 func (s *Store) RemoveAccount(ctx context.Context, id trust.Hash) error {
-	if err := s.accounts.kv.Purge(ctx, id.String()); err != nil {
+	deleteMoves := func() error {
+		for _, m := range s.AccountMoves(id) {
+			if err := s.DeleteMove(ctx, m); err != nil {
+				return err
+			}
+		}
+		return s.purge(ctx, parkedSubjects+id.String()+".>")
+	}
+	if err := deleteMoves(); err != nil {
 		return err
 	}
-	for _, m := range s.AccountMoves(id) {
-		if err := s.DeleteMove(ctx, m); err != nil {
-			return err
-		}
+	if err := s.accounts.delete(ctx, id.String()); err != nil {
+		return err
 	}
-	return nil
-}
-
-// A Code is what the relay knows of a code. Of its own it knows the secret; of a
-// machine's, only where to send applications. Its own have an account once used.
-type Code struct {
-	Secret  string     `json:"secret,omitempty"`
-	Account trust.Hash `json:"account,omitzero"`
-	Inviter trust.Key  `json:"inviter,omitzero"`
-}
-
-// AddCode stores a code for a day.
-func (s *Store) AddCode(ctx context.Context, id string, code Code) error {
-	_, err := s.codes.create(ctx, id, code)
-	return err
-}
-
-// Code looks a code up.
-func (s *Store) Code(ctx context.Context, id string) (Code, error) {
-	code, _, err := s.codes.get(ctx, id)
-	return code, err
-}
-
-// UseCode spends the relay's code on one account. It may be repeated for that one.
-func (s *Store) UseCode(ctx context.Context, id string, account trust.Hash) error {
-	_, _, err := s.codes.update(ctx, id, func(c *Code) error {
-		switch c.Account {
-		case account:
-			return errUnchanged
-		case trust.Hash{}:
-			c.Account = account
-			return nil
-		}
-		return ErrExists
-	})
-	return err
+	return deleteMoves() // that its machines made meanwhile
 }

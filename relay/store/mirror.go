@@ -1,36 +1,49 @@
 package store
 
 import (
-	"context"
-	"errors"
+	"math"
 	"strings"
 	"sync"
-
-	"github.com/nats-io/nats.go/jetstream"
 
 	"baton/client/trust"
 )
 
 // A mirror is this node's copy of the stored moves, so that listing them costs
-// no round trip. It may be a moment behind what other nodes wrote.
+// no round trip. It has this node's writes at once, and others' a moment later.
 type mirror struct {
 	mu       sync.Mutex
-	accounts map[string]map[string]mirrored
-	revision uint64 // the latest that the watcher has seen
+	accounts map[string]map[string]mirrored // by the two parts of a move's key
+	watched  uint64                         // the latest revision from the watch
 }
 
 type mirrored struct {
 	Move
-	revision uint64
+	revision uint64 // 0 while a new watch has not confirmed the move
 }
 
-// put records a move, unless the mirror has something newer.
-func (m *mirror) put(move Move, revision uint64) {
+// wrote records this node's write, unless the watch has got past it.
+func (m *mirror) wrote(move Move, revision uint64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if revision > m.watched {
+		m.putLocked(move, revision)
+	}
+}
+
+func (m *mirror) sawPut(move Move, revision uint64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.watched = revision
+	m.putLocked(move, revision)
+}
+
+func (m *mirror) putLocked(move Move, revision uint64) {
 	account, id := move.Account.String(), move.ID.String()
-	if revision <= max(m.revision, m.accounts[account][id].revision) {
+	if revision < m.accounts[account][id].revision {
 		return
+	}
+	if m.accounts == nil {
+		m.accounts = map[string]map[string]mirrored{}
 	}
 	if m.accounts[account] == nil {
 		m.accounts[account] = map[string]mirrored{}
@@ -38,46 +51,49 @@ func (m *mirror) put(move Move, revision uint64) {
 	m.accounts[account][id] = mirrored{move, revision}
 }
 
-// saw notes an entry from the watcher, and drops the move that it deletes.
-func (m *mirror) saw(entry jetstream.KeyValueEntry) {
+// deleted records this node's delete.
+func (m *mirror) deleted(key string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.revision = entry.Revision()
-	account, id, _ := strings.Cut(entry.Key(), ".")
-	if entry.Operation() != jetstream.KeyValuePut && m.accounts[account][id].revision < entry.Revision() {
+	m.deleteLocked(key, math.MaxUint64)
+}
+
+func (m *mirror) sawDelete(key string, revision uint64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.watched = revision
+	m.deleteLocked(key, revision)
+}
+
+func (m *mirror) deleteLocked(key string, revision uint64) {
+	account, id, _ := strings.Cut(key, ".")
+	if m.accounts[account][id].revision < revision {
 		if delete(m.accounts[account], id); len(m.accounts[account]) == 0 {
 			delete(m.accounts, account)
 		}
 	}
 }
 
-// watchMoves fills the mirror, and keeps it up to date until ctx ends.
-func (s *Store) watchMoves(ctx context.Context) error {
-	s.active.accounts = map[string]map[string]mirrored{}
-	watcher, err := s.moves.kv.WatchAll(ctx)
-	if err != nil {
-		return err
-	}
-	loaded := make(chan error, 1)
-	s.background.Go(func() {
-		defer close(loaded)
-		var faults error
-		for entry := range watcher.Updates() {
-			if entry == nil {
-				loaded <- faults
-				continue
-			}
-			if entry.Operation() == jetstream.KeyValuePut {
-				if m, err := moveFormat.Unmarshal(entry.Value()); err != nil {
-					faults = errors.Join(faults, err)
-				} else {
-					s.active.put(m, entry.Revision())
-				}
-			}
-			s.active.saw(entry)
+// doubt prepares for a new watch, which does not see what was deleted long ago.
+func (m *mirror) doubt() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.watched = 0
+	for _, moves := range m.accounts {
+		for id, move := range moves {
+			moves[id] = mirrored{Move: move.Move}
 		}
-	})
-	return <-loaded
+	}
+}
+
+func (m *mirror) dropDoubted() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for account, moves := range m.accounts {
+		for id := range moves {
+			m.deleteLocked(account+"."+id, 1)
+		}
+	}
 }
 
 // AccountMoves lists an account's moves, in no order.

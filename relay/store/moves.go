@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"baton/client/move"
@@ -23,12 +24,22 @@ type Move struct {
 
 	// Checked means that the target has been online for this move, and may have much of it.
 	Checked bool `json:"checked,omitempty"`
+	// Asleep means that the target was given up on, and is not waited for again.
+	Asleep bool `json:"asleep,omitempty"`
+	// Wake is set if the target is a cloud machine, which the operator can start.
+	Wake *Wake `json:"wake,omitempty"`
 	// Parking is set while the store holds a pass, or part of one.
 	Parking *Parking `json:"parking,omitempty"`
 	// Cancel asks the target, when it wakes, to forget the move.
 	Cancel *move.Refusal `json:"cancel,omitempty"`
 	// Receipt waits for the source to wake.
 	Receipt []byte `json:"receipt,omitempty"`
+}
+
+// Wake paces the calls that start a move's target, across all nodes.
+type Wake struct {
+	Calls int       `json:"calls,omitempty"`
+	Next  time.Time `json:"next,omitzero"`
 }
 
 // A Trace is what an operator sees of a move.
@@ -63,51 +74,76 @@ func (t *Trace) Enter(phase move.Phase, now time.Time) {
 // Parking describes a pass that the store holds for a sleeping target.
 type Parking struct {
 	Since time.Time `json:"since"`
-	// The larger of these counts against the quota.
-	Reserved int64 `json:"reserved,omitempty"`
-	Stored   int64 `json:"stored"`
+	Until time.Time `json:"until"` // when its first page expires
+	// Bytes count against the quota. An upload reserves them before it stores them.
+	Bytes int64 `json:"bytes"`
 	// Release is set once the pass is whole.
 	Release []byte `json:"release,omitempty"`
 }
 
 // ParkedBytes is how much of its account's quota the move takes.
 func (m Move) ParkedBytes() int64 {
-	if m.Parking == nil || time.Since(m.Parking.Since) > ParkTime {
+	if m.Parking == nil || time.Now().After(m.Parking.Until) {
 		return 0
 	}
-	return max(m.Parking.Reserved, m.Parking.Stored)
+	return m.Parking.Bytes
 }
 
 // Parked reports whether the target can finish the move without the source.
 func (m Move) Parked() bool {
-	return m.Parking != nil && m.Parking.Release != nil && time.Since(m.Parking.Since) <= ParkTime
+	return m.Parking != nil && m.Parking.Release != nil && time.Now().Before(m.Parking.Until)
+}
+
+// Deliverable reports whether the store has something for the target to answer.
+func (m Move) Deliverable() bool { return m.Receipt == nil && (m.Parked() || m.Cancel != nil) }
+
+// maxStatement bounds each signed or sealed part of a move, all of which every node keeps in memory.
+const maxStatement = 64 << 10
+
+// ErrTooLarge means that a machine gave the relay more to keep than a move needs.
+var ErrTooLarge = errors.New("too large")
+
+func (m Move) check() error {
+	size := max(len(m.Order.Body), len(m.Receipt))
+	if m.Parking != nil {
+		size = max(size, len(m.Parking.Release))
+	}
+	if m.Cancel != nil {
+		size = max(size, len(m.Cancel.Text)+len(m.Cancel.Sealed))
+	}
+	if size > maxStatement {
+		return fmt.Errorf("a statement about the move is %w: it has %d bytes, and the relay's limit is %d", ErrTooLarge, size, maxStatement)
+	}
+	return nil
 }
 
 func moveKey(m trust.Move) string { return m.Account.String() + "." + m.ID.String() }
 
 // AddMove stores a move that is not stored yet.
 func (s *Store) AddMove(ctx context.Context, m Move) error {
+	if err := m.check(); err != nil {
+		return err
+	}
 	revision, err := s.moves.create(ctx, moveKey(m.Move), m)
 	if err == nil {
-		s.active.put(m, revision)
+		s.active.wrote(m, revision)
 	}
 	return err
 }
 
 // Move reads a move as it stands now.
 func (s *Store) Move(ctx context.Context, id trust.Move) (Move, error) {
-	m, _, err := s.moves.get(ctx, moveKey(id))
-	return m, err
+	return s.moves.get(ctx, moveKey(id))
 }
 
 // UpdateMove changes a stored move. It may call change more than once.
 func (s *Store) UpdateMove(ctx context.Context, id trust.Move, change func(*Move)) error {
 	m, revision, err := s.moves.update(ctx, moveKey(id), func(m *Move) error {
 		change(m)
-		return nil
+		return m.check()
 	})
 	if err == nil {
-		s.active.put(m, revision)
+		s.active.wrote(m, revision)
 	}
 	return err
 }
@@ -119,7 +155,11 @@ func (s *Store) DeleteMove(ctx context.Context, m Move) error {
 			return err
 		}
 	}
-	return s.moves.kv.Delete(ctx, moveKey(m.Move))
+	err := s.moves.delete(ctx, moveKey(m.Move))
+	if err == nil {
+		s.active.deleted(moveKey(m.Move))
+	}
+	return err
 }
 
 // Ended is a move whose outcome is known.

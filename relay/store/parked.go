@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strconv"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -16,7 +17,17 @@ import (
 
 const parkedSubjects = "baton.parked."
 
-var pageFormat = durable.Format[move.Page]{Name: "baton.relay.page", Version: 1}
+var pageFormat = durable.Format[Page]{Name: "baton.relay.page", Version: 1}
+
+// A Page is a page as it is parked.
+type Page struct {
+	move.Page
+	// Stored is the [PageCost] of this page and the earlier ones.
+	Stored int64 `json:"stored"`
+}
+
+// PageCost is what a page takes of a quota: its bytes, and the record around them.
+func PageCost(p move.Page) int64 { return int64(len(p.Data) + len(p.Pass) + 512) }
 
 // A Pass is the place for one move's sealed description and pages.
 type Pass struct {
@@ -27,9 +38,26 @@ type Pass struct {
 // Pass returns the place for a move's parked pass.
 func (s *Store) Pass(m trust.Move) Pass { return Pass{s, parkedSubjects + moveKey(m) + "."} }
 
+// CheckRoom returns [ErrFull] if the store is known to have no room for size more bytes.
+func (s *Store) CheckRoom(size int64) error {
+	if limit := s.options.ParkedBytes; limit > 0 {
+		room := limit
+		for _, m := range s.Moves() {
+			room -= m.ParkedBytes()
+		}
+		if size > room {
+			return fmt.Errorf("%w: it has %d bytes left of its limit of %d, and %d are needed", ErrFull, max(room, 0), limit, size)
+		}
+	}
+	if s.embedded != nil {
+		return s.embedded.checkRoom(size)
+	}
+	return nil
+}
+
 // PutDescription stores the sealed description of the chat.
 func (p Pass) PutDescription(ctx context.Context, data []byte) error {
-	return p.put(ctx, "chat", move.Page{Data: data})
+	return p.put(ctx, "chat", Page{Page: move.Page{Data: data}})
 }
 
 // Description returns what PutDescription stored.
@@ -39,46 +67,63 @@ func (p Pass) Description(ctx context.Context) ([]byte, error) {
 }
 
 // PutPage stores a page. Pages must be stored in order.
-func (p Pass) PutPage(ctx context.Context, page move.Page) error {
+func (p Pass) PutPage(ctx context.Context, page Page) error {
 	return p.put(ctx, "page."+strconv.Itoa(page.Index), page)
 }
 
 // Page returns a stored page.
-func (p Pass) Page(ctx context.Context, index int) (move.Page, error) {
+func (p Pass) Page(ctx context.Context, index int) (Page, error) {
 	return p.get(ctx, "page."+strconv.Itoa(index))
 }
 
 // LastPage returns the page that was stored last.
-func (p Pass) LastPage(ctx context.Context) (move.Page, error) { return p.get(ctx, "page.*") }
+func (p Pass) LastPage(ctx context.Context) (Page, error) { return p.get(ctx, "page.*") }
 
 // DropPages deletes the pages.
-func (p Pass) DropPages(ctx context.Context) error {
-	return p.store.parked.Purge(ctx, jetstream.WithPurgeSubject(p.prefix+"page.*"))
-}
+func (p Pass) DropPages(ctx context.Context) error { return p.store.purge(ctx, p.prefix+"page.*") }
 
 // Drop deletes the pages and the description.
-func (p Pass) Drop(ctx context.Context) error {
-	return p.store.parked.Purge(ctx, jetstream.WithPurgeSubject(p.prefix+">"))
+func (p Pass) Drop(ctx context.Context) error { return p.store.purge(ctx, p.prefix+">") }
+
+func (s *Store) purge(ctx context.Context, subjects string) error {
+	return s.write(ctx, func(ctx context.Context) error { return s.parked.Purge(ctx, jetstream.WithPurgeSubject(subjects)) })
 }
 
-func (p Pass) put(ctx context.Context, name string, page move.Page) error {
+func (p Pass) put(ctx context.Context, name string, page Page) error {
 	text, err := pageFormat.Marshal(page)
-	if err == nil {
-		_, err = p.store.js.Publish(ctx, p.prefix+name, wire.JoinFrame(protocol.Frame{Text: text, Page: page.Data}))
+	if err != nil {
+		return err
+	}
+	data := wire.JoinFrame(protocol.Frame{Text: text, Page: page.Data})
+	if e := p.store.embedded; e != nil {
+		if err := e.checkRoom(int64(len(data))); err != nil {
+			return err
+		}
+	}
+	err = p.store.write(ctx, func(ctx context.Context) error {
+		_, err := p.store.js.Publish(ctx, p.prefix+name, data)
+		return err
+	})
+	if hasCode(err, codeStoreFailed, codeNoResources, codeAccountFull) {
+		return fmt.Errorf("%w: %w", ErrFull, err)
 	}
 	return err
 }
 
-func (p Pass) get(ctx context.Context, name string) (move.Page, error) {
-	message, err := p.store.parked.GetLastMsgForSubject(ctx, p.prefix+name)
+func (p Pass) get(ctx context.Context, name string) (Page, error) {
+	var message *jetstream.RawStreamMsg
+	err := p.store.read(ctx, func(ctx context.Context) (err error) {
+		message, err = p.store.parked.GetLastMsgForSubject(ctx, p.prefix+name)
+		return err
+	})
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
-		return move.Page{}, ErrNotFound
+		return Page{}, ErrNotFound
 	} else if err != nil {
-		return move.Page{}, err
+		return Page{}, err
 	}
 	frame, err := wire.SplitFrame(message.Data)
 	if err != nil {
-		return move.Page{}, err
+		return Page{}, err
 	}
 	page, err := pageFormat.Unmarshal(frame.Text)
 	page.Data = frame.Page

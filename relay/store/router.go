@@ -27,8 +27,9 @@ const (
 	methodHeader = "Method"
 	stateHeader  = "State"
 	stateWorking = "working"
-	stateFailed  = "failed" // the body is a protocol.Error
-	stateLost    = "lost"   // the machine's connection ended
+	stateFailed  = "failed"  // the body is a protocol.Error
+	stateLost    = "lost"    // the machine's connection ended
+	stateDropped = "dropped" // by the caller, who no longer waits
 )
 
 // An Address names a machine on any node.
@@ -50,56 +51,84 @@ type router struct {
 	messages chan *nats.Msg
 
 	mu       sync.Mutex
-	machines map[string]*attachment // by subject
-	waiting  map[string]chan *nats.Msg
+	machines map[string]*attachment        // by subject
+	waiting  map[string]chan *nats.Msg     // this node's calls, by reply subject
+	serving  map[string]context.CancelFunc // other nodes' calls, likewise
+}
+
+// A Machine is a connection that this node holds.
+type Machine interface {
+	protocol.Caller
+	// Told hears what [Store.Tell] sent, in order. It must not wait.
+	Told(message []byte)
 }
 
 type attachment struct {
-	protocol.Caller
+	Machine
 	subscription *nats.Subscription
 }
 
-func (s *Store) startRouter(ctx context.Context) error {
+func (s *Store) startRouter() error {
 	r := &s.router
 	r.inbox, r.messages = s.conn.NewInbox()+".", make(chan *nats.Msg, 1<<16)
-	r.machines, r.waiting = map[string]*attachment{}, map[string]chan *nats.Msg{}
+	r.machines, r.waiting, r.serving = map[string]*attachment{}, map[string]chan *nats.Msg{}, map[string]context.CancelFunc{}
 	if _, err := s.conn.ChanSubscribe(r.inbox+"*", r.messages); err != nil {
 		return err
 	}
 	s.background.Go(func() {
 		for {
 			select {
-			case <-ctx.Done():
+			case <-s.running.Done():
 				return
 			case m := <-r.messages:
-				s.route(ctx, m)
+				s.route(m)
 			}
 		}
 	})
 	return nil
 }
 
-func (s *Store) route(ctx context.Context, m *nats.Msg) {
-	s.router.mu.Lock()
-	machine, caller := s.router.machines[m.Subject], s.router.waiting[m.Subject]
-	s.router.mu.Unlock()
-	if machine != nil {
-		s.background.Go(func() { s.serve(ctx, machine, m) })
-		return
-	}
-	select {
-	case caller <- m:
-	default: // the caller has gone
+func (s *Store) route(m *nats.Msg) {
+	r := &s.router
+	r.mu.Lock()
+	machine, caller, drop := r.machines[m.Subject], r.waiting[m.Subject], r.serving[m.Reply]
+	r.mu.Unlock()
+	switch {
+	case caller != nil:
+		select {
+		case caller <- m:
+		default: // it has its answer
+		}
+	case m.Header.Get(stateHeader) == stateDropped:
+		if drop != nil {
+			drop()
+		}
+	case machine == nil: // the caller or the machine has just gone
+		s.respond(m, stateLost, nil)
+	case m.Reply == "":
+		machine.Told(m.Data)
+	default:
+		ctx, cancel := context.WithCancel(s.running)
+		r.mu.Lock()
+		r.serving[m.Reply] = cancel
+		r.mu.Unlock()
+		s.background.Go(func() {
+			s.serve(ctx, machine, m)
+			cancel()
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			delete(r.serving, m.Reply)
+		})
 	}
 }
 
 // Attach makes calls for an address go to machine, until detach is called or
 // this node attaches another.
-func (s *Store) Attach(a Address, machine protocol.Caller) (detach func(), err error) {
+func (s *Store) Attach(a Address, machine Machine) (detach func(), err error) {
 	r, subject := &s.router, a.subject()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	attached := &attachment{Caller: machine}
+	attached := &attachment{Machine: machine}
 	if before := r.machines[subject]; before != nil {
 		attached.subscription = before.subscription
 	} else if attached.subscription, err = s.conn.ChanSubscribe(subject, r.messages); err != nil {
@@ -119,20 +148,8 @@ func (s *Store) Attach(a Address, machine protocol.Caller) (detach func(), err e
 // Machine returns a caller of the machine at a, wherever it is connected.
 func (s *Store) Machine(a Address) protocol.Caller { return route{s, a.subject()} }
 
-// Tell sends a call to every node that has a connection of the machine, and
-// waits for no answer.
-func (s *Store) Tell(a Address, method string, params any) error {
-	m, err := request(a.subject(), method, params)
-	if err != nil {
-		return err
-	}
-	return s.conn.PublishMsg(m)
-}
-
-func request(subject, method string, params any) (*nats.Msg, error) {
-	body, err := protocol.EncodeBody(params)
-	return &nats.Msg{Subject: subject, Header: nats.Header{methodHeader: {method}}, Data: pack(body)}, err
-}
+// Tell sends a message to every node that has a connection of the machine. It may be lost.
+func (s *Store) Tell(a Address, message []byte) error { return s.conn.Publish(a.subject(), message) }
 
 func pack(b protocol.Body) []byte { return wire.JoinFrame(protocol.Frame{Text: b.JSON, Page: b.Data}) }
 
@@ -155,11 +172,11 @@ func (to route) Call(ctx context.Context, method string, params, result any) err
 		return local.Call(ctx, method, params, result)
 	}
 
-	m, err := request(to.subject, method, params)
+	body, err := protocol.EncodeBody(params)
 	if err != nil {
 		return err
 	}
-	m.Reply = r.inbox + rand.Text()
+	m := &nats.Msg{Subject: to.subject, Reply: r.inbox + rand.Text(), Header: nats.Header{methodHeader: {method}}, Data: pack(body)}
 	replies := make(chan *nats.Msg, 4)
 	r.mu.Lock()
 	r.waiting[m.Reply] = replies
@@ -172,18 +189,21 @@ func (to route) Call(ctx context.Context, method string, params, result any) err
 	if err := to.store.conn.PublishMsg(m); err != nil {
 		return err
 	}
-	for {
+	for err == nil {
 		select {
 		case <-ctx.Done():
-			return ctx.Err()
+			err = ctx.Err()
 		case <-time.After(silenceLimit):
-			return errors.New("the machine's node does not answer")
+			err = errors.New("the machine's node does not answer")
 		case reply := <-replies:
 			if reply.Header.Get(stateHeader) != stateWorking {
 				return decodeReply(reply, result)
 			}
 		}
 	}
+	// The other node need not hold the call any longer. If this is lost, it does until the link answers.
+	_ = to.store.conn.PublishMsg(&nats.Msg{Subject: m.Subject, Reply: m.Reply, Header: nats.Header{stateHeader: {stateDropped}}})
+	return err
 }
 
 func decodeReply(reply *nats.Msg, result any) error {
@@ -205,36 +225,36 @@ func decodeReply(reply *nats.Msg, result any) error {
 	return body.Decode(result)
 }
 
-// serve passes a call from NATS to a machine on this node.
-func (s *Store) serve(ctx context.Context, machine protocol.Caller, m *nats.Msg) {
-	respond := func(state string, data []byte) {
-		if m.Reply != "" {
-			// If this is lost, the caller hears silence and tries again.
-			_ = s.conn.PublishMsg(&nats.Msg{Subject: m.Reply, Header: nats.Header{stateHeader: {state}}, Data: data})
-		}
+// respond answers another node. If that is lost, the caller hears silence and tries again.
+func (s *Store) respond(to *nats.Msg, state string, data []byte) {
+	if to.Reply != "" {
+		_ = s.conn.PublishMsg(&nats.Msg{Subject: to.Reply, Header: nats.Header{stateHeader: {state}}, Data: data})
 	}
+}
+
+// serve passes a call from another node to a machine on this one.
+func (s *Store) serve(ctx context.Context, machine Machine, m *nats.Msg) {
 	params, err := unpack(m)
 	if err != nil {
 		return
 	}
-	var result protocol.Body
-	done := make(chan error, 1)
-	go func() { done <- machine.Call(ctx, m.Header.Get(methodHeader), params, &result) }()
-	for working := true; working; {
-		select {
-		case <-time.After(workingInterval):
-			respond(stateWorking, nil)
-		case err = <-done:
-			working = false
+	// Most calls are answered before this starts.
+	working := time.AfterFunc(workingInterval, func() {
+		for s.respond(m, stateWorking, nil); pause(ctx, workingInterval); {
+			s.respond(m, stateWorking, nil)
 		}
-	}
+	})
+	defer working.Stop()
+
+	var result protocol.Body
+	err = machine.Call(ctx, m.Header.Get(methodHeader), params, &result)
 	switch fault, answered := errors.AsType[*protocol.Error](err); {
 	case answered:
 		data, _ := json.Marshal(fault) // it was decoded from JSON
-		respond(stateFailed, data)
+		s.respond(m, stateFailed, data)
 	case err != nil:
-		respond(stateLost, nil)
+		s.respond(m, stateLost, nil)
 	default:
-		respond("", pack(result))
+		s.respond(m, "", pack(result))
 	}
 }

@@ -4,147 +4,139 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"baton/daemon/durable"
+	"baton/client/trust"
 )
 
-// How long things are kept.
-const (
-	ParkTime    = 7 * 24 * time.Hour
-	historyTime = 30 * 24 * time.Hour
-	codeTime    = 24 * time.Hour
-)
+// ParkTime is how long a parked pass is kept by default.
+const ParkTime = 7 * 24 * time.Hour
 
 // Errors that callers branch on.
 var (
 	ErrNotFound = errors.New("not found")
 	ErrExists   = errors.New("exists already")
+	// ErrFull means that the store has no room for parked pages.
+	ErrFull = errors.New("the relay's store is full")
 )
 
-// Options says where the store is.
+// Options say where the store is. Log, and Dir or a cluster's URL, are required.
 type Options struct {
-	// Dir holds the data of the embedded server, which runs if URL is empty.
+	Cluster
+	// Dir holds the data of the embedded server.
 	Dir string
-	// URL names a NATS cluster, and NATS says how to connect to it.
-	URL      string
-	NATS     []nats.Option
-	Replicas int
-	Log      *slog.Logger
+
+	ParkTime    time.Duration
+	ParkedBytes int64 // of all accounts; 0 is as much as fits
+	// AccountChanged hears of each change to an account, made on any node. It must not wait.
+	AccountChanged func(trust.Hash)
+
+	Log *slog.Logger
 }
 
 // A Store is one node's view of the relay's state.
 type Store struct {
-	log    *slog.Logger
-	server *server.Server // nil on a cluster
-	conn   *nats.Conn
-	js     jetstream.JetStream
+	options  Options
+	log      *slog.Logger
+	embedded *embedded // nil on a cluster
+	conn     *nats.Conn
+	js       jetstream.JetStream
 
 	accounts table[account]
 	codes    table[Code]
+	invites  table[invites]
 	moves    table[Move]
 	history  table[Ended]
+	secrets  table[[]byte]
 	parked   jetstream.Stream
 
-	active mirror
-	router router
+	rosters rosterCache
+	active  mirror
+	router  router
 
+	answered atomic.Pointer[time.Time] // when JetStream last did
+	rewatch  chan struct{}
+
+	running    context.Context
 	stop       context.CancelFunc
 	background sync.WaitGroup
 }
 
-// Open connects to the store, and makes what is missing in it.
+// Open connects to the store, and makes what is missing in it. It waits for a
+// cluster that is not up yet, or has no leader, until ctx ends.
 func Open(ctx context.Context, o Options) (_ *Store, err error) {
-	s := &Store{log: o.Log}
-	running, stop := context.WithCancel(context.Background())
-	s.stop = stop
+	o.ParkTime = cmp.Or(o.ParkTime, ParkTime)
+	s := &Store{options: o, log: o.Log, rewatch: make(chan struct{}, 1)}
+	s.running, s.stop = context.WithCancel(context.Background())
 	defer func() {
 		if err != nil {
 			s.Close()
 		}
 	}()
-	options := append([]nats.Option{
-		nats.Name("baton relay"),
-		nats.MaxReconnects(-1),
-		nats.ReconnectWait(250 * time.Millisecond),
-		nats.PingInterval(5 * time.Second),
-		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { s.log.Warn("NATS error", "error", err) }),
-	}, o.NATS...)
-	if o.URL == "" {
-		if s.server, err = embed(o.Dir); err != nil {
-			return nil, err
-		}
-		options, o.Replicas = append(options, nats.InProcessServer(s.server)), 1
-	}
-	if s.conn, err = nats.Connect(o.URL, options...); err != nil {
-		return nil, fmt.Errorf("cannot connect to NATS: %w", err)
+	if err := s.await(ctx, s.connect); err != nil {
+		return nil, fmt.Errorf("cannot open the store: %w", err)
 	}
 	if s.js, err = jetstream.New(s.conn); err != nil {
 		return nil, err
 	}
-	if err := s.create(ctx, o.Replicas); err != nil {
-		return nil, fmt.Errorf("cannot set up JetStream with %d replicas: %w", o.Replicas, err)
+	if s.options.Replicas == 0 && s.conn.ConnectedClusterName() != "" {
+		s.options.Replicas = 3
 	}
-	if err := s.watchMoves(running); err != nil {
-		return nil, err
+	s.options.Replicas = max(s.options.Replicas, 1)
+	if err := s.await(ctx, s.bind); err != nil {
+		return nil, fmt.Errorf("cannot set up JetStream, of NATS 2.11 or later, with --nats-replicas %d: %w", s.options.Replicas, err)
 	}
-	return s, s.startRouter(running)
+	if err := s.await(ctx, s.startWatching); err != nil {
+		return nil, fmt.Errorf("cannot read the stored moves: %w", err)
+	}
+	s.answered.Store(new(time.Now()))
+	s.background.Go(s.supervise)
+	return s, s.startRouter()
 }
 
-// embed starts a NATS server that has no port and syncs every write.
-func embed(dir string) (*server.Server, error) {
-	if err := durable.MkdirAll(dir); err != nil {
-		return nil, err
-	}
-	s, err := server.NewServer(&server.Options{
-		DontListen: true, NoSigs: true, NoLog: true,
-		JetStream: true, StoreDir: dir, SyncAlways: true,
-	})
-	if err != nil {
-		return nil, err
-	}
-	s.Start()
-	if !s.JetStreamEnabled() || !s.ReadyForConnections(time.Minute) {
-		s.Shutdown()
-		return nil, fmt.Errorf("the store in %s did not start: check that its disk is writable and not full", dir)
-	}
-	return s, nil
-}
-
-func (s *Store) create(ctx context.Context, replicas int) (err error) {
-	bucket := func(name string, ttl time.Duration) (kv jetstream.KeyValue) {
-		if err == nil {
-			kv, err = s.js.CreateOrUpdateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: name, TTL: ttl, Replicas: replicas})
-		}
-		return kv
-	}
-	s.accounts = table[account]{bucket("baton_accounts", 0), accountFormat}
-	s.codes = table[Code]{bucket("baton_codes", codeTime), codeFormat}
-	s.moves = table[Move]{bucket("baton_moves", historyTime), moveFormat}
-	s.history = table[Ended]{bucket("baton_history", historyTime), endedFormat}
+func (s *Store) connect(context.Context) error {
+	options, err := s.options.options()
 	if err != nil {
 		return err
 	}
-	s.parked, err = s.js.CreateOrUpdateStream(ctx, jetstream.StreamConfig{
-		Name: "baton_parked", Subjects: []string{parkedSubjects + ">"},
-		MaxAge: ParkTime, MaxMsgsPerSubject: 1, Replicas: replicas, AllowDirect: true,
-	})
+	if s.options.URL == "" {
+		if s.embedded, err = embed(s.options.Dir, s.log); err != nil {
+			return err
+		}
+		options = append(options, nats.InProcessServer(s.embedded))
+	}
+	s.conn, err = nats.Connect(s.options.URL, append(options,
+		nats.Name("baton relay"),
+		nats.MaxReconnects(-1), nats.ReconnectWait(250*time.Millisecond), nats.IgnoreAuthErrorAbort(),
+		// What is sent while disconnected fails. Kept for later, it would arrive after its retry.
+		nats.ReconnectBufSize(-1),
+		nats.PingInterval(5*time.Second),
+		nats.NoCallbacksAfterClientClose(),
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { s.log.Warn("NATS error", "error", err) }),
+		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) { s.log.Warn("lost the connection to NATS", "error", err) }),
+		nats.ReconnectHandler(func(*nats.Conn) {
+			s.log.Info("connected to NATS again")
+			s.watchAgain()
+		}),
+	)...)
+	if err == nil && s.conn.MaxPayload() < minPayload {
+		return fmt.Errorf("NATS has a max_payload of %d bytes: set it to at least %d", s.conn.MaxPayload(), minPayload)
+	}
 	return err
 }
 
-// Ready reports whether the node can reach the store.
-func (s *Store) Ready() bool {
-	return s.conn.IsConnected() && (s.server == nil || s.server.JetStreamEnabled())
-}
+// minPayload is the max_payload that NATS has by default, and that a frame needs.
+const minPayload = 1 << 20
 
 // Close ends the connection and the embedded server.
 func (s *Store) Close() {
@@ -153,8 +145,7 @@ func (s *Store) Close() {
 	if s.conn != nil {
 		s.conn.Close()
 	}
-	if s.server != nil {
-		s.server.Shutdown()
-		s.server.WaitForShutdown()
+	if s.embedded != nil {
+		s.embedded.stop()
 	}
 }

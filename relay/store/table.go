@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"context"
 	"errors"
 
@@ -11,19 +12,28 @@ import (
 
 // A table is a JetStream bucket of versioned records.
 type table[T any] struct {
+	store  *Store
 	kv     jetstream.KeyValue
 	format durable.Format[T]
 }
 
-func (t table[T]) get(ctx context.Context, key string) (v T, revision uint64, err error) {
-	entry, err := t.kv.Get(ctx, key)
+func (t table[T]) entry(ctx context.Context, key string) (entry jetstream.KeyValueEntry, err error) {
+	err = t.store.read(ctx, func(ctx context.Context) error {
+		entry, err = t.kv.Get(ctx, key)
+		return err
+	})
 	if errors.Is(err, jetstream.ErrKeyNotFound) {
-		return v, 0, ErrNotFound
-	} else if err != nil {
-		return v, 0, err
+		err = ErrNotFound
 	}
-	v, err = t.format.Unmarshal(entry.Value())
-	return v, entry.Revision(), err
+	return entry, err
+}
+
+func (t table[T]) get(ctx context.Context, key string) (v T, err error) {
+	entry, err := t.entry(ctx, key)
+	if err != nil {
+		return v, err
+	}
+	return t.format.Unmarshal(entry.Value())
 }
 
 func (t table[T]) create(ctx context.Context, key string, v T) (revision uint64, err error) {
@@ -31,48 +41,84 @@ func (t table[T]) create(ctx context.Context, key string, v T) (revision uint64,
 	if err != nil {
 		return 0, err
 	}
-	if revision, err = t.kv.Create(ctx, key, data); errors.Is(err, jetstream.ErrKeyExists) {
-		return 0, ErrExists
+	tries := 0
+	err = t.store.write(ctx, func(ctx context.Context) error {
+		tries++
+		revision, err = t.kv.Create(ctx, key, data)
+		return err
+	})
+	if !errors.Is(err, jetstream.ErrKeyExists) && !lostRace(err) {
+		return revision, err
 	}
-	return revision, err
+	if tries > 1 { // it may be our own record, whose acknowledgement was lost
+		if entry, err := t.entry(ctx, key); err == nil && bytes.Equal(entry.Value(), data) {
+			return entry.Revision(), nil
+		}
+	}
+	return 0, ErrExists
 }
 
-// errUnchanged, from a change function, skips the write.
-var errUnchanged = errors.New("unchanged")
-
 // update applies change to the current record, again if another node wrote first.
+// It writes nothing if the record stays the same.
 func (t table[T]) update(ctx context.Context, key string, change func(*T) error) (v T, revision uint64, err error) {
 	for {
-		if v, revision, err = t.get(ctx, key); err != nil {
-			return v, 0, err
-		}
-		if err := change(&v); errors.Is(err, errUnchanged) {
-			return v, revision, nil
-		} else if err != nil {
-			return v, 0, err
-		}
-		data, err := t.format.Marshal(v)
+		entry, err := t.entry(ctx, key)
 		if err != nil {
 			return v, 0, err
 		}
-		if revision, err = t.kv.Update(ctx, key, data, revision); !lostRace(err) {
+		if v, err = t.format.Unmarshal(entry.Value()); err != nil {
+			return v, 0, err
+		}
+		if err := change(&v); err != nil {
+			return v, 0, err
+		}
+		data, err := t.format.Marshal(v)
+		if err != nil || bytes.Equal(data, entry.Value()) {
+			return v, entry.Revision(), err
+		}
+		err = t.store.write(ctx, func(ctx context.Context) error {
+			revision, err = t.kv.Update(ctx, key, data, entry.Revision())
+			return err
+		})
+		if !lostRace(err) {
 			return v, revision, err
 		}
 	}
 }
 
+// upsert is update, from the zero record if there is none.
+func (t table[T]) upsert(ctx context.Context, key string, change func(*T) error) error {
+	for {
+		if _, _, err := t.update(ctx, key, change); !errors.Is(err, ErrNotFound) {
+			return err
+		}
+		var v T
+		if err := change(&v); err != nil {
+			return err
+		}
+		if _, err := t.create(ctx, key, v); !errors.Is(err, ErrExists) {
+			return err
+		}
+	}
+}
+
 func lostRace(err error) bool {
-	e, ok := errors.AsType[*jetstream.APIError](err)
-	return ok && (e.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence || e.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequenceConstant)
+	return hasCode(err, jetstream.JSErrCodeStreamWrongLastSequence, jetstream.JSErrCodeStreamWrongLastSequenceConstant)
+}
+
+func (t table[T]) delete(ctx context.Context, key string) error {
+	return t.store.write(ctx, func(ctx context.Context) error { return t.kv.Purge(ctx, key, jetstream.PurgeTTL(markerTime)) })
 }
 
 // each calls f for every record.
 func (t table[T]) each(ctx context.Context, f func(T) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	watcher, err := t.kv.WatchAll(ctx, jetstream.IgnoreDeletes())
 	if err != nil {
 		return err
 	}
-	defer watcher.Stop() //nolint:errcheck // the listing is complete or has failed already
+	defer endWatch(watcher)
 	for entry := range watcher.Updates() {
 		if entry == nil {
 			return nil
@@ -86,4 +132,11 @@ func (t table[T]) each(ctx context.Context, f func(T) error) error {
 		}
 	}
 	return errors.Join(errors.New("the listing broke off"), ctx.Err())
+}
+
+// endWatch stops a watcher, and frees its goroutine, which may wait to hand over an entry.
+func endWatch(w jetstream.KeyWatcher) {
+	go w.Stop()             //nolint:errcheck // it fails only to tell the server, after seconds, which forgets the watcher anyway
+	for range w.Updates() { //nolint:revive // only drained
+	}
 }

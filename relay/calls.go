@@ -1,0 +1,145 @@
+package relay
+
+import (
+	"context"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"baton/client/wire"
+	"baton/daemon/protocol"
+)
+
+const (
+	// maxTurns is how many of a link's calls are served at once, tunnels apart. It
+	// bounds the answers, each as large as a roster, that wait for a link to read.
+	maxTurns = 4
+	// maxDelay is how long a call waits for its account's rate before it is refused.
+	maxDelay = 5 * time.Second
+	// A link is hung up on once it has left this many refusals unread, or let this
+	// many calls go unanswered, since each of those holds memory.
+	maxUnread    = 32
+	maxAbandoned = 4096
+)
+
+// callCounts bound what the calls of one connection hold.
+type callCounts struct {
+	turns             chan struct{}
+	unread, abandoned atomic.Int32
+}
+
+// refuse counts a refusal, and returns it as the answer to a call.
+func (r *Relay) refuse(why refusal, format string, args ...any) error {
+	r.metrics.refused(why)
+	return protocol.Errorf(protocol.CodeRefused, format, args...)
+}
+
+// handle serves a link's call. It builds its table per call, since a table per
+// session would be kept for every idle machine.
+func (s *session) handle(ctx context.Context, r *protocol.Request) (any, error) {
+	mux := protocol.Mux{}
+	if r.Method == string(wire.Login) && !s.tried.Swap(true) {
+		s.mu.Lock() // waits for start
+		defer s.closeUnlessLoggedIn(r)
+		s.mu.Unlock()
+		wire.Login.Serve(mux, s.login)
+		return mux.Handle(ctx, r)
+	}
+	if !s.loggedIn.Load() {
+		if !s.tried.Load() {
+			r.Conn.Close()
+		}
+		return nil, s.turnDown(r, protocol.Errorf(protocol.CodeInternal, "this connection is not logged in"))
+	}
+	if err := s.admitCall(ctx, r); err != nil {
+		return nil, s.turnDown(r, err)
+	}
+	wire.SyncRoster.Serve(mux, s.syncRoster)
+	wire.Invite.Serve(mux, s.invite)
+	wire.Online.Serve(mux, s.online)
+	wire.Drive.Serve(mux, s.takeOrder)
+	wire.Forward.Serve(mux, s.forward)
+	return mux.Handle(ctx, r)
+}
+
+// closeUnlessLoggedIn gives each connection one try.
+func (s *session) closeUnlessLoggedIn(r *protocol.Request) {
+	r.Defer(func() {
+		if !s.loggedIn.Load() && s.ctx.Err() == nil {
+			_ = s.conn.Flush(s.ctx) // fails only if the link has gone
+			s.conn.Close()
+		}
+	})
+}
+
+func (s *session) turnDown(r *protocol.Request, err error) error {
+	if s.calls.unread.Add(1) > maxUnread {
+		r.Conn.Close()
+	}
+	r.Defer(func() { s.calls.unread.Add(-1) })
+	return err
+}
+
+// admitCall takes what a call needs from its account's allowance, until it is answered.
+func (s *session) admitCall(ctx context.Context, r *protocol.Request) error {
+	var body protocol.Body
+	if err := r.Decode(&body); err != nil {
+		return err
+	}
+	size, limit := int64(len(body.JSON)+len(body.Data)), s.relay.options.Limits.CallBytes
+	if held := s.account.callBytes.Add(size); held > limit {
+		s.account.callBytes.Add(-size)
+		return s.relay.refuse(refusedCalls, "the account's unanswered calls would hold %d bytes, and the relay's limit is %d", held, limit)
+	}
+	r.Defer(func() { s.account.callBytes.Add(-size) })
+	if r.Method == string(wire.Forward) {
+		return nil
+	}
+	if err := s.relay.pace(ctx, s.account); err != nil {
+		return err
+	}
+	select {
+	case s.calls.turns <- struct{}{}:
+		r.Defer(func() { <-s.calls.turns })
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// pace keeps one account from taking the store's time from the others.
+func (r *Relay) pace(ctx context.Context, a *account) error {
+	turn := a.rate.Reserve()
+	switch delay := turn.Delay(); {
+	case delay == 0:
+		return nil
+	case delay > maxDelay:
+		turn.Cancel()
+		r.metrics.refused(refusedCalls)
+		// Not CodeRefused, which a link takes for final.
+		return protocol.Errorf(protocol.CodeInternal, "the account has %.0f calls waiting, and the relay's limit is %d a second: try again",
+			-a.rate.Tokens(), r.options.Limits.CallRate)
+	}
+	select {
+	case <-time.After(turn.Delay()):
+		return nil
+	case <-ctx.Done():
+		turn.Cancel()
+		return ctx.Err()
+	}
+}
+
+// Call implements [protocol.Caller] for whoever addresses the session's machine.
+func (s *session) Call(ctx context.Context, method string, params, result any) error {
+	if method == string(present) {
+		return nil
+	}
+	if strings.HasPrefix(method, "target.") {
+		defer s.relay.moving.begin()()
+	}
+	err := s.conn.Call(ctx, method, params, result)
+	if err != nil && ctx.Err() != nil && s.calls.abandoned.Add(1) > maxAbandoned {
+		s.conn.Close()
+	}
+	return err
+}

@@ -1,0 +1,88 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"time"
+
+	"baton/client/trust"
+	"baton/daemon/durable"
+)
+
+var (
+	codeFormat    = durable.Format[Code]{Name: "baton.relay.code", Version: 1}
+	invitesFormat = durable.Format[invites]{Name: "baton.relay.invites", Version: 1}
+)
+
+// A Code is what the relay knows of a code. Of its own it knows the secret; of a
+// machine's, only where to send applications. Its own have an account once used.
+type Code struct {
+	Secret  string     `json:"secret,omitempty"`
+	Account trust.Hash `json:"account,omitzero"`
+	Inviter trust.Key  `json:"inviter,omitzero"`
+	// Opened means that the code has made its account, and must not bring it back once it is removed.
+	Opened bool `json:"opened,omitempty"`
+}
+
+// AddCode stores a code for a day. It may be repeated.
+func (s *Store) AddCode(ctx context.Context, id string, code Code) error {
+	_, err := s.codes.create(ctx, id, code)
+	if errors.Is(err, ErrExists) {
+		if stored, err := s.Code(ctx, id); err == nil && stored == code {
+			return nil
+		}
+	}
+	return err
+}
+
+// Code looks a code up.
+func (s *Store) Code(ctx context.Context, id string) (Code, error) { return s.codes.get(ctx, id) }
+
+// Redeem spends the relay's code on opening one account. It may be repeated for
+// that one while it lasts, and otherwise returns [ErrExists].
+func (s *Store) Redeem(ctx context.Context, id string, roster trust.Roster) error {
+	code, _, err := s.codes.update(ctx, id, func(c *Code) error {
+		if c.Account != (trust.Hash{}) && c.Account != roster.Account() {
+			return ErrExists
+		}
+		c.Account = roster.Account()
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	if code.Opened {
+		if _, err = s.Roster(ctx, code.Account); errors.Is(err, ErrNotFound) {
+			return ErrExists
+		}
+		return err
+	}
+	if err := s.OpenAccount(ctx, roster); err != nil && !errors.Is(err, ErrExists) {
+		return err
+	}
+	_, _, err = s.codes.update(ctx, id, func(c *Code) error {
+		c.Opened = true
+		return nil
+	})
+	return err
+}
+
+// invites are the codes that an account's machines have asked for, and when.
+type invites map[string]time.Time
+
+// CountInvite notes that an account wants a code stored, unless it has reached
+// its limit for the last day.
+func (s *Store) CountInvite(ctx context.Context, account trust.Hash, id string, limit int) (allowed bool, err error) {
+	err = s.invites.upsert(ctx, "by."+account.String(), func(made *invites) error {
+		if *made == nil {
+			*made = invites{}
+		}
+		maps.DeleteFunc(*made, func(_ string, at time.Time) bool { return time.Since(at) > codeTime })
+		if _, allowed = (*made)[id]; !allowed && len(*made) < limit {
+			(*made)[id], allowed = time.Now(), true
+		}
+		return nil
+	})
+	return allowed && err == nil, err
+}

@@ -1,0 +1,132 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+const (
+	// A request that reaches no leader is never answered, so each try is short.
+	// The embedded server has no election, only a disk that may be slow.
+	clusterTry  = 2 * time.Second
+	embeddedTry = 10 * time.Second
+	// patience outlasts two elections, each of which takes 4 to 9 s.
+	patience   = 20 * time.Second
+	retryPause = 100 * time.Millisecond
+
+	checkInterval = time.Second
+)
+
+// JetStream's codes that nats.go has no name for.
+const (
+	codeNoPeers       jetstream.ErrorCode = 10005
+	codeNoLeader      jetstream.ErrorCode = 10008
+	codeNotLeader     jetstream.ErrorCode = 10009
+	codeNoResources   jetstream.ErrorCode = 10023
+	codeAccountFull   jetstream.ErrorCode = 10002
+	codeStoreFailed   jetstream.ErrorCode = 10077
+	codeStreamOffline jetstream.ErrorCode = 10118
+)
+
+func hasCode(err error, codes ...jetstream.ErrorCode) bool {
+	e, ok := errors.AsType[*jetstream.APIError](err)
+	return ok && slices.Contains(codes, e.ErrorCode)
+}
+
+// passing reports whether err is one that a reconnection or an election cures.
+func passing(err error) bool {
+	_, network := errors.AsType[*net.OpError](err)
+	return network || hasCode(err, codeNoPeers, codeNoLeader, codeNotLeader, codeStreamOffline) ||
+		slices.ContainsFunc([]error{
+			context.DeadlineExceeded, io.EOF, nats.ErrTimeout, nats.ErrNoServers, nats.ErrNoResponders, nats.ErrReconnectBufExceeded,
+			nats.ErrConnectionReconnecting, nats.ErrDisconnected, jetstream.ErrNoStreamResponse,
+		}, func(cause error) bool { return errors.Is(err, cause) })
+}
+
+// read runs a request, and again for as long as an election may take.
+func (s *Store) read(ctx context.Context, request func(context.Context) error) error {
+	try := clusterTry
+	if s.embedded != nil {
+		try = embeddedTry
+	}
+	for giveUp := time.Now().Add(patience); ; {
+		bounded, cancel := context.WithTimeout(ctx, try)
+		err := request(bounded)
+		cancel()
+		if !passing(err) {
+			return err
+		}
+		if time.Now().After(giveUp) || !pause(ctx, retryPause) {
+			return fmt.Errorf("the relay's store does not answer: %w", err)
+		}
+	}
+}
+
+// write is read for a request that changes something. The request must be safe
+// to repeat, since a try that got no answer may have taken effect.
+func (s *Store) write(ctx context.Context, request func(context.Context) error) error {
+	return s.read(ctx, func(ctx context.Context) error {
+		// JetStream does not answer a write that its disk refused.
+		if s.embedded != nil && s.embedded.broken.Load() {
+			return errBroken
+		}
+		return request(ctx)
+	})
+}
+
+// await runs a step of start-up until it has worked, or has failed for good.
+func (s *Store) await(ctx context.Context, step func(context.Context) error) error {
+	for said := ""; ; {
+		err := step(ctx)
+		if !passing(err) || s.options.URL == "" {
+			return err
+		}
+		if err.Error() != said {
+			said = err.Error()
+			s.log.Warn("waiting for NATS to be up, with JetStream and a leader", "error", err)
+		}
+		if !pause(ctx, 5*retryPause) {
+			return errors.Join(err, ctx.Err())
+		}
+	}
+}
+
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// supervise keeps the store whole, and notes when it last answered.
+func (s *Store) supervise() {
+	for wait := checkInterval; pause(s.running, wait); {
+		if s.embedded != nil && !s.embedded.heal() {
+			continue
+		}
+		ctx, cancel := context.WithTimeout(s.running, embeddedTry)
+		err := s.restore(ctx)
+		cancel()
+		if wait = checkInterval; err == nil {
+			s.answered.Store(new(time.Now()))
+			if s.embedded == nil {
+				wait = 5 * checkInterval // every node asks the same servers
+			}
+		}
+	}
+}
+
+// Ready reports whether the node can use the store. One election does not make it unready.
+func (s *Store) Ready() bool {
+	return s.conn.IsConnected() && time.Since(*s.answered.Load()) < patience && (s.embedded == nil || !s.embedded.broken.Load())
+}

@@ -1,0 +1,99 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// How long things are kept, and how much of them.
+const (
+	historyTime  = 30 * 24 * time.Hour
+	historyBytes = 256 << 20
+	codeTime     = 24 * time.Hour
+	// markerTime is how long the mark of a deleted record stays for watchers to see.
+	markerTime = time.Hour
+)
+
+const (
+	accountBucket = "baton_accounts"
+	codeBucket    = "baton_codes"
+	moveBucket    = "baton_moves"
+	historyBucket = "baton_history"
+	secretBucket  = "baton_secrets"
+	parkedStream  = "baton_parked"
+)
+
+// streams describes all that the store has in JetStream. The buckets are spelt
+// out as streams, because nats.go makes every bucket with direct reads, which any
+// follower may answer with what it had a moment ago. Here only a leader answers.
+func (s *Store) streams() []jetstream.StreamConfig {
+	bucket := func(name string, age time.Duration) jetstream.StreamConfig {
+		return jetstream.StreamConfig{
+			Name: "KV_" + name, Subjects: []string{"$KV." + name + ".>"}, MaxAge: age,
+			AllowRollup: true, DenyDelete: true, AllowMsgTTL: true, Discard: jetstream.DiscardNew,
+		}
+	}
+	moves := bucket(moveBucket, max(historyTime, s.options.ParkTime))
+	moves.SubjectDeleteMarkerTTL = markerTime // or a move that expires would stay in every mirror
+	history := bucket(historyBucket, historyTime)
+	history.MaxBytes, history.Discard = historyBytes, jetstream.DiscardOld
+	parked := jetstream.StreamConfig{
+		Name: parkedStream, Subjects: []string{parkedSubjects + ">"},
+		MaxAge: s.options.ParkTime, MaxBytes: cmp.Or(s.options.ParkedBytes, -1), Discard: jetstream.DiscardNew,
+	}
+	streams := []jetstream.StreamConfig{bucket(accountBucket, 0), bucket(codeBucket, codeTime), bucket(secretBucket, 0), moves, history, parked}
+	for i := range streams {
+		streams[i].MaxMsgsPerSubject, streams[i].Replicas, streams[i].AllowDirect = 1, s.options.Replicas, s.options.Replicas == 1
+	}
+	return streams
+}
+
+// create makes the streams that are missing, and brings the others' settings up to date.
+func (s *Store) create(ctx context.Context) error {
+	for _, config := range s.streams() {
+		if _, err := s.js.CreateOrUpdateStream(ctx, config); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Store) bind(ctx context.Context) (err error) {
+	err = s.create(ctx)
+	bucket := func(name string) (kv jetstream.KeyValue) {
+		if err == nil {
+			kv, err = s.js.KeyValue(ctx, name)
+		}
+		return kv
+	}
+	s.accounts = table[account]{s, bucket(accountBucket), accountFormat}
+	s.codes = table[Code]{s, bucket(codeBucket), codeFormat}
+	s.invites = table[invites]{s, s.codes.kv, invitesFormat}
+	s.moves = table[Move]{s, bucket(moveBucket), moveFormat}
+	s.history = table[Ended]{s, bucket(historyBucket), endedFormat}
+	s.secrets = table[[]byte]{s, bucket(secretBucket), secretFormat}
+	if err == nil {
+		s.parked, err = s.js.Stream(ctx, parkedStream)
+	}
+	return err
+}
+
+// restore makes the streams again if somebody has deleted one.
+func (s *Store) restore(ctx context.Context) error {
+	for _, config := range s.streams() {
+		_, err := s.js.Stream(ctx, config.Name)
+		if errors.Is(err, jetstream.ErrStreamNotFound) {
+			s.log.Error("a stream is gone, and starts again empty", "stream", config.Name)
+			_, err = s.js.CreateStream(ctx, config)
+			s.watchAgain()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

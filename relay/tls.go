@@ -1,0 +1,119 @@
+package relay
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/url"
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/crypto/acme"
+	"golang.org/x/crypto/acme/autocert"
+
+	"baton/relay/store"
+)
+
+// reloadInterval is how often, at most, a handshake has the certificate's files read.
+const reloadInterval = time.Second
+
+// tlsConfig returns nil for a relay that speaks plain HTTP. It offers no HTTP/2,
+// over which a connection cannot become a WebSocket.
+func (r *Relay) tlsConfig() (*tls.Config, error) {
+	switch o := r.options.TLS; {
+	case o.CertFile != "":
+		files := &certificateFiles{TLS: o, log: r.log}
+		if err := files.load(); err != nil {
+			return nil, fmt.Errorf("cannot use --tls-cert and --tls-key: %w", err)
+		}
+		return &tls.Config{GetCertificate: files.certificate, NextProtos: []string{"http/1.1"}}, nil
+	case o.ACME:
+		return r.acmeConfig()
+	}
+	return nil, nil
+}
+
+// certificateFiles serves the certificate in two files, as they are now.
+type certificateFiles struct {
+	TLS
+	log *slog.Logger
+
+	mu        sync.Mutex
+	checked   time.Time
+	cert, key []byte // as last read
+	current   *tls.Certificate
+}
+
+func (f *certificateFiles) certificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if time.Since(f.checked) > reloadInterval {
+		// A renewal writes one file after the other.
+		if err := f.load(); err != nil {
+			f.log.Warn("the certificate's files have changed and are unusable, so the old one stays", "error", err)
+		}
+	}
+	return f.current, nil
+}
+
+func (f *certificateFiles) load() error {
+	f.checked = time.Now()
+	cert, certErr := os.ReadFile(f.CertFile)
+	key, keyErr := os.ReadFile(f.KeyFile)
+	if f.current != nil && bytes.Equal(cert, f.cert) && bytes.Equal(key, f.key) {
+		return nil
+	}
+	f.cert, f.key = cert, key
+	if err := errors.Join(certErr, keyErr); err != nil {
+		return err
+	}
+	pair, err := tls.X509KeyPair(cert, key)
+	if err != nil {
+		return err
+	}
+	f.current = &pair
+	f.log.Info("certificate loaded", "names", pair.Leaf.DNSNames, "expires", pair.Leaf.NotAfter)
+	return nil
+}
+
+// acmeConfig gets the certificate at the first handshake, by the TLS-ALPN challenge.
+func (r *Relay) acmeConfig() (*tls.Config, error) {
+	public, err := url.Parse(r.options.PublicURL)
+	if err != nil {
+		return nil, err
+	}
+	manager := &autocert.Manager{
+		Prompt: autocert.AcceptTOS, HostPolicy: autocert.HostWhitelist(public.Hostname()), Cache: acmeCache{r},
+		Email: r.options.TLS.ACMEEmail, Client: &acme.Client{DirectoryURL: r.options.TLS.ACMEDirectory, UserAgent: "baton"},
+	}
+	return &tls.Config{NextProtos: []string{"http/1.1", acme.ALPNProto}, GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+		certificate, err := manager.GetCertificate(hello)
+		if err != nil && hello.ServerName == public.Hostname() {
+			r.log.Error("cannot get a certificate: the authority must reach this relay on port 443", "name", hello.ServerName, "error", err)
+		}
+		return certificate, err
+	}}, nil
+}
+
+// acmeCache is in the store, so that all nodes have one certificate, and any can answer a challenge.
+type acmeCache struct{ relay *Relay }
+
+func (c acmeCache) Get(ctx context.Context, name string) ([]byte, error) {
+	data, err := c.relay.store.Secrets().Get(ctx, name)
+	if errors.Is(err, store.ErrNotFound) {
+		err = autocert.ErrCacheMiss
+	}
+	return data, err
+}
+
+func (c acmeCache) Put(ctx context.Context, name string, data []byte) error {
+	return c.relay.store.Secrets().Put(ctx, name, data)
+}
+
+func (c acmeCache) Delete(ctx context.Context, name string) error {
+	return c.relay.store.Secrets().Delete(ctx, name)
+}

@@ -1,0 +1,152 @@
+package relay
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+
+	"baton/client/trust"
+	"baton/client/wire"
+	"baton/relay/store"
+)
+
+const (
+	wakeTimeout = 15 * time.Second
+	// bootTime is how long a machine has to come online before the call is made again.
+	bootTime = time.Minute
+	// maxWakes bounds one node's calls at once.
+	maxWakes = 32
+)
+
+// A WakeCall is the body of a POST to the wake URL.
+type WakeCall struct {
+	Account trust.Hash `json:"account"`
+	Machine string     `json:"machine"`
+	Key     trust.Key  `json:"key"`
+	Move    uuid.UUID  `json:"move"`
+	Attempt int        `json:"attempt"`
+}
+
+// A waker asks the operator to start the cloud machines that parked moves wait
+// for. When to call is stored with a move, so that any node can go on with it,
+// and only one makes each call.
+type waker struct {
+	relay  *Relay
+	client *http.Client
+
+	mu      sync.Mutex
+	calling map[store.Address]bool
+}
+
+func newWaker(r *Relay) (w *waker, err error) {
+	w = &waker{relay: r, calling: map[store.Address]bool{}}
+	if w.client, err = wire.NewClient(""); err == nil {
+		_, err = w.token()
+	}
+	return w, err
+}
+
+// token is read for each call, so that it can be rotated.
+func (w *waker) token() (string, error) {
+	if file := w.relay.options.Wake.TokenFile; file != "" {
+		return readSecret(file, "--wake-token-file")
+	}
+	return "", nil
+}
+
+func (w *waker) sweep(moves []store.Move) {
+	if w.relay.options.Wake.URL == "" {
+		return
+	}
+	newest := map[store.Address]store.Move{} // each machine is called for on behalf of one move
+	for _, m := range moves {
+		target := store.Address{Account: m.Account, Machine: m.Target}
+		if m.Wake != nil && m.Receipt == nil && m.ParkedBytes() > 0 && m.Started.After(newest[target].Started) {
+			newest[target] = m
+		}
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for target, m := range newest {
+		if w.calling[target] || len(w.calling) >= maxWakes || time.Now().Before(m.Wake.Next) {
+			continue
+		}
+		w.calling[target] = true
+		w.relay.running.Go(func() {
+			if err := w.wake(w.relay.ctx, target, m); err != nil && !errors.Is(err, store.ErrNotFound) && w.relay.ctx.Err() == nil {
+				w.relay.log.Warn("cannot wake a machine", "account", m.Account, "machine", m.To, "error", err)
+			}
+			w.mu.Lock()
+			defer w.mu.Unlock()
+			delete(w.calling, target)
+		})
+	}
+}
+
+func (w *waker) wake(ctx context.Context, target store.Address, m store.Move) error {
+	if online, err := w.relay.isOnline(ctx, target); online || err != nil {
+		return err
+	}
+	attempt, claimed := m.Wake.Calls+1, false
+	err := w.relay.store.UpdateMove(ctx, m.Move, func(now *store.Move) {
+		if claimed = now.Wake != nil && now.Wake.Calls < attempt && now.Parking != nil; claimed {
+			now.Wake = &store.Wake{Calls: attempt, Next: time.Now().Add(bootTime)}
+		}
+	})
+	if err != nil || !claimed {
+		return err
+	}
+	roster, err := w.relay.store.Roster(ctx, m.Account)
+	if _, member := roster.Machine(m.Target); !member {
+		return err
+	}
+	failure := w.post(ctx, WakeCall{Account: m.Account, Machine: m.To, Key: m.Target, Move: m.ID, Attempt: attempt})
+	if failure == nil {
+		w.relay.log.Info("asked for a machine to be started", "account", m.Account, "machine", m.To, "attempt", attempt)
+		return nil
+	}
+	retry := min(time.Second<<min(attempt-1, 10), bootTime)
+	return errors.Join(failure, w.relay.store.UpdateMove(ctx, m.Move, func(now *store.Move) {
+		now.Wake = &store.Wake{Calls: attempt, Next: time.Now().Add(retry)}
+	}))
+}
+
+func (w *waker) post(ctx context.Context, call WakeCall) error {
+	ctx, cancel := context.WithTimeout(ctx, wakeTimeout)
+	defer cancel()
+	token, err := w.token()
+	if err != nil {
+		return err
+	}
+	body, err := json.Marshal(call)
+	if err != nil {
+		return err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, w.relay.options.Wake.URL, bytes.NewReader(body))
+	if err != nil {
+		return err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	if token != "" {
+		request.Header.Set("Authorization", "Bearer "+token)
+	}
+	response, err := w.client.Do(request)
+	if cause, ok := errors.AsType[*url.Error](err); ok {
+		return cause.Err // without the URL, whose path may be a secret
+	} else if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode/100 != 2 {
+		return fmt.Errorf("the wake URL answered %q", response.Status)
+	}
+	return nil
+}
