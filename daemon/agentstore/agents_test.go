@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -41,6 +42,15 @@ func eachRealAgent(t *testing.T, families []string, test func(t *testing.T, a, b
 			test(t, newHost(t, model, family, "shop"), newHost(t, model, family, awkward))
 		})
 	}
+}
+
+// moveRoot has the agent keep its store somewhere other than the default.
+func (h *host) moveRoot() {
+	f := fixtures[slices.IndexFunc(fixtures, func(f fixture) bool { return f.family == h.family })]
+	usual, moved := filepath.Join(h.home, f.root), filepath.Join(h.home, "moved", f.varRoot)
+	check(h.t, errors.Join(os.MkdirAll(usual, 0o700), os.MkdirAll(filepath.Dir(moved), 0o700), os.Rename(usual, moved)))
+	h.agent.Env = append(h.agent.Env, f.rootVar+"="+filepath.Join(h.home, "moved"))
+	h.env = h.agent.Env
 }
 
 // talk runs prompts over ACP in a chat, or in a new one if id is empty, and
@@ -85,6 +95,7 @@ func (h host) wantTouched(times int) {
 
 func TestRealAgentRemembersThereAndBack(t *testing.T) {
 	eachRealAgent(t, agenttest.Families, func(t *testing.T, a, b host) {
+		b.moveRoot()
 		id, _ := a.talk("", turn("one"), agenttest.Run("seq 100000"), turn("two"))
 		wantWarnings(t, a.moveTo(b.machine, id))
 		if a.has(id) {
@@ -193,7 +204,8 @@ func TestRealAgentKeepsAnOldDamagedChat(t *testing.T) {
 		id, _ := a.talk("", turn("one"), turn("two"))
 		file, yearAgo := a.transcript(id), time.Now().AddDate(-1, 0, 0)
 		text := regexp.MustCompile(`"lastUpdated":"\d+`).ReplaceAllString(read(file), `"lastUpdated":"2020`)
-		cut := strings.LastIndex(text[:strings.Index(text, "ask-two")], "\n") + 1
+		before, _, _ := strings.Cut(text, "ask-two")
+		cut := strings.LastIndex(before, "\n") + 1
 		write(t, file, text[:cut]+strings.Repeat("\x00", 512)+text[cut:]+`{"type":"us`)
 		check(t, os.Chtimes(file, yearAgo, yearAgo))
 
@@ -281,6 +293,18 @@ func TestRealChatFromTheCLIIsAdoptedAndMoved(t *testing.T) {
 		a.agent.Ask(t, a.cwd, id, touch)
 		a.wantTurns("one", "two", "three", "four")
 		a.wantTouched(1)
+	})
+}
+
+func TestRealCodexResumesInTheTargetsSandbox(t *testing.T) {
+	eachRealAgent(t, []string{"codex"}, func(t *testing.T, a, b host) {
+		wantText(t, "the source's output", a.agent.Ask(t, a.cwd, "", turn("one")), "sandbox: danger-full-access")
+		id := must(a.catalog().List(t.Context(), a.cwd))[0].ID
+		a.moveTo(b.machine, id)
+		cli := b.agent.CLI(t, b.cwd, id, turn("two"))
+		cli.Args = slices.DeleteFunc(cli.Args, func(arg string) bool { return strings.HasPrefix(arg, "--dangerously") })
+		wantText(t, "the target's output", string(must(cli.CombinedOutput())), "sandbox: read-only", "workdir: "+b.cwd)
+		b.wantTurns("one")
 	})
 }
 

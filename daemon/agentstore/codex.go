@@ -56,10 +56,10 @@ func rolloutEdit(cwd string) edit {
 			if header, paginated = false, isPaginated(record); paginated {
 				record = setField(setField(record, historyMode, `"legacy"`), historyBase, "null")
 			}
-			return setFolder(record, "payload", cwd)
-		case isEvent(record, "thread_settings_applied"):
-			// The CLI resumes in the folder named here, wherever it is started.
-			return setFolder(record, "payload.thread_settings", cwd)
+			return setFolder(record, cwd)
+		case cwd != "" && isEvent(record, "thread_settings_applied") && isWhole(record):
+			// The CLI would resume with the sender's folder and the sender's sandbox.
+			return nil
 		case paginated:
 			return legacyEvent(record)
 		}
@@ -67,12 +67,12 @@ func rolloutEdit(cwd string) edit {
 	}}
 }
 
-func setFolder(record []byte, object, cwd string) []byte {
+func setFolder(header []byte, cwd string) []byte {
 	if cwd == "" {
-		return record
+		return header
 	}
 	quoted := `"` + escape(cwd) + `"`
-	return setField(setField(record, object+".cwd", quoted), object+".runtime_workspace_roots", "["+quoted+"]")
+	return setField(setField(header, "payload.cwd", quoted), "payload.runtime_workspace_roots", "["+quoted+"]")
 }
 
 func isEvent(record []byte, kind string) bool {
@@ -85,7 +85,7 @@ func isEvent(record []byte, kind string) bool {
 // is the same in both formats.
 func legacyEvent(record []byte) []byte {
 	kind, text := rolloutMessage(record)
-	if kind == "" || !bytes.HasSuffix(record, []byte("\n")) {
+	if kind == "" || !isWhole(record) {
 		return record
 	}
 	return fmt.Appendf(nil, `{"timestamp":"%s","type":"event_msg","payload":{"type":"%s","message":"%s"}}`+"\n",

@@ -86,7 +86,7 @@ func (r codexReader) convert(rel, aside string) error {
 	}
 	defer os.Remove(temp)
 	err = r.withHistory(rel, math.MaxInt64, func(header []byte, records io.Reader) error {
-		return writeNew(temp, func(out *os.File) error {
+		return create(temp, func(out *os.File) error {
 			return rolloutEdit("").apply(out, &mender{r: io.MultiReader(bytes.NewReader(header), records)}, windowSize)
 		})
 	})
@@ -96,7 +96,7 @@ func (r codexReader) convert(rel, aside string) error {
 	if err := vacate(original); err != nil {
 		return err
 	}
-	if err := errors.Join(copyFile(file, original), durable.SyncPath(filepath.Dir(original))); err != nil {
+	if err := errors.Join(copyTree(file, original), syncTree(temp)); err != nil {
 		return err
 	}
 	return durable.Rename(temp, file)

@@ -36,6 +36,18 @@ type item struct {
 	size  int64
 }
 
+// landed returns the item under the names that it has once it has arrived.
+func (it item) landed(id, project string) item {
+	inside := strings.TrimPrefix(it.rel, it.top)
+	if it.part.landsAs != nil {
+		it.part = *it.part.landsAs
+		it.top = path.Join(it.part.names(id)...)
+	}
+	it.top = it.part.under(project, it.top)
+	it.rel = it.top + inside
+	return it
+}
+
 // isJournal reports whether the file is a sequence of JSON lines.
 func (it item) isJournal() bool { return path.Ext(it.rel) == ".jsonl" }
 

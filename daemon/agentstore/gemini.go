@@ -28,7 +28,8 @@ var gemini = layout{
 	parts: []part{
 		{label: "gemini-chat", pattern: "tmp/{project}/chats/session-*-{id8}.jsonl"},
 		{label: "gemini-subagent", pattern: "tmp/{project}/chats/{id}", folder: true},
-		{label: "gemini-output", pattern: "tmp/{project}/tool-outputs/session-{id}", folder: true},
+		{label: "gemini-output", pattern: "tmp/{project}/tool-outputs/session-{id}", folder: true, landsAs: &geminiKeptOutput},
+		geminiKeptOutput,
 		{label: "gemini-plan", pattern: "tmp/{project}/{id}", folder: true}, // and tasks
 	},
 	// Any other id could name a folder that the project's chats share.
@@ -36,13 +37,24 @@ var gemini = layout{
 	project: geminiProject,
 	claim:   claimGeminiProject,
 	isChat:  func(head []byte, id string) bool { return gjson.GetBytes(head, "sessionId").Str == id },
-	edit: func(_ string, from, to Origin) edit {
+	edit: func(id string, from, to Origin) edit {
+		output, kept := []byte("/tool-outputs/session-"+id), []byte("/tool-outputs/moved-"+id)
+		record := func(record []byte) []byte {
+			if bytes.Contains(record, output) { // ReplaceAll always copies
+				record = bytes.ReplaceAll(record, output, kept)
+			}
+			return rescueFirstPrompt(record)
+		}
 		// Gemini deletes a chat by the age that it records, not by the file's.
 		now := time.Now().UTC().Format("2006-01-02T15:04:05.000Z")
-		return edit{oldDir: from.Dir, newDir: to.Dir, record: rescueFirstPrompt, trailer: `{"$set":{"lastUpdated":"` + now + "\"}}\n"}
+		return edit{oldDir: from.Dir, newDir: to.Dir, record: record, trailer: `{"$set":{"lastUpdated":"` + now + "\"}}\n"}
 	},
 	resume: "gemini --resume",
 }
+
+// geminiKeptOutput is out of the way of Gemini's session/load, which deletes the
+// chat's own folder of tool output.
+var geminiKeptOutput = part{label: "gemini-output", pattern: "tmp/{project}/tool-outputs/moved-{id}", folder: true}
 
 // rescueFirstPrompt removes Gemini's own opening words from a message in which
 // it has merged them with the person's first prompt, as it does when it prunes
@@ -119,7 +131,7 @@ func claimGeminiProject(s *fileStore, project, cwd string) error {
 	if err := durable.MkdirAll(filepath.Dir(marker)); err != nil {
 		return err
 	}
-	err := writeNew(marker, func(f *os.File) error {
+	err := create(marker, func(f *os.File) error {
 		_, err := f.WriteString(cwd)
 		return err
 	})
@@ -130,5 +142,5 @@ func claimGeminiProject(s *fileStore, project, cwd string) error {
 		}
 		return err
 	}
-	return errors.Join(err, durable.SyncPath(filepath.Dir(marker)))
+	return errors.Join(err, syncTree(marker))
 }

@@ -2,7 +2,6 @@ package agentstore
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -10,9 +9,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync/atomic"
-
-	"golang.org/x/sync/errgroup"
 
 	"baton/daemon/durable"
 )
@@ -42,10 +38,6 @@ func (p Plan) Discard() error {
 	}
 	return errors.Join(errs...)
 }
-
-// parallelSyncs is how many files are written at once. A file system flushes
-// concurrent files with one journal commit.
-const parallelSyncs = 32
 
 func (s *fileStore) Prepare(ctx context.Context, chat Chat, from Origin, bundle string) (Plan, []Warning, error) {
 	from = s.checked(from)
@@ -95,7 +87,10 @@ func (s *fileStore) write(ctx context.Context, plan *Plan, from Origin, items []
 	if err != nil {
 		return 0, err
 	}
-	transcript := s.transcript().under(project, items[0].rel)
+	for i, it := range items {
+		items[i] = it.landed(plan.Chat.ID, project)
+	}
+	transcript := items[0].rel
 	if err := s.checkFree(transcript, plan.Chat.ID); err != nil {
 		return 0, err
 	}
@@ -104,7 +99,7 @@ func (s *fileStore) write(ctx context.Context, plan *Plan, from Origin, items []
 		if temps[it.top] != "" {
 			continue
 		}
-		to := filepath.Join(s.root, it.part.under(project, it.top))
+		to := filepath.Join(s.root, it.top)
 		if temps[it.top], err = tempBeside(to, plan.Chat.ID); err != nil {
 			return 0, err
 		}
@@ -114,7 +109,7 @@ func (s *fileStore) write(ctx context.Context, plan *Plan, from Origin, items []
 	nuls, err = writeAll(ctx, items, e, func(it item) string { return temps[it.top] + strings.TrimPrefix(it.rel, it.top) })
 	for _, temp := range temps {
 		if err == nil {
-			err = syncFolders(temp)
+			err = syncTree(temp)
 		}
 	}
 	return nuls, err
@@ -144,26 +139,19 @@ func (s *fileStore) checkFree(transcript, id string) error {
 	return unlessAbsent(err)
 }
 
-// writeAll writes and flushes the items, and returns how many NULs it left out.
-func writeAll(ctx context.Context, items []item, e edit, dst func(item) string) (int64, error) {
-	var dropped atomic.Int64
-	g, ctx := errgroup.WithContext(ctx)
-	g.SetLimit(parallelSyncs)
+// writeAll writes the items, unflushed, and returns how many NULs it left out.
+func writeAll(ctx context.Context, items []item, e edit, dst func(item) string) (nuls int64, err error) {
 	for _, it := range items {
-		g.Go(func() error {
-			if err := ctx.Err(); err != nil {
-				return err
-			}
-			f, nuls, err := writeItem(dst(it), it, e.of(it))
-			if err != nil {
-				return err
-			}
-			dropped.Add(nuls)
-			return errors.Join(durable.Sync(f), f.Close())
-		})
+		if err := ctx.Err(); err != nil {
+			return 0, err
+		}
+		n, err := writeItem(dst(it), it, e.of(it))
+		if err != nil {
+			return 0, err
+		}
+		nuls += n
 	}
-	err := g.Wait()
-	return dropped.Load(), err
+	return nuls, nil
 }
 
 // of narrows the transcript's edit to what applies to one file.
@@ -172,33 +160,6 @@ func (e edit) of(it item) edit {
 		e.trailer, e.record = "", nil
 	}
 	return e
-}
-
-// tempBeside returns an unused name that no agent reads, in the folder of path.
-// It removes what an interrupted earlier attempt for this chat left there.
-func tempBeside(path, id string) (string, error) {
-	dir, prefix := filepath.Dir(path), ".baton."+id+"."
-	if err := durable.MkdirAll(dir); err != nil {
-		return "", err
-	}
-	stale, err := matchNames(dir, prefix+"*")
-	for _, name := range stale {
-		err = errors.Join(err, os.RemoveAll(filepath.Join(dir, name)))
-	}
-	return filepath.Join(dir, prefix+rand.Text()[:10]), err
-}
-
-// syncFolders flushes top's entry in its parent, and every folder under it.
-func syncFolders(top string) error {
-	var g errgroup.Group
-	g.SetLimit(parallelSyncs)
-	err := filepath.WalkDir(top, func(path string, d fs.DirEntry, err error) error {
-		if err == nil && d.IsDir() {
-			g.Go(func() error { return durable.SyncPath(path) })
-		}
-		return err
-	})
-	return errors.Join(err, g.Wait(), durable.SyncPath(filepath.Dir(top)))
 }
 
 func (s *fileStore) Activate(_ context.Context, plan Plan, aside string) error {

@@ -1,15 +1,11 @@
 package agentstore
 
 import (
-	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path"
-	"path/filepath"
 	"regexp"
 	"strings"
-	"syscall"
 )
 
 // nativeDir is the folder of a bundle that holds the agent's files.
@@ -55,6 +51,8 @@ type part struct {
 	// there, is the second name.
 	pattern string
 	folder  bool
+	// landsAs, if set, is the folder that takes in this one's files on arrival.
+	landsAs *part
 }
 
 const projectName = "{project}"
@@ -149,53 +147,4 @@ func (p part) under(project, rel string) string {
 	names := strings.Split(rel, "/")
 	names[1] = project
 	return strings.Join(names, "/")
-}
-
-// glob returns the paths under root whose names match the patterns. Unlike
-// [filepath.Glob] it reports what it cannot read, so that a failing disk never
-// looks like a missing chat.
-func glob(root string, patterns []string) ([]string, error) {
-	found := []string{""}
-	for _, pattern := range patterns {
-		var next []string
-		for _, dir := range found {
-			names, err := matchNames(filepath.Join(root, dir), pattern)
-			if unlessAbsent(err) != nil {
-				return nil, err
-			}
-			for _, name := range names {
-				next = append(next, path.Join(dir, name))
-			}
-		}
-		found = next
-	}
-	return found, nil
-}
-
-func matchNames(dir, pattern string) ([]string, error) {
-	if !strings.ContainsAny(pattern, "*?[") {
-		if _, err := os.Lstat(filepath.Join(dir, pattern)); err != nil {
-			return nil, err
-		}
-		return []string{pattern}, nil
-	}
-	entries, err := os.ReadDir(dir)
-	var names []string
-	for _, e := range entries {
-		if ok, _ := path.Match(pattern, e.Name()); ok { // patterns are constants
-			names = append(names, e.Name())
-		}
-	}
-	return names, err
-}
-
-func absent(err error) bool {
-	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
-}
-
-func unlessAbsent(err error) error {
-	if absent(err) {
-		return nil
-	}
-	return err
 }

@@ -86,7 +86,7 @@ func (s *openCodeStore) Export(ctx context.Context, chat Chat, scratch string) (
 			export.Files = append(export.Files, File{name, local, info.Size()})
 		}
 	}
-	return export, durable.SyncPath(scratch)
+	return export, nil
 }
 
 // references returns the tool output that an export points to, sorted, and
@@ -142,7 +142,7 @@ func (s *openCodeStore) write(ctx context.Context, plan *Plan, from Origin, item
 	// Prose and reasoning are both under "text"; pointers are in tool results.
 	e := edit{oldDir: from.Dir, newDir: s.outputs, sealed: `"text": "`}
 	file := filepath.Join(temp, importName)
-	if err := writeNew(file, func(out *os.File) error { return writeImport(out, items[0], plan.Chat.ID, e) }); err != nil {
+	if err := create(file, func(out *os.File) error { return writeImport(out, items[0], plan.Chat.ID, e) }); err != nil {
 		return err
 	}
 	outputs := slices.DeleteFunc(items[1:], func(it item) bool {
@@ -154,7 +154,7 @@ func (s *openCodeStore) write(ctx context.Context, plan *Plan, from Origin, item
 	// Only OpenCode knows whether it can read the chat, and Activate must not fail.
 	trial := filepath.Join(temp, "trial")
 	err = s.cli.withData(trial).importChat(ctx, plan.Chat, file)
-	return errors.Join(err, os.RemoveAll(trial), syncFolders(temp))
+	return errors.Join(err, os.RemoveAll(trial), syncTree(temp))
 }
 
 const importName = "import.json"
@@ -251,7 +251,7 @@ func (s *openCodeStore) SetAside(ctx context.Context, chat Chat, aside string) e
 			return s.cli.export(ctx, id, file)
 		})
 	}
-	if err := errors.Join(g.Wait(), durable.SyncPath(aside)); err != nil {
+	if err := g.Wait(); err != nil {
 		return err
 	}
 	return s.cli.delete(ctx, chat.ID)

@@ -37,7 +37,10 @@ func (c openCodeCLI) withData(dir string) openCodeCLI {
 
 // export writes a new, flushed file. Through a pipe OpenCode cuts it at 64 KiB.
 func (c openCodeCLI) export(ctx context.Context, id, file string) error {
-	return writeNew(file, func(f *os.File) error { return c.run(ctx, "/", f, "export", id) })
+	if err := create(file, func(f *os.File) error { return c.run(ctx, "/", f, "export", id) }); err != nil {
+		return err
+	}
+	return syncTree(file)
 }
 
 // importChat files the export under the chat's folder.

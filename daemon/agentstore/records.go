@@ -83,6 +83,9 @@ func (e *recordEditor) next() {
 	}
 }
 
+// isWhole reports whether a recordEditor gave all of a record.
+func isWhole(record []byte) bool { return bytes.HasSuffix(record, []byte("\n")) }
+
 // setField returns a copy of a record with a new value for a field that it has.
 func setField(record []byte, field, value string) []byte {
 	old := gjson.GetBytes(record, field)

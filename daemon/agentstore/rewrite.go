@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/json"
-	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -33,48 +32,26 @@ const (
 	longestEdit = 4 << 20
 )
 
-// writeItem copies an item to a new file, editing it if it is a journal. It
-// returns the open file and the number of NUL bytes that it left out.
-func writeItem(dst string, it item, e edit) (out *os.File, nuls int64, err error) {
+// writeItem copies an item to a new file, editing it if it is a journal, and
+// returns the number of NUL bytes that it left out.
+func writeItem(dst string, it item, e edit) (nuls int64, err error) {
 	in, err := os.Open(it.local)
 	if err != nil {
-		return nil, 0, err
+		return 0, err
 	}
 	defer in.Close()
 	if err := os.MkdirAll(filepath.Dir(dst), durable.DirMode); err != nil {
-		return nil, 0, err
+		return 0, err
 	}
-	if out, err = create(dst); err != nil {
-		return nil, 0, err
-	}
-	if it.isJournal() {
-		mended := &mender{r: io.LimitReader(in, it.size)}
-		err = e.apply(out, mended, int(min(it.size, windowSize)))
-		nuls = mended.nuls
-	} else {
-		_, err = io.CopyN(out, in, it.size)
-	}
-	if err != nil {
-		return nil, 0, errors.Join(err, out.Close(), os.Remove(dst))
-	}
-	return out, nuls, nil
-}
-
-// create makes a private file that must be new.
-func create(path string) (*os.File, error) {
-	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, durable.FileMode)
-}
-
-// writeNew makes a flushed, private file that must be new.
-func writeNew(path string, fill func(*os.File) error) error {
-	f, err := create(path)
-	if err != nil {
+	mended := &mender{r: io.LimitReader(in, it.size)}
+	err = create(dst, func(out *os.File) error {
+		if it.isJournal() {
+			return e.apply(out, mended, int(min(it.size, windowSize)))
+		}
+		_, err := io.CopyN(out, in, it.size)
 		return err
-	}
-	if err = errors.Join(fill(f), durable.Sync(f), f.Close()); err != nil {
-		return errors.Join(err, os.Remove(path))
-	}
-	return nil
+	})
+	return mended.nuls, err
 }
 
 // apply copies JSON lines of any length through a window of fixed size.

@@ -11,15 +11,10 @@ import (
 	"strings"
 	"testing"
 
-	"go.uber.org/goleak"
-
 	"baton/daemon/agenttest"
 )
 
-func TestMain(m *testing.M) {
-	agenttest.Sandbox()
-	goleak.VerifyTestMain(m)
-}
+func init() { sandbox = agenttest.Sandbox }
 
 func TestSandboxHidesTheMachine(t *testing.T) {
 	if links, err := net.Interfaces(); err != nil {
