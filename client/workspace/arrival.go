@@ -125,7 +125,11 @@ func (a Arrival) Restore(ctx context.Context) (Result, error) {
 	if err := j.receive(ctx, a.Staging, layers); err != nil {
 		return Result{}, err
 	}
-	result, err := j.restore(ctx, layers[len(layers)-1])
+	want := layers[len(layers)-1]
+	if want.Partial {
+		return Result{}, errors.New("the last part of the workspace did not arrive: move the chat again")
+	}
+	result, err := j.restore(ctx, want)
 	if err != nil {
 		return Result{}, fmt.Errorf("cannot restore the workspace: %w", err)
 	}

@@ -1,7 +1,6 @@
 package workspace
 
 import (
-	"crypto/rand"
 	"fmt"
 	"io"
 	"os"
@@ -44,16 +43,12 @@ func BenchmarkTenFiles(b *testing.B) {
 				name := names[i*files/10]
 				p.src.write(name, p.src.read(name)+"// edited\n")
 			}
-			time.Sleep(20 * time.Millisecond) // a tick of the file system's clock
-			b.Run("idle", func(b *testing.B) { measure(b, p, func() {}) })
-			b.Run("edited between the passes", func(b *testing.B) {
-				measure(b, p, func() { p.src.write(names[files/2], rand.Text()) })
-			})
+			measure(b, p)
 		})
 	}
 }
 
-func measure(b *testing.B, p pair, betweenPasses func()) {
+func measure(b *testing.B, p pair) {
 	times := map[string][]time.Duration{}
 	var size int64
 	for b.Loop() {
@@ -74,9 +69,8 @@ func measure(b *testing.B, p pair, betweenPasses func()) {
 		var err error
 		timed(func() { m.Description, err = p.a.Describe(ctx, m.dir, false); must(b, err) }, "source")
 		timed(func() { m.Plan, m.have, err = p.b.Check(ctx, m.Request); must(b, err) }, "target")
-		timed(func() { m.capture() }, "source")
+		timed(func() { must(b, p.a.CaptureLive(ctx, m.dir, m.Staging, m.have)) }, "source")
 		timed(func() { must(b, m.Receive(ctx)) }, "target")
-		betweenPasses()
 		timed(func() { m.capture() }, "source", "frozen")
 		timed(func() { must(b, m.Receive(ctx)); equal(b, "folder", m.restore().Dir, p.dst.dir) }, "target", "frozen")
 		timed(func() { must(b, m.Done(ctx)) }, "target")

@@ -27,6 +27,22 @@ import (
 // what has changed since, unless the target no longer has what they build on.
 // Only files for which [IsFile] holds are to be carried.
 func (h Host) Capture(ctx context.Context, dir, scratch string, have Have) (leftBehind []string, err error) {
+	return h.capture(ctx, dir, scratch, have, false)
+}
+
+// CaptureLive is [Host.Capture] for a pass that another will follow, and must:
+// what it writes may not be enough to restore from. In a large repository it
+// takes only commits and untracked files, which are the bulk, and spares the
+// look at every tracked file that the last capture has to take anyway.
+func (h Host) CaptureLive(ctx context.Context, dir, scratch string, have Have) error {
+	_, err := h.capture(ctx, dir, scratch, have, true)
+	return err
+}
+
+// largeIndex is the size of the index of about 10,000 files.
+const largeIndex = 1 << 20
+
+func (h Host) capture(ctx context.Context, dir, scratch string, have Have, live bool) (leftBehind []string, err error) {
 	r, why, err := h.openSource(ctx, dir)
 	if err != nil {
 		return nil, err
@@ -56,6 +72,9 @@ func (h Host) Capture(ctx context.Context, dir, scratch string, have Have) (left
 	s := snapshot{Series: rand.Text(), Have: have}
 	if old, err := base.load(scratch); err == nil && have.covers(old.Have) && old.checkPack(base.pack(scratch), r.format) == nil {
 		l, first, s = tail, old, snapshot{Series: old.Series}
+	}
+	if index, err := os.Stat(r.indexFile()); err == nil {
+		s.Partial = live && l == base && index.Size() > largeIndex
 	}
 	if leftBehind, err = p.scan(ctx, &s, first); err != nil {
 		return nil, err
@@ -89,13 +108,9 @@ func (s snapshot) tips() []string {
 // scan fills s with the checkout's state, and queues the blobs that the
 // snapshot first, which may be empty, has not sent.
 func (p *packer) scan(ctx context.Context, s *snapshot, first snapshot) (leftBehind []string, err error) {
-	st, same := p.sameStatus(ctx, first)
-	leftBehind = first.Scan.Unsent
-	if !same {
-		if st, err = p.scanInFull(ctx, s, first.Series == ""); err != nil {
-			return nil, err
-		}
-		leftBehind = s.Scan.Unsent
+	st, err := p.look(ctx, s, first.Series == "")
+	if err != nil {
+		return nil, err
 	}
 	if len(st.conflicts) > 0 {
 		return nil, fmt.Errorf("%q has an unresolved conflict: resolve it and git add it, or pass --no-workspace", st.conflicts[0])
@@ -116,24 +131,35 @@ func (p *packer) scan(ctx context.Context, s *snapshot, first snapshot) (leftBeh
 	if s.Changes, err = p.changes(ctx, st, first); err != nil {
 		return nil, err
 	}
-	return slices.Concat(leftBehind, p.unsentInGitDir(), first.Unsent, s.Unsent), nil
+	return slices.Concat(st.unsent(), p.unsentInGitDir(), first.Unsent, s.Unsent), nil
 }
 
-// scanInFull runs git status, and for a base lists the index beside it.
-func (p *packer) scanInFull(ctx context.Context, s *snapshot, isBase bool) (st status, err error) {
+// look scans the checkout. For a base it also searches the whole index, once,
+// for what cannot be carried.
+func (p *packer) look(ctx context.Context, s *snapshot, isBase bool) (st status, err error) {
 	var g errgroup.Group
-	if isBase {
-		if s.Scan, err = p.mark(); err != nil {
-			return st, err
+	g.Go(func() (err error) {
+		if s.Partial {
+			st.position, err = p.position(ctx)
+		} else {
+			st, err = p.status(ctx, scanAll)
 		}
-		g.Go(func() (err error) {
-			s.Unsent, err = p.unsentInIndex(ctx)
-			return err
-		})
+		return err
+	})
+	var list listing
+	if s.Partial {
+		list, err = p.list(ctx, "--others", "--exclude-standard")
+	} else if isBase {
+		list, err = p.list(ctx)
 	}
-	st, err = p.status(ctx, scanAll)
-	s.Scan.Unsent = st.unsent()
-	return st, errors.Join(err, g.Wait())
+	err = errors.Join(err, g.Wait())
+	if s.Partial {
+		st.untracked, st.conflicts = list.untracked, list.conflicts
+	}
+	if isBase {
+		s.Unsent = p.unsentInIndex(list)
+	}
+	return st, err
 }
 
 // changes lists each path that differs from HEAD, in order.

@@ -6,9 +6,6 @@ import (
 	"os"
 	"strings"
 	"testing"
-	"time"
-
-	"golang.org/x/sys/unix"
 )
 
 // noise is text that does not compress to less than half.
@@ -24,19 +21,6 @@ func atMost(t tb, what string, got, limit int64) {
 	t.Helper()
 	if got > limit {
 		t.Fatalf("%s: %d, want at most %d", what, got, limit)
-	}
-}
-
-// tick waits until the file system's clock has moved on.
-func tick(t tb) {
-	f := newFolder(t)
-	now := func() int64 {
-		var st unix.Stat_t
-		must(t, unix.Stat(f.write("clock", "x").path("clock"), &st))
-		return st.Ctim.Nano()
-	}
-	for start := now(); now() < start+int64(10*time.Millisecond); {
-		time.Sleep(time.Millisecond)
 	}
 }
 
@@ -87,9 +71,6 @@ func TestSecondCaptureSeesEveryKindOfChange(t *testing.T) {
 		"head":               func(f folder) { f.git("reset", "--soft", "HEAD~") },
 		"branch":             func(f folder) { f.git("symbolic-ref", "HEAD", "refs/heads/other") },
 		"exclude":            func(f folder) { f.write(".git/info/exclude", "") },
-		"backdated": func(f folder) {
-			must(f.t, os.Chtimes(f.write("api/api.go", "old").path("api/api.go"), time.Time{}, time.Unix(1, 0)))
-		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -97,22 +78,44 @@ func TestSecondCaptureSeesEveryKindOfChange(t *testing.T) {
 			p.src.write("build/kept", "old", "build/out", "", "draft", "d", "excluded", "e", ".git/info/exclude", "excluded\n").mkdir("empty/deep")
 			p.src.git("add", "--force", "build/kept")
 			p.src.git("commit", "-m", "Keep")
-			tick(t)
 			m := p.move().check().pass()
 			edit(p.src)
-			first, err := base.load(m.Staging)
-			must(t, err)
-			r, err := open(t.Context(), p.src.dir)
-			must(t, err)
-			_, same := r.sameStatus(t.Context(), first)
-			equal(t, "the scan is skipped", same, name == "nothing")
-
 			dst := folder{t, m.pass().finish().Dir}
 			mentions(t, m.leftBehind, "build/out (ignored)")
 			ignored := strings.Fields(p.src.git("ls-files", "--others", "--ignored", "--exclude-standard"))
 			equal(t, "the target", dst.state(), p.src.state(ignored...))
 		})
 	}
+}
+
+func TestLiveCaptureOfALargeRepository(t *testing.T) {
+	t.Parallel()
+	p := newPair(t)
+	// Long names make the index large, and entries outside the sparse checkout need no files.
+	var entries, names strings.Builder
+	blob := p.src.git("rev-parse", "HEAD:main.go")
+	for i := range largeIndex / 200 {
+		fmt.Fprintf(&entries, "100644 %s\tfar/%0200d\n", blob, i)
+		fmt.Fprintf(&names, "far/%0200d\n", i)
+	}
+	r, err := open(t.Context(), p.src.dir)
+	must(t, err)
+	_, err = r.feed(t.Context(), entries.String(), "update-index", "--index-info")
+	must(t, err)
+	_, err = r.feed(t.Context(), names.String(), "update-index", "--skip-worktree", "--stdin")
+	must(t, err)
+	p.src.git("commit", "--quiet", "-m", "Grow")
+	p.src.write("main.go", "edited", "untracked", noise(100_000))
+
+	m := p.move().check()
+	must(t, p.a.CaptureLive(t.Context(), m.dir, m.Staging, m.have))
+	_, err = m.Restore(t.Context())
+	mentions(t, err, "did not arrive")
+	size := m.bytes()
+	m.pass()
+	atMost(t, "added bytes", m.bytes()-size, 2000)
+	m.restore()
+	equal(t, "the target's status", p.dst.git("status", "--short"), " M main.go\n?? untracked")
 }
 
 func TestCaptureForAnotherHave(t *testing.T) {
@@ -141,7 +144,7 @@ func TestWhatStaysBehindIsNamed(t *testing.T) {
 	p := newPair(t)
 	lib := p.a.init("lib").commit("lib.go", "package lib\n")
 	p.src.git("clone", "--quiet", lib.dir, "vendor/lib")
-	p.src.commit(".gitmodules", "", ".gitattributes", "*.psd filter=lfs -text\n", "local.conf", "shared")
+	p.src.commit(".gitattributes", "*.psd filter=lfs -text\n", "local.conf", "shared")
 	p.src.write("main.go", "stashed").git("stash")
 	p.src.git("update-index", "--assume-unchanged", "local.conf")
 	p.src.write(".env.local", "SECRET", "local.conf", "SECRET", "vendor/lib/lib.go", "SECRET", "build/a/b", "SECRET", ".env\x1b[2J", "SECRET")

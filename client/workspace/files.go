@@ -284,10 +284,6 @@ func stampFile(path string) string {
 	return stamp(&st)
 }
 
-func device(st *unix.Stat_t) uint64 {
-	return uint64(st.Dev) //nolint:unconvert // an int32 on macOS
-}
-
 func exists(path string) bool {
 	_, err := os.Lstat(path)
 	return err == nil

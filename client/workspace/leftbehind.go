@@ -2,7 +2,6 @@ package workspace
 
 import (
 	"bytes"
-	"context"
 	"fmt"
 	"os"
 	"path"
@@ -47,39 +46,26 @@ func (r *repo) unsentInGitDir() (unsent []string) {
 var filterAttribute = regexp.MustCompile(`(?m)^\s*([^#\s]\S*)\s(?:.*\s)?filter=(\S+)`)
 
 // unsentInIndex names what only a listing of the index shows.
-func (r *repo) unsentInIndex(ctx context.Context) ([]string, error) {
-	out, err := r.git(ctx, "ls-files", "-z", "-v")
-	if err != nil {
-		return nil, err
-	}
-	var hidden, lfs, filtered []treePath
-	for record := range strings.SplitSeq(out, "\x00") {
-		tag, file, _ := strings.Cut(record, " ")
-		p := treePath(file)
-		if tag != "H" && p != "" && exists(r.tree().abs(p)) {
-			hidden = append(hidden, p)
-		}
-		if path.Base(file) != ".gitattributes" {
-			continue
-		}
+func (r *repo) unsentInIndex(list listing) []string {
+	hidden := slices.DeleteFunc(list.hidden, func(p treePath) bool { return !exists(r.tree().abs(p)) })
+	submodules := slices.DeleteFunc(list.submodules, func(p treePath) bool { return !exists(r.tree().abs(p + "/.git")) })
+	var lfs, filtered []treePath
+	for _, p := range list.attributes {
 		attributes, _ := os.ReadFile(r.tree().abs(p)) // it may be deleted
 		for _, m := range filterAttribute.FindAllStringSubmatch(string(attributes), -1) {
-			if pattern := treePath(path.Join(path.Dir(file), m[1])); m[2] == "lfs" {
+			if pattern := treePath(path.Join(string(p.parent()), m[1])); m[2] == "lfs" {
 				lfs = append(lfs, pattern)
 			} else {
 				filtered = append(filtered, pattern)
 			}
 		}
 	}
-	unsent := slices.Concat(
+	return slices.Concat(
+		name(submodules, "the files of a submodule; run git submodule update --init"),
 		name(hidden, "any edits, as it is marked assume-unchanged or skip-worktree"),
 		name(lfs, "Git LFS content; run git lfs pull"),
 		name(filtered, "the output of a git filter; files arrive as git stores them"),
 	)
-	if exists(filepath.Join(r.top, ".gitmodules")) {
-		unsent = append(unsent, "the files of submodules (run git submodule update --init)")
-	}
-	return unsent, nil
 }
 
 // collapse replaces the paths of a crowded folder by one pattern, and puts the

@@ -77,11 +77,11 @@ type snapshot struct {
 	Ignored  []treePath `json:"ignored,omitempty"` // there on the source, so not to be deleted
 	Shallow  []string   `json:"shallow,omitempty"`
 
-	Series string   `json:"series"`         // ties a tail to its base
-	Pack   string   `json:"pack,omitempty"` // the checksum that ends the pack; "" if there is none
-	Have   Have     `json:"have,omitzero"`  // what the pack leaves out
-	Scan   scanMark `json:"scan,omitzero"`
-	Unsent []string `json:"unsent,omitempty"` // the base's findings in the index, for people
+	Series  string   `json:"series"`            // ties a tail to its base
+	Pack    string   `json:"pack,omitempty"`    // the checksum that ends the pack; "" if there is none
+	Have    Have     `json:"have,omitzero"`     // what the pack leaves out
+	Partial bool     `json:"partial,omitempty"` // edits to tracked files are left to a tail
+	Unsent  []string `json:"unsent,omitempty"`  // the base's findings in the index, for people
 }
 
 var snapshotFormat = durable.Format[snapshot]{Name: "workspace snapshot", Version: 1}

@@ -3,6 +3,7 @@ package workspace
 import (
 	"context"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 )
@@ -165,6 +166,41 @@ func (r *repo) indexEntries(ctx context.Context, paths []treePath) (map[treePath
 		entries[treePath(p)] = indexed{entry{f[1], f[2]}, f[0] != "H"}
 	}
 	return entries, nil
+}
+
+// A listing is what git knows of a checkout without looking at tracked files.
+type listing struct {
+	untracked, conflicts []treePath
+	submodules           []treePath
+	hidden               []treePath // assume-unchanged or skip-worktree
+	attributes           []treePath // .gitattributes files
+}
+
+func (r *repo) list(ctx context.Context, options ...string) (listing, error) {
+	var l listing
+	out, err := r.git(ctx, append([]string{"ls-files", "-z", "-v", "--stage"}, options...)...)
+	for _, record := range records(out) {
+		tag, file, _ := strings.Cut(record, " ")
+		if tag == "?" {
+			l.untracked = append(l.untracked, treePath(file))
+			continue
+		}
+		info, file, _ := strings.Cut(file, "\t")
+		if strings.HasPrefix(info, modeGitlink) {
+			l.submodules = append(l.submodules, treePath(file))
+		}
+		switch p := treePath(file); tag {
+		case "H":
+		case "M":
+			l.conflicts = append(l.conflicts, p)
+		default:
+			l.hidden = append(l.hidden, p)
+		}
+		if path.Base(file) == ".gitattributes" {
+			l.attributes = append(l.attributes, treePath(file))
+		}
+	}
+	return l, err
 }
 
 // diff returns what the commit to holds at each path where it differs from the

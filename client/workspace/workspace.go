@@ -6,7 +6,8 @@
 //
 //	source  Host.Describe    what the folder is
 //	target  Host.Check       where it will land, and what is there already
-//	source  Host.Capture     while the chat is live, and again once it is frozen
+//	source  Host.CaptureLive the bulk, while the chat is live; may be left out
+//	source  Host.Capture     the rest, once it is frozen
 //	target  Arrival.Receive  after each capture has been copied
 //	target  Arrival.Restore  then Arrival.Done or Arrival.Undo
 //	source  Host.Remember    once the chat has landed
