@@ -1,11 +1,10 @@
 package relay
 
 import (
-	"time"
-
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+	dto "github.com/prometheus/client_model/go"
 
 	"baton/client/move"
 	"baton/client/trust"
@@ -31,10 +30,13 @@ const (
 
 var refusals = []refusal{refusedConnections, refusedHandshakes, refusedJoin, refusedJoinRate, refusedLogin, refusedOrder, refusedMoves, refusedQuota, refusedMachines, refusedCodes, refusedCalls}
 
+var roles = []trust.Role{trust.Personal, trust.Cloud}
+
 // noReason labels a move that landed.
 const noReason = "none"
 
-// metrics holds every series. No label names an account, a machine or a move.
+// metrics count what this node does, so that a sum over nodes counts everything
+// once. No label names an account, a machine or a move.
 type metrics struct {
 	registry *prometheus.Registry
 
@@ -45,9 +47,9 @@ type metrics struct {
 	machines                  *prometheus.GaugeVec
 }
 
-func newMetrics(r *Relay) *metrics {
+func newMetrics(version string, stored storeCollector) *metrics {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), movesCollector{r})
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), stored)
 	with := promauto.With(registry)
 	seconds := []float64{.025, .05, .1, .25, .5, 1, 2.5, 5, 15, 60, 300, 1800, 3 * 3600, 24 * 3600}
 	m := &metrics{
@@ -57,14 +59,14 @@ func newMetrics(r *Relay) *metrics {
 		relayed:  with.NewCounter(prometheus.CounterOpts{Name: "baton_relayed_bytes_total", Help: "Sealed page bytes delivered to a target or to the store."}),
 		resumes:  with.NewCounter(prometheus.CounterOpts{Name: "baton_move_resumes_total", Help: "Times that a move went on sending after a break."}),
 		duration: with.NewHistogram(prometheus.HistogramOpts{Name: "baton_move_duration_seconds", Help: "Time from a move's order to its end.", Buckets: seconds}),
-		frozen:   with.NewHistogram(prometheus.HistogramOpts{Name: "baton_move_frozen_seconds", Help: "Time from a chat's freeze to the end of its move.", Buckets: seconds}),
+		frozen:   with.NewHistogram(prometheus.HistogramOpts{Name: "baton_move_frozen_seconds", Help: "Time from a chat's freeze to the end of its move, less any time parked.", Buckets: seconds}),
 		wireLen: with.NewHistogram(prometheus.HistogramOpts{
 			Name: "baton_move_wire_bytes", Help: "Sealed page bytes of one move.", Buckets: prometheus.ExponentialBuckets(4<<10, 4, 11),
 		}),
 		phases:   with.NewHistogramVec(prometheus.HistogramOpts{Name: "baton_move_phase_seconds", Help: "Time that one move spent in a phase.", Buckets: seconds}, []string{"phase"}),
 		machines: with.NewGaugeVec(prometheus.GaugeOpts{Name: "baton_machines_connected", Help: "Machines connected to this node."}, []string{"role"}),
 	}
-	with.NewGauge(prometheus.GaugeOpts{Name: "baton_build_info", Help: "Always 1.", ConstLabels: prometheus.Labels{"version": r.options.Version}}).Set(1)
+	with.NewGauge(prometheus.GaugeOpts{Name: "baton_build_info", Help: "Always 1.", ConstLabels: prometheus.Labels{"version": version}}).Set(1)
 
 	m.moves.WithLabelValues(string(move.Landed), noReason)
 	for _, reason := range move.Reasons {
@@ -76,8 +78,9 @@ func newMetrics(r *Relay) *metrics {
 	for _, phase := range move.Phases {
 		m.phases.WithLabelValues(string(phase))
 	}
-	m.connected(trust.Personal, 0)
-	m.connected(trust.Cloud, 0)
+	for _, role := range roles {
+		m.connected(role, 0)
+	}
 	return m
 }
 
@@ -95,38 +98,17 @@ func (m *metrics) count(e store.Ended) {
 	m.moves.WithLabelValues(string(e.State), reason).Inc()
 	m.duration.Observe(e.At.Sub(e.Started).Seconds())
 	m.wireLen.Observe(float64(e.Progress.Wire))
-	if !e.Frozen.IsZero() {
-		m.frozen.Observe(e.At.Sub(e.Frozen).Seconds())
+	if frozen, froze := e.FrozenFor(); froze {
+		m.frozen.Observe(frozen.Seconds())
 	}
 	for phase, spent := range e.Spent {
 		m.phases.WithLabelValues(string(phase)).Observe(spent.Seconds())
 	}
 }
 
-// movesCollector reads the gauges of unsettled moves from the store.
-type movesCollector struct{ relay *Relay }
-
-var (
-	activeDesc    = prometheus.NewDesc("baton_moves_active", "Moves that their source has not settled.", []string{"phase"}, nil)
-	parkedDesc    = prometheus.NewDesc("baton_parked_bytes", "Sealed bytes kept for targets that are offline.", nil, nil)
-	undecidedDesc = prometheus.NewDesc("baton_oldest_undecided_move_timestamp_seconds", "When the oldest chat that is frozen and not parked froze, or 0.", nil, nil)
-)
-
-func (c movesCollector) Describe(out chan<- *prometheus.Desc) { prometheus.DescribeByCollect(c, out) }
-
-func (c movesCollector) Collect(out chan<- prometheus.Metric) {
-	active := map[move.Phase]float64{}
-	var parked, oldest float64
-	for _, m := range c.relay.store.Moves() {
-		active[m.Progress.Phase]++
-		parked += float64(m.ParkedBytes())
-		if frozen := float64(m.Frozen.UnixNano()) / float64(time.Second); !m.Frozen.IsZero() && !m.Parked() && m.Receipt == nil && (oldest == 0 || frozen < oldest) {
-			oldest = frozen
-		}
-	}
-	for _, phase := range move.Phases {
-		out <- prometheus.MustNewConstMetric(activeDesc, prometheus.GaugeValue, active[phase], string(phase))
-	}
-	out <- prometheus.MustNewConstMetric(parkedDesc, prometheus.GaugeValue, parked)
-	out <- prometheus.MustNewConstMetric(undecidedDesc, prometheus.GaugeValue, oldest)
+// valueOf reads a counter or a gauge.
+func valueOf(metric prometheus.Metric) int64 {
+	var m dto.Metric
+	_ = metric.Write(&m) // neither can fail
+	return int64(m.GetCounter().GetValue() + m.GetGauge().GetValue())
 }

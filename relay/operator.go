@@ -8,11 +8,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"baton/daemon/durable"
+	"baton/relay/dashboard"
 )
 
 // An Operator is a client of a relay's admin listener. A relay leaves one in its
@@ -53,8 +56,26 @@ func (o Operator) Invite(ctx context.Context) (invitation Invitation, err error)
 	return invitation, err
 }
 
+// Dashboard returns the link to the dashboard, once it is sure that the link works.
+// The token is in the fragment, which a browser sends to no server.
+func (o Operator) Dashboard(ctx context.Context) (string, error) {
+	if err := o.call(ctx, http.MethodGet, dashboard.MachinesPath, new(dashboard.Machines)); err != nil {
+		return "", err
+	}
+	return o.origin() + "/#token=" + viewToken(o.Token), nil
+}
+
+// origin takes the address as it was given to listen on, where no host means all.
+func (o Operator) origin() string {
+	host, port, err := net.SplitHostPort(o.Address)
+	if err == nil && (host == "" || net.ParseIP(host).IsUnspecified()) {
+		return "http://127.0.0.1:" + port
+	}
+	return "http://" + strings.TrimPrefix(o.Address, "http://")
+}
+
 func (o Operator) call(ctx context.Context, method, path string, result any) error {
-	request, err := http.NewRequestWithContext(ctx, method, "http://"+o.Address+path, nil)
+	request, err := http.NewRequestWithContext(ctx, method, o.origin()+path, nil)
 	if err != nil {
 		return err
 	}

@@ -34,6 +34,7 @@ type Relay struct {
 	log     *slog.Logger
 	store   *store.Store
 	metrics *metrics
+	monitor *monitor
 	gate    *gate
 	lender  *lender
 	waker   *waker
@@ -104,7 +105,7 @@ func Open(ctx context.Context, o Options) (_ *Relay, err error) {
 		return nil, err
 	}
 	r.closers = append(r.closers, r.store.Close)
-	r.metrics = newMetrics(r)
+	r.startMonitor()
 	return r, nil
 }
 

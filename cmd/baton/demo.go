@@ -1,9 +1,11 @@
 package main
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -16,7 +18,8 @@ func newDemoCommand(a *app) *cobra.Command {
 		Short: "Watch a chat move between two machines, all in a scratch folder",
 		Long: `Start a relay and two machines as real processes in a scratch folder, and move a
 chat between them. It uses a built-in agent, needs no account or network, and
-leaves nothing behind.`,
+leaves nothing behind. On a terminal, it then offers to keep running with the
+relay's dashboard.`,
 		Example: `  baton demo`,
 		Args:    takes(),
 		RunE:    func(cmd *cobra.Command, _ []string) error { return a.demo(cmd.Context()) },
@@ -41,5 +44,27 @@ func (a *app) demo(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	return a.result(report, func() {})
+	if a.json || !isTerminal(a.stdin) || !isTerminal(a.stdout) {
+		return a.result(report, func() {})
+	}
+	a.promptf("\nKeep it running, and watch it on the relay's dashboard? [y/N] ")
+	if !a.saysYes(ctx) {
+		return nil
+	}
+	return d.Linger(ctx)
+}
+
+// saysYes reads an answer. Ctrl-C and Ctrl-D say no.
+func (a *app) saysYes(ctx context.Context) bool {
+	answer := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(a.stdin).ReadString('\n')
+		answer <- strings.ToLower(strings.TrimSpace(line))
+	}()
+	select {
+	case <-ctx.Done():
+		return false
+	case word := <-answer:
+		return word == "y" || word == "yes"
+	}
 }

@@ -12,12 +12,21 @@ import (
 )
 
 func newMovesCommand(a *app) *cobra.Command {
-	return &cobra.Command{
-		Use:     "moves",
-		Short:   "List this machine's moves of the last 30 days",
-		Example: `  baton moves`,
-		Args:    takes(),
+	var watch bool
+	cmd := &cobra.Command{
+		Use:   "moves",
+		Short: "List this machine's moves of the last 30 days",
+		Long: `List the moves that left this machine, arrived on it or were ordered from it.
+
+With --watch, a terminal shows them live. Anything else gets a line for each
+step of a move, and with --json that line is the move's object.`,
+		Example: `  baton moves
+  baton moves --watch`,
+		Args: takes(),
 		RunE: a.withLink(func(ctx context.Context, l *link.Client, _ []string) error {
+			if watch {
+				return a.watchMoves(ctx, l)
+			}
 			reports, err := l.Moves(ctx)
 			if err != nil {
 				return err
@@ -25,18 +34,26 @@ func newMovesCommand(a *app) *cobra.Command {
 			return a.result(reports, func() { a.listMoves(reports) })
 		}),
 	}
+	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "keep showing them as they change")
+	return cmd
 }
+
+const noMovesText = "No moves yet. Start one with `baton move CHAT --to MACHINE`."
 
 func (a *app) listMoves(reports []move.Report) {
 	if len(reports) == 0 {
-		a.sayf("No moves yet. Start one with `baton move CHAT --to MACHINE`.")
+		a.sayf(noMovesText)
 		return
 	}
+	a.moveTable(reports, moveDetail)
+}
+
+func (v *voice) moveTable(reports []move.Report, detail func(move.Report) string) {
 	var rows [][]string
 	for _, r := range reports {
-		rows = append(rows, []string{move.ShortID(r.MoveID), r.Name, r.From, r.To, string(r.State), ago(time.UnixMilli(r.StartedAt)), moveDetail(r)})
+		rows = append(rows, []string{move.ShortID(r.MoveID), r.Name, r.From, r.To, string(r.State), ago(time.UnixMilli(r.StartedAt)), detail(r)})
 	}
-	a.table([]string{"MOVE", "CHAT", "FROM", "TO", "STATE", "STARTED", "DETAIL"}, rows)
+	v.table([]string{"MOVE", "CHAT", "FROM", "TO", "STATE", "STARTED", "DETAIL"}, rows)
 }
 
 func moveDetail(r move.Report) string {

@@ -59,14 +59,21 @@ func progressText(to string, p move.Progress, waiting string) string {
 	return "Checking " + to
 }
 
-// meter trusts neither number, since a relay supplies them.
-func meter(p move.Progress) string {
-	share := 0.0
-	if p.Total > 0 {
-		share = min(max(float64(p.Done)/float64(p.Total), 0), 1)
+// shareDone trusts neither number, since a relay supplies them.
+func shareDone(p move.Progress) float64 {
+	if p.Total <= 0 {
+		return 0
 	}
+	return min(max(float64(p.Done)/float64(p.Total), 0), 1)
+}
+
+func meter(p move.Progress) string {
+	return fmt.Sprintf("%s %.0f%% of %s", blocks(shareDone(p)), 100*shareDone(p), byteSize(p.Total))
+}
+
+func blocks(share float64) string {
 	full := int(share * barWidth)
-	return fmt.Sprintf("%s%s %.0f%% of %s", strings.Repeat("█", full), strings.Repeat("░", barWidth-full), 100*share, byteSize(p.Total))
+	return strings.Repeat("█", full) + strings.Repeat("░", barWidth-full)
 }
 
 func byteSize(n int64) string {

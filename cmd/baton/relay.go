@@ -37,7 +37,7 @@ Every flag has a variable: --public-url is BATON_PUBLIC_URL, and so on.`,
 		},
 	}
 	f.define(cmd.Flags())
-	cmd.AddCommand(newRelayInviteCommand(a), newRelayAccountsCommand(a))
+	cmd.AddCommand(newRelayInviteCommand(a), newRelayDashboardCommand(a), newRelayAccountsCommand(a))
 	return cmd
 }
 

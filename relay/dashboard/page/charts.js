@@ -1,0 +1,130 @@
+// @ts-check
+// The three bar charts. Pointing at one, or its arrow keys, reads out a step.
+
+import { byId, h, render } from "./dom.js";
+import { age, bytes, clock, count, duration, sum } from "./format.js";
+
+/** @import {Chart, Point} from "./api.js" */
+
+/**
+ * @typedef {object} Plot
+ * @property {string} id
+ * @property {string} title
+ * @property {string[]} layers the class of each layer of a bar, from the bottom up
+ * @property {(p: Point, seconds: number) => number[]} heights
+ * @property {(value: number) => string} label
+ * @property {(points: Point[], seconds: number) => [string, string]} reading a figure, and words after it
+ * @property {number} [cursor] the step that is read out
+ */
+
+/** @type {Plot[]} */
+const plots = [
+  {
+    id: "throughput",
+    title: "Throughput",
+    layers: ["copy"],
+    heights: (p, seconds) => [p.wireBytes / seconds],
+    label: (rate) => `${bytes(rate)}/s`,
+    reading(points, seconds) {
+      const rate = Math.max(...points.map((p) => p.wireBytes)) / seconds;
+      return [bytes(sum(points, (p) => p.wireBytes)), `relayed, ${points.length > 1 ? "peak " : ""}${bytes(rate)}/s`];
+    },
+  },
+  {
+    id: "outcomes",
+    title: "Outcomes",
+    layers: ["landed", "given_back"],
+    heights: (p) => [p.landed, p.givenBack],
+    label: count,
+    reading: (points) => [count(sum(points, (p) => p.landed)), `landed, ${count(sum(points, (p) => p.givenBack))} given back`],
+  },
+  {
+    id: "frozen",
+    title: "Frozen time",
+    layers: ["freeze", "commit"],
+    heights: (p) => [p.frozenMeanMs, p.frozenMaxMs - p.frozenMeanMs],
+    label: duration,
+    reading(points) {
+      const froze = sum(points, (p) => p.froze);
+      if (froze === 0) return ["None", "no chat froze"];
+      const longest = Math.max(...points.map((p) => p.frozenMaxMs));
+      return [duration(sum(points, (p) => p.froze * p.frozenMeanMs) / froze), `mean, longest ${duration(longest)}`];
+    },
+  },
+];
+
+const top = 16; // leaves room for the scale
+const floor = 84;
+
+/** @type {Chart} */
+let chart = { stepMs: 1, points: [] };
+
+/** The least of 1, 2, 5, 10, 20... that holds value. @param {number} value */
+function scaleFor(value) {
+  const power = 10 ** Math.floor(Math.log10(Math.max(value, 1)));
+  return power * ([1, 2, 5].find((digit) => digit * power >= value) ?? 10);
+}
+
+/** @param {Plot} plot */
+function draw(plot) {
+  const { points, stepMs } = chart;
+  const seconds = stepMs / 1000;
+  const stacks = points.map((p) => plot.heights(p, seconds));
+  const highest = Math.max(...stacks.map((stack) => sum(stack, Number)));
+  const scale = scaleFor(highest);
+  const slot = 100 / points.length;
+
+  const bars = stacks.map((stack, i) => {
+    let y = floor;
+    const layers = stack.map((value, layer) => {
+      const height = value > 0 && Math.max((value / scale) * (floor - top), 1.5);
+      return height && h(`rect.${plot.layers[layer]}`, { x: `${(i + 0.14) * slot}%`, width: `${0.72 * slot}%`, y: (y -= height), height, rx: 1 });
+    });
+    return h("g", {}, ...layers);
+  });
+  const picked = plot.cursor === undefined ? undefined : points[plot.cursor];
+  const [figure, words] = plot.reading(picked ? [picked] : points, seconds);
+  render(
+    byId(plot.id),
+    h("figcaption", { "aria-live": picked ? "polite" : "off" },
+      h("div.caption", {}, h("h3", {}, plot.title), picked && h("span.muted", {}, clock(picked.at, seconds < 60))),
+      h("p.reading", {}, h("strong", {}, figure), " ", h("span.muted", {}, words))),
+    h("svg", { height: floor + 18, "aria-hidden": "true" },
+      h("rect.cursor", { x: `${(plot.cursor ?? 0) * slot}%`, width: `${picked ? slot : 0}%`, y: top, height: floor - top }),
+      h("line.grid", { x1: 0, x2: "100%", y1: top - 0.5, y2: top - 0.5 }),
+      h("line.axis", { x1: 0, x2: "100%", y1: floor + 0.5, y2: floor + 0.5 }),
+      h("text", { x: 0, y: top - 5 }, highest > 0 && plot.label(scale)),
+      h("text", { x: 0, y: floor + 16 }, `${age(points.length * stepMs)} ago`),
+      h("text", { x: "100%", y: floor + 16, "text-anchor": "end" }, "now"),
+      ...bars),
+  );
+}
+
+/** @param {Chart} latest */
+export function drawCharts(latest) {
+  chart = latest;
+  plots.forEach(draw);
+}
+
+for (const plot of plots) {
+  const figure = byId(plot.id);
+  /** @param {number} [step] */
+  const pick = (step) => {
+    plot.cursor = step === undefined ? undefined : Math.min(Math.max(step, 0), chart.points.length - 1);
+    draw(plot);
+  };
+  figure.addEventListener("pointermove", (event) => {
+    const box = figure.querySelector("svg")?.getBoundingClientRect();
+    if (box) pick(Math.floor(((event.clientX - box.left) / box.width) * chart.points.length));
+  });
+  figure.addEventListener("pointerleave", () => pick());
+  figure.addEventListener("blur", () => pick());
+  figure.addEventListener("keydown", (event) => {
+    const at = plot.cursor ?? chart.points.length;
+    const steps = new Map([["ArrowLeft", at - 1], ["ArrowRight", at + 1], ["Home", 0], ["End", Infinity], ["Escape", undefined]]);
+    if (steps.has(event.key) && !event.altKey && !event.metaKey) {
+      event.preventDefault();
+      pick(steps.get(event.key));
+    }
+  });
+}

@@ -1,0 +1,37 @@
+// @ts-check
+// Numbers as people read them.
+
+/** @type {(n: number) => string} */
+export const count = (n) => n.toLocaleString("en");
+
+/** @type {(n: number, noun: string) => string} */
+export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
+
+/** @type {(n: number) => number} */
+const rounded = (n) => Number(n.toFixed(n < 10 ? 1 : 0));
+
+/** @param {number} n */
+export function bytes(n) {
+  const units = ["B", "KB", "MB", "GB", "TB"];
+  for (; n >= 999.5 && units.length > 1; units.shift()) n /= 1000;
+  return `${rounded(n)} ${units[0]}`;
+}
+
+/** @param {number} ms */
+export const duration = (ms) => (ms < 999.5 ? `${Math.round(ms)} ms` : ms < 10_000 ? `${rounded(ms / 1000)} s` : age(ms));
+
+/** @param {number} ms */
+export function age(ms) {
+  const seconds = Math.max(Math.floor(ms / 1000), 0);
+  const minutes = Math.floor(seconds / 60);
+  const hours = Math.floor(minutes / 60);
+  if (seconds < 120) return `${seconds} s`;
+  if (minutes < 120) return `${minutes} min`;
+  return hours < 48 ? `${hours} h` : `${Math.floor(hours / 24)} days`;
+}
+
+/** @type {(at: number, seconds?: boolean) => string} */
+export const clock = (at, seconds) => new Date(at).toLocaleTimeString("en-GB", { timeStyle: seconds ? "medium" : "short" });
+
+/** @type {<T>(items: T[], value: (item: T) => number) => number} */
+export const sum = (items, value) => items.reduce((total, item) => total + value(item), 0);

@@ -1,0 +1,226 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"baton/client/trust"
+	"baton/daemon/durable"
+)
+
+const (
+	beatInterval = time.Second
+	// beatLife is how long a silent node is taken to be there.
+	beatLife = 5 * beatInterval
+
+	beatSubject  = "baton.nodes.beat"
+	querySubject = "baton.nodes.machines."
+)
+
+var (
+	beatFormat   = durable.Format[beat]{Name: "baton.relay.beat", Version: 1}
+	censusFormat = durable.Format[Census]{Name: "baton.relay.census", Version: 1}
+)
+
+// A Node is what a relay node tells the others of itself.
+type Node struct {
+	ID       string             `json:"id"` // new at each start
+	Name     string             `json:"name"`
+	Version  string             `json:"version"`
+	Started  time.Time          `json:"started"`
+	Machines map[trust.Role]int `json:"machines"`
+	Relayed  int64              `json:"relayed"` // bytes since it started
+}
+
+type beat struct {
+	Node
+	Leaving bool `json:"leaving,omitempty"`
+	heard   time.Time
+}
+
+// A Connected is a machine with a connection to a node.
+type Connected struct {
+	Name    string     `json:"name"`
+	Role    trust.Role `json:"role"`
+	Account trust.Hash `json:"account"`
+	Node    string     `json:"node"`
+	Since   time.Time  `json:"since"`
+}
+
+// A Query asks for the first Limit machines whose name contains Text.
+type Query struct {
+	Text  string `json:"text"`
+	Limit int    `json:"limit"`
+}
+
+// A Census answers a [Query].
+type Census struct {
+	Matched  int         `json:"matched"`
+	Machines []Connected `json:"machines"`
+}
+
+// Keep puts a machine in its place by name, and keeps only the first limit.
+func (c *Census) Keep(m Connected, limit int) {
+	place, _ := slices.BinarySearchFunc(c.Machines, m, func(a, b Connected) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), a.Since.Compare(b.Since))
+	})
+	if place < limit {
+		c.Machines = slices.Insert(c.Machines[:min(len(c.Machines), limit-1)], place, m)
+	}
+}
+
+// Self is this node, as [Peers] need it.
+type Self interface {
+	// Describe leaves the ID empty.
+	Describe() Node
+	Connected(Query) Census
+}
+
+// Peers are one node's view of all nodes, itself included. Each says once a
+// second that it is there, so nothing is stored that could go stale.
+type Peers struct {
+	store *Store
+	id    string
+	self  Self
+
+	mu    sync.Mutex
+	nodes map[string]beat
+	// listening is since when this node has heard itself without a break, and so
+	// would have heard any other.
+	listening time.Time
+}
+
+// Peers returns a view that is empty until [Peers.Run] is called.
+func (s *Store) Peers(self Self) *Peers {
+	return &Peers{store: s, id: rand.Text(), self: self, nodes: map[string]beat{}}
+}
+
+// Run speaks and listens until ctx ends. It calls relayed as it learns of bytes
+// that any node has carried.
+func (p *Peers) Run(ctx context.Context, relayed func(bytes int64)) error {
+	messages := make(chan *nats.Msg, 1024)
+	for _, subject := range []string{beatSubject, querySubject + p.id} {
+		subscription, err := p.store.conn.ChanSubscribe(subject, messages)
+		if err != nil {
+			return err
+		}
+		defer subscription.Unsubscribe() //nolint:errcheck // fails only if NATS is closed, which ends it too
+	}
+	ticker := time.NewTicker(beatInterval)
+	defer ticker.Stop()
+	for p.announce(false); ; {
+		select {
+		case <-ctx.Done():
+			p.announce(true)
+			return nil
+		case <-ticker.C:
+			p.announce(false)
+		case m := <-messages:
+			if m.Subject != beatSubject {
+				p.answer(m)
+			} else if b, err := beatFormat.Unmarshal(m.Data); err == nil {
+				relayed(p.hear(b, time.Now()))
+			}
+		}
+	}
+}
+
+func (p *Peers) announce(leaving bool) {
+	b := beat{Node: p.self.Describe(), Leaving: leaving}
+	b.ID = p.id
+	if data, err := beatFormat.Marshal(b); err == nil {
+		_ = p.store.conn.Publish(beatSubject, data) // the next one follows
+	}
+}
+
+// hear notes a beat, and returns the bytes that its node carried since the last.
+func (p *Peers) hear(b beat, now time.Time) (relayed int64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for id, known := range p.nodes {
+		if now.Sub(known.heard) > beatLife {
+			delete(p.nodes, id)
+		}
+	}
+	if before, known := p.nodes[b.ID]; known {
+		relayed = b.Relayed - before.Relayed
+	} else if b.ID == p.id {
+		p.listening = now
+	}
+	b.heard = now
+	if p.nodes[b.ID] = b; b.Leaving {
+		delete(p.nodes, b.ID)
+	}
+	return relayed
+}
+
+// Nodes lists the nodes that are there, oldest first.
+func (p *Peers) Nodes() []Node {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.nodesLocked(time.Now())
+}
+
+func (p *Peers) nodesLocked(now time.Time) (nodes []Node) {
+	for _, b := range p.nodes {
+		if now.Sub(b.heard) <= beatLife {
+			nodes = append(nodes, b.Node)
+		}
+	}
+	slices.SortFunc(nodes, func(a, b Node) int { return cmp.Or(a.Started.Compare(b.Started), cmp.Compare(a.ID, b.ID)) })
+	return nodes
+}
+
+// Leads reports whether this node speaks for all about what they all know. That
+// is the oldest one. For a few seconds after it is lost, none does.
+func (p *Peers) Leads() bool {
+	return p.store.embedded != nil || p.store.conn.IsConnected() && p.leads(time.Now())
+}
+
+func (p *Peers) leads(now time.Time) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	nodes := p.nodesLocked(now)
+	return len(nodes) > 0 && nodes[0].ID == p.id && now.Sub(p.listening) >= 2*beatInterval
+}
+
+// Census asks every node for its machines. It leaves out those that have not
+// answered when ctx ends.
+func (p *Peers) Census(ctx context.Context, q Query) (all Census) {
+	question, _ := json.Marshal(q) // a string and a number
+	nodes := p.Nodes()
+	answers := make([]Census, len(nodes))
+	var asking sync.WaitGroup
+	for i, node := range nodes {
+		asking.Go(func() {
+			if m, err := p.store.conn.RequestWithContext(ctx, querySubject+node.ID, question); err == nil {
+				answers[i], _ = censusFormat.Unmarshal(m.Data) // a newer node's counts as none
+			}
+		})
+	}
+	asking.Wait()
+	for _, answer := range answers {
+		all.Matched += answer.Matched
+		for _, m := range answer.Machines {
+			all.Keep(m, q.Limit)
+		}
+	}
+	return all
+}
+
+func (p *Peers) answer(m *nats.Msg) {
+	var q Query
+	if json.Unmarshal(m.Data, &q) != nil {
+		return
+	}
+	if data, err := censusFormat.Marshal(p.self.Connected(q)); err == nil {
+		_ = m.Respond(data) // the asker gives up by itself
+	}
+}

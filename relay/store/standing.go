@@ -1,0 +1,69 @@
+package store
+
+import (
+	"time"
+
+	"baton/client/move"
+)
+
+// Phase is the stored phase, except that a move at rest is parked only while the
+// store really has its pass.
+func (m Move) Phase() move.Phase {
+	switch phase := m.Progress.Phase; {
+	case m.Receipt != nil:
+		return move.PhaseCommit
+	case phase != move.PhaseParked && phase != move.PhaseStalled:
+		return phase
+	case m.Parked():
+		return move.PhaseParked
+	}
+	return move.PhaseStalled
+}
+
+// Undecided returns since when the move has kept its chat from running anywhere,
+// with nothing in the store that could settle it. Otherwise it returns zero.
+//
+// A source that was asked to freeze and then fell silent counts too: it may have
+// frozen the chat, and cannot say so.
+func (m Move) Undecided() time.Time {
+	switch _, asked := m.Spent[move.PhaseWait]; {
+	case m.Parked() || m.Receipt != nil:
+		return time.Time{}
+	case m.Frozen.IsZero() && asked && m.Phase() == move.PhaseStalled:
+		return m.Since
+	}
+	return m.Frozen
+}
+
+// Driver returns the machine whose node drives the move, if it is stored as under way.
+func (m Move) Driver() (machine Address, driven bool) {
+	machine = Address{m.Account, m.Source}
+	if m.Parked() {
+		machine.Machine = m.Target
+	}
+	return machine, m.Receipt == nil && m.Progress.Phase != move.PhaseParked && m.Progress.Phase != move.PhaseStalled
+}
+
+// Abandon changes this copy of a move whose driver has gone without a last word,
+// as when its node dies.
+func (m *Move) Abandon() {
+	if m.Parked() {
+		m.Enter(move.PhaseParked, m.Since)
+		return
+	}
+	// The trace is up to a second old, which is time enough to freeze. Only a move
+	// that was ordered from afar may never have reached its source.
+	if m.Order.Signer == m.Source || m.Progress.Phase != move.PhaseCheck {
+		m.Enter(move.PhaseWait, m.Since)
+	}
+	m.Enter(move.PhaseStalled, m.Since)
+}
+
+// FrozenFor is how long the chat was frozen, less the time that it lay parked
+// for a sleeping target, which says nothing of the relay's speed.
+func (e Ended) FrozenFor() (d time.Duration, froze bool) {
+	if e.Frozen.IsZero() {
+		return 0, false
+	}
+	return max(e.At.Sub(e.Frozen)-e.Spent[move.PhaseParked], 0), true
+}
