@@ -19,7 +19,7 @@ const (
 
 // Sync flushes an open file or folder.
 func Sync(f *os.File) error {
-	return f.Sync()
+	return disk().Sync(f)
 }
 
 // SyncPath flushes the file or folder at path. Flushing a folder makes its
@@ -51,7 +51,7 @@ func WriteFile(path string, data []byte) error {
 
 // Rename moves a file or folder whose contents are already flushed.
 func Rename(from, to string) error {
-	if err := os.Rename(from, to); err != nil {
+	if err := disk().Rename(from, to); err != nil {
 		return err
 	}
 	if err := SyncPath(filepath.Dir(to)); err != nil || filepath.Dir(from) == filepath.Dir(to) {

@@ -7,7 +7,7 @@ const manyFiles = 256
 
 // SyncAll flushes files and folders that are on one file system.
 func SyncAll(paths []string) error {
-	if len(paths) > manyFiles && canSyncFileSystem {
+	if len(paths) > manyFiles && canSyncFileSystem && simulated.Load() == nil {
 		return syncFileSystem(paths[0])
 	}
 	var g errgroup.Group
