@@ -2,6 +2,8 @@ package daemon_test
 
 import (
 	"bytes"
+	"context"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -14,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"baton/daemon"
 	"baton/daemon/config"
 	"baton/daemon/daemontest"
 	"baton/daemon/protocol"
@@ -102,6 +105,25 @@ func TestDaemonWaitsForTheAgentsOfAKilledOne(t *testing.T) {
 	})
 	h.restart()
 	equal(t, "released before it listened", released.Load(), true)
+}
+
+func TestStoppingForAnyCauseFailsNoTurn(t *testing.T) {
+	h, id := single(t)
+	h.Stop()
+	ctx, stop := context.WithCancelCause(t.Context())
+	d, err := daemon.Open(ctx, h.Options)
+	check(t, err)
+	ours, theirs := net.Pipe()
+	d.Serve(theirs)
+	p := connect(t, ours)
+	p.block(id)
+	p.enqueue(id, "p1")
+	stop(errors.New("terminated signal received"))
+	<-p.conn.Done()
+	check(t, d.Close())
+	h.restart()
+	h.drain(id)
+	equal(t, "ran", h.ran(), "p1")
 }
 
 func TestDamagedLogKeepsItsChatFrozen(t *testing.T) {

@@ -20,6 +20,7 @@ func BenchmarkStream(b *testing.B) {
 	const updates = 200_000
 	h := start(b, realAgent(b, nil))
 	id := h.newChat("")
+	do(h.peer, protocol.Detach, ref(id))
 	conn, err := net.Dial("unix", h.Socket)
 	check(b, err)
 	defer conn.Close()

@@ -68,12 +68,16 @@ func (d *Daemon) openChat(id string) *chat {
 	c.meta.ID, c.meta.Name = id, cmp.Or(c.meta.Name, id)
 	c.log, logErr = chatlog.Open(c.dir)
 	err := cmp.Or(metaErr, logErr)
-	if err == nil {
+	readable := err == nil
+	if readable {
 		err = c.repair()
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.listed = true; err != nil {
+	if c.listed = true; err != nil && readable {
+		d.log.Error("cannot repair a chat", "chat", id, "error", err)
+		c.stallLocked(err, c.repair)
+	} else if err != nil {
 		d.log.Error("cannot open a chat", "chat", id, "error", err)
 		c.fault = protocol.Errorf(protocol.CodeInternal, "chat %s stays frozen because its files cannot be read: %v: mend that and restart the daemon", c.meta.Name, err)
 	}

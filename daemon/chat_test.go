@@ -318,3 +318,19 @@ func TestAdopt(t *testing.T) {
 	refused(h.peer, protocol.Adopt, params, "no-such-chat")
 	equal(t, "chats", len(glob(t, h.Home, "sessions/*")), 1)
 }
+
+func TestProbe(t *testing.T) {
+	h, _ := single(t)
+	params := protocol.ProbeParams{Harness: daemontest.Harness}
+	do(h.peer, protocol.Probe, params)
+	agentEnv("SCRIPTED_START", "signed-out")(h.Daemon)
+	refused(h.peer, protocol.Probe, params, "Authentication required")
+}
+
+func TestARestrictedConnectionWorksInChatsAndMovesNone(t *testing.T) {
+	h, id := single(t)
+	do(h.peer, protocol.Restrict, protocol.Empty{})
+	equal(t, "answer", h.ask(id, "/say fine"), "fine")
+	refused(h.peer, protocol.TransferBegin, protocol.BeginParams{SessionID: id}, "from another machine")
+	refused(h.peer, protocol.Export, protocol.ExportParams{SessionID: id}, "from another machine")
+}

@@ -144,10 +144,19 @@ func Open(ctx context.Context, options Options) (_ *Daemon, err error) {
 			return nil, err
 		}
 	}
-	if d.lock, err = protocol.Lock(d.path("daemon.lock")); err != nil {
-		return nil, fmt.Errorf("a daemon: %w", err)
+	// A daemon that holds the lock and does not listen is starting or stopping.
+	if d.lock, err = d.awaitLock(ctx, "daemon.lock", d.listening); err != nil {
+		return nil, fmt.Errorf("a daemon is %w", err)
 	}
-	d.ctx, d.stop = context.WithCancel(ctx)
+	// Without the cause of ctx, which would read as the failure of a turn.
+	d.ctx, d.stop = context.WithCancel(context.WithoutCancel(ctx))
+	d.tasks.Go(func() {
+		select {
+		case <-ctx.Done():
+			d.stop()
+		case <-d.ctx.Done():
+		}
+	})
 	if err := d.recover(); err != nil {
 		d.stop()
 		d.tasks.Wait()
@@ -173,8 +182,13 @@ func (o Options) withDefaults() (_ Options, err error) {
 	return o, err
 }
 
-func (d *Daemon) recover() error {
-	if err := d.awaitOrphans(); err != nil {
+func (d *Daemon) recover() (err error) {
+	const agentsLock = "agents.lock"
+	if d.agentsLock, err = d.awaitLock(d.ctx, agentsLock, func() bool { return false }); err != nil {
+		return fmt.Errorf("cannot tell that the agents of an earlier daemon are gone (%s): end the processes that hold %s open", err.Error(), d.path(agentsLock))
+	}
+	// A daemon that was killed may have written an outcome and not flushed its entry.
+	if err := durable.SyncPath(d.outcomes.dir); err != nil {
 		return err
 	}
 	catalog, err := d.takeCatalog()
@@ -198,16 +212,19 @@ func (d *Daemon) recover() error {
 	return nil
 }
 
-// awaitOrphans waits until the agents of a daemon that was killed are dead.
-func (d *Daemon) awaitOrphans() (err error) {
+// awaitLock takes a lock in the home, and waits a while for it unless that is hopeless.
+func (d *Daemon) awaitLock(ctx context.Context, name string, hopeless func() bool) (*os.File, error) {
 	for deadline := time.Now().Add(10 * time.Second); ; time.Sleep(5 * time.Millisecond) {
-		if d.agentsLock, err = protocol.Lock(d.path("agents.lock")); !errors.Is(err, protocol.ErrRunning) {
-			return err
-		}
-		if time.Now().After(deadline) || d.ctx.Err() != nil {
-			return fmt.Errorf("agents of an earlier daemon are still running: end the processes that hold %s open", d.path("agents.lock"))
+		lock, err := protocol.Lock(d.path(name))
+		if !errors.Is(err, protocol.ErrRunning) || time.Now().After(deadline) || ctx.Err() != nil || hopeless() {
+			return lock, err
 		}
 	}
+}
+
+func (d *Daemon) listening() bool {
+	conn, err := net.Dial("unix", d.options.Socket)
+	return err == nil && conn.Close() == nil
 }
 
 // Close ends the connections and the agents, and releases the home.

@@ -276,7 +276,9 @@ func (c *chat) recoverDeparture() error {
 		return err
 	}
 	c.mu.Lock()
-	err = c.departLocked(frozen.TransferID, protocol.PlaceOf(frozen.To))
+	if c.leaving == nil { // else this is a retry
+		err = c.departLocked(frozen.TransferID, protocol.PlaceOf(frozen.To))
+	}
 	dep := c.leaving
 	c.mu.Unlock()
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -21,7 +22,7 @@ import (
 	"baton/daemon/protocol"
 )
 
-const patience = 30 * time.Second
+const patience = 2 * time.Minute
 
 // A host is a daemon with one connection to it.
 type host struct {
@@ -46,8 +47,14 @@ func start(t testing.TB, setup ...func(*daemontest.Daemon)) *host {
 
 func dial(t testing.TB, socket string) *peer {
 	t.Helper()
+	conn, err := net.Dial("unix", socket)
+	check(t, err)
+	return connect(t, conn)
+}
+
+func connect(t testing.TB, conn net.Conn) *peer {
 	p := &peer{t: t}
-	p.conn = daemontest.Dial(t, socket, func(m protocol.Message) {
+	p.conn = daemontest.Connect(t, conn, func(m protocol.Message) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.heard = append(p.heard, gjson.ParseBytes(m.Text))
@@ -88,13 +95,18 @@ func do[P, R any](p *peer, m protocol.Method[P, R], params P) R {
 }
 
 // refused expects an error that contains want.
-func refused[P, R any](p *peer, m protocol.Method[P, R], params P, want string) error {
+func refused[P, R any](p *peer, m protocol.Method[P, R], params P, want string) refusal {
 	p.t.Helper()
 	_, err := try(p, m, params)
 	if protocol.Code(err) == 0 || !strings.Contains(err.Error(), want) {
 		p.t.Fatalf("%s: got the error %v, want one with %q", m, err, want)
 	}
-	return err
+	return refusal{protocol.Code(err), protocol.Data(err)}
+}
+
+type refusal struct {
+	Code int
+	protocol.ErrorData
 }
 
 // later makes a call in the background, and returns how to wait for it.

@@ -2,7 +2,6 @@ package daemon
 
 import (
 	"cmp"
-	"errors"
 
 	"baton/daemon/chatlog"
 	"baton/daemon/durable"
@@ -37,7 +36,7 @@ func (c *chat) delete(*call, protocol.SessionRef) (protocol.Empty, error) {
 	defer d.lockChat(c.id)()
 	c.mu.Lock()
 	err := c.settledLocked()
-	if errors.Is(err, c.fault) && c.log.State.Frozen == nil {
+	if c.fault != nil && !c.gone && c.leaving == nil && c.log.State.Frozen == nil {
 		err = nil // the only way to be rid of a damaged chat
 	} else if err == nil && c.leaving != nil {
 		err = movingError(c.meta.Name, c.leaving.id, c.leaving.to, true)

@@ -29,6 +29,7 @@ func TestPrepareHoldsTheQueueUntilItsConnectionEnds(t *testing.T) {
 	equal(t, "state", fmt.Sprint(a.queue(id), a.info(id).Moving, *a.info(id).Move), fmt.Sprint("p1", false, protocol.Leaving{TransferID: "m1", To: params.To}))
 	refused(a.peer, protocol.TransferPrepare, protocol.PrepareParams{SessionID: id, TransferID: "m2"}, "transfer.moving: ")
 	refused(a.peer, protocol.TransferBegin, protocol.BeginParams{SessionID: id}, "transfer.moving: ")
+	refused(a.peer, protocol.SessionDelete, ref(id), "transfer.moving: ")
 	refused(a.peer, protocol.TransferPrepare, protocol.PrepareParams{SessionID: a.newChat(""), TransferID: "m1"}, "in use for another chat")
 
 	check(t, link.conn.Close())
@@ -237,7 +238,7 @@ func TestGuardedReceive(t *testing.T) {
 	neighbour := b.newChat("taken")
 	named := m.receiveParams()
 	named.Staging.Name = "taken"
-	equal(t, "reason", protocol.Data(refused(b.peer, protocol.TransferReceive, named, "is taken")).Reason, protocol.ReasonName)
+	equal(t, "reason", refused(b.peer, protocol.TransferReceive, named, "is taken").Reason, protocol.ReasonName)
 	thief := *m
 	thief.manifest.Files, thief.manifest.Session.AgentSessionID = nil, b.info(neighbour).AgentSessionID
 	refused(b.peer, protocol.TransferReceive, thief.receiveParams(), "belongs to the chat taken")

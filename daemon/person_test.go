@@ -74,7 +74,7 @@ func TestPersonKey(t *testing.T) {
 	refused(h.peer, protocol.PersonProve, h.proof(h.peer), no) // not its second request
 	first, second := dial(t, h.Socket), dial(t, h.Socket)
 	own, other := h.proof(first), h.proof(second)
-	equal(t, "reason", protocol.Data(refused(first, protocol.PersonProve, other, no)).Reason, protocol.ReasonProofRefused)
+	equal(t, "reason", refused(first, protocol.PersonProve, other, no).Reason, protocol.ReasonProofRefused)
 	refused(first, protocol.PersonProve, own, no)
 	equal(t, "person", do(second, protocol.PersonProve, other).Person, true)
 }
@@ -86,7 +86,7 @@ func TestOthersCannotGetRoundThePerson(t *testing.T) {
 	h.submit(id, "p1", "/ask")
 	answer := protocol.PermissionAnswer{SessionID: id, PermissionID: h.hear(protocol.NotifyPermissionPending, "via", "attach").Get("permissionId").Str, OptionID: "allowed"}
 	const no = "only the person may"
-	equal(t, "reason", protocol.Data(refused(h.peer, protocol.PermissionRespond, answer, no)).Reason, protocol.ReasonPersonRequired)
+	equal(t, "reason", refused(h.peer, protocol.PermissionRespond, answer, no).Reason, protocol.ReasonPersonRequired)
 	refused(h.peer, protocol.SetPolicy, protocol.PolicyParams{SessionID: id, Policy: protocol.PolicyApproveReads}, no)
 	refused(h.peer, protocol.SessionNew, protocol.NewParams{Cwd: h.Project, NewOptions: protocol.NewOptions{Policy: "yolo"}}, no)
 	refused(h.peer, protocol.SessionSetMode, protocol.ModeParams{SessionID: id, ModeID: "bypass"}, no)

@@ -43,7 +43,7 @@ func (c *chat) failQueueLocked(cause error) {
 	}
 	kept := protocol.Errorf(protocol.CodeRefused, "%v. The queue is held and nothing is lost: run it with `baton queue %s resume`", cause, c.meta.Name)
 	if err := c.commitLocked(holdRecord("", queue.IDs()), notice("%s", kept.Message)); err != nil {
-		c.fault = protocol.Errorf(protocol.CodeInternal, "chat %s has stopped: %v: mend that and restart the daemon", c.meta.Name, err)
+		c.stallLocked(err, func() error { return nil }) // the queue's next step is the retry
 	}
 	for _, p := range queue {
 		c.answerLocked(p.PromptID, reply{err: kept})

@@ -116,8 +116,8 @@ func TestSteering(t *testing.T) {
 	t.Run("or queues, fails or interrupts", func(t *testing.T) {
 		h, id := single(t)
 		h.block(id)
-		err := refused(h.peer, protocol.SessionPrompt, prompt(id, "x", protocol.PromptOptions{PromptID: "a", Steer: true, SteerOnly: true}), "steer")
-		equal(t, "reason", protocol.Data(err).Reason, protocol.ReasonNoSteering)
+		why := refused(h.peer, protocol.SessionPrompt, prompt(id, "x", protocol.PromptOptions{PromptID: "a", Steer: true, SteerOnly: true}), "steer")
+		equal(t, "reason", why.Reason, protocol.ReasonNoSteering)
 		later(h.peer, protocol.SessionPrompt, prompt(id, "/append ran a", protocol.PromptOptions{PromptID: "a", Steer: true}))
 		do(h.peer, protocol.SessionPrompt, prompt(id, "/append ran b", protocol.PromptOptions{Steer: true, Interrupt: true}))
 		h.drain(id)

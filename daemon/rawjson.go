@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/tidwall/gjson"
 )
@@ -43,7 +44,11 @@ func withMember(raw []byte, name string, value []byte) []byte {
 
 // metaOf returns the "_meta" of object with the daemon's part added.
 func metaOf(object gjson.Result, ours []byte) member {
-	return member{"_meta", appendObject(make([]byte, 0, len(ours)+16), object.Get("_meta"), member{"acpmux", ours})}
+	var theirs gjson.Result
+	if strings.Contains(object.Raw, `"_meta"`) { // far cheaper than the lookup
+		theirs = object.Get("_meta")
+	}
+	return member{"_meta", appendObject(make([]byte, 0, len(ours)+16), theirs, member{"acpmux", ours})}
 }
 
 func appendArray(out []byte, elements [][]byte) []byte {

@@ -8,11 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/tidwall/gjson"
-
 	"baton/daemon/agent"
 	"baton/daemon/agentstore"
-	"baton/daemon/chatlog"
 	"baton/daemon/config"
 	"baton/daemon/protocol"
 )
@@ -166,12 +163,10 @@ func (c *chat) start(r *run, open opener) error {
 	if err != nil {
 		return fmt.Errorf("the chat's folder is gone: %w", err)
 	}
-	questions := protocol.Mux{}
+	traffic, questions := &recorder{chat: c, run: r}, protocol.Mux{}
 	agent.RequestPermission.ServeRequest(questions, c.ask)
 	r.agent, err = d.startAgent(r.harness, cwd, agent.Hooks{
-		Received: func(m protocol.Message) { c.record(r, protocol.DirIn, m) },
-		Sent:     func(m protocol.Message) { c.record(r, protocol.DirOut, m) },
-		Handle:   questions.Handle,
+		Received: traffic.received, Drained: traffic.flush, Sent: traffic.sent, Handle: questions.Handle,
 	})
 	if err != nil {
 		return err
@@ -184,7 +179,7 @@ func (c *chat) start(r *run, open opener) error {
 	if err != nil {
 		return err
 	}
-	return c.restoreSettings(r, session, cmp.Or(m.Policy, cfg.PolicyOf(m.Harness)))
+	return c.restoreSettings(r, session)
 }
 
 func (d *Daemon) startAgent(h config.Harness, cwd string, hooks agent.Hooks) (*agent.Agent, error) {
@@ -223,26 +218,4 @@ func (c *chat) toolServers(h config.Harness, m meta) []agent.MCPServer {
 		Name: "cmux-sessions", Command: o.Executable, Args: []string{"offer-mcp"},
 		Env: []agent.EnvVar{{Name: "ACPMUX_OFFER_SESSION", Value: c.id}, {Name: "ACPMUX_SOCKET", Value: o.Socket}},
 	}}
-}
-
-// record logs a message to or from the agent, byte for byte.
-func (c *chat) record(r *run, dir protocol.Dir, m protocol.Message) {
-	record := protocol.Record{Dir: dir, Kind: cmp.Or(m.Method, "response"), Msg: m.Text}
-	if m.Method == protocol.NotifyUpdate {
-		record.Kind = cmp.Or(gjson.GetBytes(m.Body, "update.sessionUpdate").Str, m.Method)
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	switch {
-	case dir == protocol.DirOut:
-	case r.replay == dropReplay && chatlog.Displayable(record.Kind):
-		return
-	case r.replay == keepReplay && record.Kind == chatlog.KindUserChunk:
-		record = userMessage(protocol.PromptRecord{Text: gjson.GetBytes(m.Body, "update.content.text").Str, Client: c.meta.Family})
-	case r.ready:
-		c.noteSettingsLocked(record.Kind, m.Body)
-	}
-	if err := c.appendLocked(record); err != nil {
-		r.stop(err) // it must not work on unrecorded
-	}
 }

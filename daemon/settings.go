@@ -55,7 +55,7 @@ func noteOptions(controls *agent.Controls, message gjson.Result) {
 // restoreSettings gives a session the chat's settings, and saves what the agent
 // said of itself. Agents forget them, or take them from a transcript that came
 // from elsewhere.
-func (c *chat) restoreSettings(r *run, s agent.Session, policy protocol.Policy) error {
+func (c *chat) restoreSettings(r *run, s agent.Session) error {
 	c.mu.Lock()
 	m := c.meta
 	var asked settings // by the call that is making the chat, which can still be refused
@@ -64,8 +64,8 @@ func (c *chat) restoreSettings(r *run, s agent.Session, policy protocol.Policy) 
 	}
 	c.mu.Unlock()
 	m.Settings = maps.Clone(m.Settings)
-	// Claude Code's own choices of mode skip the requests that a policy is about.
-	if m.Family == "claude" && m.Settings[agent.CategoryMode] == nil && s.Mode() != "" && policy != protocol.PolicyApproveAll {
+	// The modes that Claude Code takes up by itself skip the requests that a policy is about.
+	if m.Family == "claude" && m.Settings[agent.CategoryMode] == nil && s.Mode() != "" && s.Mode() != "plan" {
 		m.set(agent.CategoryMode, mustJSON("default"))
 	}
 	for _, key := range slices.Sorted(maps.Keys(m.Settings)) {
@@ -92,11 +92,11 @@ func (c *chat) restoreSettings(r *run, s agent.Session, policy protocol.Policy) 
 }
 
 // noteSettingsLocked follows the changes that the agent makes by itself.
-func (c *chat) noteSettingsLocked(kind string, params []byte) {
-	if kind != "current_mode_update" && kind != "config_option_update" {
+func (c *chat) noteSettingsLocked(record protocol.Record) {
+	if record.Kind != "current_mode_update" && record.Kind != "config_option_update" {
 		return
 	}
-	update := gjson.GetBytes(params, "update")
+	update := gjson.GetBytes(record.Msg, "params.update")
 	c.daemon.warn("cannot save a chat", c.changeLocked(func(m *meta) {
 		noteOptions(&m.Controls, update)
 		if mode := cmp.Or(update.Get("currentModeId").Str, update.Get(`configOptions.#(category=="mode").currentValue`).Str); mode != "" {

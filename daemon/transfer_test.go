@@ -5,8 +5,10 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -98,7 +100,7 @@ func TestFreezeSurvivesRestartAndAbortGivesBack(t *testing.T) {
 	refused(a.peer, protocol.SessionDelete, ref(id), moving)
 	refused(a.peer, protocol.SessionFork, protocol.ForkParams{SessionID: id}, moving)
 	refused(a.peer, protocol.OfferSession, protocol.OfferParams{SessionID: id, Proposal: protocol.Proposal{Title: "t", Prompt: "p"}}, moving)
-	equal(t, "code", protocol.Code(refused(a.peer, protocol.DraftSet, protocol.DraftParams{SessionID: id, Text: "x"}, moving)), protocol.CodeInvalidParams)
+	equal(t, "code", refused(a.peer, protocol.DraftSet, protocol.DraftParams{SessionID: id, Text: "x"}, moving).Code, protocol.CodeInvalidParams)
 
 	m.abort()
 	a.drain(id)
@@ -112,8 +114,8 @@ func TestRepeatsOnTheSource(t *testing.T) {
 	for _, f := range m.manifest.Files {
 		equal(t, "local path for a plain client", f.Local, "")
 	}
-	err := refused(a.peer, protocol.TransferBegin, protocol.BeginParams{SessionID: id}, "transfer.moving: ")
-	equal(t, "current move", string(protocol.Data(err).TransferID), string(encode(m.manifest.TransferID)))
+	why := refused(a.peer, protocol.TransferBegin, protocol.BeginParams{SessionID: id}, "transfer.moving: ")
+	equal(t, "current move", string(why.TransferID), string(encode(m.manifest.TransferID)))
 
 	whole := m.read(bundle.LogFile, 0)
 	lines := bytes.Split(bytes.TrimSpace(whole.Data), []byte("\n"))
@@ -135,10 +137,10 @@ func TestRepeatsOnTheSource(t *testing.T) {
 	refused(a.peer, protocol.TransferRead, protocol.ReadParams{TransferID: m.manifest.TransferID, Path: "../../config.json"}, "must be relative")
 
 	m.abort()
-	err = refused(a.peer, protocol.TransferAbort, m.endParams(), "transfer.unknown: ")
-	equal(t, "current move", string(protocol.Data(err).TransferID), "null")
+	why = refused(a.peer, protocol.TransferAbort, m.endParams(), "transfer.unknown: ")
+	equal(t, "current move", string(why.TransferID), "null")
 	refused(a.peer, protocol.TransferCommit, m.endParams(), "transfer.unknown: ")
-	equal(t, "code", protocol.Code(refused(a.peer, protocol.TransferRead, page(0, 1), "transfer.unknown: ")), protocol.CodeNotFound)
+	equal(t, "code", refused(a.peer, protocol.TransferRead, page(0, 1), "transfer.unknown: ").Code, protocol.CodeNotFound)
 
 	m = transfer(a, b, id).commit()
 	refused(a.peer, protocol.TransferAbort, m.endParams(), "transfer.closed: ")
@@ -160,8 +162,8 @@ func TestRepeatsOnTheTarget(t *testing.T) {
 	log := m.read(bundle.LogFile, 0).Data
 	do(b.peer, protocol.TransferWrite, spare.writeParams(bundle.LogFile, 0, log[:10]))
 	for _, offset := range []int64{0, 11} {
-		err := refused(b.peer, protocol.TransferWrite, spare.writeParams(bundle.LogFile, offset, log[:1]), "transfer.offset: ")
-		equal(t, "size", *protocol.Data(err).Size, 10)
+		why := refused(b.peer, protocol.TransferWrite, spare.writeParams(bundle.LogFile, offset, log[:1]), "transfer.offset: ")
+		equal(t, "size", *why.Size, 10)
 	}
 	refused(b.peer, protocol.TransferWrite, spare.writeParams(bundle.LogFile, 10, log), "transfer.size: ")
 	refused(b.peer, protocol.TransferWrite, spare.writeParams(bundle.LogFile, 10, make([]byte, protocol.MaxPage+1)), "transfer.size: the page")
@@ -175,12 +177,12 @@ func TestRepeatsOnTheTarget(t *testing.T) {
 	b.restart()
 	finish := m.finishParams()
 	finish.Cwd = "/no/such/folder"
-	equal(t, "reason", protocol.Data(refused(b.peer, protocol.TransferFinish, finish, "/no/such/folder")).Reason, protocol.ReasonCwdMissing)
+	equal(t, "reason", refused(b.peer, protocol.TransferFinish, finish, "/no/such/folder").Reason, protocol.ReasonCwdMissing)
 	finish.Cwd, finish.Name = b.Project, "docs"
 	refused(b.peer, protocol.TransferFinish, finish, "is taken")
 	equal(t, "name", m.finish().to.info(id).Name, "docs-2")
 
-	equal(t, "code", protocol.Code(refused(b.peer, protocol.TransferFinish, m.finishParams(), "transfer.unknown: ")), protocol.CodeNotFound)
+	equal(t, "code", refused(b.peer, protocol.TransferFinish, m.finishParams(), "transfer.unknown: ").Code, protocol.CodeNotFound)
 	refused(b.peer, protocol.TransferFinish, spare.finishParams(), "transfer.unknown: ")
 	refused(b.peer, protocol.TransferReceive, m.receiveParams(), "transfer.exists: ")
 	equal(t, "landed, twice", []bool{m.forget(), m.forget()}, []bool{true, true})
@@ -439,4 +441,26 @@ func TestMemoryStaysForATargetThatIsNotBaton(t *testing.T) {
 	}()
 	beginMove(a, b, protocol.BeginParams{SessionID: id, To: protocol.Place{Socket: socket}}).commit()
 	equal(t, "memories", len(a.memories()), 1)
+}
+
+// It reads this process's heap, so it does not run beside other tests.
+func TestPipelinedReadsThatNobodyTakesHoldFewPages(t *testing.T) {
+	h := start(t)
+	id := h.newChat("")
+	h.ask(id, "/big 4194304")
+	transferID := do(h.peer, protocol.TransferBegin, protocol.BeginParams{SessionID: id}).TransferID
+	conn, err := net.Dial("unix", h.Socket)
+	check(t, err)
+	defer conn.Close()
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	for i := range 100 {
+		fmt.Fprintf(conn, `{"id":%d,"method":%q,"params":{"transferId":%q,"path":%q,"limit":4194304}}`+"\n", i, protocol.TransferRead, transferID, bundle.LogFile)
+	}
+	other := h.newChat("")
+	fmt.Fprintf(conn, `{"method":"_acpmux/draft_set","params":{"sessionId":%q,"text":"all read"}}`+"\n", other)
+	eventually(t, "the daemon has every request", func() bool { return do(h.peer, protocol.DraftGet, ref(other)).Draft != nil })
+	if runtime.ReadMemStats(&after); after.TotalAlloc-before.TotalAlloc > 100<<20 {
+		t.Errorf("400 MiB were asked for, and %d MiB allocated", (after.TotalAlloc-before.TotalAlloc)>>20)
+	}
 }

@@ -120,7 +120,7 @@ func (c *chat) callAgentLocked(t *turn, p protocol.PromptRecord, prefix func() (
 		}
 		blocks, err := prefix()
 		var result json.RawMessage
-		if params.Prompt = append(blocks, p.Prompt...); err == nil {
+		if params.Prompt = slices.Concat(blocks, p.Prompt); err == nil {
 			result, err = t.call(params, sent)
 		} else {
 			close(sent)

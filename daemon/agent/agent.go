@@ -23,6 +23,7 @@ type Agent struct {
 // Hooks hear what an agent does.
 type Hooks struct {
 	Received, Sent func(protocol.Message) // every message, in order
+	Drained        func()                 // Received has heard all that was read so far; on the same goroutine
 	Handle         protocol.Handler       // the agent's requests
 }
 
@@ -34,7 +35,7 @@ func Start(launch Launcher, c Command, hooks Hooks) (*Agent, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot start the agent: %w", err)
 	}
-	a.Conn = protocol.NewConn(protocol.Lines(process), protocol.Options{
+	a.Conn = protocol.NewConn(protocol.Lines(draining{process, hooks.Drained}), protocol.Options{
 		Handle: hooks.Handle, Received: hooks.Received, Sent: hooks.Sent,
 		Notified: func(protocol.Message) {},
 		Junk:     func(text []byte) { fmt.Fprintf(a.words, "%s\n", text) },
@@ -44,6 +45,19 @@ func Start(launch Launcher, c Command, hooks Hooks) (*Agent, error) {
 		return process.Stop()
 	})
 	return a, nil
+}
+
+// draining calls drained before each read, any of which may wait.
+type draining struct {
+	Process
+	drained func()
+}
+
+func (d draining) Read(b []byte) (int, error) {
+	if d.drained != nil {
+		d.drained()
+	}
+	return d.Process.Read(b)
 }
 
 // Stop returns once the agent's processes are gone and its hooks have returned.

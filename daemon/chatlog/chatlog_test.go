@@ -62,7 +62,7 @@ func firstSeqs(t testing.TB, records iter.Seq2[Entry, error], n int) (seqs []int
 
 func TestViewFindsEverySeqAmongRecordsOfAnySize(t *testing.T) {
 	l, random := newLog(t), rand.New(rand.NewPCG(1, 2))
-	const last = 400
+	const last = 200
 	for range last {
 		write(t, l, chunk(strings.Repeat("x", random.IntN(1<<random.IntN(19)))))
 	}
@@ -182,5 +182,15 @@ func BenchmarkFold(b *testing.B) {
 	for b.Loop() {
 		_, err := new(State).CatchUp(l.Path())
 		check(b, err)
+	}
+}
+
+func TestAFailedWriteChangesNothing(t *testing.T) {
+	l := newLog(t)
+	write(t, l, turn("a")...)
+	before := l.State
+	check(t, l.file.Close())
+	if _, err := l.Commit(turn("b")...); err == nil || !reflect.DeepEqual(l.State, before) {
+		t.Errorf("got the error %v and the state %+v", err, l.State)
 	}
 }

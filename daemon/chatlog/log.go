@@ -20,7 +20,7 @@ const (
 	checkpointEvery = 256 << 10
 	// flushEvery bounds the tail that start-up folds after a crash in mid-turn.
 	flushEvery = 16 << 20
-	keptBuffer = 64 << 10
+	keptBuffer = 256 << 10
 )
 
 // A Log is one chat's log. It is not safe for concurrent use; a [View] is.

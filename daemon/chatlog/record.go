@@ -75,7 +75,10 @@ func parseUsual(line []byte) (e Entry, ok bool) {
 	if !ok || !bytes.HasPrefix(rest, []byte(`","msg":`)) || bytes.IndexByte(kind, '\\') >= 0 {
 		return e, false
 	}
-	e = Entry{Dir: protocol.Dir(dir), Kind: string(kind), Line: line}
+	e = Entry{Dir: protocol.DirIn, Kind: KindAgentChunk, Line: line} // most are, and need no new strings
+	if string(dir) != string(e.Dir) || string(kind) != e.Kind {
+		e.Dir, e.Kind = protocol.Dir(dir), string(kind)
+	}
 	var seqErr, atErr error
 	e.Seq, seqErr = strconv.ParseInt(string(seq), 10, 63)
 	e.At, atErr = strconv.ParseInt(string(at), 10, 64)

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"baton/daemon/protocol"
 )
@@ -26,7 +25,8 @@ type State struct {
 	Status     protocol.SessionStatus `json:"status"`
 	Title      string                 `json:"title"`
 	LastPrompt string                 `json:"lastPrompt"`
-	Reply      string                 `json:"reply"` // how the answer to LastPrompt begins
+	Reply      string                 `json:"reply"`     // how the answer to LastPrompt begins
+	ReplyFull  bool                   `json:"replyFull"` // so later chunks need no reading
 	Usage      json.RawMessage        `json:"usage,omitempty"`
 
 	Turns    int64              `json:"turns"`
@@ -89,8 +89,10 @@ func (s *State) applyUpdate(e Entry) {
 	switch e.Kind {
 	case KindAgentChunk:
 		s.UpdatedAt = e.At
-		if len(s.Reply) < PreviewLength || utf8.RuneCountInString(s.Reply) < PreviewLength {
-			s.Reply = Clip(s.Reply+e.Msg("params.update.content.text").Str, PreviewLength)
+		if !s.ReplyFull {
+			whole := s.Reply + e.Msg("params.update.content.text").Str
+			s.Reply = Clip(whole, PreviewLength)
+			s.ReplyFull = len(s.Reply) < len(whole)
 		}
 	case "usage_update":
 		s.Usage = json.RawMessage(e.Msg("params.update").Raw)
@@ -102,7 +104,7 @@ func (s *State) applyUpdate(e Entry) {
 }
 
 func (s *State) notePrompt(text string) {
-	s.LastPrompt, s.Reply = Clip(text, PreviewLength), ""
+	s.LastPrompt, s.Reply, s.ReplyFull = Clip(text, PreviewLength), "", false
 	if s.Title == "" {
 		line, _, _ := strings.Cut(strings.TrimSpace(s.LastPrompt), "\n")
 		s.Title = Clip(line, titleLength)

@@ -130,6 +130,11 @@ func Dial(t testing.TB, socket string, notified func(protocol.Message)) *protoco
 	if err != nil {
 		t.Fatal(err)
 	}
+	return Connect(t, raw, notified)
+}
+
+// Connect is [Dial] over a connection that is already open.
+func Connect(t testing.TB, raw net.Conn, notified func(protocol.Message)) *protocol.Conn {
 	conn := protocol.NewConn(protocol.Lines(raw), protocol.Options{Notified: notified})
 	t.Cleanup(func() {
 		_ = conn.Close()

@@ -3,10 +3,11 @@ package protocol
 import (
 	"bufio"
 	"bytes"
-	"encoding/base64"
 	"errors"
 	"io"
+	"slices"
 
+	"github.com/segmentio/asm/base64" // the standard one is half the cost of a transfer
 	"github.com/tidwall/gjson"
 )
 
@@ -118,7 +119,9 @@ func splicePage(line []byte, f Frame) []byte {
 	open := body.Index + 1
 	line = append(line, f.Text[:open]...)
 	line = append(line, `"data":"`...)
-	line = base64.StdEncoding.AppendEncode(line, f.Page)
+	start, size := len(line), base64.StdEncoding.EncodedLen(len(f.Page))
+	line = slices.Grow(line, size+len(f.Text))[:start+size]
+	base64.StdEncoding.Encode(line[start:], f.Page)
 	line = append(line, '"')
 	if body.Raw != "{}" {
 		line = append(line, ',')
@@ -136,8 +139,9 @@ func liftPage(line []byte) Frame {
 	}
 	text := append(bytes.Clone(line[:start]), line[end:]...)
 	if ValidJSON(text) && (gjson.GetBytes(text, "method").Str == string(TransferWrite) || gjson.GetBytes(text, "result.eof").Exists()) {
-		if page, err := base64.StdEncoding.AppendDecode(nil, line[start:end]); err == nil {
-			return Frame{Text: text, Page: page}
+		page := make([]byte, base64.StdEncoding.DecodedLen(end-start))
+		if n, err := base64.StdEncoding.Decode(page, line[start:end]); err == nil {
+			return Frame{Text: text, Page: page[:n]}
 		}
 	}
 	return Frame{Text: line}

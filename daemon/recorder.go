@@ -1,0 +1,69 @@
+package daemon
+
+import (
+	"bytes"
+	"cmp"
+
+	"github.com/tidwall/gjson"
+
+	"baton/daemon/chatlog"
+	"baton/daemon/protocol"
+)
+
+// A recorder logs the messages to and from an agent, byte for byte. Updates that
+// one read brought are logged with one write, so none waits for another to come.
+type recorder struct {
+	chat  *chat
+	run   *run
+	batch []protocol.Record // owned by the agent's read loop
+}
+
+func recordOf(dir protocol.Dir, m protocol.Message) protocol.Record {
+	record := protocol.Record{Dir: dir, Kind: cmp.Or(m.Method, "response"), Msg: bytes.Clone(m.Text)}
+	if m.Method == protocol.NotifyUpdate {
+		record.Kind = cmp.Or(gjson.GetBytes(m.Body, "update.sessionUpdate").Str, m.Method)
+	}
+	return record
+}
+
+func (r *recorder) sent(m protocol.Message) {
+	r.chat.mu.Lock()
+	defer r.chat.mu.Unlock()
+	r.appendLocked(recordOf(protocol.DirOut, m))
+}
+
+func (r *recorder) received(m protocol.Message) {
+	if r.batch = append(r.batch, recordOf(protocol.DirIn, m)); m.ID != nil {
+		r.flush() // before anything acts on a request or a reply
+	}
+}
+
+func (r *recorder) flush() {
+	if len(r.batch) == 0 {
+		return
+	}
+	c := r.chat
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	kept := r.batch[:0]
+	for _, record := range r.batch {
+		switch {
+		case r.run.replay == dropReplay && chatlog.Displayable(record.Kind):
+			continue
+		case r.run.replay == keepReplay && record.Kind == chatlog.KindUserChunk:
+			record = userMessage(protocol.PromptRecord{Text: gjson.GetBytes(record.Msg, "params.update.content.text").Str, Client: c.meta.Family})
+		case r.run.ready:
+			c.noteSettingsLocked(record)
+		}
+		kept = append(kept, record)
+	}
+	r.appendLocked(kept...)
+	clear(r.batch)
+	r.batch = r.batch[:0]
+}
+
+func (r *recorder) appendLocked(records ...protocol.Record) {
+	if err := r.chat.appendLocked(records...); err != nil {
+		r.run.stop(err) // the agent must not work on unrecorded
+	}
+}
