@@ -235,7 +235,10 @@ func readLines(ctx context.Context, r io.Reader, lines chan<- string) error {
 	}
 	scanner := bufio.NewScanner(r)
 	scanner.Buffer(nil, MaxPrompt)
-	for scanner.Scan() && deliver(ctx, lines, scanner.Text()) {
+	for scanner.Scan() {
+		if !deliver(ctx, lines, scanner.Text()) {
+			return ctx.Err()
+		}
 	}
 	return scanner.Err()
 }

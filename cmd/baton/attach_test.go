@@ -176,3 +176,23 @@ func TestSendAsksAtATerminal(t *testing.T) {
 		t.Errorf("exit code %d", code)
 	}
 }
+
+func TestAttachSeesItsChatLeaveAndReturn(t *testing.T) {
+	d, other := newChatDesk(t), newDesk(t, scriptedConfig)
+	other.run("baton", "ls")
+	w := d.attach(200, 20)
+	w.press("/say here" + keyEnter + "half a thought")
+	w.expect(`^  here\n(.*\n)*  ready`)
+	d.awaitDraft("half a thought")
+
+	d.run("baton", "transfer", "work", "--to", other.home.Daemon.Socket, "--cwd", other.dir)
+	w.expect(`^• Moved to .*\n+>\n  moved to `)
+	other.awaitDraft("half a thought")
+	other.run("baton", "send", "work", "/say there")
+	other.run("baton", "transfer", "work", "--to", d.home.Daemon.Socket, "--cwd", d.dir)
+
+	text := w.expect(`^  there\n(.*\n)*• Arrived from (.*\n)*> half a thought$`)
+	if strings.Count(text, "\n  here\n") != 1 || strings.Count(text, "\n  there\n") != 1 {
+		t.Errorf("history was repeated:\n%s", text)
+	}
+}
