@@ -38,7 +38,10 @@ func run(ctx context.Context) error {
 	}
 	root.PersistentFlags().StringVar(&b.baton, "baton", "", "the `PROGRAM` to run (default: built from the checkout)")
 	root.AddCommand(
-	// one command a line
+		newFaultBench(b),
+		newMoveBench(b),
+		newTransferBench(b),
+		newDaemonBench(b),
 	)
 	defer func() { os.RemoveAll(b.dir) }()
 	return root.ExecuteContext(ctx)
