@@ -19,6 +19,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"baton/client"
+	"baton/cmd/internal/rig"
 	"baton/daemon/protocol"
 )
 
@@ -42,6 +43,8 @@ var scriptTools = []string{"git", "sh", "cat", "sleep"}
 //	await-match REGEXP COMMAND... repeat COMMAND until its stdout matches
 //	exits CODE COMMAND...         run COMMAND, which must end with that exit code
 //	halt daemon|link [-9]         end this machine's process with SIGTERM or SIGKILL, and wait
+//	relay start|stop              run a relay at $RELAY and $RELAY_ADMIN, with its data in $RELAY_DATA
+//	pair [-cloud] NAME            add that machine to the current one's account
 //
 // Every machine's link and daemon are stopped when the script ends.
 func scriptParams(dir string) testscript.Params {
@@ -57,6 +60,8 @@ func scriptParams(dir string) testscript.Params {
 			"await-match": cmdAwaitMatch,
 			"exits":       cmdExits,
 			"halt":        cmdHalt,
+			"relay":       cmdRelay,
+			"pair":        cmdPair,
 		},
 	}
 }
@@ -97,7 +102,7 @@ func setUpScript(env *testscript.Env) error {
 		env.Setenv("GIT_"+role+"_EMAIL", "test@example.com")
 	}
 	all := machines{}
-	env.Values[machinesKey{}] = all
+	env.Values[machinesKey{}], env.Values[relayKey{}] = all, new(rig.Rig)
 	env.Defer(func() {
 		for _, home := range all {
 			if err := errors.Join(halt(home.Link, syscall.SIGTERM), halt(home.Daemon, syscall.SIGTERM)); err != nil {
