@@ -139,7 +139,7 @@ func TestAttachOutlivesTheDaemon(t *testing.T) {
 	d.check(halt(d.home.Daemon, syscall.SIGKILL))
 	w.expect(`^  the daemon is not running`)
 	w.press("/say typed meanwhile" + keyEnter)
-	w.expect(`^! the daemon is not running`)
+	w.expect(`^! the chat is out of reach`)
 
 	d.run("baton", "send", "work", "/say after")
 	w.expect(`^  after$`)
