@@ -300,7 +300,7 @@ func (m *move) finish() Result {
 	m.t.Helper()
 	result := m.restore()
 	must(m.t, Arrival{State: m.State}.Done(m.t.Context()))
-	must(m.t, m.from.Remember(m.Request.Chat, m.dir, m.Staging))
+	must(m.t, m.from.Remember(m.Chat, m.dir, m.Staging))
 	return result
 }
 
