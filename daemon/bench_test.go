@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -37,6 +38,21 @@ func BenchmarkStream(b *testing.B) {
 	}
 	equal(b, "updates", got, b.N*updates)
 	b.ReportMetric(float64(got)/b.Elapsed().Seconds(), "updates/s")
+}
+
+// BenchmarkRoundTrip bounds what the daemon adds to a message: it logs and passes
+// on two, one to the agent and one back.
+func BenchmarkRoundTrip(b *testing.B) {
+	h := start(b, realAgent(b, nil))
+	chat := ref(h.newChat(""))
+	var times []time.Duration
+	for b.Loop() {
+		began := time.Now()
+		do(h.peer, protocol.Method[protocol.SessionRef, protocol.Empty]("_scripted/echo"), chat)
+		times = append(times, time.Since(began))
+	}
+	slices.Sort(times)
+	b.ReportMetric(times[len(times)/2].Seconds()*1000, "median-ms")
 }
 
 // grow appends turns of small records to a chat's log, until it has about size bytes.
