@@ -12,9 +12,6 @@ package client
 import (
 	"cmp"
 	"context"
-	"crypto/hmac"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -76,9 +73,7 @@ func (c *Client) greet(ctx context.Context, options Options) (err error) {
 	if err != nil || options.PersonKey == nil || daemon.Person || daemon.PersonChallenge == nil {
 		return err
 	}
-	mac := hmac.New(sha256.New, options.PersonKey)
-	fmt.Fprintf(mac, "acpmux-person-v1\x00unix\x00%s\x00%s", daemon.PersonChallenge.Nonce, daemon.PersonChallenge.Connection)
-	proved, err := protocol.PersonProve.Call(ctx, c, protocol.ProveParams{Proof: hex.EncodeToString(mac.Sum(nil))})
+	proved, err := protocol.PersonProve.Call(ctx, c, protocol.ProveParams{Proof: daemon.PersonChallenge.Proof(options.PersonKey)})
 	daemon.Person = proved.Person
 	return err
 }

@@ -183,7 +183,7 @@ func (d *Daemon) provePerson(r *call, p protocol.ProveParams) (protocol.PersonRe
 	defer cl.mu.Unlock()
 	inTime := len(cl.opening) == 2 && cl.opening[0] == string(protocol.Initialize) && cl.opening[1] == r.Method
 	cl.opening = []string{"", ""} // one attempt
-	if !inTime || d.options.PersonKey == nil || !hmac.Equal([]byte(p.Proof), []byte(person.Proof(d.options.PersonKey, cl.challenge))) {
+	if !inTime || d.options.PersonKey == nil || !hmac.Equal([]byte(p.Proof), []byte(cl.challenge.Proof(d.options.PersonKey))) {
 		return protocol.PersonResult{}, protocol.Errorf(protocol.CodeRefused, "the proof was refused: it must be made with this daemon's person key, and be the request after initialize").
 			With(protocol.ErrorData{Reason: protocol.ReasonProofRefused})
 	}

@@ -15,7 +15,6 @@ import (
 	"github.com/tidwall/gjson"
 
 	"baton/daemon/daemontest"
-	"baton/daemon/person"
 	"baton/daemon/protocol"
 )
 
@@ -65,7 +64,7 @@ func withKey(d *daemontest.Daemon) { d.Options.PersonKey = bytes.Repeat([]byte{7
 
 func (h *host) proof(p *peer) protocol.ProveParams {
 	hello := do(p, protocol.Initialize, protocol.InitializeParams{ProtocolVersion: 1})
-	return protocol.ProveParams{Proof: person.Proof(h.Options.PersonKey, *hello.Meta.Acpmux.PersonChallenge)}
+	return protocol.ProveParams{Proof: hello.Meta.Acpmux.PersonChallenge.Proof(h.Options.PersonKey)}
 }
 
 func TestPersonKey(t *testing.T) {

@@ -6,22 +6,10 @@
 package person
 
 import (
-	"crypto/hmac"
-	"crypto/sha256"
-	"encoding/hex"
 	"os"
 
 	"golang.org/x/sys/unix"
-
-	"baton/daemon/protocol"
 )
-
-// Proof answers a challenge with the person key.
-func Proof(key []byte, c protocol.PersonChallenge) string {
-	mac := hmac.New(sha256.New, key)
-	mac.Write([]byte("acpmux-person-v1\x00unix\x00" + c.Nonce + "\x00" + c.Connection))
-	return hex.EncodeToString(mac.Sum(nil))
-}
 
 // Clear reports whether the process pid exists and does not descend from an
 // agent of this process.

@@ -1,6 +1,11 @@
 package protocol
 
-import "encoding/json"
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+)
 
 // Methods about the daemon and the connection.
 const (
@@ -67,6 +72,13 @@ type DaemonMeta struct {
 type PersonChallenge struct {
 	Nonce      string `json:"nonce"`
 	Connection string `json:"connection"`
+}
+
+// Proof answers the challenge with the raw person key.
+func (c PersonChallenge) Proof(key []byte) string {
+	mac := hmac.New(sha256.New, key)
+	mac.Write([]byte("acpmux-person-v1\x00unix\x00" + c.Nonce + "\x00" + c.Connection))
+	return hex.EncodeToString(mac.Sum(nil))
 }
 
 // ProveParams are the params of [PersonProve].
