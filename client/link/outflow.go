@@ -176,7 +176,7 @@ func (d *departure) fixWorkspace(e entry, manifest protocol.Manifest, final bool
 	if leaving := manifest.Session.Move; leaving != nil && leaving.FrozenAt != 0 {
 		frozenAt = leaving.FrozenAt
 	}
-	work, err := d.capture(e, have)
+	work, err := d.capture(e, final, have)
 	if err != nil || !final {
 		return work, d.refuse(move.ReasonWorkspace, err)
 	}
@@ -192,7 +192,7 @@ func (d *departure) fixWorkspace(e entry, manifest protocol.Manifest, final bool
 	return work, err
 }
 
-func (d *departure) capture(e entry, have workspace.Have) (*capture, error) {
+func (d *departure) capture(e entry, final bool, have workspace.Have) (*capture, error) {
 	work := &capture{Have: have}
 	if e.Folder == "" {
 		return nil, move.ErrStale // the relay skipped Describe
@@ -208,7 +208,12 @@ func (d *departure) capture(e entry, have workspace.Have) (*capture, error) {
 	if err := os.MkdirAll(d.scratch(), durable.DirMode); err != nil {
 		return nil, err
 	}
-	if work.LeftBehind, err = host.Capture(d.ctx, e.Folder, d.scratch(), have); err != nil {
+	if final {
+		work.LeftBehind, err = host.Capture(d.ctx, e.Folder, d.scratch(), have)
+	} else {
+		err = host.CaptureLive(d.ctx, e.Folder, d.scratch(), have)
+	}
+	if err != nil {
 		return nil, err
 	}
 	made, err := os.ReadDir(d.scratch())
