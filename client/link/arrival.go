@@ -124,6 +124,9 @@ func (a *arrival) check(chat description) error {
 	if err := a.stillOrdered(a.opened); err != nil {
 		return err
 	}
+	if a.flow != nil && a.flow.resumable() != nil && !a.stage.Gone() {
+		return nil // the pass may go on, and its manifest is newer than a parked description
+	}
 	dir, err := a.receive(chat.Manifest, nil)
 	if err != nil {
 		return err
