@@ -114,6 +114,10 @@ func (s *socket) Write(frames []protocol.Frame) error {
 	defer scratch.Put(joined)
 	return s.stream.batch(func() error {
 		for _, f := range frames {
+			// The peer would hang up, and could not say why.
+			if size := frameSize(f); size > MaxFrame {
+				return fmt.Errorf("a frame has %d bytes, and the limit is %d", size, MaxFrame)
+			}
 			kind, data := websocket.MessageText, f.Text
 			if f.Page != nil {
 				joined.Reset()

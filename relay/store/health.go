@@ -14,10 +14,8 @@ import (
 )
 
 const (
-	// A request that reaches no leader is never answered, so each try is short.
-	// The embedded server has no election, only a disk that may be slow.
-	clusterTry  = 2 * time.Second
-	embeddedTry = 10 * time.Second
+	// firstTry is short, because a request that reaches no leader is never answered.
+	firstTry = 2 * time.Second
 	// patience outlasts two elections, each of which takes 4 to 9 s.
 	patience   = 20 * time.Second
 	retryPause = 100 * time.Millisecond
@@ -53,11 +51,7 @@ func passing(err error) bool {
 
 // read runs a request, and again for as long as an election may take.
 func (s *Store) read(ctx context.Context, request func(context.Context) error) error {
-	try := clusterTry
-	if s.embedded != nil {
-		try = embeddedTry
-	}
-	for giveUp := time.Now().Add(patience); ; {
+	for try, giveUp := firstTry, time.Now().Add(patience); ; {
 		bounded, cancel := context.WithTimeout(ctx, try)
 		err := request(bounded)
 		cancel()
@@ -66,6 +60,9 @@ func (s *Store) read(ctx context.Context, request func(context.Context) error) e
 		}
 		if time.Now().After(giveUp) || !pause(ctx, retryPause) {
 			return fmt.Errorf("the relay's store does not answer: %w", err)
+		}
+		if s.embedded != nil {
+			try *= 2 // it has no election, only a disk that may be slow
 		}
 	}
 }
@@ -84,16 +81,21 @@ func (s *Store) write(ctx context.Context, request func(context.Context) error) 
 
 // await runs a step of start-up until it has worked, or has failed for good.
 func (s *Store) await(ctx context.Context, step func(context.Context) error) error {
-	for said := ""; ; {
-		err := step(ctx)
-		if !passing(err) || s.options.URL == "" {
+	if s.options.URL == "" {
+		return step(ctx)
+	}
+	for said, try := "", firstTry; ; try = min(try*3/2, patience) {
+		bounded, cancel := context.WithTimeout(ctx, try)
+		err := step(bounded)
+		cancel()
+		if !passing(err) {
 			return err
 		}
 		if err.Error() != said {
 			said = err.Error()
 			s.log.Warn("waiting for NATS to be up, with JetStream and a leader", "error", err)
 		}
-		if !pause(ctx, 5*retryPause) {
+		if !pause(ctx, 2*retryPause) {
 			return errors.Join(err, ctx.Err())
 		}
 	}
@@ -114,10 +116,7 @@ func (s *Store) supervise() {
 		if s.embedded != nil && !s.embedded.heal() {
 			continue
 		}
-		ctx, cancel := context.WithTimeout(s.running, embeddedTry)
-		err := s.restore(ctx)
-		cancel()
-		if wait = checkInterval; err == nil {
+		if wait = checkInterval; s.read(s.running, s.restore) == nil {
 			s.answered.Store(new(time.Now()))
 			if s.embedded == nil {
 				wait = 5 * checkInterval // every node asks the same servers

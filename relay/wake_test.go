@@ -1,0 +1,59 @@
+package relay_test
+
+import (
+	"encoding/json"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"baton/client/move"
+	"baton/client/trust"
+	"baton/relay"
+	rt "baton/relay/relaytest"
+)
+
+// wakeHook returns the setup for a wake URL that fails its first calls, and what it is sent.
+func wakeHook(t *testing.T, failures int) (func(*relay.Options), <-chan relay.WakeCall) {
+	calls := make(chan relay.WakeCall, 100)
+	hook := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var call relay.WakeCall
+		if err := json.NewDecoder(r.Body).Decode(&call); err != nil || r.Method != http.MethodPost || r.Header.Get("Authorization") != "Bearer sesame" {
+			t.Errorf("the call is a %s with %q: %v", r.Method, r.Header, err)
+		}
+		if calls <- call; call.Attempt <= failures {
+			w.WriteHeader(http.StatusBadGateway)
+		}
+	}))
+	t.Cleanup(hook.Close)
+	token := filepath.Join(t.TempDir(), "token")
+	rt.Check(t, os.WriteFile(token, []byte("sesame\n"), 0o600))
+	return func(o *relay.Options) { o.Wake = relay.Wake{URL: hook.URL, TokenFile: token} }, calls
+}
+
+func TestTheWakeURLIsCalledUntilItTakesTheCall(t *testing.T) {
+	t.Parallel()
+	setup, calls := wakeHook(t, 2)
+	site := rt.Start(t, setup)
+	laptop, _, _ := park(site, 1<<10) // for a personal machine, which nobody can start
+	cloud := site.Join("builder", laptop.Invite(trust.Cloud))
+	cloud.Sleep()
+	laptop.AwaitPeer(cloud, false)
+	report := laptop.Await(laptop.Move(laptop.Chat("build", 100<<10), cloud), move.Parked)
+	laptop.Sleep()
+	site.Nodes[0].Restart()
+
+	for call := (relay.WakeCall{}); call.Attempt < 3; {
+		before := call.Attempt
+		call = rt.Receive(t, "a call", calls)
+		if call.Machine != "builder" || call.Move.String() != report.MoveID || call.Account == (trust.Hash{}) || call.Attempt <= before {
+			t.Fatalf("after attempt %d, the call is %+v", before, call)
+		}
+	}
+	cloud.Wake()
+	cloud.AwaitChat("build")
+	if len(calls) > 0 {
+		t.Errorf("the call was made again: %+v", <-calls)
+	}
+}
