@@ -119,6 +119,9 @@ func (dep *departure) release() {
 }
 
 func (c *chat) prepare(r *call, p protocol.PrepareParams) (protocol.Manifest, error) {
+	if p.Standby {
+		return c.listForStandby(p.TransferID)
+	}
 	dep, err := c.hold(p.TransferID, p.To)
 	if err != nil {
 		return protocol.Manifest{}, err
@@ -245,6 +248,7 @@ func (dep *departure) freeze(key string) (protocol.Manifest, error) {
 	if frozen == nil {
 		if err = c.endOrphanedTurnLocked(); err == nil {
 			err = c.commitLocked(chatlog.Mux(protocol.KindTransferOut, protocol.TransferRecord{TransferID: dep.id, To: dep.to.JSON(), KeyHash: hashKey(key)}))
+			c.noteLeavingLocked()
 		}
 	} else if frozen.KeyHash == "" && key != "" {
 		err = c.settledLocked() // a freeze with a lease cannot become a link's

@@ -88,6 +88,20 @@ func (in *receive) activate(o outcome, ready string) error {
 	return metaFormat.Save(filepath.Join(ready, metaFile), m)
 }
 
+// completeLanding puts a chat in place if its finish failed after the record, so
+// that "landed" is never said of a chat that is not there. The caller has locked the arrival.
+func (d *Daemon) completeLanding(o outcome) error {
+	in, done := d.receiveByID(o.Landing.ReceiveID)
+	if done != nil {
+		return nil
+	}
+	c, err := in.finish(nil)
+	if err == nil {
+		c.advance()
+	}
+	return err
+}
+
 // publish installs a landed chat in a running daemon, and ends the receive.
 func (in *receive) publish(o outcome) (*chat, error) {
 	d := in.daemon

@@ -14,6 +14,7 @@ import (
 	"github.com/google/uuid"
 
 	"baton/daemon/agent"
+	"baton/daemon/agentstore"
 	"baton/daemon/bundle"
 	"baton/daemon/chatlog"
 	"baton/daemon/config"
@@ -30,9 +31,10 @@ type receive struct {
 
 	// folding guards what is known of the staged files. It is taken before mu, so
 	// that pages can be written while earlier ones are folded.
-	folding sync.Mutex
-	folded  chatlog.State
-	flushed map[string]int64 // bytes, by path
+	folding   sync.Mutex
+	folded    chatlog.State
+	flushed   map[string]int64 // bytes, by path
+	headstart agentstore.Headstart
 
 	mu sync.Mutex
 	// Changing these takes both mutexes.
@@ -52,7 +54,7 @@ var receiveFormat = durable.Format[receiveRecord]{Name: "baton.receive", Version
 func (d *Daemon) receiveAt(id string, record receiveRecord) *receive {
 	return &receive{
 		daemon: d, id: id, transferID: record.Manifest.TransferID, dir: d.path(transfersDir, inbound+id),
-		receiveRecord: record, flushed: map[string]int64{},
+		receiveRecord: record, flushed: map[string]int64{}, headstart: agentstore.Headstart{Dir: d.path(transfersDir, inbound+id, "memory")},
 	}
 }
 
@@ -286,6 +288,9 @@ func (d *Daemon) forget(_ *call, p protocol.ForgetParams) (protocol.ForgetResult
 	if err == nil && o.State == protocol.OutcomeNone {
 		o.State, o.SessionID = protocol.OutcomeForgotten, p.SessionID
 		err = d.outcomes.put(inbound, p.TransferID, o)
+	}
+	if err == nil && o.Landing != nil {
+		err = d.completeLanding(o)
 	}
 	if err != nil {
 		return protocol.ForgetResult{}, err
