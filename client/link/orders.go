@@ -101,9 +101,7 @@ func (l *Link) push(o opened, prompt string) error {
 	if why, refused := errors.AsType[*move.Refusal](err); refused {
 		reason = why.Reason
 	}
-	if _, err := d.withdraw(reason, err.Error(), false); err != nil {
-		l.background.Go(l.thawAll)
-	}
+	d.giveBack(reason, err.Error())
 	return nil
 }
 

@@ -1,12 +1,14 @@
 package link
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"time"
 
 	"github.com/google/uuid"
 
+	"baton/client/move"
 	"baton/daemon/protocol"
 )
 
@@ -62,17 +64,31 @@ func (l *Link) recoverArrival(dir os.DirEntry) error {
 // thawAll gives back every chat whose move is withdrawn. That needs only the
 // daemon, so it does not wait for the relay.
 func (l *Link) thawAll() {
-	for wait := firstBackoff; ; wait = min(2*wait, maxBackoff) {
-		left := false
+	l.persist(func() (err error) {
 		for _, e := range l.journal.unsettled() {
 			if e.Stage == withdrawn || e.Stage == forced {
-				_, err := l.departureOf(e.Move.ID).withdraw(e.Report.Reason, e.Report.Error, false)
-				left = left || err != nil
+				_, failed := l.departureOf(e.Move.ID).withdraw(e.Report.Reason, e.Report.Error, false)
+				err = cmp.Or(err, failed)
 			}
 		}
-		if !left {
-			return
-		}
+		return err
+	})
+}
+
+// giveBack withdraws a move that no relay drives, and so keeps trying if it cannot.
+func (d *departure) giveBack(reason move.Reason, text string) {
+	withdraw := func() error {
+		_, err := d.withdraw(reason, text, false)
+		return err
+	}
+	if withdraw() != nil {
+		d.background.Go(func() { d.persist(withdraw) })
+	}
+}
+
+// persist repeats a step until it succeeds or the link stops.
+func (l *Link) persist(step func() error) {
+	for wait := firstBackoff; step() != nil; wait = min(2*wait, maxBackoff) {
 		select {
 		case <-time.After(wait):
 		case <-l.ctx.Done():

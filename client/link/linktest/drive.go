@@ -1,0 +1,136 @@
+package linktest
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+
+	"baton/client/move"
+	"baton/client/trust"
+	"baton/client/wire"
+)
+
+// A Move is an order that the relay has, with the links that it names.
+type Move struct {
+	Order          trust.Signed[trust.Order]
+	Source, Target wire.End
+
+	stop context.CancelFunc // ends its driver; guarded by the relay's mutex
+}
+
+// Take stores an order, unless it is known, and does not drive it.
+func (r *Relay) Take(signed trust.Signed[trust.Order]) (*Move, error) {
+	order, err := signed.Open()
+	if err != nil {
+		return nil, err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.moves[order.ID] == nil {
+		ref := wire.Ref{Move: order.ID, Order: &signed}
+		m := &Move{signed, wire.End{Link: r.Link(r.keys[order.Source]), Ref: ref}, wire.End{Link: r.Link(r.keys[order.Target]), Ref: ref}, func() {}}
+		r.moves[order.ID], r.history = m, append(r.history, m)
+	}
+	return r.moves[order.ID], nil
+}
+
+// Move returns the move that a link has reported.
+func (r *Relay) Move(report move.Report) *Move {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.moves[uuid.MustParse(report.MoveID)]
+}
+
+// History returns every move that the relay has ever had.
+func (r *Relay) History() []*Move {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Clone(r.history)
+}
+
+// Drive runs a move again and again until it ends, in place of any earlier driver.
+func (r *Relay) Drive(m *Move) {
+	ctx, stop := context.WithCancel(r.w.ctx)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	m.stop()
+	m.stop = stop
+	r.w.tasks.Go(func() {
+		defer stop()
+		for wait := 100 * time.Millisecond; ; wait = min(2*wait, 5*time.Second) {
+			result, err := r.attempt(ctx, m)
+			if ctx.Err() == nil {
+				r.w.Note("relay: move %s: %s %s %v", move.ShortID(m.Source.Move.String()), result.State, result.Reason, err)
+			}
+			if result.State.Ended() || !Sleep(ctx, wait) {
+				return
+			}
+		}
+	})
+}
+
+// Run makes one attempt at the move.
+func (m *Move) Run(ctx context.Context) (move.Result, error) {
+	return move.Run(ctx, m.Source, m.Target, func(move.Progress) {})
+}
+
+func (r *Relay) attempt(ctx context.Context, m *Move) (move.Result, error) {
+	if r.Parks == nil || !r.Parks() {
+		return m.Run(ctx)
+	}
+	s := &shelf{Source: m.Source, Target: m.Target, pages: map[int]move.Page{}}
+	result, err := move.Run(ctx, m.Source, s, func(move.Progress) {})
+	if errors.Is(err, errParked) {
+		return move.Run(ctx, s, m.Target, func(move.Progress) {})
+	}
+	return result, err
+}
+
+var errParked = errors.New("the move is parked")
+
+// A shelf takes a released chat from a source, before the target has heard of it,
+// and then gives it to the target. What ends a move goes to the real ends.
+type shelf struct {
+	move.Source
+	move.Target
+
+	mu          sync.Mutex
+	description move.Description
+	pages       map[int]move.Page
+	release     []byte
+}
+
+func (s *shelf) Check(_ context.Context, d move.Description) (move.Inventory, error) {
+	s.description = move.Description{Data: d.Data}
+	return move.Inventory{OnePass: true}, nil
+}
+
+func (s *shelf) Write(_ context.Context, p move.Page) (move.Inventory, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.pages[p.Index] = p
+	return move.Inventory{}, nil
+}
+
+func (s *shelf) Finish(_ context.Context, release []byte) ([]byte, error) {
+	s.release = release
+	return nil, errParked
+}
+
+func (s *shelf) Describe(context.Context) (move.Description, error) { return s.description, nil }
+func (s *shelf) Release(context.Context) ([]byte, error)            { return s.release, nil }
+
+func (s *shelf) Open(ctx context.Context, _ move.Request) (move.Page, error) {
+	return s.Read(ctx, "", 0)
+}
+
+func (s *shelf) Read(_ context.Context, _ string, index int) (move.Page, error) {
+	if index >= len(s.pages) {
+		return move.Page{Past: true}, nil
+	}
+	return s.pages[index], nil
+}
