@@ -46,7 +46,7 @@ const plots = [
     label: duration,
     reading(points) {
       const froze = sum(points, (p) => p.froze);
-      if (froze === 0) return ["None", "no chat froze"];
+      if (froze === 0) return ["–", "nothing to measure"];
       const longest = Math.max(...points.map((p) => p.frozenMaxMs));
       return [duration(sum(points, (p) => p.froze * p.frozenMeanMs) / froze), `mean, longest ${duration(longest)}`];
     },

@@ -33,28 +33,27 @@ async function refresh() {
   const mine = ++round;
   const range = /** @type {HTMLInputElement} */ (byId("range").querySelector(":checked")).value;
   const name = search.value.trim();
-  try {
-    const [overview, machines] = await Promise.all([getOverview(range), getMachines(name)]);
-    if (mine !== round) return;
-    heardAt = Date.now();
-    lock(false);
-    showConnection("good", "Live");
-    drawFleet(overview);
-    drawCharts(overview.chart);
-    drawMoves(overview);
-    drawMachines(machines, name, overview);
-  } catch (error) {
-    if (mine !== round) return;
-    if (error instanceof Locked) {
-      lock(true);
-      showConnection("idle", "");
-      return;
-    }
-    console.warn(error);
-    document.title = "No answer · Baton relay";
-    showConnection("bad", heardAt ? `No answer since ${clock(heardAt, true)}` : "No answer");
+  const answer = await Promise.all([getOverview(range), getMachines(name)]).catch((/** @type {Error} */ error) => error);
+  if (mine !== round) return;
+  if (answer instanceof Locked) {
+    lock(true);
+    showConnection("idle", "");
+    return;
   }
   timer = setTimeout(refresh, document.hidden ? hiddenMs : visibleMs);
+  if (!Array.isArray(answer)) {
+    document.title = "No answer · Baton relay";
+    showConnection("bad", heardAt ? `No answer since ${clock(heardAt, true)}` : "No answer");
+    return;
+  }
+  const [overview, machines] = answer;
+  heardAt = Date.now();
+  lock(false);
+  showConnection("good", "Live");
+  drawFleet(overview);
+  drawCharts(overview.chart);
+  drawMoves(overview);
+  drawMachines(machines, name, overview);
 }
 
 const themes = ["auto", "light", "dark"];

@@ -10,7 +10,7 @@ import { age, bytes, count, duration, sum } from "./format.js";
 const doings = {
   check: "Checking the target",
   copy: "Copying",
-  wait: "Waiting for the turn to end",
+  wait: "Waiting for the turn to end, then freezing",
   freeze: "Frozen, sending the rest",
   finish: "Landing",
   commit: "Closing the source",
@@ -59,7 +59,7 @@ function flyingRow(move, now) {
     h("div.detail", {},
       status(move.phase, doings[move.phase] ?? move.phase, sending && h("span.muted.amount", {}, `${Math.floor(100 * share)}% of ${bytes(move.total)}`)),
       h(`progress.${move.phase}`, { max: 1, value: share, "aria-label": "Progress" })),
-    aside(sending ? `${bytes(move.rate)}/s` : bytes(move.bytes), frozen || age(now - move.startedAt)));
+    aside(sending ? `${bytes(move.rate)}/s` : `${bytes(move.wireBytes)} sent`, frozen || age(now - move.startedAt)));
 }
 
 /** @type {(move: Move, now: number) => Element} */
@@ -74,7 +74,7 @@ function waitingRow(move, now) {
   return h("li.move", { "data-key": move.id },
     route(move),
     h("div.detail", {}, status(kind, text), h("div.muted.why", {}, why)),
-    aside(`for ${age(now - move.since)}`, bytes(move.bytes)));
+    aside(`for ${age(now - move.since)}`, `${bytes(move.wireBytes)} sent`));
 }
 
 /** Where the time went. @param {Ended} move */
@@ -119,7 +119,7 @@ export function drawMoves({ moves, counts, recent, now }) {
       total === 0 && emptyRow("Nothing is moving right now."));
     return total;
   };
-  byId("undecided-section").hidden = list("undecided", ["undecided"]) === 0;
+  byId("undecided").hidden = list("undecided", ["undecided"]) === 0;
   byId("waiting-section").hidden = list("waiting", ["stalled", "parked", "decided"]) === 0;
   list("flight", ["moving"]);
 

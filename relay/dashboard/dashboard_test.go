@@ -1,0 +1,153 @@
+package dashboard
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/google/uuid"
+	"go.uber.org/goleak"
+
+	"baton/client/move"
+	"baton/relay/store"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+type fakeRelay struct {
+	Relay
+	moves []store.Move
+}
+
+func (*fakeRelay) URL() string                                { return "" }
+func (*fakeRelay) Ready() bool                                { return true }
+func (*fakeRelay) Nodes() []store.Node                        { return nil }
+func (*fakeRelay) Absent(context.Context, store.Address) bool { return false }
+func (r *fakeRelay) Unsettled(context.Context) []store.Move   { return slices.Clone(r.moves) }
+
+func overview(t *testing.T, d *Dashboard, query string) (o Overview, size int) {
+	t.Helper()
+	w := httptest.NewRecorder()
+	d.ServeOverview(w, httptest.NewRequest(http.MethodGet, OverviewPath+query, nil))
+	if err := json.Unmarshal(w.Body.Bytes(), &o); err != nil {
+		t.Fatal(err, w.Body)
+	}
+	return o, w.Body.Len()
+}
+
+func in(phase move.Phase, change func(*store.Move)) (m store.Move) {
+	m.ID, m.Started, m.Since, m.Progress.Phase = uuid.New(), time.Now(), time.Now(), phase
+	if change != nil {
+		change(&m)
+	}
+	return m
+}
+
+func TestStandings(t *testing.T) {
+	frozen := func(ago time.Duration) func(*store.Move) {
+		return func(m *store.Move) { m.Frozen = time.Now().Add(-ago) }
+	}
+	kept := func(left time.Duration) func(*store.Move) {
+		return func(m *store.Move) {
+			m.Frozen, m.Parking = time.Now().Add(-time.Hour), &store.Parking{Until: time.Now().Add(left), Release: []byte{1}}
+		}
+	}
+	for name, c := range map[string]struct {
+		move store.Move
+		want Standing
+	}{
+		"copying":               {in(move.PhaseCopy, nil), Moving},
+		"a long turn":           {in(move.PhaseWait, nil), Moving},
+		"just frozen":           {in(move.PhaseFreeze, frozen(time.Second)), Moving},
+		"a slow landing":        {in(move.PhaseFinish, frozen(time.Hour)), Undecided},
+		"broke off frozen":      {in(move.PhaseStalled, frozen(time.Second)), Undecided},
+		"broke off copying":     {in(move.PhaseCopy, func(m *store.Move) { m.Enter(move.PhaseStalled, time.Now()) }), Stalled},
+		"asked to freeze":       {in(move.PhaseWait, func(m *store.Move) { m.Enter(move.PhaseStalled, time.Now()) }), Undecided},
+		"parked":                {in(move.PhaseParked, kept(time.Hour)), Parked},
+		"parked, and delivered": {in(move.PhaseFreeze, kept(time.Hour)), Moving},
+		"parked for too long":   {in(move.PhaseParked, kept(-time.Hour)), Undecided},
+		"its source sleeps":     {in(move.PhaseCommit, func(m *store.Move) { frozen(time.Hour)(m); m.Receipt = []byte{1} }), Decided},
+	} {
+		if got := stand(&c.move, time.Now()).standing; got != c.want {
+			t.Errorf("%s: %s, want %s", name, got, c.want)
+		}
+	}
+}
+
+func TestAnswersStaySmall(t *testing.T) {
+	const many = 10_000
+	relay := new(fakeRelay)
+	d := New(relay)
+	for range many {
+		m := in(move.PhaseCopy, nil)
+		relay.moves = append(relay.moves, m)
+		d.Ended(store.Ended{Trace: m.Trace, At: time.Now(), State: move.Landed})
+	}
+	stuck := in(move.PhaseStalled, func(m *store.Move) { m.Frozen = time.Now() })
+	relay.moves = append(relay.moves, stuck)
+
+	o, size := overview(t, d, "")
+	if want := (map[Standing]int{Undecided: 1, Moving: many, Stalled: 0, Parked: 0, Decided: 0}); !maps.Equal(o.Counts, want) {
+		t.Errorf("the counts are %v", o.Counts)
+	}
+	if o.Moves[0].ID != stuck.ID.String() || o.Recent[0].ID != relay.moves[many-1].ID.String() {
+		t.Error("the stuck move, or the latest that ended, is not first")
+	}
+	if len(o.Moves) != Rows+1 || len(o.Recent) != Rows || size > 50_000 {
+		t.Errorf("%d moves and %d recent ones in %d bytes", len(o.Moves), len(o.Recent), size)
+	}
+}
+
+func TestChartsForget(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := New(new(fakeRelay))
+		end := func(state move.State, ago, frozen, parked time.Duration) {
+			e := store.Ended{At: time.Now().Add(-ago), State: state}
+			e.Frozen, e.Spent, e.Progress.Wire = e.At.Add(-frozen-parked), map[move.Phase]time.Duration{move.PhaseParked: parked}, 7
+			d.Ended(e)
+		}
+		end(move.Landed, 0, time.Second, time.Hour)
+		end(move.GivenBack, 0, 3*time.Second, 0)
+		end(move.Landed, Memory, time.Minute, 0) // the same place in each ring
+		d.Relayed(100)
+
+		for _, query := range []string{"?range=5m", "?range=1h", "?range=24h"} {
+			o, _ := overview(t, d, query)
+			want := Point{At: o.Now, WireBytes: 100, Landed: 1, GivenBack: 1, Froze: 2, FrozenMeanMs: 2000, FrozenMaxMs: 3000}
+			if last := o.Chart.Points[len(o.Chart.Points)-1]; last != want {
+				t.Errorf("%s ends with %+v", query, last)
+			}
+		}
+		time.Sleep(time.Hour)
+		for query, want := range map[string]int{"?range=1h": 0, "?range=24h": 1} {
+			o, _ := overview(t, d, query)
+			if used := slices.DeleteFunc(o.Chart.Points, func(p Point) bool { return p == Point{At: p.At} }); len(used) != want {
+				t.Errorf("an hour later, %s has %+v", query, used)
+			}
+		}
+	})
+}
+
+func TestTheRateFollowsAMove(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		relay := &fakeRelay{moves: []store.Move{in(move.PhaseCopy, func(m *store.Move) { m.Progress.Total = 1 })}}
+		d := New(relay)
+		for _, perSecond := range []int64{1000, 50, 0} {
+			var o Overview
+			for range rateWindow / time.Second {
+				time.Sleep(time.Second)
+				relay.moves[0].Progress.Wire += perSecond
+				o, _ = overview(t, d, "")
+			}
+			if o.Moves[0].Rate != perSecond {
+				t.Errorf("the rate is %d, want %d", o.Moves[0].Rate, perSecond)
+			}
+		}
+	})
+}

@@ -1,0 +1,174 @@
+package relay_test
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"regexp"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/google/uuid"
+
+	"baton/client/move"
+	"baton/client/trust"
+	"baton/relay/dashboard"
+	rt "baton/relay/relaytest"
+	"baton/relay/store"
+)
+
+const undecidedSince = "baton_oldest_undecided_move_timestamp_seconds"
+
+func askDashboard[T any](t testing.TB, n *rt.Node, path string) (answer T) {
+	t.Helper()
+	request := rt.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+n.AdminAddress()+path, nil))(t)
+	request.Header.Set("Authorization", "Bearer "+n.Operator().Token)
+	response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
+	rt.Check(t, err)
+	defer response.Body.Close()
+	rt.Check(t, json.NewDecoder(response.Body).Decode(&answer))
+	return answer
+}
+
+func overviewOf(t testing.TB, n *rt.Node) dashboard.Overview {
+	t.Helper()
+	return askDashboard[dashboard.Overview](t, n, dashboard.OverviewPath)
+}
+
+func TestTheSeriesNeverChange(t *testing.T) {
+	t.Parallel()
+	site := rt.Start(t)
+	series := func() []string {
+		_, text := rt.Get(t, "http://"+site.Nodes[0].AdminAddress()+"/metrics")
+		return regexp.MustCompile(`(?m)^baton_\S+`).FindAllString(text, -1)
+	}
+	atStart := series()
+	laptop, desktop := site.Pair()
+	laptop.Lands(laptop.Move(laptop.Chat("fix", 1<<20), desktop), desktop)
+	laptop.Sleep()
+	desktop.AwaitPeer(laptop, false)
+	desktop.Await(desktop.Move("fix", laptop), move.Parked)
+	if now := series(); len(now) == 0 || !slices.Equal(now, atStart) {
+		t.Errorf("the series were\n%s\nand are\n%s", atStart, now)
+	}
+}
+
+func TestSumsOverNodesCountEverythingOnce(t *testing.T) {
+	t.Parallel()
+	site := rt.StartCluster(t, 3)
+	laptop := site.Join("laptop", site.Code(), site.Nodes[1])
+	desktop := site.Join("desktop", laptop.Invite(trust.Personal), site.Nodes[2])
+	laptop.AwaitPeer(desktop, true)
+	laptop.Lands(laptop.Move(laptop.Chat("fix", 1<<20), desktop), desktop)
+	rt.Eventually(t, "a node that took no part shows the move, the bytes, the nodes and the machines", func() bool {
+		o := overviewOf(t, site.Nodes[0])
+		var charted int64
+		for _, p := range o.Chart.Points {
+			charted += p.WireBytes
+		}
+		return len(o.Recent) == 1 && charted == o.Recent[0].WireBytes && len(o.Nodes) == 3 &&
+			askDashboard[dashboard.Machines](t, site.Nodes[0], dashboard.MachinesPath+"?name=TOP").Matched == 2
+	})
+
+	desktop.Sleep()
+	laptop.AwaitPeer(desktop, false)
+	laptop.Await(laptop.Move(laptop.Chat("docs", 1<<20), desktop), move.Parked)
+	parked := float64(rt.Must(site.Nodes[1].Operator().Tenants(t.Context()))(t)[0].ParkedBytes)
+	for nodes := site.Nodes; len(nodes) > 1; nodes = nodes[1:] {
+		sum := func(series string) (total float64) {
+			for _, n := range nodes {
+				total += n.Metric(series)
+			}
+			return total
+		}
+		rt.Eventually(t, fmt.Sprint("the sums over ", len(nodes), " nodes are right"), func() bool {
+			return sum(`baton_moves_active{phase="parked"}`) == 1 && sum("baton_parked_bytes") == parked && sum(undecidedSince) == 0 &&
+				sum(`baton_machines_connected{role="personal"}`) == 1 && sum("baton_move_duration_seconds_count") == 1
+		})
+		nodes[0].Stop() // the oldest, which reported the gauges
+	}
+}
+
+// The moves are stored as a node leaves them when it dies, and no machine is connected.
+func TestAMoveThatNobodyDrivesIsUndecidedIfItMayHaveFrozen(t *testing.T) {
+	t.Parallel()
+	node := rt.Start(t).Nodes[0]
+	source, afar := trust.Key{1}, trust.Key{2}
+	at := time.Now().Truncate(time.Second)
+	for _, c := range []struct {
+		phase   move.Phase
+		orderer trust.Key
+		want    dashboard.Standing
+	}{
+		{move.PhaseCheck, afar, dashboard.Stalled},
+		{move.PhaseStalled, source, dashboard.Stalled},
+		{move.PhaseCheck, source, dashboard.Undecided},
+		{move.PhaseWait, afar, dashboard.Undecided},
+	} {
+		m := store.Move{Trace: store.Trace{Move: trust.Move{ID: uuid.New(), Source: source}, Since: at, Progress: move.Progress{Phase: c.phase}}}
+		m.Order.Signer = c.orderer
+		rt.Check(t, node.Store().AddMove(t.Context(), m))
+		since := 0.0
+		if c.want == dashboard.Undecided {
+			since = float64(at.Unix())
+		}
+		rt.Eventually(t, fmt.Sprintf("%+v is so", c), func() bool {
+			return overviewOf(t, node).Counts[c.want] == 1 && node.Metric(undecidedSince) == since && node.Metric(`baton_moves_active{phase="stalled"}`) == 1
+		})
+		rt.Check(t, node.Store().DeleteMove(t.Context(), m))
+	}
+}
+
+func recordEnds(t testing.TB, node *rt.Node, n int) {
+	for range n {
+		trace := store.Trace{Move: trust.Move{ID: uuid.New()}, Started: time.Now(), Frozen: time.Now(), Spent: map[move.Phase]time.Duration{move.PhaseCopy: time.Second}}
+		rt.Must(node.Store().RecordEnd(t.Context(), store.Ended{Trace: trace, At: time.Now(), State: move.Landed}))(t)
+	}
+}
+
+func TestHistoryIsReadOnceAndOnlyAsFarAsNeeded(t *testing.T) {
+	t.Parallel()
+	node := rt.Start(t).Nodes[0]
+	recordEnds(t, node, 5)
+	history := node.Store().History(time.Now(), 2)
+	for _, c := range []struct{ added, want int }{{0, 2}, {3, 3}} {
+		recordEnds(t, node, c.added)
+		last := store.Ended{Trace: store.Trace{Move: trust.Move{ID: uuid.New()}}}
+		ctx, stop := context.WithTimeout(t.Context(), rt.Patience)
+		read := 0
+		_ = history.Follow(ctx, func(e store.Ended) { // ends with ctx
+			if e.ID == last.ID {
+				stop()
+			} else if read++; read == 1 {
+				rt.Must(node.Store().RecordEnd(ctx, last))(t)
+			}
+		})
+		if stop(); read != c.want {
+			t.Errorf("read %d moves, want %d", read, c.want)
+		}
+	}
+}
+
+// BenchmarkDashboard is one refresh of the page.
+func BenchmarkDashboard(b *testing.B) {
+	const accounts, each = 1000, 10
+	site := rt.Start(b)
+	node := site.Nodes[0]
+	for range accounts {
+		for _, p := range site.Puppets(each) {
+			site.Connect(p, node.URL())
+		}
+		m := store.Move{Parking: &store.Parking{Until: time.Now().Add(time.Hour), Release: []byte{1}}}
+		m.ID, m.Progress.Phase = uuid.New(), move.PhaseParked
+		rt.Check(b, node.Store().AddMove(b.Context(), m))
+	}
+	recordEnds(b, node, accounts*each)
+	var size int
+	for b.Loop() {
+		size = len(askDashboard[json.RawMessage](b, node, dashboard.OverviewPath)) + len(askDashboard[json.RawMessage](b, node, dashboard.MachinesPath))
+	}
+	b.ReportMetric(float64(size), "JSON-bytes")
+	b.ReportMetric(float64(askDashboard[dashboard.Machines](b, node, dashboard.MachinesPath).Matched), "machines")
+}

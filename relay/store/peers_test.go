@@ -1,0 +1,58 @@
+package store
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+)
+
+func TestOneNodeLeadsAtMost(t *testing.T) {
+	// Each row is a node, oldest first, and each column a second: it is heard (+),
+	// dead or cut off (.), or says goodbye (x).
+	heard := []string{
+		"++++++..........+++++x....",
+		"++++++++++++++++++++++++++",
+		"...+++++++++++++++++++++++",
+	}
+	const want = "..0000.....11111..00011111"
+	start := time.Now()
+	var nodes []*Peers
+	for i := range heard {
+		nodes = append(nodes, &Peers{id: fmt.Sprint(i), nodes: map[string]beat{}})
+	}
+	got := ""
+	for second := range len(heard[0]) {
+		now, leaders := start.Add(time.Duration(second)*time.Second), ""
+		for i, listener := range nodes {
+			if heard[i][second] != '+' {
+				continue
+			}
+			for j, speaker := range nodes {
+				if sign := heard[j][second]; sign != '.' {
+					listener.hear(beat{Node: Node{ID: speaker.id, Started: start.Add(time.Duration(j))}, Leaving: sign == 'x'}, now)
+				}
+			}
+			if listener.leads(now) {
+				leaders += listener.id
+			}
+		}
+		if leaders == "" {
+			leaders = "."
+		}
+		got += leaders
+	}
+	if got != want {
+		t.Errorf("the leaders were\n%s, want\n%s", got, want)
+	}
+}
+
+func TestACensusKeepsTheFirstByName(t *testing.T) {
+	var c Census
+	for _, name := range "dbfaec" {
+		c.Keep(Connected{Name: string(name)}, 3)
+	}
+	if want := []Connected{{Name: "a"}, {Name: "b"}, {Name: "c"}}; !slices.Equal(c.Machines, want) {
+		t.Errorf("kept %v", c.Machines)
+	}
+}
