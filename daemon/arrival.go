@@ -212,7 +212,7 @@ func (a *arrival) prepareMemory() (warnings []agentstore.Warning, err error) {
 		return nil, err
 	}
 	origin := cmp.Or(a.Manifest.Origin, bundle.ReadOrigin(a.source, a.session))
-	a.plan, warnings, err = store.Prepare(a.daemon.ctx, agentstore.Chat{ID: a.meta.AgentSessionID, Cwd: a.meta.Cwd}, origin, a.source)
+	a.plan, warnings, err = a.headstart.Prepare(a.daemon.ctx, store, agentstore.Chat{ID: a.meta.AgentSessionID, Cwd: a.meta.Cwd}, origin, a.source)
 	if errors.Is(err, agentstore.ErrBadID) {
 		return []agentstore.Warning{{Kind: agentstore.Missing, Text: err.Error()}}, nil
 	}

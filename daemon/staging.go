@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"baton/daemon/agentstore"
 	"baton/daemon/bundle"
 	"baton/daemon/chatlog"
 	"baton/daemon/config"
@@ -96,13 +97,17 @@ func (in *receive) seedLocked(old *chat, h config.Harness) error {
 	}
 	log, _ := bundle.Find(m.Files, bundle.LogFile)
 	log.Local, log.Size = filepath.Join(old.dir, chatlog.File), min(left.Size, log.Size)
+	in.folded = chatlog.LoadCheckpoint(filepath.Join(old.dir, leftDir), log.Size)
 	var g errgroup.Group
 	g.Go(func() error { return bundle.Copy(in.staged(bundle.LogFile), log) })
 	store, err := d.storeOf(h)
 	if store != nil && m.Session.AgentSessionID != "" {
 		_, err = store.Seed(d.ctx, m.Session.AgentSessionID, d.path(asideDir, old.id), m.Origin, in.staged(""))
 	}
-	return errors.Join(err, g.Wait())
+	if err = errors.Join(err, g.Wait()); err != nil {
+		in.folded = chatlog.State{}
+	}
+	return err
 }
 
 // cutLocked leaves only files of the manifest and, if keep is not nil, only as
@@ -116,12 +121,13 @@ func (in *receive) cutLocked(keep map[string]int64) error {
 		path := strings.TrimPrefix(local, root+"/")
 		size, kept := keep[path]
 		if _, listed := bundle.Find(in.Manifest.Files, path); !listed || keep != nil && !kept {
-			size, err = 0, os.Remove(local)
+			size, err = -1, os.Remove(local)
 		} else if keep == nil || size >= sizeOf(local) {
 			return nil
 		} else {
 			err = os.Truncate(local, size)
 		}
+		in.headstart.Cut(local, size)
 		if delete(in.flushed, path); path == bundle.LogFile && size < in.folded.Size {
 			in.folded = chatlog.State{}
 		}
@@ -141,7 +147,15 @@ func (d *Daemon) stage(_ *call, p protocol.StageParams) (protocol.Empty, error) 
 	}
 	in.touch()
 	var g errgroup.Group
-	g.Go(func() error { return in.flush(in.Manifest.Files) })
+	g.Go(func() error { return in.flush([]protocol.BundleFile{{Path: bundle.LogFile}}) })
+	if s := in.Manifest.Session; p.Cwd != "" {
+		g.Go(func() error {
+			store, _ := d.storeFor(s.Harness, s.Family)
+			// Finish meets any fault again, and reports it.
+			_ = in.headstart.Advance(d.ctx, store, agentstore.Chat{ID: s.AgentSessionID, Cwd: p.Cwd}, in.Manifest.Origin, in.staged(""))
+			return nil
+		})
+	}
 	_, err = in.foldLog()
 	return protocol.Empty{}, errors.Join(err, g.Wait())
 }

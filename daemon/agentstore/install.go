@@ -40,12 +40,16 @@ func (p Plan) Discard() error {
 }
 
 func (s *fileStore) Prepare(ctx context.Context, chat Chat, from Origin, bundle string) (Plan, []Warning, error) {
+	return s.prepare(ctx, chat, from, bundle, new(Headstart))
+}
+
+func (s *fileStore) prepare(ctx context.Context, chat Chat, from Origin, bundle string, h *Headstart) (Plan, []Warning, error) {
 	from = s.checked(from)
 	plan, items, warnings, err := s.arrival(chat, from.project(), bundle)
 	if err != nil || len(items) == 0 {
 		return plan, warnings, err
 	}
-	nuls, err := s.write(ctx, &plan, from, items)
+	nuls, err := s.write(ctx, &plan, from, items, h)
 	if err != nil {
 		return Plan{}, nil, errors.Join(fmt.Errorf("writing to %s's store: %w", s.name, err), plan.Discard())
 	}
@@ -82,7 +86,7 @@ func existingFolder(dir string) (string, error) {
 
 // write fills in the plan and writes its files. Each part is written beside its
 // destination, so that whatever can go wrong there goes wrong now.
-func (s *fileStore) write(ctx context.Context, plan *Plan, from Origin, items []item) (nuls int64, err error) {
+func (s *fileStore) write(ctx context.Context, plan *Plan, from Origin, items []item, h *Headstart) (nuls int64, err error) {
 	project, err := s.claimProject(plan.Chat.Cwd)
 	if err != nil {
 		return 0, err
@@ -105,7 +109,11 @@ func (s *fileStore) write(ctx context.Context, plan *Plan, from Origin, items []
 		}
 		plan.Renames = append(plan.Renames, Rename{temps[it.top], to})
 	}
-	e := s.edit(plan.Chat.ID, from, Origin{s.projectDir(s.root, transcript), plan.Chat.Cwd})
+	r := route{s.root, plan.Chat.ID, from, Origin{s.projectDir(s.root, transcript), plan.Chat.Cwd}}
+	if nuls, done := h.finish(ctx, s, r, items, temps); done {
+		return nuls, nil
+	}
+	e := s.edit(r.id, r.from, r.to)
 	nuls, err = writeAll(ctx, items, e, func(it item) string { return temps[it.top] + strings.TrimPrefix(it.rel, it.top) })
 	for _, temp := range temps {
 		if err == nil {

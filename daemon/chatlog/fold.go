@@ -83,8 +83,8 @@ func (s *State) Checkpoint(dir string) error {
 	return os.Rename(path+".new", path)
 }
 
-// loadCheckpoint returns the saved state of a log of this size, or the zero State.
-func loadCheckpoint(dir string, size int64) State {
+// LoadCheckpoint returns the saved state of a log of this size, or the zero State.
+func LoadCheckpoint(dir string, size int64) State {
 	data, _ := os.ReadFile(filepath.Join(dir, checkpointFile)) // none reads as a bad one
 	head, spent, _ := bytes.Cut(data, []byte("\n"))
 	c, err := checkpointFormat.Unmarshal(head)

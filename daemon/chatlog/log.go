@@ -52,7 +52,7 @@ func Open(dir string) (*Log, error) {
 	if err != nil {
 		return l, err
 	}
-	l.State = loadCheckpoint(dir, info.Size())
+	l.State = LoadCheckpoint(dir, info.Size())
 	l.flushed, l.checkpointed = l.State.Size, l.State.Size
 	if l.State.Size == info.Size() {
 		return l, nil

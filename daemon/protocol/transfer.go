@@ -100,6 +100,8 @@ type PrepareParams struct {
 	SessionID  string `json:"sessionId"`
 	TransferID string `json:"transferId"`
 	To         Place  `json:"to"`
+	// Standby only lists. The chat goes on as if no move were planned.
+	Standby bool `json:"standby,omitempty"`
 }
 
 // BeginParams are the params of [TransferBegin].
@@ -209,6 +211,8 @@ type WriteResult struct {
 // StageParams are the params of [TransferStage].
 type StageParams struct {
 	ReceiveID string `json:"receiveId"`
+	// Cwd is where the chat is expected to land. With it, the agent's memory is rewritten now too.
+	Cwd string `json:"cwd,omitempty"`
 }
 
 // FinishParams are the params of [TransferFinish].
