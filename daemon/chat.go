@@ -90,7 +90,8 @@ func (c *chat) repair() (err error) {
 		err = c.commitLocked(c.meta.Opening[written:]...)
 	}
 	if err == nil {
-		err = c.endOrphanedTurnLocked()
+		// A killed daemon's last records may be unflushed, and a repeated prompt is acknowledged from them.
+		err = cmp.Or(c.endOrphanedTurnLocked(), c.log.Flush())
 	}
 	c.mu.Unlock()
 	if err != nil {

@@ -187,8 +187,8 @@ func (d *Daemon) recover() (err error) {
 	if d.agentsLock, err = d.awaitLock(d.ctx, agentsLock, func() bool { return false }); err != nil {
 		return fmt.Errorf("cannot tell that the agents of an earlier daemon are gone (%s): end the processes that hold %s open", err.Error(), d.path(agentsLock))
 	}
-	// A daemon that was killed may have written an outcome and not flushed its entry.
-	if err := durable.SyncPath(d.outcomes.dir); err != nil {
+	// A daemon that was killed may have made entries that it had yet to flush.
+	if err := durable.SyncAll([]string{d.path(), d.path(sessionsDir), d.path(transfersDir), d.outcomes.dir}); err != nil {
 		return err
 	}
 	catalog, err := d.takeCatalog()

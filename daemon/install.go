@@ -36,7 +36,12 @@ func (o outcome) installs(in *receive) bool { return o.Landing != nil && o.Landi
 func (in *receive) install(o outcome) error {
 	d, ready := in.daemon, filepath.Join(in.dir, readyDir)
 	if !exists(ready) {
-		return nil
+		return durable.SyncPath(d.path(sessionsDir)) // an earlier try may have got no further than the rename
+	}
+	if !exists(in.staged(bundle.LogFile)) { // likewise
+		if err := durable.SyncPath(ready); err != nil {
+			return err
+		}
 	}
 	if err := in.activate(o, ready); err != nil {
 		return err

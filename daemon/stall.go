@@ -12,6 +12,9 @@ const stallRetry = 2 * time.Second
 // stallLocked stops the chat after a write that it cannot go on without, until
 // retry succeeds. So making room on a full disk is all that the person has to do.
 func (c *chat) stallLocked(cause error, retry func() error) {
+	if c.fault != nil {
+		return // a second retry could run beside a turn that the first has let start
+	}
 	d := c.daemon
 	c.fault = protocol.Errorf(protocol.CodeInternal, "chat %s has stopped: %v: mend that, and it goes on by itself", c.meta.Name, cause)
 	d.tasks.Go(func() {

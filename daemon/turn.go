@@ -173,6 +173,9 @@ func (c *chat) finishTurnLocked(t *turn) {
 	c.dismissQuestionsLocked()
 	c.unread = len(c.subscribers) == 0
 	result, err := c.endTurnLocked(result, t.err != nil && c.daemon.ctx.Err() != nil)
+	if err != nil {
+		c.stallLocked(err, c.repair)
+	}
 	for _, promptID := range t.prompts {
 		r := replyOf(result)
 		if r.outcome.PromptID, r.err = promptID, cmp.Or(err, r.err); t.err == nil {

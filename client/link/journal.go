@@ -42,6 +42,10 @@ const (
 	settled   stage = "settled"
 	// ordered is a move between other machines, or to this one, that this one asked for.
 	ordered stage = "ordered"
+	// standing is a standby, which a second order turns into an accepted move. It is
+	// dropped from when it is turned off until the target has forgotten it.
+	standing stage = "standing"
+	dropped  stage = "dropped"
 )
 
 // terms are what an order seals.
@@ -52,6 +56,7 @@ type terms struct {
 	Cwd         string `json:"cwd,omitempty"`
 	Interrupt   bool   `json:"interrupt,omitempty"`
 	NoWorkspace bool   `json:"noWorkspace,omitempty"`
+	Standby     bool   `json:"standby,omitempty"` // copy, and never freeze
 }
 
 // An opened order is one that this machine has verified and can read.
@@ -75,6 +80,7 @@ type entry struct {
 	Capture   *capture              `json:"capture,omitempty"` // from the freeze on
 	Release   []byte                `json:"release,omitempty"`
 	Cancel    bool                  `json:"cancel,omitempty"` // asked for after the release
+	StoodBy   bool                  `json:"stoodBy,omitempty"`
 }
 
 // A capture is the workspace's part of a bundle, for a target that has Have.
@@ -95,6 +101,11 @@ type journal struct {
 
 func loadJournal(dir string) (*journal, error) {
 	if err := durable.MkdirAll(dir); err != nil {
+		return nil, err
+	}
+	// A link that was killed may have left an entry, or a roster beside the
+	// journal, that can be read and would not survive a power cut.
+	if err := durable.SyncAll([]string{dir, filepath.Dir(dir)}); err != nil {
 		return nil, err
 	}
 	files, err := os.ReadDir(dir)
@@ -140,7 +151,7 @@ func (j *journal) put(e entry) error {
 	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if before := j.entries[e.Move.ID].Report; before.MoveID != "" && !e.Report.State.Ended() {
+	if before := j.entries[e.Move.ID].Report; before.MoveID != "" && !j.entries[e.Move.ID].standsBy() && !e.Report.State.Ended() {
 		// Progress that was shown while the file was being written.
 		e.Report.State, e.Report.Progress, e.Report.WireBytes = before.State, before.Progress, before.WireBytes
 	}
@@ -178,7 +189,7 @@ func (j *journal) next() <-chan struct{} {
 func (j *journal) all() []entry {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	return slices.SortedFunc(maps.Values(j.entries), func(a, b entry) int {
+	return slices.SortedFunc(slices.Values(slices.DeleteFunc(slices.Collect(maps.Values(j.entries)), entry.standsBy)), func(a, b entry) int {
 		return cmp.Or(cmp.Compare(b.Report.StartedAt, a.Report.StartedAt), cmp.Compare(a.Report.MoveID, b.Report.MoveID))
 	})
 }

@@ -74,7 +74,11 @@ func MkdirAll(dir string) error {
 	if err := os.MkdirAll(dir, DirMode); err != nil {
 		return err
 	}
-	return SyncPath(parent)
+	err := SyncPath(parent)
+	if err != nil {
+		_ = os.Remove(dir) // or the next call would take it for flushed
+	}
+	return err
 }
 
 // RemoveAll deletes path and everything under it. A missing path is no error.

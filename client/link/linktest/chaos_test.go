@@ -24,6 +24,7 @@ type chaos struct {
 	// Chances per durable step and per call of the relay's.
 	diskRate, netRate float64
 
+	sluggish atomic.Bool // the daemons are slow to get to some requests
 	raging   atomic.Bool
 	givingUp atomic.Bool  // at the next description that a source gives
 	budget   atomic.Int32 // faults to come; without a limit, no move would get far
@@ -148,6 +149,9 @@ func crash(dice *rand.Rand, kinds ...linktest.Crash) linktest.Fate {
 
 func (c *chaos) Lag(m *linktest.Machine) time.Duration {
 	dice := c.dice(m.Name + "lag")
+	if c.sluggish.Load() && c.raging.Load() && dice.IntN(4) == 0 {
+		return upTo(dice, time.Second)
+	}
 	return upTo(dice, pick(dice, time.Millisecond, time.Millisecond, 100*time.Millisecond))
 }
 

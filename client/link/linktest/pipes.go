@@ -33,7 +33,8 @@ func (l *listener) Close() error   { return nil }
 func (l *listener) Addr() net.Addr { return &net.UnixAddr{} }
 
 // A slowConn is a link's connection to its daemon. As on a socket, what the link
-// wrote before it died still arrives.
+// wrote before it died still arrives. Requests may overtake each other, as the
+// goroutines that serve them may.
 type slowConn struct {
 	conn    net.Conn
 	m       *Machine
@@ -49,15 +50,21 @@ func newSlowConn(m *Machine, conn net.Conn) *slowConn {
 	c := &slowConn{conn: conn, m: m, written: make(chan []byte, inFlight), replies: replies}
 	c.open, c.shut = context.WithCancel(context.Background())
 	m.w.Go(func(ctx context.Context) {
-		defer conn.Close()
+		var requests sync.WaitGroup
 		for c.open.Err() == nil || len(c.written) > 0 {
 			select {
-			case request := <-c.written:
-				c.lag(ctx)
-				_, _ = conn.Write(request) // a dead daemon shows on reading
+			case lines := <-c.written:
+				for request := range bytes.Lines(lines) {
+					requests.Go(func() {
+						c.lag(ctx)
+						_, _ = conn.Write(request) // a dead daemon shows on reading
+					})
+				}
 			case <-c.open.Done():
 			}
 		}
+		requests.Wait()
+		conn.Close()
 	})
 	m.w.Go(func(ctx context.Context) {
 		defer toLink.Close()

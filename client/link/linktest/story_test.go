@@ -73,6 +73,7 @@ var stories = []story{
 	}},
 	{"cancel", func(p *person) {
 		p.settle()
+		p.chaos.sluggish.Store(p.dice.IntN(2) == 0) // so that the cancel overtakes a step
 		p.cancel(p.order(p.w.A, p.w.B, p.dice.IntN(2) == 0), false)
 		if p.dice.IntN(2) == 0 {
 			p.moveTo(pick(p.dice, p.w.B, p.w.C))
