@@ -58,6 +58,7 @@ func (s *session) handle(ctx context.Context, r *protocol.Request) (any, error) 
 	wire.Invite.Serve(mux, s.invite)
 	wire.Online.Serve(mux, s.online)
 	wire.Drive.Serve(mux, s.takeOrder)
+	wire.Refresh.Serve(mux, s.refresh)
 	wire.Forward.Serve(mux, s.forward)
 	return mux.Handle(ctx, r)
 }

@@ -27,6 +27,7 @@ type placement struct {
 	SessionID string         `json:"sessionId"`
 	Plan      workspace.Plan `json:"plan"`
 	Have      workspace.Have `json:"have"`
+	Standby   bool           `json:"standby,omitempty"`
 }
 
 // An arrival is this machine as the target of one move. Whether the chat has
@@ -54,12 +55,14 @@ func (l *Link) arrival(ctx context.Context, ref wire.Ref) (*arrival, error) {
 	l.mu.Lock()
 	a := l.arrivals[ref.Move]
 	l.mu.Unlock()
-	if a != nil {
+	if a != nil && (!a.Terms.Standby || ref.Order == nil) {
 		return a, nil
 	}
 	o, _, err := l.openOrder(ctx, ref, func(o trust.Order) (trust.Key, []byte) { return o.Target, o.ForTarget })
 	if err != nil {
 		return nil, err
+	} else if a != nil {
+		return a.under(o)
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -100,7 +103,7 @@ func (a *arrival) Check(_ context.Context, sealed move.Description) (none move.I
 	if err := a.check(chat); err != nil {
 		return none, a.refusal(err)
 	}
-	have := move.Inventory{Data: a.sealedInventory(a.stage)}
+	have := a.stock(chat)
 	if a.over = nil; a.flow != nil {
 		if have.Last = a.flow.resumable(); have.Last == nil {
 			a.endPassLocked()
@@ -132,6 +135,7 @@ func (a *arrival) check(chat description) error {
 		return err
 	}
 	if a.stage != nil && !a.stage.Gone() {
+		a.keepWarm()
 		return nil
 	}
 	a.closeStageLocked()
@@ -141,9 +145,7 @@ func (a *arrival) check(chat description) error {
 	if a.place, err = a.choosePlace(chat.Workspace); err != nil {
 		return a.refuse(move.ReasonFolder, err)
 	}
-	a.dir = dir
-	a.stage, err = pass.OpenStage(dir, protocol.BundleDir, protocol.LinkDir)
-	return err
+	return a.openStage(dir)
 }
 
 // receive has the daemon vet a manifest and open the move's staging folder.
@@ -180,8 +182,8 @@ func (a *arrival) choosePlace(folder workspace.Description) (placement, error) {
 			request.Known = append(request.Known, chat.Cwd)
 		}
 	}
-	place := placement{SessionID: a.Terms.SessionID}
-	if place.Plan, place.Have, err = host.Check(a.ctx, request); err != nil || !folder.Carried() {
+	place := placement{SessionID: a.Terms.SessionID, Standby: a.Terms.Standby}
+	if place.Plan, place.Have, err = host.Check(a.ctx, request); err != nil || !folder.Carried() && !place.Standby {
 		return place, err
 	}
 	if err := durable.MkdirAll(filepath.Dir(path)); err != nil {
@@ -223,9 +225,11 @@ func (a *arrival) land(release trust.Release) error {
 	if err := a.stillOrdered(a.opened); err != nil {
 		return err
 	}
-	if a.stage.Inventory().Digest(a.Secret.key(forDigest)) != release.Digest {
+	arrived := a.stage.Inventory()
+	if arrived.Digest(a.Secret.key(forDigest)) != release.Digest {
 		return move.ReasonCorrupt.Refuse("what arrived is not what the source released")
 	}
+	defer a.background.Go(func() { a.rememberLog(a.Terms.SessionID, arrived) })
 	restored, err := a.workspace().Restore(a.ctx)
 	if err != nil {
 		return a.refuse(move.ReasonWorkspace, err)
@@ -295,7 +299,9 @@ func (a *arrival) retire(e entry) {
 		a.tidyArrival(a.id(), true)
 	}
 	a.deciding.Unlock()
-	a.recordArrival(e)
+	if !a.Terms.Standby {
+		a.recordArrival(e)
+	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.arrivals[a.Move.ID] == a {

@@ -77,6 +77,7 @@ func (l *Link) controlMethods(socket net.Conn) protocol.Mux {
 	orderMethod.Serve(mux, l.order)
 	cancelMethod.Serve(mux, l.cancel)
 	acceptMethod.Serve(mux, l.acceptOn)
+	standbyMethod.Serve(mux, l.standBy)
 	for method, handle := range mux {
 		mux[method] = l.forPerson(socket, handle)
 	}
@@ -86,6 +87,7 @@ func (l *Link) controlMethods(socket net.Conn) protocol.Mux {
 	clockMethod.Serve(mux, l.clockSkew)
 	targetMethod.Serve(mux, l.checkTarget)
 	movesMethod.Serve(mux, l.moves)
+	standbysMethod.Serve(mux, l.listStandbys)
 	watchMethod.Serve(mux, l.watch)
 	stopMethod.ServeRequest(mux, func(ctx context.Context, r *protocol.Request, _ protocol.Empty) (protocol.Empty, error) {
 		r.Defer(func() {

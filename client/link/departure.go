@@ -50,9 +50,9 @@ func (l *Link) departureOf(id uuid.UUID) *departure {
 
 // departure finds the move that a relay's call is about, and journals it if it is new.
 func (l *Link) departure(ctx context.Context, ref wire.Ref) (*departure, error) {
-	if e, known := l.journal.get(ref.Move); known && e.Leaving {
+	if e, known := l.journal.get(ref.Move); known && e.Leaving && (!e.standsBy() || ref.Order == nil) {
 		return l.departureOf(ref.Move), nil
-	} else if known {
+	} else if known && !e.Leaving {
 		return nil, move.ReasonUnauthorized.Refuse("this machine is not the source of that move")
 	}
 	o, expires, err := l.openOrder(ctx, ref, func(o trust.Order) (trust.Key, []byte) { return o.Source, o.ForSource })
@@ -62,15 +62,18 @@ func (l *Link) departure(ctx context.Context, ref wire.Ref) (*departure, error) 
 	d := l.departureOf(ref.Move)
 	d.deciding.Lock()
 	defer d.deciding.Unlock()
-	if _, known := l.journal.get(ref.Move); known {
+	switch e, known := l.journal.get(ref.Move); {
+	case known && (!e.standsBy() || o.Terms.Standby):
 		return d, nil
+	case o.Terms.Standby: // only this machine's own command starts one
+		return nil, errStandbyOff
 	}
 	e := l.newEntry(o, accepted)
 	if late := time.Since(time.Unix(expires, 0)); late > 0 { // R6
 		e.Stage, e.Report.Reason = withdrawn, move.ReasonExpired
 		e.Report.Error = "by the clock of " + e.Report.From + ", the order expired " + late.Round(time.Second).String() + " ago: check both machines' clocks, and move again"
 	}
-	return d, l.journal.put(e)
+	return d, d.acceptLocked(e)
 }
 
 func (l *Link) newEntry(o opened, at stage) entry {
@@ -101,6 +104,8 @@ func (d *departure) goesOn() (entry, error) {
 		return e, e.Report.Reason.Known().Refuse("%s", e.Report.Error)
 	case e.Cancel:
 		return e, errCancelled
+	case e.Stage == dropped, e.Stage == "":
+		return e, errStandbyOff
 	}
 	return e, d.stillOrdered(e.opened)
 }
@@ -267,7 +272,10 @@ func (d *departure) settle(e entry, state move.State) (move.Result, error) {
 		return move.Result{}, err
 	}
 	d.log.Info("a move has ended", "move", d.id, "to", e.Report.To, "state", state, "reason", e.Report.Reason)
-	d.background.Go(d.cleanUp)
+	d.background.Go(func() {
+		d.afterMove(e)
+		d.cleanUp()
+	})
 	return e.result(), nil
 }
 

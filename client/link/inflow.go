@@ -1,11 +1,17 @@
 package link
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
+	"path"
+	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
 
 	"baton/client/link/pass"
 	"baton/client/move"
@@ -16,6 +22,9 @@ import (
 // stageEvery is how many arrived bytes make it worth having the daemon flush and
 // fold them, while later pages are still on their way.
 const stageEvery = 4 << 20
+
+// littleLacking is how much may wait for the freeze, because a pass before it would cost more.
+const littleLacking = 256 << 10
 
 // An inflow is the pass that is being applied.
 type inflow struct {
@@ -30,6 +39,7 @@ type inflow struct {
 	done      chan struct{}
 	err       error
 	epoch     int64
+	final     bool
 	inventory []byte
 }
 
@@ -127,17 +137,13 @@ func (a *arrival) inflow(page move.Page) (*inflow, error) {
 
 // apply writes a pass to the stage, and then does all that need not wait for the freeze.
 func (a *arrival) apply(flow *inflow, stage *pass.Stage, stream io.Reader) error {
-	flush := func() error {
-		_, err := protocol.TransferStage.Call(a.ctx, a.daemon, protocol.StageParams{ReceiveID: a.id()})
-		return err
-	}
 	written, flushed := make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(flushed)
 		for {
 			select {
 			case <-flow.nudge:
-				_ = flush() // the flush at the end reports what is wrong
+				_ = a.digest() // the end of the pass reports what is wrong
 			case <-written:
 				return
 			}
@@ -153,12 +159,49 @@ func (a *arrival) apply(flow *inflow, stage *pass.Stage, stream io.Reader) error
 	case errors.Is(err, pass.ErrCorrupt):
 		err = a.refuse(move.ReasonCorrupt, err)
 	case err == nil:
-		if err = flush(); err == nil {
-			err = a.refuse(move.ReasonWorkspace, a.workspace().Receive(a.ctx))
+		var g errgroup.Group
+		if !flow.final { // finish does it, along with its own flushes
+			g.Go(a.digest)
 		}
-		flow.inventory = a.sealedInventory(stage)
+		err = a.refuse(move.ReasonWorkspace, a.workspace().Receive(a.ctx))
+		err = cmp.Or(g.Wait(), err)
+		flow.inventory = a.Secret.seal(forInventory, inventory{Pass: flow.id, Have: a.place.Have})
 	}
 	return a.refusal(err)
+}
+
+// digest has the daemon flush, fold and rewrite what has arrived so far.
+func (a *arrival) digest() error {
+	_, err := protocol.TransferStage.Call(a.ctx, a.daemon, protocol.StageParams{ReceiveID: a.id(), Cwd: a.place.Plan.Dir})
+	return err
+}
+
+// openStage takes stock of the move's folder, where the daemon may have put an old copy of the chat.
+func (a *arrival) openStage(dir string) (err error) {
+	var digesting sync.WaitGroup
+	defer digesting.Wait()
+	digesting.Go(func() { _ = a.digest() }) // what is wrong with a guess is cut off later
+	a.dir = dir
+	a.stage, err = pass.OpenStage(dir, a.recallLog(a.Terms.SessionID), protocol.BundleDir, protocol.LinkDir)
+	return err
+}
+
+// stock says what the stage has of a chat.
+func (a *arrival) stock(chat description) move.Inventory {
+	files := a.stage.Inventory()
+	var lacking int64
+	for _, f := range chat.Manifest.Files {
+		lacking += max(f.Size-files[path.Join(protocol.BundleDir, f.Path)].Size, 0)
+	}
+	// Commits that this machine lacks may be a whole repository.
+	hasCommits := true
+	if r := chat.Workspace.Repository; chat.Workspace.Carried() && len(r.Commits) > 0 {
+		hasCommits = slices.Contains(a.place.Have.Commits, r.Commits[0])
+		for name := range files {
+			hasCommits = hasCommits || path.Dir(name) == protocol.LinkDir
+		}
+	}
+	return move.Inventory{Data: a.Secret.seal(forInventory, inventory{Files: files, Have: a.place.Have}), Warm: lacking <= littleLacking && hasCommits}
 }
 
 // accept is the guard: no byte of a pass is written unless its header passes here.
@@ -173,7 +216,7 @@ func (a *arrival) accept(flow *inflow, signed []byte) (pass.Plan, error) {
 	if err := checkPlan(h.Plan); err != nil {
 		return nil, err
 	}
-	h.Manifest.Files, flow.epoch = nil, h.Manifest.Epoch
+	h.Manifest.Files, flow.epoch, flow.final = nil, h.Manifest.Epoch, h.Final
 	keep := map[string]int64{}
 	for _, e := range h.Plan {
 		switch folder, name, _ := strings.Cut(e.Path, "/"); {
@@ -185,10 +228,6 @@ func (a *arrival) accept(flow *inflow, signed []byte) (pass.Plan, error) {
 	}
 	_, err = a.receive(h.Manifest, keep)
 	return h.Plan, err
-}
-
-func (a *arrival) sealedInventory(stage *pass.Stage) []byte {
-	return a.Secret.seal(forInventory, inventory{Files: stage.Inventory(), Have: a.place.Have})
 }
 
 func (a *arrival) endPassLocked() {

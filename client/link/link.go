@@ -63,7 +63,8 @@ type Link struct {
 	uplink  uplink
 	tunnels atomic.Pointer[tunnel.Switch] // of the latest connection
 
-	daemon *client.Redialer
+	daemon   *client.Redialer
+	standbys keepers
 
 	// recording orders the journal's writes for moves that do not leave from here.
 	recording sync.Mutex
@@ -97,6 +98,9 @@ func Run(ctx context.Context, o Options) error {
 	}
 	l.background.Go(l.recover)
 	l.background.Go(l.stayConnected)
+	for _, e := range l.journal.standbys() {
+		l.keep(e)
+	}
 	return l.serveControl(listener)
 }
 

@@ -36,7 +36,7 @@ func (l *Link) order(ctx context.Context, p OrderParams) (none move.Report, err 
 	a := l.account.get()
 	var target trust.Machine
 	if strings.EqualFold(p.To, trust.AnyCloud) {
-		target, err = l.pickCloud(ctx, a, source, chat.Harness)
+		target, err = l.pickCloudFor(ctx, a, source, chat.Summary)
 	} else {
 		target, err = a.machine(p.To)
 	}
@@ -46,7 +46,7 @@ func (l *Link) order(ctx context.Context, p OrderParams) (none move.Report, err 
 	if target.Key == source.Key {
 		return none, fmt.Errorf("%s is on %s already: see `baton machines` for the others", chat.Name, source.Name)
 	}
-	o, err := a.order(source, target, terms{
+	o, err := l.orderMove(ctx, source, target, terms{
 		SessionID: chat.SessionID, Chat: chat.Name, Name: p.Name, Cwd: p.Cwd, Interrupt: p.Interrupt, NoWorkspace: p.NoWorkspace,
 	})
 	if err != nil {
@@ -82,10 +82,10 @@ func (l *Link) locate(ctx context.Context, self trust.Machine, key string) (at t
 // push journals an order for a chat on this machine and hands it to the relay.
 // If that fails, the move is withdrawn, and its report says why.
 func (l *Link) push(o opened, prompt string) error {
-	if err := l.journal.put(l.newEntry(o, accepted)); err != nil {
+	d := l.departureOf(o.Move.ID)
+	if err := d.accept(l.newEntry(o, accepted)); err != nil {
 		return err
 	}
-	d := l.departureOf(o.Move.ID)
 	// From here on no queued prompt starts, however long the relay takes.
 	_, err := d.Describe(l.ctx)
 	if prompt != "" {
@@ -130,9 +130,13 @@ func (l *Link) pull(o opened) error {
 	return nil
 }
 
-// order seals and signs an order.
-func (a account) order(source, target trust.Machine, t terms) (o opened, err error) {
-	o = opened{Secret: newSecret(), Terms: t, Move: trust.Move{Account: a.roster.Account(), ID: uuid.New(), Source: source.Key, Target: target.Key}}
+// order seals and signs the order for a new move.
+func (a account) order(source, target trust.Machine, t terms) (opened, error) {
+	return a.orderAs(takeUp{uuid.New(), newSecret()}, source, target, t)
+}
+
+func (a account) orderAs(up takeUp, source, target trust.Machine, t terms) (o opened, err error) {
+	o = opened{Secret: up.Secret, Terms: t, Move: trust.Move{Account: a.roster.Account(), ID: up.Move, Source: source.Key, Target: target.Key}}
 	order := trust.Order{Scope: a.roster.Scope(o.Move), Expires: time.Now().Add(orderTime).Unix(), Terms: o.Secret.seal(forTerms, t)}
 	if order.ForSource, err = o.Secret.sealFor(source, o.Move); err != nil {
 		return o, err

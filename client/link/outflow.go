@@ -33,13 +33,16 @@ type description struct {
 // An inventory is what the target has of the chat and of its repository.
 type inventory struct {
 	Files pass.Inventory `json:"files,omitempty"`
-	Have  workspace.Have `json:"have"`
+	// Pass, in place of Files, names a pass that the target has all of.
+	Pass string         `json:"pass,omitempty"`
+	Have workspace.Have `json:"have"`
 }
 
 // A header opens a pass.
 type header struct {
 	trust.Scope
 	Pass     string            `json:"pass"`
+	Final    bool              `json:"final,omitempty"`
 	Plan     pass.Plan         `json:"plan"`
 	Manifest protocol.Manifest `json:"manifest"` // without its files, which are in the plan
 }
@@ -64,7 +67,7 @@ func (d *departure) Describe(ctx context.Context) (none move.Description, err er
 	if err != nil {
 		return none, err
 	}
-	manifest, err := d.list(ctx, e, e.Stage != accepted)
+	manifest, err := d.list(ctx, e, !e.live())
 	if err != nil {
 		return none, err
 	}
@@ -76,8 +79,11 @@ func (d *departure) Describe(ctx context.Context) (none move.Description, err er
 	for i := range manifest.Files {
 		manifest.Files[i].Local = ""
 	}
-	return move.Description{Data: e.Secret.seal(forDescription, description{manifest, e.Workspace}), Bytes: manifest.Size(), Live: e.Stage == accepted}, nil
+	return move.Description{Data: e.Secret.seal(forDescription, description{manifest, e.Workspace}), Bytes: manifest.Size(), Live: e.live()}, nil
 }
+
+// live reports whether the move has not frozen its chat yet.
+func (e entry) live() bool { return e.Stage == accepted || e.Stage == standing }
 
 func (d *departure) describeFolder(manifest protocol.Manifest, t terms) (entry, error) {
 	host, err := d.host()
@@ -94,8 +100,8 @@ func (d *departure) describeFolder(manifest protocol.Manifest, t terms) (entry, 
 	})
 }
 
-// list returns the chat's bundle, as it is now or as it is frozen. Either way
-// the chat starts no further prompt.
+// list returns the chat's bundle, as it is now or as it is frozen. Unless
+// the move only stands by, the chat starts no further prompt.
 func (l *Link) list(ctx context.Context, e entry, freeze bool) (manifest protocol.Manifest, err error) {
 	id, to := e.Move.ID.String(), protocol.Place{Machine: e.Report.To}
 	if freeze {
@@ -104,7 +110,7 @@ func (l *Link) list(ctx context.Context, e entry, freeze bool) (manifest protoco
 			Interrupt: e.Terms.Interrupt, Continue: e.Terms.Interrupt, AfterTurn: !e.Terms.Interrupt,
 		})
 	} else {
-		manifest, err = protocol.TransferPrepare.Call(ctx, l.daemon, protocol.PrepareParams{SessionID: e.Terms.SessionID, TransferID: id, To: to})
+		manifest, err = protocol.TransferPrepare.Call(ctx, l.daemon, protocol.PrepareParams{SessionID: e.Terms.SessionID, TransferID: id, To: to, Standby: e.Stage == standing})
 	}
 	return manifest, move.FromDaemon(err)
 }
@@ -113,10 +119,14 @@ func (l *Link) list(ctx context.Context, e entry, freeze bool) (manifest protoco
 func (d *departure) Open(ctx context.Context, r move.Request) (move.Page, error) {
 	d.sending.Lock()
 	defer d.sending.Unlock()
+	before := d.flow
 	d.endPassLocked()
 	e, err := d.goesOn()
 	if err != nil {
 		return move.Page{}, err
+	}
+	if r.Final && e.Stage == standing || !r.Final && !e.live() {
+		return move.Page{}, move.ErrStale
 	}
 	var have inventory
 	if !r.OnePass {
@@ -124,14 +134,40 @@ func (d *departure) Open(ctx context.Context, r move.Request) (move.Page, error)
 			return move.Page{}, err
 		}
 	}
-	if !r.Final && e.Stage != accepted {
-		return move.Page{}, move.ErrStale
+	if have.Pass != "" {
+		if have.Files, err = d.sender.Inventory(); err != nil || before == nil || before.id != have.Pass {
+			return move.Page{}, move.ErrStale
+		}
 	}
+	if before == nil && len(have.Files) > 0 {
+		d.hashAhead(ctx, e, r.Final, have.Files)
+	}
+	d.standbys.copying(d.id)
 	page, err := d.openPass(ctx, e, r, have)
 	if err != nil && !r.Final && errors.Is(err, fs.ErrNotExist) {
 		return page, err // the agent replaced a file just now
 	}
 	return page, d.refuse(move.ReasonFailed, err)
+}
+
+// hashAhead readies the first pass to a target that has much of the chat, so
+// that no more than the tail is hashed once the chat is frozen.
+func (d *departure) hashAhead(ctx context.Context, e entry, final bool, have pass.Inventory) {
+	d.sender.Known = d.recallLog(e.Terms.SessionID)
+	if final && e.live() {
+		if manifest, err := d.list(ctx, e, false); err == nil {
+			_, _ = d.sender.Plan(bundleFiles(manifest), have) // the pass itself meets any fault again
+		}
+	}
+}
+
+func bundleFiles(manifest protocol.Manifest) (files []pass.File) {
+	for _, f := range manifest.Files {
+		files = append(files, pass.File{
+			Path: path.Join(protocol.BundleDir, f.Path), Size: f.Size, Local: f.Local, AppendOnly: f.AppendOnly, Journal: path.Ext(f.Path) == ".jsonl",
+		})
+	}
+	return files
 }
 
 func (d *departure) openPass(ctx context.Context, e entry, r move.Request, have inventory) (move.Page, error) {
@@ -143,10 +179,7 @@ func (d *departure) openPass(ctx context.Context, e entry, r move.Request, have 
 	if err != nil {
 		return move.Page{}, err
 	}
-	files := slices.Clone(work.Files)
-	for _, f := range manifest.Files {
-		files = append(files, pass.File{Path: path.Join(protocol.BundleDir, f.Path), Size: f.Size, Local: f.Local, AppendOnly: f.AppendOnly})
-	}
+	files := slices.Concat(work.Files, bundleFiles(manifest))
 	manifest.Files = nil
 	start := func(id string) error { return d.startPass(e, id, r.Final, manifest, files, have.Files) }
 
@@ -239,7 +272,7 @@ func (d *departure) startPass(e entry, id string, final bool, manifest protocol.
 		return err
 	}
 	a := d.account.get()
-	signed, err := json.Marshal(trust.Sign(a.signing, header{Scope: a.roster.Scope(e.Move), Pass: id, Plan: plan, Manifest: manifest}))
+	signed, err := json.Marshal(trust.Sign(a.signing, header{Scope: a.roster.Scope(e.Move), Pass: id, Final: final, Plan: plan, Manifest: manifest}))
 	if err != nil {
 		return err
 	}

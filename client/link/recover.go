@@ -32,6 +32,7 @@ func (l *Link) recover() {
 			l.log.Warn("cannot tidy up after a move", "move", dir.Name(), "error", err)
 		}
 	}
+	l.forgetOldLogs()
 	l.thawAll()
 }
 
@@ -50,6 +51,10 @@ func (l *Link) recoverArrival(dir os.DirEntry) error {
 		place, err := placementFormat.Load(filepath.Join(l.arrivalDir(id), "placement.json"))
 		if err != nil {
 			return err
+		}
+		if place.Standby { // a source that wakes may still want it, and then copies it again
+			l.tidyArrival(id, false)
+			return nil
 		}
 		forgot, err := protocol.TransferForget.Call(l.ctx, l.daemon, protocol.ForgetParams{TransferID: id, SessionID: place.SessionID})
 		if err != nil {

@@ -20,7 +20,7 @@ import (
 // What one machine can ask for in a tunnel to another.
 const (
 	daemonService = "baton.daemon.v1" // the daemon's socket, restricted
-	linkService   = "baton.link.v1"   // cancel and accept
+	linkService   = "baton.link.v1"   // cancel, accept and take up a standby
 )
 
 // connectVerb, a machine's name and a newline turn a connection to the link's
@@ -181,6 +181,7 @@ func (l *Link) serveTunnel(peer trust.Key, raw net.Conn) {
 	if service == linkService {
 		cancelMethod.Serve(mux, l.cancel)
 		acceptMethod.Serve(mux, l.accept)
+		takeUpMethod.Serve(mux, l.findStandby)
 	} else if daemon, err := l.restrictedDaemon(); err != nil {
 		handle = func(context.Context, *protocol.Request) (any, error) {
 			return nil, fmt.Errorf("on %s: %w", a.name(a.key), err)

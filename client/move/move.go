@@ -12,6 +12,7 @@ package move
 import (
 	"context"
 	"errors"
+	"sync"
 )
 
 // A Source holds the chat. Every method may be repeated. An error that is a
@@ -53,6 +54,9 @@ type Description struct {
 // An Inventory is what a target has of a chat.
 type Inventory struct {
 	Data []byte
+	// Warm means that the target lacks so little that a live pass would cost more
+	// than the freeze that it saves.
+	Warm bool
 	// OnePass asks for the final pass alone.
 	OnePass bool
 	// Last is the latest page of a pass that broke off. A source that can make
@@ -125,9 +129,6 @@ type Progress struct {
 	Wire  int64 `json:"wire,omitempty"` // bytes of all pages delivered
 }
 
-// smallChat is the size below which a live pass costs more than the freeze it saves.
-const smallChat = 256 << 10
-
 // Run drives a move to its end, and calls observe, never concurrently, as it
 // goes. If it returns an error the move has not ended, and should be run again.
 func Run(ctx context.Context, source Source, target Target, observe func(Progress)) (Result, error) {
@@ -140,6 +141,18 @@ func Run(ctx context.Context, source Source, target Target, observe func(Progres
 	}
 	r.enter(PhaseCommit)
 	return source.Settle(ctx, receipt)
+}
+
+// Copy brings the target's copy of a live chat up to date, and goes no further.
+// A later [Run] of the same move finds it there. After a refusal the caller
+// decides whether the target keeps what it has.
+func Copy(ctx context.Context, source Source, target Target) error {
+	r := &run{source: source, target: target, observe: func(Progress) {}}
+	_, inventory, err := r.check(ctx)
+	if err == nil {
+		_, err = r.pass(ctx, inventory, PhaseCopy, func() {})
+	}
+	return err
 }
 
 // GiveUp ends a move that should not go on. The chat may turn out to have landed.
@@ -158,30 +171,44 @@ func GiveUp(ctx context.Context, source Source, target Target, why *Refusal) (Re
 	return source.Settle(ctx, receipt)
 }
 
-func (r *run) deliver(ctx context.Context) (receipt []byte, err error) {
+func (r *run) check(ctx context.Context) (chat Description, inventory Inventory, err error) {
 	r.enter(PhaseCheck)
-	chat, err := r.source.Describe(ctx)
+	if chat, err = r.source.Describe(ctx); err == nil {
+		inventory, err = r.target.Check(ctx, chat)
+	}
+	return chat, inventory, err
+}
+
+func (r *run) deliver(ctx context.Context) (receipt []byte, err error) {
+	chat, inventory, err := r.check(ctx)
 	if err != nil {
 		return nil, err
 	}
-	inventory, err := r.target.Check(ctx, chat)
-	if err != nil {
-		return nil, err
-	}
-	if chat.Live && chat.Bytes > smallChat && !inventory.OnePass {
+	direct := chat.Live && !inventory.OnePass
+	if direct && !inventory.Warm {
 		r.enter(PhaseCopy)
-		if inventory, err = r.pass(ctx, inventory, PhaseCopy); err != nil {
+		if inventory, err = r.pass(ctx, inventory, PhaseCopy, func() {}); err != nil {
 			return nil, err
 		}
 	}
+
+	// The release shares a round trip with the last page, if the target can sign
+	// a refusal of that page. A store cannot, and the chat would stay frozen.
+	release := sync.OnceValues(func() ([]byte, error) { return r.source.Release(ctx) })
+	var early sync.WaitGroup
 	r.enter(PhaseWait)
-	if _, err := r.pass(ctx, inventory, PhaseFreeze); err != nil {
+	_, err = r.pass(ctx, inventory, PhaseFreeze, func() {
+		if direct {
+			early.Go(func() { _, _ = release() })
+		}
+	})
+	if early.Wait(); err != nil {
 		return nil, err
 	}
-	release, err := r.source.Release(ctx)
+	released, err := release()
 	if err != nil {
 		return nil, err
 	}
 	r.enter(PhaseFinish)
-	return r.target.Finish(ctx, release)
+	return r.target.Finish(ctx, released)
 }

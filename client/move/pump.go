@@ -33,8 +33,8 @@ func (r *run) report(change func(*Progress)) {
 	r.observe(r.progress)
 }
 
-// pass pumps one pass from the source to the target.
-func (r *run) pass(ctx context.Context, have Inventory, phase Phase) (Inventory, error) {
+// pass pumps one pass from the source to the target, and calls allRead as the last page sets out.
+func (r *run) pass(ctx context.Context, have Inventory, phase Phase, allRead func()) (Inventory, error) {
 	first, err := r.source.Open(ctx, Request{Inventory: have, Final: phase == PhaseFreeze})
 	if err != nil {
 		return Inventory{}, err
@@ -51,6 +51,9 @@ func (r *run) pass(ctx context.Context, have Inventory, phase Phase) (Inventory,
 	next := func() (Page, error) { return r.source.Read(ctx, first.Pass, int(index.Add(1))) }
 	pump := func(page Page, err error) error {
 		for ; err == nil && !page.Past; page, err = next() {
+			if page.Last {
+				allRead()
+			}
 			inventory, err := r.target.Write(ctx, page)
 			if err != nil {
 				return err

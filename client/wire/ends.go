@@ -60,6 +60,7 @@ type page struct {
 
 type inventory struct {
 	protocol.Page
+	Warm bool       `json:"warm,omitempty"`
 	Last *move.Page `json:"last,omitempty"`
 }
 
@@ -131,7 +132,7 @@ func (e End) Settle(ctx context.Context, receipt []byte) (move.Result, error) {
 // Check implements [move.Target].
 func (e End) Check(ctx context.Context, d move.Description) (move.Inventory, error) {
 	have, err := targetCheck.Call(ctx, e.Link, call{Ref: e.Ref, Page: carry(d.Data)})
-	return move.Inventory{Data: have.Data, Last: have.Last}, fromWire(err)
+	return move.Inventory{Data: have.Data, Warm: have.Warm, Last: have.Last}, fromWire(err)
 }
 
 // Write implements [move.Target].

@@ -48,7 +48,7 @@ func ServeEnds(mux protocol.Mux, ends Ends) {
 	})
 	serve(mux, ends, ends.Target, targetCheck, func(ctx context.Context, t move.Target, c call) (inventory, error) {
 		have, err := t.Check(ctx, move.Description{Data: c.Data})
-		return inventory{carry(have.Data), have.Last}, err
+		return inventory{carry(have.Data), have.Warm, have.Last}, err
 	})
 	serve(mux, ends, ends.Target, targetWrite, func(ctx context.Context, t move.Target, c call) (inventory, error) {
 		if c.At == nil {

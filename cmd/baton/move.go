@@ -37,11 +37,10 @@ If MACHINE is offline, the relay keeps the sealed chat until it wakes.`,
 		Args:              takes("CHAT"),
 		ValidArgsFunction: firstArg(a.completeChats),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if p.Cwd != "" && !filepath.IsAbs(p.Cwd) && p.Cwd != "~" && !strings.HasPrefix(p.Cwd, "~/") {
+			if err := checkFolderOn(p.To, p.Cwd); err != nil {
 				if !strings.EqualFold(p.To, trust.Here) {
-					return usagef("--cwd is a folder on %s, so it must start with / or ~/", p.To)
+					return err
 				}
-				var err error
 				if p.Cwd, err = filepath.Abs(p.Cwd); err != nil {
 					return err
 				}
@@ -105,6 +104,14 @@ func (a *app) orderMove(ctx context.Context, wait bool, order func(*link.Client)
 		return err
 	}
 	return a.tellMove(ctx, report, wait)
+}
+
+// checkFolderOn refuses a --cwd that has a meaning only on this machine.
+func checkFolderOn(machine, cwd string) error {
+	if cwd != "" && !filepath.IsAbs(cwd) && cwd != "~" && !strings.HasPrefix(cwd, "~/") {
+		return usagef("--cwd is a folder on %s, so it must start with / or ~/", machine)
+	}
+	return nil
 }
 
 // seeThrough follows a move until it has ended or is parked. If the person

@@ -57,6 +57,21 @@ type hasher struct {
 
 func newHasher() *hasher { return &hasher{tail: sha256.New()} }
 
+// recall returns a hasher for a file that began as known says, and that is only
+// ever appended to. It reads the last two blocks, where any change of length
+// shows, and takes the rest on trust. If they differ it has hashed nothing.
+func recall(file io.ReaderAt, known Blocks) *hasher {
+	trusted := max(known.Size/BlockSize-1, 0)
+	if trusted*sha256.Size > int64(len(known.Hashes)) {
+		return newHasher()
+	}
+	h := &hasher{size: trusted * BlockSize, full: slices.Clone(known.Hashes[:trusted*sha256.Size]), tail: sha256.New()}
+	if h.seek(file, known.Size) != nil || !slices.Equal(h.blocks().Hashes, known.Hashes) {
+		return newHasher()
+	}
+	return h
+}
+
 func (h *hasher) Write(p []byte) (int, error) {
 	for rest := p; len(rest) > 0; {
 		n := min(int64(len(rest)), BlockSize-h.size%BlockSize)
@@ -85,15 +100,18 @@ func (h *hasher) seek(file io.ReaderAt, size int64) error {
 		h.size, h.full = whole*BlockSize, h.full[:whole*sha256.Size]
 		h.tail.Reset()
 	}
-	if size == h.size {
-		return nil
+	for buffer := make([]byte, min(size-h.size, bufferSize)); h.size < size; {
+		chunk := buffer[:min(size-h.size, bufferSize)]
+		if _, err := file.ReadAt(chunk, h.size); err != nil {
+			return err
+		}
+		_, _ = h.Write(chunk) // never fails
 	}
-	_, err := io.CopyN(h, io.NewSectionReader(file, h.size, size-h.size), size-h.size)
-	return err
+	return nil
 }
 
-// common returns how much of the first size bytes of file the other copy has.
-func (h *hasher) common(file io.ReaderAt, size int64, other Blocks) (int64, error) {
+// keepCommon makes h cover as much of the first size bytes of file as the other copy has.
+func (h *hasher) keepCommon(file io.ReaderAt, size int64, other Blocks) error {
 	var same int64
 	for i := int64(0); same < other.Size; i++ {
 		end := min(same+BlockSize, other.Size)
@@ -103,7 +121,7 @@ func (h *hasher) common(file io.ReaderAt, size int64, other Blocks) (int64, erro
 		short := end%BlockSize != 0
 		if short || end > h.size {
 			if err := h.seek(file, end); err != nil {
-				return 0, err
+				return err
 			}
 		}
 		ours := Blocks{Hashes: h.full}.hash(i)
@@ -115,5 +133,5 @@ func (h *hasher) common(file io.ReaderAt, size int64, other Blocks) (int64, erro
 		}
 		same = end
 	}
-	return same, h.seek(file, same)
+	return h.seek(file, same)
 }

@@ -35,11 +35,16 @@ type File struct {
 	Size       int64  `json:"size"`
 	Local      string `json:"local"`
 	AppendOnly bool   `json:"appendOnly,omitempty"` // those bytes never change
+	// Journal marks a file that its writer appends to, and may cut or replace.
+	Journal bool `json:"journal,omitempty"`
 }
 
 // A Sender makes the passes of one move, one at a time. It remembers what it
 // hashed, so a later pass reads only the files and tails that changed.
 type Sender struct {
+	// Known says how some append-only files began, from an earlier move.
+	Known Inventory
+
 	files []*sent
 	plan  Plan
 }
@@ -59,7 +64,7 @@ func (s *Sender) Plan(files []File, have Inventory) (Plan, error) {
 	}
 	s.files, s.plan = make([]*sent, 0, len(files)), make(Plan, 0, len(files))
 	for _, file := range files {
-		f, err := compare(file, before[file.Path], have[file.Path])
+		f, err := compare(file, before[file.Path], s.Known[file.Path], have[file.Path])
 		if err != nil {
 			return nil, readError(file, err)
 		}
@@ -70,27 +75,45 @@ func (s *Sender) Plan(files []File, have Inventory) (Plan, error) {
 }
 
 // compare returns file hashed as far as the target's copy agrees with it.
-func compare(file File, before *sent, theirs Blocks) (*sent, error) {
-	local, err := os.Open(file.Local)
-	if err != nil {
-		return nil, err
-	}
+func compare(file File, before *sent, known, theirs Blocks) (*sent, error) {
+	local := &lazyFile{path: file.Local}
 	defer local.Close()
-	info, err := local.Stat()
+	info, err := os.Stat(file.Local)
 	if err != nil {
 		return nil, err
 	}
 	age := time.Since(info.ModTime())
-	if age >= 0 && age < clockTick && file.Size > worthWaiting && !file.AppendOnly {
+	if age >= 0 && age < clockTick && file.Size > worthWaiting && !file.AppendOnly && !file.Journal {
 		time.Sleep(clockTick - age)
 	}
 	f := &sent{File: file, hasher: newHasher(), seen: info, stable: time.Since(info.ModTime()) >= clockTick}
-	if before != nil && os.SameFile(before.seen, info) &&
-		(file.AppendOnly || before.stable && before.seen.Size() == info.Size() && before.seen.ModTime().Equal(info.ModTime())) {
+	same := before != nil && os.SameFile(before.seen, info)
+	untouched := same && before.seen.Size() == info.Size() && before.seen.ModTime().Equal(info.ModTime())
+	switch {
+	case same && file.AppendOnly, untouched && before.stable:
 		f.hasher = before.hasher
+	case theirs.Size == 0: // there is nothing to compare with
+	case file.Journal && (untouched || same && info.Size() > before.seen.Size()):
+		f.hasher = recall(local, before.blocks())
+	case file.AppendOnly:
+		f.hasher = recall(local, known)
 	}
-	_, err = f.common(local, file.Size, theirs)
-	return f, err
+	return f, f.keepCommon(local, file.Size, theirs)
+}
+
+// A lazyFile is opened when it is first read, which most files of a plan never are.
+type lazyFile struct {
+	path string
+	*os.File
+}
+
+func (f *lazyFile) ReadAt(p []byte, offset int64) (n int, err error) {
+	if f.File == nil {
+		if f.File, err = os.Open(f.path); err != nil {
+			return 0, err
+		}
+	}
+	return f.File.ReadAt(p, offset)
 }
 
 func readError(file File, err error) error {

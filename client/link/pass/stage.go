@@ -24,8 +24,9 @@ type Stage struct {
 	files map[string]*hasher
 }
 
-// OpenStage hashes what the given folders of dir hold already.
-func OpenStage(dir string, folders ...string) (*Stage, error) {
+// OpenStage hashes what the given folders of dir hold already. Known says how
+// some append-only files began, from an earlier move.
+func OpenStage(dir string, known Inventory, folders ...string) (*Stage, error) {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return nil, err
@@ -36,7 +37,7 @@ func OpenStage(dir string, folders ...string) (*Stage, error) {
 			if err != nil || !entry.Type().IsRegular() {
 				return err
 			}
-			return s.hash(name)
+			return s.hash(name, known[name])
 		})
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, errors.Join(err, root.Close())
@@ -45,15 +46,18 @@ func OpenStage(dir string, folders ...string) (*Stage, error) {
 	return s, nil
 }
 
-func (s *Stage) hash(name string) error {
+func (s *Stage) hash(name string, known Blocks) error {
 	f, err := s.root.Open(name)
 	if err != nil {
 		return err
 	}
 	defer f.Close()
-	s.files[name] = newHasher()
-	_, err = io.Copy(s.files[name], f)
-	return err
+	info, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	s.files[name] = recall(f, known)
+	return s.files[name].seek(f, info.Size())
 }
 
 // Gone reports whether the folder has been deleted or moved since it was opened.

@@ -1,0 +1,335 @@
+package link
+
+// A standby is a move that stops before its freeze. Its order says so, and the
+// source freezes nothing under it. A second order for the same move, signed as
+// any other, lets it go on: the staged files, their hashes and the place of the
+// workspace are then simply still there.
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+
+	"baton/client/move"
+	"baton/client/trust"
+	"baton/client/workspace"
+	"baton/daemon/durable"
+	"baton/daemon/protocol"
+)
+
+var errStandbyOff = move.ReasonCancelled.Refuse("the standby was turned off just then: move the chat again")
+
+func (e entry) standsBy() bool { return e.Stage == standing || e.Stage == dropped }
+
+// standbys lists what [journal.all] leaves out, oldest first.
+func (j *journal) standbys() []entry {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	entries := slices.DeleteFunc(slices.Collect(maps.Values(j.entries)), func(e entry) bool { return !e.standsBy() })
+	slices.SortFunc(entries, func(a, b entry) int { return int(a.Report.StartedAt - b.Report.StartedAt) })
+	return entries
+}
+
+func (j *journal) remove(id uuid.UUID) error {
+	if err := durable.RemoveAll(filepath.Join(j.dir, id.String()+".json")); err != nil {
+		return err
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	delete(j.entries, id)
+	return nil
+}
+
+func (l *Link) standbyOf(chat string, on trust.Key) (entry, bool) {
+	for _, e := range l.journal.standbys() {
+		if e.Stage == standing && e.Terms.SessionID == chat && e.Move.Target == on {
+			return e, true
+		}
+	}
+	return entry{}, false
+}
+
+// arm returns the chat's standby on a machine, and starts one if it has none.
+func (l *Link) arm(t terms, on trust.Key) (e entry, isNew bool, err error) {
+	l.standbys.arming.Lock()
+	defer l.standbys.arming.Unlock()
+	if e, ok := l.standbyOf(t.SessionID, on); ok {
+		if t.Cwd == "" || t.Cwd == e.Terms.Cwd {
+			return e, false, nil
+		} else if err := l.departureOf(e.Move.ID).drop(); err != nil {
+			return e, false, err
+		}
+	}
+	a := l.account.get()
+	self, err := a.personal("keep a chat on standby")
+	if err != nil {
+		return e, false, err
+	}
+	target, _ := a.roster.Ever(on)
+	o, err := a.order(self, target, terms{SessionID: t.SessionID, Chat: t.Chat, Cwd: t.Cwd, Standby: true})
+	if err != nil {
+		return e, false, err
+	}
+	e = l.newEntry(o, standing)
+	if err := l.journal.put(e); err != nil {
+		return e, false, err
+	}
+	l.keep(e)
+	return e, true, nil
+}
+
+// drop turns a standby off. Its keeper then has the target forget it.
+func (d *departure) drop() error {
+	d.deciding.Lock()
+	defer d.deciding.Unlock()
+	e := d.entry()
+	if e.Stage != standing {
+		return nil
+	}
+	e.Stage = dropped
+	defer d.background.Go(d.endPass)
+	defer d.standbys.wake(d.id)
+	return d.journal.put(e)
+}
+
+// A takeUp is what an order needs to turn a standby into a move.
+type takeUp struct {
+	Move   uuid.UUID `json:"move"`
+	Secret secret    `json:"secret"`
+}
+
+type takeUpParams struct {
+	Terms  terms     `json:"terms"`
+	Target trust.Key `json:"target"`
+}
+
+const takeUpMethod protocol.Method[takeUpParams, takeUp] = "takeUp"
+
+// orderMove orders a move, which takes up the chat's standby on the target if there is one.
+func (l *Link) orderMove(ctx context.Context, source, target trust.Machine, t terms) (opened, error) {
+	a, p := l.account.get(), takeUpParams{t, target.Key}
+	var up takeUp // if it cannot be had, the move only takes longer
+	if source.Key == a.key {
+		up, _ = l.findStandby(ctx, p)
+	} else if source.Role == trust.Personal && (target.Key != a.key || l.hasStandby(t.SessionID)) {
+		up, _ = callMachine(ctx, l, source, linkService, takeUpMethod, p)
+	}
+	if up.Secret == nil {
+		return a.order(source, target, t)
+	}
+	return a.orderAs(up, source, target, t)
+}
+
+// findStandby returns nothing if the target has readied another folder than the move needs.
+func (l *Link) findStandby(_ context.Context, p takeUpParams) (takeUp, error) {
+	e, ok := l.standbyOf(p.Terms.SessionID, p.Target)
+	if !ok || p.Terms.NoWorkspace || p.Terms.Cwd != "" && p.Terms.Cwd != e.Terms.Cwd || l.folderChanged(e) {
+		return takeUp{}, nil
+	}
+	return takeUp{e.Move.ID, e.Secret}, nil
+}
+
+// folderChanged reports whether the chat's folder has become another kind of
+// place than the target was told of, as by `git init`.
+func (l *Link) folderChanged(e entry) bool {
+	host, err := l.host()
+	if err != nil || e.Folder == "" {
+		return false
+	}
+	kind := func(d workspace.Description) (k [4]string) {
+		if k[0] = d.HomePath; d.Repository != nil {
+			k[1], k[2], k[3] = d.Repository.Name, d.Repository.Subfolder, d.Repository.Format
+		}
+		return k
+	}
+	now, err := host.Describe(l.ctx, e.Folder, false)
+	return err == nil && kind(now) != kind(e.Workspace) // a capture refuses what Describe does
+}
+
+func (d *departure) accept(e entry) error {
+	d.deciding.Lock()
+	defer d.deciding.Unlock()
+	return d.acceptLocked(e)
+}
+
+// acceptLocked journals a move that is new, or that takes up a standby.
+func (d *departure) acceptLocked(e entry) error {
+	switch before := d.entry(); {
+	case before.Stage == "":
+	case !before.standsBy():
+		return move.ReasonBusy.Refuse("%s is on its way to %s already: see `baton moves`", e.Terms.Chat, e.Report.To)
+	case !e.continues(before.opened):
+		return errNotTheStandby
+	case before.Stage == dropped:
+		e.Stage, e.Report.Reason, e.Report.Error = withdrawn, errStandbyOff.Reason, errStandbyOff.Text
+	default:
+		e.Folder, e.Workspace, e.Terms.Cwd, e.StoodBy = before.Folder, before.Workspace, before.Terms.Cwd, true
+		defer d.standbys.wake(d.id)
+	}
+	return d.journal.put(e)
+}
+
+var errNotTheStandby = move.ReasonUnauthorized.Refuse("the order has the id of another chat's standby")
+
+func (o opened) continues(standby opened) bool {
+	return o.Move == standby.Move && bytes.Equal(o.Secret, standby.Secret) && o.Terms.SessionID == standby.Terms.SessionID
+}
+
+// afterMove keeps what the chat's next move can use.
+func (d *departure) afterMove(e entry) {
+	if e.Report.State == move.Landed {
+		d.sending.Lock()
+		defer d.sending.Unlock()
+		sent, _ := d.sender.Inventory()
+		d.rememberLog(e.Terms.SessionID, sent)
+	} else if e.StoodBy {
+		if _, _, err := d.arm(e.Terms, e.Move.Target); err != nil {
+			d.log.Warn("a standby has ended with the move that took it up", "move", d.id, "error", err)
+		}
+	}
+}
+
+// under returns the arrival that goes on with this standby under the given order.
+func (a *arrival) under(o opened) (*arrival, error) {
+	if o.Terms.Standby {
+		return a, nil
+	} else if !o.continues(a.opened) {
+		return nil, errNotTheStandby
+	}
+	a.deciding.Lock()
+	defer a.deciding.Unlock()
+	a.endPassLocked()
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if now := a.arrivals[o.Move.ID]; now != a && now != nil {
+		return now, nil
+	}
+	next := &arrival{Link: a.Link, opened: o, began: time.Now(), place: a.place, dir: a.dir, stage: a.stage}
+	a.arrivals[o.Move.ID], a.stage = next, nil
+	return next, nil
+}
+
+// keepWarm has a daemon that has restarted digest the stage again before any
+// freeze, and keeps the arrival from looking abandoned.
+func (a *arrival) keepWarm() {
+	_ = a.digest() // the end of a pass reports what is wrong
+	_ = os.Chtimes(a.arrivalDir(a.id()), time.Time{}, time.Now())
+}
+
+// hasStandby reports whether another machine keeps a copy of the chat here.
+func (l *Link) hasStandby(chat string) bool {
+	arrivals, _ := os.ReadDir(l.arrivalDir(""))
+	return slices.ContainsFunc(arrivals, func(dir os.DirEntry) bool {
+		place, _ := placementFormat.Load(filepath.Join(l.arrivalDir(dir.Name()), "placement.json"))
+		return place.Standby && place.SessionID == chat
+	})
+}
+
+// StandbyState says how a standby's copy stands.
+type StandbyState string
+
+// The states of a standby.
+const (
+	StandbyChecking StandbyState = "checking"
+	StandbyCopying  StandbyState = "copying"
+	StandbyWarm     StandbyState = "warm"
+	StandbyWaiting  StandbyState = "waiting" // for the target or the relay
+	StandbyRefused  StandbyState = "refused" // until the next turn has ended
+	StandbyOff      StandbyState = "off"
+)
+
+// A Standby is a copy of a chat that another machine keeps ready.
+type Standby struct {
+	SessionID string       `json:"sessionId"`
+	Name      string       `json:"name"`
+	On        string       `json:"on"`
+	State     StandbyState `json:"state"`
+	Problem   string       `json:"problem,omitempty"`
+}
+
+// StandbyParams say which chat to keep ready, and where.
+type StandbyParams struct {
+	Chat string `json:"chat"`
+	On   string `json:"on"`
+	Cwd  string `json:"cwd,omitempty"` // on that machine
+	Off  bool   `json:"off,omitempty"`
+	// Wait answers when the copy has ended, and not once the target has agreed to it.
+	Wait bool `json:"wait,omitempty"`
+}
+
+const (
+	standbyMethod  protocol.Method[StandbyParams, Standby]    = "standby"
+	standbysMethod protocol.Method[protocol.Empty, []Standby] = "standbys"
+)
+
+// Standby starts, refreshes or ends a standby. A new one that is refused is not kept.
+func (c *Client) Standby(ctx context.Context, p StandbyParams) (Standby, error) {
+	return standbyMethod.Call(ctx, c.conn, p)
+}
+
+// Standbys lists the standbys of this machine's chats.
+func (c *Client) Standbys(ctx context.Context) ([]Standby, error) {
+	return standbysMethod.Call(ctx, c.conn, protocol.Empty{})
+}
+
+func (l *Link) listStandbys(context.Context, protocol.Empty) ([]Standby, error) {
+	list := []Standby{}
+	for _, e := range l.journal.standbys() {
+		if e.Stage == standing {
+			s, _ := l.standbys.look(e)
+			list = append(list, s)
+		}
+	}
+	return list, nil
+}
+
+func (l *Link) standBy(ctx context.Context, p StandbyParams) (none Standby, err error) {
+	a := l.account.get()
+	self, err := a.personal("keep a chat on standby")
+	if err != nil {
+		return none, err
+	}
+	at, chat, err := l.locate(ctx, self, p.Chat)
+	if err != nil {
+		return none, err
+	} else if at.Key != self.Key {
+		return none, fmt.Errorf("%s is on %s, and only the machine that has a chat can keep it on standby", chat.Name, at.Name)
+	}
+	target, err := l.standbyTarget(ctx, chat.Summary, p.On)
+	if err != nil {
+		return none, err
+	} else if target.Key == self.Key {
+		return none, fmt.Errorf("%s is on %s already: see `baton machines` for the others", chat.Name, self.Name)
+	}
+
+	if p.Off {
+		e, ok := l.standbyOf(chat.SessionID, target.Key)
+		if !ok {
+			return none, notFound("%s has no standby on %s: see `baton standby`", chat.Name, target.Name)
+		} else if err := l.departureOf(e.Move.ID).drop(); err != nil {
+			return none, err
+		}
+		s, err := l.standbys.await(ctx, e, true)
+		s.State = StandbyOff
+		return s, err
+	}
+	e, isNew, err := l.arm(terms{SessionID: chat.SessionID, Chat: chat.Name, Cwd: p.Cwd}, target.Key)
+	if err != nil {
+		return none, err
+	} else if !isNew {
+		l.standbys.wake(e.Move.ID)
+	}
+	s, err := l.standbys.await(ctx, e, p.Wait)
+	if isNew && s.State == StandbyRefused {
+		return none, errors.Join(fmt.Errorf("%s cannot stand by on %s: %s", s.Name, s.On, s.Problem), l.departureOf(e.Move.ID).drop())
+	}
+	return s, err
+}
