@@ -36,6 +36,8 @@ func (l *Link) waiting(e entry) string {
 		return "you, since this machine has left the account: only " + force + " can take the chat back"
 	case e.Stage == released && !targetInAccount:
 		return "you, since " + r.To + " was removed from the account: only " + force + " can take the chat back"
+	case e.Stage == released && a.Fork != "":
+		return r.To + " to answer, which a forked roster may prevent: see `baton status`, or take the chat back with " + force
 	case e.Cancel:
 		return r.To + " to come online and say that the chat has not landed; " + force + " does not wait"
 	case r.State == move.Parked:

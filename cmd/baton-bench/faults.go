@@ -62,8 +62,8 @@ type ordeal struct {
 	chat     string
 	from, to *rig.Machine // from owns the chat, or did when the move under way began
 
-	typist typist
-	counts map[string]int
+	acknowledged int // prompts
+	counts       map[string]int
 }
 
 func startOrdeal(ctx context.Context, b *bench) (o *ordeal, err error) {
@@ -112,9 +112,11 @@ func runFaults(ctx context.Context, b *bench, options faultOptions, out io.Write
 	return nil
 }
 
+const calmMoves = "further moves with no fault"
+
 func (o *ordeal) timeCalmMove(ctx context.Context) (time.Duration, error) {
 	began := time.Now()
-	o.counts["further moves with no fault, to time one"]++
+	o.counts[calmMoves]++
 	err := o.move(ctx, false, func() error { return nil })
 	return time.Since(began), err
 }

@@ -56,10 +56,8 @@ func withDaemon(ctx context.Context, m *rig.Machine, use func(*client.Client) er
 	return use(c)
 }
 
-// A typist sends prompts p0, p1 and so on. It repeats each until it is acknowledged.
-type typist struct{ acknowledged int }
-
-// startTyping keeps a few prompts queued on whichever machine takes them.
+// startTyping keeps a few prompts queued on whichever machine takes them. They are
+// p0, p1 and so on, and each is repeated until it is acknowledged.
 func (o *ordeal) startTyping(ctx context.Context, seed uint64) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var typing sync.WaitGroup
@@ -67,7 +65,7 @@ func (o *ordeal) startTyping(ctx context.Context, seed uint64) (stop func()) {
 		for dice := rand.New(rand.NewPCG(seed, 1)); ctx.Err() == nil; time.Sleep(time.Duration(dice.IntN(300)) * time.Millisecond) {
 			for _, m := range o.Machines {
 				if o.sendNext(ctx, m) == nil {
-					o.typist.acknowledged++
+					o.acknowledged++
 				}
 			}
 		}
@@ -80,7 +78,7 @@ func (o *ordeal) sendNext(ctx context.Context, m *rig.Machine) error {
 		if chat, err := c.Chat(ctx, o.chat); err != nil || chat.Queued >= 3 {
 			return errors.Join(err, errors.New("not now"))
 		}
-		id := fmt.Sprint("p", o.typist.acknowledged)
+		id := fmt.Sprint("p", o.acknowledged)
 		prompt := protocol.PromptParams{SessionID: o.chat, Text: fmt.Sprintf("/append %s %s\n/sleep 40ms", tallyFile, id)}
 		prompt.Meta.Acpmux.PromptID = id
 		_, err := c.SendPrompt(ctx, prompt)
@@ -159,7 +157,7 @@ func (o *ordeal) judge(ctx context.Context) error {
 	for id := range strings.FieldsSeq(string(work)) {
 		appended[id]++
 	}
-	for n := range o.typist.acknowledged {
+	for n := range o.acknowledged {
 		id := fmt.Sprint("p", n)
 		if started[id] != 1 || appended[id] > 1 || completed[id] && appended[id] == 0 {
 			return fmt.Errorf("prompt %s started %d times, and its line is in %s %d times", id, started[id], tallyFile, appended[id])

@@ -31,11 +31,36 @@ func (r *Relay) Take(signed trust.Signed[trust.Order]) (*Move, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.moves[order.ID] == nil {
-		ref := wire.Ref{Move: order.ID, Order: &signed}
-		m := &Move{signed, wire.End{Link: r.Link(r.keys[order.Source]), Ref: ref}, wire.End{Link: r.Link(r.keys[order.Target]), Ref: ref}, func() {}}
+		m := r.newMoveLocked(signed, order)
 		r.moves[order.ID], r.history = m, append(r.history, m)
 	}
 	return r.moves[order.ID], nil
+}
+
+func (r *Relay) newMoveLocked(signed trust.Signed[trust.Order], order trust.Order) *Move {
+	ref := wire.Ref{Move: order.ID, Order: &signed}
+	return &Move{signed, wire.End{Link: r.Link(r.keys[order.Source]), Ref: ref}, wire.End{Link: r.Link(r.keys[order.Target]), Ref: ref}, func() {}}
+}
+
+// refresh copies a chat to its standby, or has the standby forget it.
+func (r *Relay) refresh(ctx context.Context, p wire.RefreshParams) (done wire.Refreshed, err error) {
+	order, err := p.Order.Open()
+	if err != nil {
+		return done, err
+	}
+	r.mu.Lock()
+	m := r.newMoveLocked(p.Order, order)
+	r.history = append(r.history, m)
+	r.mu.Unlock()
+	if p.Drop {
+		_, err = m.Target.Forget(ctx, &move.Refusal{Reason: move.ReasonCancelled})
+	} else {
+		err = move.Copy(ctx, m.Source, m.Target)
+	}
+	if refusal, refused := errors.AsType[*move.Refusal](err); refused {
+		return wire.Refreshed{Refusal: refusal}, nil
+	}
+	return done, err
 }
 
 // Move returns the move that a link has reported.
@@ -45,7 +70,7 @@ func (r *Relay) Move(report move.Report) *Move {
 	return r.moves[uuid.MustParse(report.MoveID)]
 }
 
-// History returns every move that the relay has ever had.
+// History returns every order that the relay has ever had, those of standbys too.
 func (r *Relay) History() []*Move {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -96,6 +96,7 @@ func (r *Relay) methods(m *Machine) protocol.Mux {
 		return protocol.Empty{}, nil
 	})
 	wire.Online.Serve(mux, func(context.Context, protocol.Empty) ([]trust.Key, error) { return []trust.Key{}, nil })
+	wire.Refresh.Serve(mux, r.refresh)
 	wire.Drive.Serve(mux, func(_ context.Context, p wire.DriveParams) (protocol.Empty, error) {
 		job, err := r.Take(p.Order)
 		if err == nil && !r.Manual {

@@ -1,10 +1,9 @@
-//go:build tools
-
 package linktest_test
 
 import (
 	"encoding/json"
 	"errors"
+	"flag"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -55,12 +54,17 @@ var sabotages = []sabotage{
 }
 
 var (
+	sabotaging = flag.Bool("sabotage", false, "break each rule in turn, which takes minutes")
+
 	verdict = regexp.MustCompile(`judge_test.go:\d+: (.*)`)
 	tries   = regexp.MustCompile(`(\d+) schedules in`)
 )
 
 // Each rule is broken in an overlay of the build, and the simulation must notice.
 func TestSimulationCatchesBrokenRules(t *testing.T) {
+	if !*sabotaging {
+		t.Skip("needs -sabotage")
+	}
 	for _, s := range sabotages {
 		t.Run(s.name, func(t *testing.T) {
 			out, err := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", s.overlay(t), ".", "-run", "^TestSimulation$", "-schedules", "5000").CombinedOutput()

@@ -80,6 +80,20 @@ var stories = []story{
 		}
 		p.pause(time.Second)
 	}},
+	{"a standby that is taken up", func(p *person) {
+		p.settle()
+		p.standBy(false)
+		p.pause(time.Second)
+		switch p.dice.IntN(4) {
+		case 0:
+			p.w.Go(func(context.Context) { p.standBy(true) })
+		case 1:
+			p.cancel(p.order(p.w.A, p.w.B, true), false)
+		}
+		if p.moveTo(p.w.B) && p.dice.IntN(2) == 0 {
+			p.moveTo(p.w.A)
+		}
+	}},
 	{"cancel by force", func(p *person) {
 		p.forces = true
 		p.cancel(p.order(p.w.A, p.w.B, true), true)
@@ -151,6 +165,13 @@ func (p *person) order(from, to *linktest.Machine, interrupt bool) move.Report {
 	report, err := from.Link().Order(context.Background(), link.OrderParams{Chat: p.chat, To: to.Name, Interrupt: interrupt})
 	p.w.Note("person: move %s from %s to %s: %s %s %v", move.ShortID(report.MoveID), from.Name, to.Name, report.State, report.Error, err)
 	return report
+}
+
+func (p *person) standBy(off bool) {
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	defer cancel()
+	s, err := p.w.A.Link().Standby(ctx, link.StandbyParams{Chat: p.chat, On: p.w.B.Name, Off: off})
+	p.w.Note("person: standby, off %t: %s %v", off, s.State, err)
 }
 
 func (p *person) cancel(report move.Report, force bool) {
