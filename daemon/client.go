@@ -25,6 +25,7 @@ type client struct {
 	daemon    *Daemon
 	challenge protocol.PersonChallenge
 	pages     chan struct{}
+	agent     bool        // an agent's command opened it
 	remote    atomic.Bool // see [protocol.Restrict]
 
 	mu       sync.Mutex
@@ -40,10 +41,11 @@ type client struct {
 // Serve takes over a connection, and returns at once. One that is not a unix
 // socket comes from this process, which is the person.
 func (d *Daemon) Serve(conn net.Conn) {
+	fromAgent := d.fromAgent(conn)
 	cl := &client{
 		daemon: d, challenge: protocol.PersonChallenge{Nonce: randomHex(32), Connection: uuid.NewString()},
 		pages: make(chan struct{}, pagesInFlight), follows: map[string]bool{}, lagBegan: make(chan struct{}, 1),
-		person: d.options.PersonKey == nil && fromPerson(conn),
+		agent: fromAgent, person: !fromAgent && d.options.PersonKey == nil,
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -54,14 +56,16 @@ func (d *Daemon) Serve(conn net.Conn) {
 	d.tasks.Go(func() { cl.serve(conn) })
 }
 
-func fromPerson(conn net.Conn) bool {
+func (d *Daemon) fromAgent(conn net.Conn) bool {
 	socket, ok := conn.(*net.UnixConn)
 	if !ok {
-		return true
+		return false
 	}
 	pid, err := protocol.PeerPID(socket)
-	return err == nil && person.Clear(pid)
+	return err != nil || !person.Clear(pid, d.agentMark())
 }
+
+func (d *Daemon) agentMark() string { return protocol.AgentMark(d.options.Home) }
 
 func (cl *client) serve(conn net.Conn) {
 	d := cl.daemon
@@ -191,9 +195,9 @@ func (d *Daemon) provePerson(r *call, p protocol.ProveParams) (protocol.PersonRe
 	return protocol.PersonResult{Person: true}, nil
 }
 
-func (*Daemon) checkPerson(_ *call, p protocol.PersonCheckParams) (protocol.PersonResult, error) {
+func (d *Daemon) checkPerson(_ *call, p protocol.PersonCheckParams) (protocol.PersonResult, error) {
 	if p.PID < 0 {
 		return protocol.PersonResult{}, invalid("pid must not be negative")
 	}
-	return protocol.PersonResult{Person: person.Clear(p.PID)}, nil
+	return protocol.PersonResult{Person: person.Clear(p.PID, d.agentMark())}, nil
 }

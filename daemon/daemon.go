@@ -19,6 +19,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -136,6 +137,9 @@ func Open(ctx context.Context, options Options) (_ *Daemon, err error) {
 	}
 	d.chats.daemon, d.outcomes.dir = d, d.path(outcomesDir)
 	d.route()
+	if slices.Contains(options.Env, d.agentMark()) {
+		return nil, errors.New("an agent's command cannot start the daemon, which would keep its environment: run `baton ls` in a terminal of your own")
+	}
 	if _, err := d.config(); err != nil {
 		return nil, err
 	}

@@ -169,6 +169,9 @@ func (dep *departure) err() error {
 }
 
 func (c *chat) begin(r *call, p protocol.BeginParams) (manifest protocol.Manifest, err error) {
+	if p.Key != "" && r.client.agent {
+		return manifest, protocol.RefusedKey.Errorf("an agent's command cannot freeze a chat with a key, since nobody else could thaw it")
+	}
 	c.daemon.sweep()
 	dep, err := c.hold(cmp.Or(p.TransferID, uuid.NewString()), p.To)
 	if err != nil {

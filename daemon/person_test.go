@@ -214,3 +214,27 @@ func TestOfferToolIsRegistered(t *testing.T) {
 	remote := h.remoteChat()
 	equal(t, "for a remote chat", h.logged(remote, "session/new", "params.mcpServers"), []string{"[]"})
 }
+
+func TestAnAgentsProcessThatOutlivesTheDaemonIsStillNotThePerson(t *testing.T) {
+	t.Parallel()
+	if runtime.GOOS != "linux" {
+		t.Skip("needs setsid")
+	}
+	h := start(t, realAgent(t, nil))
+	kill := h.spawn()
+	id := h.newChat("docs")
+	script := fmt.Sprintf(`echo $$ >orphan; until [ -e go ]; do sleep 0.01; done; exec 2>said
+		%[1]s call %[2]s _acpmux/set_policy '{"sessionId":"docs","policy":"yolo"}'
+		%[1]s call %[2]s _acpmux/transfer_begin '{"sessionId":"docs","key":"mine"}'
+		%[1]s daemon %[3]s`, self(t), h.Socket, h.Home)
+	check(t, os.WriteFile(filepath.Join(h.Project, "orphan.sh"), []byte(script), 0o600))
+	h.ask(id, "/run setsid sh orphan.sh >/dev/null 2>&1 &")
+	pid := h.pidIn("orphan")
+	kill()
+	h.spawn()
+	h.unblock()
+	eventually(t, "the orphan has tried", func() bool { return dead(pid) })
+	said, err := os.ReadFile(filepath.Join(h.Project, "said"))
+	check(t, err)
+	contains(t, string(said), "only the person may widen", "cannot freeze a chat with a key", "cannot start the daemon")
+}

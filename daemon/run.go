@@ -187,7 +187,8 @@ func (d *Daemon) startAgent(h config.Harness, cwd string, hooks agent.Hooks) (*a
 	if launch == nil {
 		launch = agent.Exec
 	}
-	return agent.Start(launch, agent.Command{Argv: h.Argv, Env: append(d.agentEnv(h), "PWD="+cwd), Dir: cwd, Lock: d.agentsLock}, hooks)
+	env := append(d.agentEnv(h), "PWD="+cwd, d.agentMark())
+	return agent.Start(launch, agent.Command{Argv: h.Argv, Env: env, Dir: cwd, Lock: d.agentsLock}, hooks)
 }
 
 func (d *Daemon) greeting() protocol.InitializeParams {

@@ -139,7 +139,11 @@ func start(ctx context.Context, c *client.Client, o Open, worktrees string) (chi
 	steady := context.WithoutCancel(ctx)
 	cwd, removeTree := o.Cwd, func() error { return nil }
 	if o.Worktree {
-		tree, err := addWorktree(steady, o.Cwd, worktrees, options.Name)
+		daemon, err := protocol.Status.Call(ctx, c, protocol.Empty{})
+		if err != nil {
+			return child, err
+		}
+		tree, err := repository{o.Cwd, protocol.AgentMark(daemon.Home)}.addWorktree(steady, worktrees, options.Name)
 		if err != nil {
 			return child, err
 		}

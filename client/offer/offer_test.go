@@ -109,3 +109,20 @@ func TestAcceptRunsNoHookAndPassesOnNoWidePolicy(t *testing.T) {
 		}
 	}
 }
+
+func TestARepositorysFilterDoesNotRunAsThePerson(t *testing.T) {
+	f := newFixture(t, "")
+	f.commit()
+	f.check(os.WriteFile(filepath.Join(f.offer.Cwd, ".gitattributes"), []byte("who filter=tell\n"), 0o600))
+	f.check(os.WriteFile(filepath.Join(f.offer.Cwd, "who"), []byte("nobody\n"), 0o600))
+	f.git("add", ".")
+	f.git("commit", "-q", "-m", "second")
+	f.git("config", "filter.tell.smudge", "env")
+	child, err := offer.Accept(t.Context(), f.client, f.offer, f.worktrees)
+	f.check(err)
+	env, err := os.ReadFile(filepath.Join(child.Cwd, "who"))
+	f.check(err)
+	if mark := protocol.AgentMark(filepath.Dir(f.worktrees)); !strings.Contains(string(env), mark+"\n") {
+		t.Errorf("the filter ran without %s", mark)
+	}
+}

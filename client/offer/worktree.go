@@ -18,39 +18,48 @@ const (
 	maxSlugLength = 40
 )
 
-// A worktree is a second checkout of a repository, on a branch of its own.
-type worktree struct {
-	repo, root, branch string
-	cwd                string // the place in it that matches the offer's folder
+// A repository is one that an agent chose, so its configuration may name any
+// program. Git therefore runs there without hooks, and with the agents' mark,
+// which keeps the filters that a checkout needs from counting as the person.
+type repository struct {
+	dir  string
+	mark string // see [protocol.AgentMark]
 }
 
-// addWorktree checks out the HEAD of the repository around dir, in a new folder under parent.
-func addWorktree(ctx context.Context, dir, parent, name string) (worktree, error) {
+// A worktree is a second checkout of a repository, on a branch of its own.
+type worktree struct {
+	repo         repository
+	root, branch string
+	cwd          string // the place in it that matches the offer's folder
+}
+
+// addWorktree checks out HEAD in a new folder under parent.
+func (r repository) addWorktree(ctx context.Context, parent, name string) (worktree, error) {
 	if parent == "" {
 		return worktree{}, errors.New("the offer needs a worktree: accept it on the chat's own machine")
 	}
-	prefix, err := git(ctx, dir, "rev-parse", "--show-prefix")
+	prefix, err := r.git(ctx, "rev-parse", "--show-prefix")
 	if err != nil {
-		return worktree{}, fmt.Errorf("the offer needs a worktree of %s: %w", dir, err)
+		return worktree{}, fmt.Errorf("the offer needs a worktree of %s: %w", r.dir, err)
 	}
-	if _, err := git(ctx, dir, "rev-parse", "--verify", "HEAD"); err != nil {
-		return worktree{}, fmt.Errorf("the offer needs a worktree, but %s has no commit yet", dir)
+	if _, err := r.git(ctx, "rev-parse", "--verify", "HEAD"); err != nil {
+		return worktree{}, fmt.Errorf("the offer needs a worktree, but %s has no commit yet", r.dir)
 	}
 	if err := durable.MkdirAll(parent); err != nil {
 		return worktree{}, err
 	}
 	name = freeName(name, func(name string) bool {
 		_, noFolder := os.Lstat(filepath.Join(parent, name))
-		_, noBranch := git(ctx, dir, "show-ref", "--verify", "refs/heads/"+branchPrefix+name)
+		_, noBranch := r.git(ctx, "show-ref", "--verify", "refs/heads/"+branchPrefix+name)
 		return noFolder == nil || noBranch == nil
 	})
-	w := worktree{repo: dir, root: filepath.Join(parent, name), branch: branchPrefix + name}
+	w := worktree{repo: r, root: filepath.Join(parent, name), branch: branchPrefix + name}
 	w.cwd = filepath.Join(w.root, prefix)
 	// Two steps, since git keeps a branch that it made for a checkout that then failed.
-	if _, err := git(ctx, dir, "branch", "--no-track", w.branch, "HEAD"); err != nil {
+	if _, err := r.git(ctx, "branch", "--no-track", w.branch, "HEAD"); err != nil {
 		return worktree{}, err
 	}
-	if _, err := git(ctx, dir, "worktree", "add", "--quiet", w.root, w.branch); err != nil {
+	if _, err := r.git(ctx, "worktree", "add", "--quiet", w.root, w.branch); err != nil {
 		return worktree{}, errors.Join(err, w.removeBranch(ctx))
 	}
 	// The offer's folder may hold no tracked file.
@@ -61,20 +70,20 @@ func addWorktree(ctx context.Context, dir, parent, name string) (worktree, error
 }
 
 func (w worktree) remove(ctx context.Context) error {
-	if _, err := git(ctx, w.repo, "worktree", "remove", "--force", w.root); err != nil {
+	if _, err := w.repo.git(ctx, "worktree", "remove", "--force", w.root); err != nil {
 		return err
 	}
 	return w.removeBranch(ctx)
 }
 
 func (w worktree) removeBranch(ctx context.Context) error {
-	_, err := git(ctx, w.repo, "branch", "-D", w.branch)
+	_, err := w.repo.git(ctx, "branch", "-D", w.branch)
 	return err
 }
 
-// git runs no hooks: an agent chose the repository, and this process counts as the person.
-func git(ctx context.Context, dir string, args ...string) (string, error) {
-	cmd := exec.CommandContext(ctx, "git", append([]string{"-C", dir, "-c", "core.hooksPath=" + os.DevNull, "-c", "core.fsmonitor=false"}, args...)...)
+func (r repository) git(ctx context.Context, args ...string) (string, error) {
+	cmd := exec.CommandContext(ctx, "git", append([]string{"-C", r.dir, "-c", "core.hooksPath=" + os.DevNull, "-c", "core.fsmonitor=false"}, args...)...)
+	cmd.Env = append(cmd.Environ(), r.mark)
 	out, err := cmd.Output()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		err = fmt.Errorf("git %s: %s", args[0], cmp.Or(strings.TrimSpace(string(exit.Stderr)), exit.Error()))

@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -15,6 +17,7 @@ import (
 	"baton/client/fleet"
 	"baton/client/link"
 	"baton/client/terminal"
+	"baton/daemon/protocol"
 )
 
 const personKeySize = 32
@@ -91,6 +94,23 @@ func (a *app) withDaemon(work func(ctx context.Context, c *client.Client, args [
 		defer c.Close()
 		return work(cmd.Context(), c, args)
 	}
+}
+
+// refuseAgent fails if one of the home's agents ran this command.
+func refuseAgent(ctx context.Context, home client.Home, what string) error {
+	const patience = 2 * time.Second // a daemon that hangs must not keep the person out
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	fromAgent := slices.Contains(os.Environ(), protocol.AgentMark(home.Dir))
+	if c, err := client.Dial(ctx, home.Daemon.Socket, client.Options{}); err == nil {
+		defer c.Close()
+		caller, err := protocol.PersonCheck.Call(ctx, c, protocol.PersonCheckParams{PID: os.Getpid()})
+		fromAgent = fromAgent || err == nil && !caller.Person
+	}
+	if fromAgent {
+		return fmt.Errorf("an agent's command cannot %s: run it in a terminal of your own", what)
+	}
+	return nil
 }
 
 // takePersonKey gives cmd the flag that fills a.personKey.

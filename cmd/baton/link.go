@@ -22,6 +22,10 @@ leave and arrive. Other commands start it in the background when they need it.`,
 			if err != nil {
 				return err
 			}
+			// The daemon would take such a link for the agent, and so the person behind it too.
+			if err := refuseAgent(cmd.Context(), home, "start the link"); err != nil {
+				return err
+			}
 			return link.Run(cmd.Context(), link.Options{Home: home, Version: version(), Log: a.logger()})
 		},
 	}

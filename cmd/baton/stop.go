@@ -24,6 +24,9 @@ moves are on disk, and go on when the next command starts them again.`,
 			if err != nil {
 				return err
 			}
+			if err := refuseAgent(cmd.Context(), home, "stop the link and the daemon"); err != nil {
+				return err
+			}
 			stopped := []string{}
 			await := func(s client.Service, err error) error {
 				if err != nil && !errors.Is(err, protocol.ErrClosed) {

@@ -7,13 +7,16 @@ package person
 
 import (
 	"os"
+	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
 
-// Clear reports whether the process pid exists and does not descend from an
-// agent of this process.
-func Clear(pid int) bool {
+// Clear reports whether the process pid exists and descends neither from an
+// agent of this process nor from one with mark in its environment. The mark finds
+// those that have lost their ancestry, as by outliving an earlier daemon.
+func Clear(pid int, mark string) bool {
 	self, unreadable := os.Getpid(), 0
 	for at := pid; at > 1 && at != self; {
 		parent, err := parentOf(at)
@@ -24,6 +27,8 @@ func Clear(pid int) bool {
 			return true // still an ancestor, so it is hidden: another user's
 		case err != nil:
 			unreadable, at = at, pid // it may have just exited, which gives its child a new parent
+		case marked(at, mark):
+			return false
 		case parent == self:
 			return sharesSession(at)
 		default:
@@ -31,6 +36,11 @@ func Clear(pid int) bool {
 		}
 	}
 	return true
+}
+
+func marked(pid int, mark string) bool {
+	env, _ := environOf(pid) // another user's is hidden, and is no agent's
+	return slices.Contains(strings.Split(string(env), "\x00"), mark)
 }
 
 // sharesSession tells the other children of a program that embeds a daemon from

@@ -28,6 +28,8 @@ func parentOf(pid int) (int, error) {
 	return parent, err
 }
 
+func environOf(pid int) ([]byte, error) { return os.ReadFile(fmt.Sprintf("/proc/%d/environ", pid)) }
+
 // reapAfter is how long a dead child is left to whoever started it.
 const reapAfter = time.Second
 

@@ -115,3 +115,7 @@ type RespondParams struct {
 	SessionID string `json:"sessionId"`
 	OfferDecision
 }
+
+// AgentMark is the variable, with its value, that the daemon of a home puts in
+// its agents' environment. A process that has it is never the person there.
+func AgentMark(home string) string { return "BATON_AGENT_OF=" + home }
