@@ -92,6 +92,7 @@ func (c *chat) prompt(r *call, params protocol.PromptParams) (protocol.Encoded, 
 	told := err == nil && r.Conn.TryNotify(notification(protocol.NotifyPromptAccepted, accepted))
 	c.mu.Unlock()
 	r.Yield()
+	r.Params = nil // the wait may be long, and the prompt large
 	if err == nil && !told {
 		err = r.Conn.Notify(r.ctx(), protocol.NotifyPromptAccepted, accepted)
 	}

@@ -105,7 +105,10 @@ func (c *chat) sessionResult() protocol.SessionResult {
 	}
 }
 
-func (d *Daemon) sessions(_ *call, p protocol.SessionsParams) (protocol.Encoded, error) {
+func (d *Daemon) sessions(r *call, p protocol.SessionsParams) (protocol.Encoded, error) {
+	if err := r.awaitRoom(); err != nil {
+		return nil, err
+	}
 	listings := d.chats.listings()
 	if p.Cursor != "" {
 		var after listing
@@ -133,6 +136,9 @@ func (d *Daemon) watch(r *call, p protocol.WatchParams) (protocol.Encoded, error
 }
 
 func (d *Daemon) list(r *call, _ protocol.Empty) (protocol.Encoded, error) {
+	if err := r.awaitRoom(); err != nil {
+		return nil, err
+	}
 	cwd := gjson.GetBytes(r.Params, "cwd").Str // ACP's own filter
 	var entries [][]byte
 	for _, l := range d.chats.listings() {

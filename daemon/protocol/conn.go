@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/sourcegraph/jsonrpc2"
+	"golang.org/x/sync/semaphore"
 )
 
 // A Frame is one message as a [Transport] carries it.
@@ -36,7 +37,8 @@ type Options struct {
 	// Handle serves requests, each on a goroutine of its own.
 	Handle Handler
 	// Ordered names the methods whose requests start in the order of arrival:
-	// each when the one before has returned or called [Request.Yield].
+	// each when the one before has returned or called [Request.Yield]. Until
+	// then it must not wait for the peer, which is not read while many are in line.
 	Ordered func(method string) bool
 	// MaxRequests bounds the requests being served; more are refused. Default 4,096.
 	MaxRequests int
@@ -61,6 +63,7 @@ type Conn struct {
 	hangUp, shut  context.CancelCauseFunc
 	done          chan struct{}
 	handlers      sync.WaitGroup
+	linedUp       *semaphore.Weighted
 
 	// Owned by the read loop.
 	incoming    *Request
@@ -92,6 +95,7 @@ func NewConn(t Transport, options Options) *Conn {
 	c := &Conn{transport: t, options: options, done: make(chan struct{}), replies: map[jsonrpc2.ID]*reply{}}
 	c.open, c.shut = context.WithCancelCause(context.Background())
 	c.serving, c.hangUp = context.WithCancelCause(c.open)
+	c.linedUp = semaphore.NewWeighted(maxLinedUp)
 	c.out.write, c.out.failed = t.Write, c.fail
 	c.sending.Lock() // holds back the first reply until rpc is set
 	defer c.sending.Unlock()

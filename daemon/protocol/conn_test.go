@@ -12,9 +12,12 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 
 	"go.uber.org/goleak"
+	"golang.org/x/sync/errgroup"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -210,4 +213,43 @@ func FuzzLine(f *testing.F) {
 			t.Fatalf("envelope of %q: %v", line, err)
 		}
 	})
+}
+
+func TestPipelinedRequestsAreReadOnlyAsFastAsTheyAreServed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const pages = 3 * maxLinedUp / MaxPage
+		var read atomic.Int64
+		proceed := make(chan struct{})
+		ours, theirs := net.Pipe()
+		server := NewConn(Lines(ours), Options{
+			Ordered:  func(string) bool { return true },
+			Received: func(Message) { read.Add(1) },
+			Handle:   func(context.Context, *Request) (any, error) { <-proceed; return Empty{}, nil },
+		})
+		client := NewConn(Lines(theirs), Options{})
+		var calls errgroup.Group
+		for range pages {
+			calls.Go(func() error {
+				_, err := TransferWrite.Call(t.Context(), client, WriteParams{Page: Page{Data: make([]byte, MaxPage)}})
+				return err
+			})
+		}
+		synctest.Wait()
+		if n := read.Load(); n > maxLinedUp/MaxPage+1 {
+			t.Errorf("%d of %d pages were read before the first was served", n, pages)
+		}
+		close(proceed)
+		if err := errors.Join(calls.Wait(), client.Close()); err != nil {
+			t.Error(err)
+		}
+		<-client.Done()
+		<-server.Done()
+	})
+}
+
+func TestBadParamsAreNamedAsOnTheWire(t *testing.T) {
+	r := Request{Method: "offer", Params: []byte(`{"title":5}`)}
+	if err, want := r.Decode(new(OfferParams)), `offer: "title" cannot be a JSON number`; fmt.Sprint(err) != want {
+		t.Errorf("got %v, want %s", err, want)
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"log/slog"
+	"regexp"
 	"runtime/debug"
 	"slices"
 	"sync"
@@ -28,11 +29,14 @@ type Request struct {
 	deferred []func()
 }
 
+// embeddedStruct matches the Go names that encoding/json puts in a member's path.
+var embeddedStruct = regexp.MustCompile(`\b[A-Z]\w*\.`)
+
 // Decode fills v from the params and the page.
 func (r *Request) Decode(v any) error {
 	err := decodeBody(r.Params, r.page, v)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" {
-		return Errorf(CodeInvalidParams, "%s: %q cannot be a JSON %s", r.Method, wrong.Field, wrong.Value)
+		return Errorf(CodeInvalidParams, "%s: %q cannot be a JSON %s", r.Method, embeddedStruct.ReplaceAllString(wrong.Field, ""), wrong.Value)
 	} else if err != nil {
 		return errors.Join(Errorf(CodeInvalidParams, "%s: bad params", r.Method), err)
 	}
@@ -49,6 +53,9 @@ func (r *Request) Yield() {
 // Defer runs f once the reply is in line to be sent.
 func (r *Request) Defer(f func()) { r.deferred = append(r.deferred, f) }
 
+// maxLinedUp bounds the bytes of the [Options.Ordered] requests that have not yielded.
+const maxLinedUp = 16 << 20
+
 func (c *Conn) dispatch(r *Request, id jsonrpc2.ID) {
 	if c.countRequest(+1) > c.options.MaxRequests {
 		c.countRequest(-1)
@@ -57,9 +64,18 @@ func (c *Conn) dispatch(r *Request, id jsonrpc2.ID) {
 	}
 	var before chan struct{}
 	if c.options.Ordered != nil && c.options.Ordered(r.Method) {
+		// Waiting here stops the reading, and so slows the peer to our pace.
+		size := min(int64(len(r.Params)+len(r.page)), maxLinedUp)
+		if c.linedUp.Acquire(c.open, size) != nil {
+			c.countRequest(-1)
+			return
+		}
 		turn := make(chan struct{})
 		before, c.lastOrdered = c.lastOrdered, turn
-		r.yield = sync.OnceFunc(func() { close(turn) })
+		r.yield = sync.OnceFunc(func() {
+			c.linedUp.Release(size)
+			close(turn)
+		})
 	}
 	c.handlers.Go(func() {
 		defer c.countRequest(-1)
@@ -68,6 +84,7 @@ func (c *Conn) dispatch(r *Request, id jsonrpc2.ID) {
 		}
 		result, err := c.handle(r)
 		r.Yield()
+		r.Params, r.page = nil, nil // the reply may have to wait for a slow reader
 		if r.ID != nil {
 			c.reply(id, result, err)
 		}
