@@ -14,6 +14,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tidwall/pretty"
+
 	"baton/daemon/agent"
 	"baton/daemon/protocol"
 )
@@ -56,10 +58,13 @@ func known() []Harness {
 func Load(home string, env []string) (*Config, error) {
 	path := filepath.Join(home, File)
 	data, err := os.ReadFile(path)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if errors.Is(err, fs.ErrNotExist) {
+		data = []byte("{}")
+	} else if err != nil {
 		return nil, err
 	}
-	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+	// Spec blanks out comments and trailing commas, and keeps every offset.
+	data = pretty.Spec(bytes.TrimPrefix(data, []byte("\ufeff")))
 	c, fault := parse(data, home, env)
 	if fault != nil {
 		line := 1 + bytes.Count(data[:min(fault.offset, len(data))], []byte("\n"))

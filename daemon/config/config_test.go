@@ -20,7 +20,9 @@ func load(t *testing.T, text string, env ...string) (*Config, error) {
 func TestFileAsPeopleSaveIt(t *testing.T) {
 	c, err := load(t, "\ufeff{\r\n"+`"agents": {"work.main": {"argv": ["npx", "-y", "@agentclientprotocol/claude-agent-acp@1"], "policy": "yolo"},
 		"echo-2": {"argv": ["~/bin/echo"]}, "old": {"kind": "claude-stdio", "argv": ["claude"]}},
-		"defaultAgent": "work.main", "roots": ["~", "/srv/"], "store": {"mode": "local"}}`)
+		"defaultAgent": "work.main", "roots": ["~", "/srv/",], // as acpmux has it
+		"store": {"mode": "local", /* "url": */ "url": "http://x/*"},
+	}`)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -35,14 +37,17 @@ func TestFileAsPeopleSaveIt(t *testing.T) {
 
 func TestMistakesNameTheirLine(t *testing.T) {
 	for text, want := range map[string]string{
-		"{\n\"roots\": [],\n}":                                                   "line 3: invalid character '}'",
-		"{\n\n\"rots\": []}":                                                     `line 3: unknown setting "rots"`,
-		"{\n\"roots\": \"/srv\"}":                                                `line 2: "roots" cannot be a JSON string`,
-		"{\n\"roots\": [\"src\"]}":                                               `line 2: the root "src" must be`,
-		"{\n\"permissionPolicy\": \"all\"}":                                      `line 2: unknown policy "all"`,
-		"{\"harnesses\": {\n\"a.b\": {}}}":                                       `line 2: harness "a.b" needs "argv"`,
-		"{\"harnesses\": {\n\"a\": {\n\"args\": []}}}":                           `line 3: unknown setting "args"`,
-		"{\"harnesses\": {\"a\": {\n\"argv\": [\"./x\"]}}}":                      `line 2: the program "./x"`,
+		"":                                                  "line 1: the file has no settings",
+		"// mine\n{\n“roots”: []}":                          `line 3: invalid character`,
+		"{\"roots\": [],\n\"roots\": [\"/\"]}":              `line 2: "roots" is set twice`,
+		"{\n\"roots\": [\n}":                                "line 3: invalid character '}'",
+		"{\n\n\"rots\": []}":                                `line 3: unknown setting "rots"`,
+		"{\n\"roots\": \"/srv\"}":                           `line 2: "roots" cannot be a JSON string`,
+		"{\n\"roots\": [\"src\"]}":                          `line 2: the root "src" must be`,
+		"{\n\"permissionPolicy\": \"all\"}":                 `line 2: unknown policy "all"`,
+		"{\"harnesses\": {\n\"a.b\": {}}}":                  `line 2: harness "a.b" needs "argv"`,
+		"{\"harnesses\": {\n\"a\": {\n\"args\": []}}}":      `line 3: unknown setting "args"`,
+		"{\"harnesses\": {\"a\": {\n\"argv\": [\"./x\"]}}}": `line 2: the program "./x"`,
 		"{\"agents\": {\"a\": {\"argv\": [\"x\"]}},\n\"defaultHarness\": \"b\"}": `line 2: the default harness "b"`,
 	} {
 		if _, err := load(t, text); err == nil || !strings.Contains(err.Error(), want) {

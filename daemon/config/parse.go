@@ -44,10 +44,12 @@ const (
 
 func parse(data []byte, home string, env []string) (*Config, *fault) {
 	var f file
-	if len(bytes.TrimSpace(data)) > 0 {
-		if err := json.Unmarshal(data, &f); err != nil {
-			return nil, explain(err)
-		}
+	// An editor empties the file as it saves, and the defaults may allow more than the file does.
+	if len(bytes.TrimSpace(data)) == 0 {
+		return nil, &fault{0, "the file has no settings: write {} in it for the defaults, or delete it"}
+	}
+	if err := json.Unmarshal(data, &f); err != nil {
+		return nil, explain(err)
 	}
 	root := gjson.ParseBytes(data)
 	if fault := checkMembers(root, fileMembers); fault != nil {
@@ -108,21 +110,26 @@ func (h *Harness) complete(name string, at gjson.Result, userHome string) *fault
 	return nil
 }
 
-// checkMembers refuses unknown names, since a misspelt "roots" or "policy"
-// would silently allow more than the person meant.
+// checkMembers refuses unknown and repeated names, since a misspelt or second
+// "roots" or "policy" would silently allow more than the person meant.
 func checkMembers(object gjson.Result, allowed string) *fault {
-	names := strings.Fields(allowed)
+	names, seen := strings.Fields(allowed), map[string]bool{}
 	for key, value := range object.ForEach {
-		if object.IsObject() && !slices.Contains(names, key.Str) && !strings.HasPrefix(key.Str, "$") {
+		switch {
+		case !object.IsObject(), strings.HasPrefix(key.Str, "$"):
+		case !slices.Contains(names, key.Str):
 			return faultAt(value, "unknown setting %q: expected one of %s", key.Str, strings.Join(names, ", "))
+		case seen[key.Str]:
+			return faultAt(value, "%q is set twice: keep one", key.Str)
 		}
+		seen[key.Str] = true
 	}
 	return nil
 }
 
 func explain(err error) *fault {
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return &fault{max(int(syntax.Offset)-1, 0), err.Error() + " (JSON has no comments or trailing commas)"}
+		return &fault{max(int(syntax.Offset)-1, 0), err.Error() + ` (the file must be JSON, saved as plain UTF-8 text with "straight" quotes)`}
 	}
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		return &fault{int(wrong.Offset), fmt.Sprintf("%q cannot be a JSON %s", cmp.Or(wrong.Field, File), wrong.Value)}
