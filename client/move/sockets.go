@@ -22,12 +22,14 @@ type sockets struct {
 	chat   protocol.Summary
 	report Report
 
-	begun    chan struct{} // closed when begin has answered; nil before it is called
-	manifest protocol.Manifest
-	pieces   []piece
+	begun      chan struct{} // closed when begin has answered; nil before it is called
+	neverBegan bool          // that answer was a refusal
+	manifest   protocol.Manifest
+	pieces     []piece
 
 	received  chan struct{} // closed when the target has taken the manifest
 	receiveID string
+	declined  bool // the target has answered finish with a clear no
 }
 
 type piece struct {
@@ -79,6 +81,7 @@ func (s *sockets) Open(ctx context.Context, _ Request) (Page, error) {
 		if err = s.From.Call(context.WithoutCancel(ctx), string(protocol.TransferBegin), params, &raw); err == nil {
 			err = json.Unmarshal(raw, &s.manifest)
 		}
+		s.neverBegan = protocol.Code(err) == protocol.CodeRefused
 	}()
 	select {
 	case <-ctx.Done():
@@ -158,6 +161,7 @@ func (s *sockets) Finish(ctx context.Context, _ []byte) ([]byte, error) {
 		From: protocol.Place{Socket: s.FromSocket, SessionID: s.chat.SessionID}.JSON(),
 	})
 	if err != nil {
+		s.declined = protocol.Code(err) == protocol.CodeInvalidParams || protocol.Code(err) == protocol.CodeRefused
 		return nil, FromDaemon(err)
 	}
 	s.report.Name, s.report.Cwd = landed.Name, landed.Cwd
@@ -169,8 +173,11 @@ func (s *sockets) Forget(ctx context.Context, _ *Refusal) ([]byte, error) {
 		return []byte(refusedReceipt), nil // the target never heard of the move
 	}
 	forgot, err := protocol.TransferForget.Call(ctx, s.To, protocol.ForgetParams{TransferID: s.manifest.TransferID, SessionID: s.chat.SessionID})
-	if forgot.Landed {
+	switch {
+	case forgot.Landed:
 		return []byte(landedReceipt), err
+	case s.declined && protocol.Code(err) == protocol.CodeUnknownMethod:
+		err = nil // not every v1 daemon has forget, and only we could finish again
 	}
 	return []byte(refusedReceipt), err
 }
@@ -210,8 +217,9 @@ func (s *sockets) giveBack(ctx context.Context) (Result, error) {
 		case <-time.After(20 * time.Millisecond):
 		}
 		_, err := protocol.TransferAbort.Call(ctx, s.From, s.endParams(manifest))
-		// A daemon that answers has no freeze of this move left.
-		if kind, _ := protocol.SplitRefusal(err); err != nil && kind != protocol.RefusedUnknown {
+		// Only the last abort counts: a plain daemon chooses the id and the epoch
+		// itself, and a begin that it refused has left no freeze.
+		if kind, _ := protocol.SplitRefusal(err); answered && !s.neverBegan && err != nil && kind != protocol.RefusedUnknown {
 			return Result{}, errors.Join(errors.New("the source did not take the chat back"), err)
 		}
 	}
