@@ -225,3 +225,29 @@ func TestSnapshotWaitsForTheAgentsProcessGroup(t *testing.T) {
 	check(t, err)
 	contains(t, string(data), `{"late":1}`)
 }
+
+func TestACrashReopensOnlyTheChatsThatWereInUse(t *testing.T) {
+	t.Parallel()
+	h := start(t, realAgent(t, nil))
+	used, resting := h.newChat("used"), h.newChat("resting")
+	kill := h.spawn()
+	h.block(used)
+	h.enqueue(used, "p1")
+	kill()
+	check(t, os.Remove(h.logFile(resting))) // opening the chat would now fail
+	h.spawn()
+	eventually(t, "the queue runs unasked", func() bool { return h.ran() == "p1" })
+	for _, chat := range do(h.peer, protocol.Sessions, protocol.SessionsParams{}).Sessions {
+		equal(t, chat.Name+"'s fault", chat.Fault, "")
+	}
+	contains(t, h.info(resting).Fault, "its files cannot be read")
+}
+
+func TestAgentThatExitsOnceItHasStartedIsNotStartedForever(t *testing.T) {
+	h, id := single(t)
+	h.restart()
+	const script = `echo started >>ran; read -r _; echo '{"id":1,"result":{}}'; read -r _; echo 'out of luck' >&2; echo '{"id":2,"result":{"sessionId":"s"}}'; exec >&-`
+	h.Configure(map[string]config.Harness{daemontest.Harness: {Argv: []string{"/bin/sh", "-c", script}}})
+	refused(h.peer, protocol.SessionPrompt, plain(id, "hello"), "out of luck")
+	equal(t, "starts", h.ran(), "started")
+}

@@ -18,9 +18,10 @@ import (
 )
 
 // The catalog lets a daemon start and list its chats without opening them. It
-// holds the chats that were at rest when the last daemon closed, and exists
-// only while no daemon runs, so it cannot be stale. After its header, each line
-// is an id, a name, a time and a summary, with tabs between.
+// holds the chats that were at rest when a daemon last closed. A chat is struck
+// off before it is opened, so what is left holds after a crash too. After the
+// header, each line is an id, a name, a time and a summary, with tabs between,
+// or an id alone, which strikes that chat off.
 const catalogFile = "catalog"
 
 var catalogFormat = durable.Format[protocol.Empty]{Name: "baton.catalog", Version: 1}
@@ -51,12 +52,13 @@ func mustJSON(v any) []byte {
 	return data
 }
 
-func (d *Daemon) takeCatalog() (map[string]listing, error) {
+func (d *Daemon) loadCatalog() (map[string]listing, error) {
 	data, err := os.ReadFile(d.path(catalogFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
-	return parseCatalog(data), durable.RemoveAll(d.path(catalogFile))
+	// A daemon that was killed may have struck a chat off and not flushed that.
+	return parseCatalog(data), cmp.Or(err, durable.SyncPath(d.path(catalogFile)))
 }
 
 // parseCatalog skips what it cannot read: those chats are opened instead.
@@ -67,16 +69,30 @@ func parseCatalog(data []byte) map[string]listing {
 	}
 	catalog := make(map[string]listing, bytes.Count(rest, []byte("\n")))
 	for line := range bytes.Lines(rest) {
-		f := bytes.SplitN(line, []byte("\t"), 4)
+		f := bytes.SplitN(bytes.TrimSpace(line), []byte("\t"), 4)
+		id := string(f[0])
 		if len(f) < 4 || !bytes.HasSuffix(line, []byte("}\n")) {
-			continue
-		}
-		if updatedAt, err := strconv.ParseInt(string(f[2]), 10, 64); err == nil {
-			l := listing{string(f[0]), string(f[1]), updatedAt, bytes.TrimSpace(f[3])}
-			catalog[l.id] = l
+			delete(catalog, id)
+		} else if updatedAt, err := strconv.ParseInt(string(f[2]), 10, 64); err == nil {
+			catalog[id] = listing{id, string(f[1]), updatedAt, f[3]}
 		}
 	}
 	return catalog
+}
+
+// strikeOff takes a chat out of the catalog on disk, before it changes.
+func (d *Daemon) strikeOff(id string) error {
+	f, err := os.OpenFile(d.path(catalogFile), os.O_WRONLY|os.O_APPEND, 0)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err == nil {
+		_, err = f.WriteString("\n" + id + "\n") // the line before may be torn
+		err = errors.Join(err, durable.Sync(f), f.Close())
+	}
+	if err != nil {
+		return durable.RemoveAll(d.path(catalogFile)) // which a full disk still allows
+	}
+	return nil
 }
 
 func (d *Daemon) saveCatalog() error {

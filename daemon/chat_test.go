@@ -296,7 +296,7 @@ func TestSettingsAndUnknownMethods(t *testing.T) {
 
 func TestConfigEditsNeedNoRestart(t *testing.T) {
 	h, id := single(t)
-	check(t, os.WriteFile(filepath.Join(h.Home, config.File), []byte("{\n\"harnesses\": ,\n}"), 0o600))
+	check(t, os.WriteFile(filepath.Join(h.Home, config.File), []byte("{\n\"harnesses\": oops\n}"), 0o600))
 	refused(h.peer, protocol.SessionNew, protocol.NewParams{Cwd: h.Project}, "config.json, line 2: ")
 	contains(t, do(h.peer, protocol.Status, protocol.Empty{}).ConfigError, "line 2")
 	equal(t, "the running chat", h.ask(id, "/say fine"), "fine")
@@ -333,4 +333,31 @@ func TestARestrictedConnectionWorksInChatsAndMovesNone(t *testing.T) {
 	equal(t, "answer", h.ask(id, "/say fine"), "fine")
 	refused(h.peer, protocol.TransferBegin, protocol.BeginParams{SessionID: id}, "from another machine")
 	refused(h.peer, protocol.Export, protocol.ExportParams{SessionID: id}, "from another machine")
+}
+
+func TestAPresetIsRefusedAndNotIgnored(t *testing.T) {
+	h := start(t)
+	refused(h.peer, protocol.SessionNew, protocol.NewParams{Cwd: h.Project, NewOptions: protocol.NewOptions{Preset: "review"}}, `no preset "review"`)
+}
+
+func TestAdoptableListsWhatNoChatHas(t *testing.T) {
+	h, kept := single(t)
+	h.ask(kept, "mine")
+	id := h.newChat("")
+	h.ask(id, "the codeword is heron")
+	theirs := *h.info(id).AgentSessionID
+	list := func(p protocol.AdoptableParams) (chats []string) {
+		for _, c := range do(h.peer, protocol.Adoptable, p) {
+			chats = append(chats, c.ID, c.Harness, c.Cwd, c.Title)
+		}
+		return chats
+	}
+	equal(t, "while both are chats", list(protocol.AdoptableParams{Cwd: h.Project}), nil)
+	do(h.peer, protocol.SessionDelete, ref(id))
+
+	want := []string{theirs, daemontest.Harness, h.Project, "the codeword is heron"}
+	equal(t, "by folder", list(protocol.AdoptableParams{Cwd: h.Project}), want)
+	equal(t, "by prefix", list(protocol.AdoptableParams{ID: theirs[:8]}), want)
+	equal(t, "in another folder", list(protocol.AdoptableParams{Cwd: h.UserHome}), nil)
+	equal(t, "by a path", list(protocol.AdoptableParams{ID: "../" + theirs}), nil)
 }

@@ -20,6 +20,9 @@ import (
 
 func (d *Daemon) newChat(r *call, p protocol.NewParams) (result protocol.SessionResult, err error) {
 	top, inner := p.NewOptions, p.Meta.Acpmux
+	if preset := cmp.Or(inner.Preset, top.Preset); preset != "" {
+		return result, invalid("there is no preset %.80q, since Baton has none: name a harness, a model and a policy instead", preset)
+	}
 	cfg, err := d.config()
 	if err != nil {
 		return result, err

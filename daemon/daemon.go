@@ -1,11 +1,3 @@
-// Package daemon owns the process that hosts chats: it runs their agents, keeps
-// their logs and queues, and serves the acpmux protocol on a unix socket,
-// including both sides of a move. It never touches the network.
-//
-// Locks are taken in this order: a move's and then a chat's entry in
-// [Daemon.busy], the registry's mutex, a chat's mutex, and last the mutexes that
-// guard only a map. A name ending in Locked means that the caller holds the
-// receiver's mutex. Nothing calls an agent while it holds one.
 package daemon
 
 import (
@@ -195,18 +187,10 @@ func (d *Daemon) recover() (err error) {
 	if err := durable.SyncAll([]string{d.path(), d.path(sessionsDir), d.path(transfersDir), d.outcomes.dir}); err != nil {
 		return err
 	}
-	catalog, err := d.takeCatalog()
-	if err != nil {
+	if err := d.recoverReceives(); err != nil {
 		return err
 	}
-	landed, err := d.recoverReceives()
-	if err != nil {
-		return err
-	}
-	for _, id := range landed {
-		delete(catalog, id)
-	}
-	if err := d.chats.load(catalog); err != nil {
+	if err := d.chats.load(); err != nil {
 		return err
 	}
 	for _, c := range d.chats.loaded() {

@@ -139,8 +139,8 @@ func (d *Daemon) dropReceives(transferID string, o outcome) (err error) {
 }
 
 // recoverReceives takes up the receives of an earlier run, and puts in place
-// those that had landed (R4). It returns the ids of their chats.
-func (d *Daemon) recoverReceives() (landed []string, err error) {
+// those that had landed (R4).
+func (d *Daemon) recoverReceives() error {
 	entries, err := os.ReadDir(d.path(transfersDir))
 	for _, e := range entries {
 		id, ok := strings.CutPrefix(e.Name(), inbound)
@@ -155,16 +155,18 @@ func (d *Daemon) recoverReceives() (landed []string, err error) {
 		in := d.receiveAt(id, record)
 		o, err := d.outcomes.get(inbound, in.transferID)
 		if o.installs(in) {
-			landed, err = append(landed, o.SessionID), in.install(o)
+			if err = d.strikeOff(o.SessionID); err == nil {
+				err = in.install(o)
+			}
 		}
 		if err != nil {
-			return nil, err
+			return err
 		}
 		if d.receives[id] = in; o.State != protocol.OutcomeNone {
 			d.warn("cannot remove an old receive", in.dropLocked())
 		}
 	}
-	return landed, err
+	return err
 }
 
 func (d *Daemon) receive(_ *call, p protocol.ReceiveParams) (protocol.Receive, error) {

@@ -28,7 +28,12 @@ type entry struct {
 	chat *chat
 }
 
-func (r *registry) load(catalog map[string]listing) error {
+// load lists the chats on disk, and opens those that the catalog does not vouch for.
+func (r *registry) load() error {
+	catalog, err := r.daemon.loadCatalog()
+	if err != nil {
+		return err
+	}
 	folders, err := os.ReadDir(r.daemon.path(sessionsDir))
 	r.entries, r.names = make(map[string]*entry, len(folders)), make(map[string]string, len(folders))
 	for _, folder := range folders {
@@ -42,6 +47,11 @@ func (r *registry) load(catalog map[string]listing) error {
 			e.id, e.name = id, e.chat.about().Name
 		}
 		r.entries[id], r.names[e.name] = e, id
+	}
+	for id := range catalog {
+		if r.entries[id] == nil && err == nil { // removed by hand, and may arrive again
+			err = r.daemon.strikeOff(id)
+		}
 	}
 	return err
 }
@@ -76,6 +86,7 @@ func (r *registry) getLocked(id string) *chat {
 		return nil
 	}
 	if e.chat == nil {
+		r.daemon.warn("cannot update the catalog", r.daemon.strikeOff(id))
 		e.chat, e.summary = r.daemon.openChat(id), nil
 	}
 	return e.chat

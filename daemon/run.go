@@ -32,6 +32,7 @@ type run struct {
 
 	// Guarded by the chat's mutex.
 	ready  bool
+	worked bool // a turn has started on it
 	replay replayMode
 }
 
@@ -68,6 +69,7 @@ func (c *chat) launchLocked(open opener) *run {
 	return r
 }
 
+// supervise sees a run through: its start, its life, and what its end means for the queue.
 func (c *chat) supervise(r *run, open opener) {
 	defer r.stop(nil)
 	if r.err = c.start(r, open); r.err == nil {
@@ -90,6 +92,10 @@ func (c *chat) supervise(r *run, open opener) {
 		}
 		r.agent.Stop()
 	}
+	failure := r.err
+	if failure == nil && died {
+		failure = cmp.Or(r.stopped(), r.agent.Explain(protocol.ErrClosed))
+	}
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -99,8 +105,9 @@ func (c *chat) supervise(r *run, open opener) {
 		c.mu.Lock()
 	}
 	c.run, c.died = nil, died
-	if r.err != nil && died && c.mutableLocked() == nil {
-		c.failQueueLocked(r.err)
+	// Another start would end the same way, and so on for ever.
+	if died && !r.worked && c.mutableLocked() == nil {
+		c.failQueueLocked(failure)
 	}
 	c.advanceLocked()
 	if c.run == nil && c.log.State.Frozen == nil { // a move is in a hurry, and rests the log later

@@ -46,6 +46,9 @@ func (c *chat) summaryLocked() protocol.Summary {
 	} else if state.LastPrompt != "" {
 		s.LastMessage = &protocol.LastMessage{Role: "user", Text: state.LastPrompt}
 	}
+	if c.fault != nil {
+		s.Fault = c.fault.Error()
+	}
 	if state.Turn != nil {
 		s.Turn = new(state.Turn.Turn)
 	}

@@ -70,7 +70,7 @@ func (c *chat) startTurnLocked(p protocol.PromptRecord, before ...protocol.Recor
 	}
 	t := &turn{id: p.TurnID, run: c.run, done: make(chan struct{})}
 	t.cancelled, t.cancel = context.WithCancel(context.Background())
-	c.turn = t
+	c.turn, c.run.worked = t, true
 	c.callAgentLocked(t, p, func() ([]json.RawMessage, error) { return briefing(m, history) })
 	return nil
 }

@@ -9,6 +9,8 @@ import (
 // State says in a few words what a chat is doing, or where it went.
 func State(chat protocol.Summary) string {
 	switch {
+	case chat.Fault != "":
+		return "stopped by a fault"
 	case movedAway(chat):
 		return "moved to " + destination(chat)
 	case chat.Moving:

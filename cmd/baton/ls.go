@@ -67,4 +67,9 @@ func (a *app) listChats(chats []listedChat) {
 		rows = append(rows, []string{link.JoinChat(chat.Machine, chat.Name), chat.Harness, state, ago(time.UnixMilli(chat.UpdatedAt)), shortPath(chat.Cwd)})
 	}
 	a.table([]string{"NAME", "AGENT", "STATE", "UPDATED", "FOLDER"}, rows)
+	for _, chat := range chats {
+		if chat.Fault != "" {
+			a.sayf("%s", terminal.OneLine(chat.Fault))
+		}
+	}
 }

@@ -88,6 +88,8 @@ type Summary struct {
 
 	RemoteOrigin bool `json:"remoteOrigin,omitempty"`
 	OpenOffers   int  `json:"openOffers,omitempty"`
+	// Fault says why the chat has stopped until its files can be read or written again.
+	Fault string `json:"fault,omitempty"`
 	// Move is the move that holds the queue back, from prepare or begin on.
 	Move *Leaving `json:"move,omitempty"`
 	// MovedTo is the "to" of the commit that took the chat away; see [PlaceOf].
@@ -136,6 +138,7 @@ type NewOptions struct {
 	Policy  Policy `json:"policy,omitempty"`
 	Model   string `json:"model,omitempty"`
 	Effort  string `json:"effort,omitempty"`
+	Preset  string `json:"preset,omitempty"` // refused: Baton has none
 }
 
 // SessionResult is the result of making, loading or forking a chat.

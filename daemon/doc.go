@@ -1,0 +1,48 @@
+// Package daemon owns the process that hosts chats: it runs their agents, keeps
+// their logs and queues, and serves the acpmux protocol on a unix socket,
+// including both sides of a move. It never touches the network.
+//
+// # Map
+//
+// Start with routes.go, which names the function behind every method.
+//
+//	The process   daemon (start, recovery, stop), home (its folders), registry and
+//	              catalog (chats by name, opened on first use), keyed (slow locks)
+//	A connection  client, routes, remote (what another machine may call)
+//	A chat        chat (its state), create, adopt, lifecycle, summary, draft, offer,
+//	              stall (a disk that fails)
+//	A prompt      prompt (accept it), queue (what runs next), turn (run it),
+//	              permission (the agent's questions)
+//	Its agent     run (one life of it), resume (its memory), settings, probe,
+//	              recorder (its traffic into the log)
+//	Its readers   publish (live), history (pages and replay), rawjson
+//	A move out    departure (hold, freeze), snapshot (the bundle), read, settle
+//	              (commit, abort), lease, warm (standby), aside (the agent's old copy)
+//	A move in     receive, staging (a link's), arrival (checks), install (renames)
+//	Either way    outcome (how each move ended), export (bundles in folders)
+//
+// # State
+//
+// A chat is its log, from which package chatlog folds the queue, the open turn,
+// the offers and the freeze, and its [meta], which holds whatever grants
+// authority. A change goes to disk first and to memory second, so a restart
+// believes what the running daemon did. Whatever may let a prompt start ends by
+// calling [chat.advanceLocked].
+//
+// # Locks
+//
+// Locks are taken in this order:
+//
+//  1. [Daemon.lockArrival], for a move on its way in
+//  2. that move's receive: folding, then mu
+//  3. [Daemon.lockChat], under which a chat's slow steps take turns
+//  4. the registry's mutex
+//  5. [Daemon.answering], the only way to hold the mutexes of two chats
+//  6. a chat's mutex
+//  7. [Daemon.mu], a client's mutex or a lease's
+//
+// The first three may be held while an agent stops or files are copied. A chat's
+// mutex is held across the flush of its log, which makes a check and its record
+// one step, but never while waiting for an agent or a client. A name ending in
+// Locked means that the caller holds the receiver's mutex.
+package daemon
