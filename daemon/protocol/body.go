@@ -11,7 +11,7 @@ type Body struct {
 
 // EncodeBody encodes v, and keeps its page beside the JSON.
 func EncodeBody(v any) (Body, error) {
-	text, err := json.Marshal(v)
+	text, err := encodeBody(v)
 	return Body{Page{pageOf(v)}, text}, err
 }
 

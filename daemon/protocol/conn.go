@@ -69,8 +69,8 @@ type Conn struct {
 	incoming    *Request
 	lastOrdered chan struct{}
 
-	sending sync.Mutex // ties page to the message that jsonrpc2 is writing
-	page    []byte
+	sending sync.Mutex // ties body to the message that jsonrpc2 is writing
+	body    Body
 
 	mu       sync.Mutex
 	lastID   uint64
@@ -124,10 +124,16 @@ func (c *Conn) Start(ctx context.Context, method string, params any) (wait func(
 	c.mu.Unlock()
 
 	var call jsonrpc2.Waiter
-	err = c.send(ctx, params, func() (err error) {
-		call, err = c.rpc.DispatchCall(ctx, method, params, jsonrpc2.PickID(id))
-		return err
-	})
+	body, err := EncodeBody(params)
+	if err == nil {
+		err = c.send(ctx, body, func() (err error) {
+			if params != nil {
+				params = standIn
+			}
+			call, err = c.rpc.DispatchCall(ctx, method, params, jsonrpc2.PickID(id))
+			return err
+		})
+	}
 	if err != nil {
 		c.takeReply(id)
 		return nil, err
@@ -163,7 +169,7 @@ func (c *Conn) Notify(ctx context.Context, method string, params any) error {
 	if err != nil {
 		return err
 	}
-	return c.send(ctx, nil, func() error {
+	return c.send(ctx, Body{}, func() error {
 		c.push(Frame{Text: Notification(method, body)})
 		return nil
 	})
@@ -184,8 +190,8 @@ func (c *Conn) Flush(ctx context.Context) error {
 	return c.out.waitBelow(ctx, 1)
 }
 
-// send waits for room, then lets write put a message with body's page in the outbox.
-func (c *Conn) send(ctx context.Context, body any, write func() error) error {
+// send waits for room, then lets write put a message with this body in the outbox.
+func (c *Conn) send(ctx context.Context, body Body, write func() error) error {
 	if err := c.out.waitBelow(ctx, outboxLimit); err != nil {
 		return err
 	}
@@ -194,7 +200,7 @@ func (c *Conn) send(ctx context.Context, body any, write func() error) error {
 	}
 	c.sending.Lock()
 	defer c.sending.Unlock()
-	c.page = pageOf(body)
+	c.body = body
 	return c.explain(write())
 }
 

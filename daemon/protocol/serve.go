@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"regexp"
 	"runtime/debug"
-	"slices"
 	"sync"
 
 	"github.com/sourcegraph/jsonrpc2"
@@ -115,18 +114,12 @@ func (c *Conn) handle(r *Request) (result any, err error) {
 }
 
 func (c *Conn) reply(id jsonrpc2.ID, result any, err error) {
-	if body, ok := result.(Encoded); ok && err == nil {
-		rawID, _ := id.MarshalJSON() // a number or a string
-		text := slices.Concat([]byte(`{"jsonrpc":"2.0","id":`), rawID, []byte(`,"result":`), body, []byte("}"))
-		_ = c.send(c.open, nil, func() error { c.push(Frame{Text: text}); return nil }) // as below
-		return
-	}
-	response := &jsonrpc2.Response{ID: id}
+	response, body := &jsonrpc2.Response{ID: id, Result: &standIn}, Body{}
 	if err == nil {
-		err = response.SetResult(result)
+		body, err = EncodeBody(result)
 	}
 	if err != nil {
-		result = nil
+		response.Result, body = nil, Body{}
 		response.Error = &jsonrpc2.Error{Code: CodeInternal, Message: err.Error()}
 		if e, ok := errors.AsType[*Error](err); ok {
 			response.Error.Code = int64(e.Code)
@@ -136,7 +129,7 @@ func (c *Conn) reply(id jsonrpc2.ID, result any, err error) {
 		}
 	}
 	// This fails only if the connection has ended, and then nobody is listening.
-	_ = c.send(c.open, result, func() error { return c.rpc.SendResponse(c.open, response) })
+	_ = c.send(c.open, body, func() error { return c.rpc.SendResponse(c.open, response) })
 }
 
 // A Caller makes JSON-RPC calls, as [Conn] does.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 
 	"github.com/sourcegraph/jsonrpc2"
 )
@@ -14,13 +15,22 @@ import (
 // which would close the connection, and bodies and notifications, which are slow.
 type stream struct{ *Conn }
 
+// standIn is what jsonrpc2 gets for params or a result, which it would scan four times.
+var standIn = json.RawMessage("0")
+
 func (s stream) WriteObject(obj any) error {
 	text, err := json.Marshal(obj)
 	if err != nil {
 		return err
 	}
-	s.push(Frame{Text: text, Page: s.page})
-	s.page = nil
+	for _, member := range []string{`"params":`, `"result":`} {
+		if before, after, found := bytes.Cut(text, append([]byte(member), standIn...)); found && s.body.JSON != nil {
+			text = slices.Concat(before, []byte(member), s.body.JSON, after)
+			break
+		}
+	}
+	s.push(Frame{Text: text, Page: s.body.Data})
+	s.body = Body{}
 	return nil
 }
 
