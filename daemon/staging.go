@@ -78,8 +78,11 @@ func (in *receive) checkSpace(m bundle.Manifest) error {
 	}
 	need := int64(spareSpace)
 	for _, f := range m.Files {
-		if need += max(f.Size-sizeOf(in.staged(f.Path)), 0); f.Path != bundle.LogFile {
+		if need += f.Size; f.Path != bundle.LogFile {
 			need += f.Size // copied into the agent's store
+		}
+		if f.Size > 1<<20 { // small files are not worth a look each
+			need -= min(sizeOf(in.staged(f.Path)), f.Size)
 		}
 	}
 	if free := disk.Bavail * uint64(disk.Bsize); uint64(need) > free {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/uuid"
@@ -26,6 +27,8 @@ type departure struct {
 
 	// deciding is held from reading the move's stage to writing the next.
 	deciding slowMutex
+
+	listed atomic.Pointer[listing]
 
 	// sending guards the rest, and may be held for as long as a turn runs.
 	sending slowMutex

@@ -67,6 +67,9 @@ func (d *departure) Describe(ctx context.Context) (none move.Description, err er
 	if err != nil {
 		return none, err
 	}
+	if e.Stage == standing {
+		d.listed.Store(nil) // a refresh is for what has happened since
+	}
 	manifest, err := d.list(ctx, e, !e.live())
 	if err != nil {
 		return none, err
@@ -76,6 +79,7 @@ func (d *departure) Describe(ctx context.Context) (none move.Description, err er
 			return none, err
 		}
 	}
+	manifest.Files = slices.Clone(manifest.Files)
 	for i := range manifest.Files {
 		manifest.Files[i].Local = ""
 	}
@@ -100,17 +104,35 @@ func (d *departure) describeFolder(manifest protocol.Manifest, t terms) (entry, 
 	})
 }
 
+// A listing is a live chat's bundle as it was a moment ago. The steps before a
+// pass share one, since the final pass makes up for whatever it misses.
+type listing struct {
+	protocol.Manifest
+	stage stage
+	at    time.Time
+}
+
+const listingTime = time.Second
+
 // list returns the chat's bundle, as it is now or as it is frozen. Unless
 // the move only stands by, the chat starts no further prompt.
-func (l *Link) list(ctx context.Context, e entry, freeze bool) (manifest protocol.Manifest, err error) {
+func (d *departure) list(ctx context.Context, e entry, freeze bool) (manifest protocol.Manifest, err error) {
+	if l := d.listed.Load(); l != nil && !freeze && l.stage == e.Stage && time.Since(l.at) < listingTime {
+		return l.Manifest, nil
+	}
+	defer func() {
+		if err == nil && !freeze {
+			d.listed.Store(&listing{manifest, e.Stage, time.Now()})
+		}
+	}()
 	id, to := e.Move.ID.String(), protocol.Place{Machine: e.Report.To}
 	if freeze {
-		manifest, err = protocol.TransferBegin.Call(ctx, l.daemon, protocol.BeginParams{
+		manifest, err = protocol.TransferBegin.Call(ctx, d.daemon, protocol.BeginParams{
 			SessionID: e.Terms.SessionID, TransferID: id, Key: e.freezeKey(), To: to,
 			Interrupt: e.Terms.Interrupt, Continue: e.Terms.Interrupt, AfterTurn: !e.Terms.Interrupt,
 		})
 	} else {
-		manifest, err = protocol.TransferPrepare.Call(ctx, l.daemon, protocol.PrepareParams{SessionID: e.Terms.SessionID, TransferID: id, To: to, Standby: e.Stage == standing})
+		manifest, err = protocol.TransferPrepare.Call(ctx, d.daemon, protocol.PrepareParams{SessionID: e.Terms.SessionID, TransferID: id, To: to, Standby: e.Stage == standing})
 	}
 	return manifest, move.FromDaemon(err)
 }
@@ -144,7 +166,8 @@ func (d *departure) Open(ctx context.Context, r move.Request) (move.Page, error)
 	}
 	d.standbys.copying(d.id)
 	page, err := d.openPass(ctx, e, r, have)
-	if err != nil && !r.Final && errors.Is(err, fs.ErrNotExist) {
+	d.listed.Store(nil)
+	if err != nil && !r.Final && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, pass.ErrShrunk)) {
 		return page, err // the agent replaced a file just now
 	}
 	return page, d.refuse(move.ReasonFailed, err)

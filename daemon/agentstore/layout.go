@@ -121,8 +121,8 @@ func validPath(p string) bool {
 
 // names returns a pattern for each name of the part's path.
 func (p part) names(id string) []string {
-	fill := strings.NewReplacer("{id}", id, "{id8}", id[:min(len(id), 8)], projectName, "*")
-	return strings.Split(fill.Replace(p.pattern), "/")
+	pattern := strings.Replace(strings.Replace(p.pattern, projectName, "*", 1), "{id8}", id[:min(len(id), 8)], 1)
+	return strings.Split(strings.Replace(pattern, "{id}", id, 1), "/")
 }
 
 // matches reports whether rel is the part's file, or a file in its folder.

@@ -116,9 +116,12 @@ func (f *lazyFile) ReadAt(p []byte, offset int64) (n int, err error) {
 	return f.File.ReadAt(p, offset)
 }
 
+// ErrShrunk means that a file is no longer as it was listed.
+var ErrShrunk = errors.New("got shorter while it was being sent")
+
 func readError(file File, err error) error {
 	if errors.Is(err, io.EOF) {
-		return fmt.Errorf("%s got shorter while it was being sent", file.Local)
+		return fmt.Errorf("%s %w", file.Local, ErrShrunk)
 	}
 	return err
 }

@@ -19,6 +19,9 @@ import (
 // that a pass says can reach outside it. It applies one pass at a time.
 type Stage struct {
 	root *os.Root
+	// The folder that Apply last wrote to, which saves a walk for each of its files.
+	folder     *os.Root
+	folderName string
 
 	mu    sync.Mutex // Inventory may run beside Apply
 	files map[string]*hasher
@@ -98,6 +101,7 @@ func (s *Stage) Apply(stream io.Reader, accept func(header []byte) (Plan, error)
 		return err
 	}
 	defer decoder.Close()
+	defer s.leaveFolder()
 	read := func(p []byte) error {
 		_, err := io.ReadFull(decoder, p)
 		return in.explain(err)
@@ -175,15 +179,25 @@ func (s *Stage) cutFile(e Entry) error {
 	return errors.Join(f.Truncate(e.Keep), h.seek(f, e.Keep), f.Close())
 }
 
-func (s *Stage) open(name string) (*os.File, error) {
-	f, err := s.root.OpenFile(name, os.O_RDWR|os.O_CREATE, durable.FileMode)
-	if !errors.Is(err, fs.ErrNotExist) {
-		return f, err
+func (s *Stage) open(name string) (f *os.File, err error) {
+	if dir := path.Dir(name); s.folder == nil || s.folderName != dir {
+		s.leaveFolder()
+		if err := s.root.MkdirAll(dir, durable.DirMode); err != nil {
+			return nil, err
+		}
+		if s.folder, err = s.root.OpenRoot(dir); err != nil {
+			return nil, err
+		}
+		s.folderName = dir
 	}
-	if err := s.root.MkdirAll(path.Dir(name), durable.DirMode); err != nil {
-		return nil, err
+	return s.folder.OpenFile(path.Base(name), os.O_RDWR|os.O_CREATE, durable.FileMode)
+}
+
+func (s *Stage) leaveFolder() {
+	if s.folder != nil {
+		s.folder.Close()
+		s.folder = nil
 	}
-	return s.root.OpenFile(name, os.O_RDWR|os.O_CREATE, durable.FileMode)
 }
 
 func (s *Stage) fill(plan Plan, read func([]byte) error, buffer []byte) (err error) {
