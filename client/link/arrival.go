@@ -7,6 +7,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"baton/client"
@@ -234,7 +235,7 @@ func (a *arrival) land(release trust.Release) error {
 	if err != nil {
 		return a.refuse(move.ReasonWorkspace, err)
 	}
-	a.notes = append(restored.Notes, a.guardNotes(restored)...)
+	a.notes = slices.Concat(restored.Notes, a.guardNotes(restored))
 	_, err = protocol.TransferFinish.Call(a.ctx, a.daemon, protocol.FinishParams{
 		ReceiveID: a.id(), Epoch: a.flow.epoch, Cwd: restored.Dir, Name: a.Terms.Name, Untrusted: a.fromCloud(),
 		From: protocol.Place{Machine: a.account.get().name(a.Move.Source), SessionID: a.Terms.SessionID}.JSON(),

@@ -51,13 +51,11 @@ func (p *plot) released(m *linktest.Move) []byte {
 	return release
 }
 
-func (p *plot) expectRefusal(err error, want move.Reason) *move.Refusal {
+func (p *plot) expectRefusal(err error, want move.Reason) {
 	p.Helper()
-	refusal, refused := errors.AsType[*move.Refusal](err)
-	if !refused || refusal.Reason != want {
+	if refusal, refused := errors.AsType[*move.Refusal](err); !refused || refusal.Reason != want {
 		p.Fatalf("got %v, want a refusal for the reason %q", err, want)
 	}
-	return refusal
 }
 
 func strangersKey() ed25519.PrivateKey { return ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize)) }
@@ -88,11 +86,11 @@ func TestChangedPagesAreRefused(t *testing.T) {
 				release, err := m.Source.Release(p.ctx)
 				p.must(err)
 				change(pages, otherMove)
-				refusal := p.expectRefusal(p.write(m, pages), move.ReasonCorrupt)
+				p.expectRefusal(p.write(m, pages), move.ReasonCorrupt)
 				if _, err := m.Target.Finish(p.ctx, release); err == nil {
 					p.Error("the target finished a pass that is not whole")
 				}
-				_, err = move.GiveUp(p.ctx, m.Source, m.Target, refusal)
+				_, err = move.GiveUp(p.ctx, m.Source, m.Target, &move.Refusal{Reason: move.ReasonCorrupt})
 				p.must(err)
 				p.expectEnd(p.A, report, p.A, move.ReasonCorrupt)
 				unchanged()

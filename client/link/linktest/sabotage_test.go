@@ -33,7 +33,7 @@ var sabotages = []sabotage{
 	},
 	{
 		"R4 does not complete the rename at start-up", "daemon/receive.go",
-		"append(landed, o.SessionID), in.install(o)", "append(landed, o.SessionID), nil",
+		"err = in.install(o)", "err = nil",
 	},
 	{
 		"R5 signs refused without asking", "client/link/arrival.go",
