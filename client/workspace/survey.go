@@ -64,6 +64,7 @@ func (s *survey) plan(ctx context.Context, remotes []Remote) error {
 	if err != nil {
 		return err
 	}
+	interrupt()
 	if len(st.conflicts) > 0 {
 		return obstaclef("%s has an unresolved conflict", display(string(st.conflicts[0])))
 	}
@@ -102,7 +103,33 @@ func (s *survey) plan(ctx context.Context, remotes []Remote) error {
 			return err
 		}
 	}
+	if err := s.checkStillClean(ctx, sites); err != nil {
+		return err
+	}
 	return s.checkRoom()
+}
+
+// checkStillClean asks git again about each file to be replaced that it called
+// clean, but whose bytes are not the index's. Either git converts that file, or
+// somebody saved it after the scan.
+func (s *survey) checkStillClean(ctx context.Context, sites map[treePath]*site) error {
+	var suspects []treePath
+	for _, step := range slices.Concat(s.Files, s.Held) {
+		if at := sites[step.Path]; at.edit == nil && at.index.isBlob() && at.disk != at.index.entry {
+			suspects = append(suspects, step.Path)
+		}
+	}
+	if len(suspects) == 0 {
+		return nil
+	}
+	again, err := s.status(ctx, slices.Concat(scanTracked, narrow(suspects)))
+	suspected := pathSet(suspects)
+	for _, e := range again.edits {
+		if suspected[e.path] {
+			return errTouched(e.path)
+		}
+	}
+	return err
 }
 
 // sites gathers every path at which the checkout and the arriving state may differ.

@@ -1,7 +1,6 @@
 package workspace
 
 import (
-	"os"
 	"path/filepath"
 	"testing"
 )
@@ -98,15 +97,28 @@ func TestUndoKeepsLaterWork(t *testing.T) {
 }
 
 func TestEditDuringTheRestoreIsKept(t *testing.T) {
-	p := newPair(t)
-	p.src.write("main.go", "by the chat", "api/api.go", "by the chat")
-	m := p.move().check().pass()
-	interrupt = func() { // between the survey and the swap
-		interrupt = func() {}
-		must(t, os.WriteFile(p.dst.path("main.go"), []byte("by the person"), 0o644))
+	defer func() { interrupt = func() {} }()
+	for when, n := range map[string]int{"just after the scan": 1, "between the survey and the swap": 2} {
+		p := newPair(t)
+		p.src.write("main.go", "by the chat", "api/api.go", "by the chat")
+		m := p.move().check().pass()
+		interrupt = func() {
+			if n--; n == 0 {
+				p.dst.write("main.go", "by the person")
+			}
+		}
+		result := m.finish()
+		equal(t, "the checkout, edited "+when, p.dst.read("main.go")+p.dst.read("api/api.go"), "by the personpackage api\n")
+		mentions(t, result.Notes, "main.go changed during the move")
+		equal(t, "the worktree", folder{t, result.Dir}.work(), p.src.work())
 	}
-	result := m.finish()
-	mentions(t, result.Notes, "main.go changed during the move")
-	equal(t, "the checkout", p.dst.read("main.go")+p.dst.read("api/api.go"), "by the personpackage api\n")
-	equal(t, "the worktree", folder{t, result.Dir}.work(), p.src.work())
+}
+
+func TestConvertedFileIsNotTakenForAnEdit(t *testing.T) {
+	t.Parallel()
+	a, b := newMachine(t), newMachine(t)
+	src := a.init("shop").commit("main.go", "one\n")
+	dst := b.clone(src, "shop", "--config=core.autocrlf=true")
+	equal(t, "the folder", newMove(a, src.commit("main.go", "two\n"), b).land().dir, dst.dir)
+	equal(t, "main.go", dst.read("main.go"), "two\r\n")
 }
