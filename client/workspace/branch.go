@@ -37,6 +37,17 @@ func (r *repo) position(ctx context.Context) (position, error) {
 	return position{head, strings.TrimPrefix(ref, heads)}, errors.Join(refErr, err)
 }
 
+// branchTips maps the name of each local branch to its commit.
+func (r *repo) branchTips(ctx context.Context) (map[string]string, error) {
+	out, err := r.git(ctx, "for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", heads)
+	tips := map[string]string{}
+	for line := range strings.Lines(out) {
+		name, tip, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
+		tips[name] = tip
+	}
+	return tips, err
+}
+
 // chooseBranch picks the branch on which the chat continues, and notes where
 // that branch points now.
 func (s *survey) chooseBranch(ctx context.Context) error {
@@ -54,14 +65,9 @@ func (s *survey) chooseBranch(ctx context.Context) error {
 	} else if s.From.Branch != want && s.portableName(s.From.Branch) == want {
 		names = append(names, s.From.Branch)
 	}
-	out, err := s.git(ctx, "for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", heads)
+	tips, err := s.branchTips(ctx)
 	if err != nil {
 		return err
-	}
-	tips := map[string]string{}
-	for line := range strings.Lines(out) {
-		name, tip, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
-		tips[name] = tip
 	}
 	var first error
 	for _, name := range names {

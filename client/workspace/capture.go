@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -17,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"baton/daemon/durable"
+	"baton/daemon/protocol"
 )
 
 // Capture writes the state of the checkout that holds dir into the folder
@@ -76,7 +78,16 @@ func (h Host) capture(ctx context.Context, dir, scratch string, have Have, live 
 	if index, err := os.Stat(r.indexFile()); err == nil {
 		s.Partial = live && l == base && index.Size() > largeIndex
 	}
-	if leftBehind, err = p.scan(ctx, &s, first); err != nil {
+	var g errgroup.Group
+	var branches []string
+	if !live {
+		g.Go(func() (err error) {
+			branches, err = r.unsentBranches(ctx, have)
+			return err
+		})
+	}
+	leftBehind, err = p.scan(ctx, &s, first)
+	if err = cmp.Or(err, g.Wait()); err != nil {
 		return nil, err
 	}
 	if l == base {
@@ -91,7 +102,7 @@ func (h Host) capture(ctx context.Context, dir, scratch string, have Have, live 
 	if s.Pack, err = p.write(ctx, l.pack(scratch), s.tips(), have); err != nil {
 		return nil, err
 	}
-	return leftBehind, snapshotFormat.Save(l.snapshot(scratch), s)
+	return append(branches, leftBehind...), snapshotFormat.Save(l.snapshot(scratch), s)
 }
 
 // covers reports whether a pack that was made for old is complete for h too.
@@ -193,6 +204,9 @@ func (p *packer) changes(ctx context.Context, st status, first snapshot) ([]chan
 			edits[path] = edit{head: in.entry, index: staged{entry: in.entry}}
 		}
 	}
+	if err := p.checkSize(edits); err != nil {
+		return nil, err
+	}
 	earlier := first.byPath()
 	changes := make([]change, 0, len(edits))
 	for _, path := range slices.Sorted(maps.Keys(edits)) {
@@ -209,6 +223,26 @@ func (p *packer) changes(ctx context.Context, st status, first snapshot) ([]chan
 		changes = append(changes, c)
 	}
 	return changes, nil
+}
+
+// checkSize refuses files that no move could carry, before any of them is read.
+func (p *packer) checkSize(edits map[treePath]edit) error {
+	var total, most int64
+	var largest treePath
+	for path, e := range edits {
+		if info, err := os.Lstat(p.tree().abs(path)); err == nil && e.onDisk {
+			total += info.Size()
+			if info.Size() > most {
+				largest, most = path, info.Size()
+			}
+		}
+	}
+	if total <= protocol.MaxBundleBytes {
+		return nil
+	}
+	const gib = 1 << 30
+	return fmt.Errorf("changed and untracked files hold %.1f GiB, and a move carries at most %d GiB; the largest is %q, with %.1f GiB: have git ignore it, or pass --no-workspace",
+		float64(total)/gib, protocol.MaxBundleBytes/gib, largest, float64(most)/gib)
 }
 
 // readWork records the file on disk in c, and queues its bytes if they are new.

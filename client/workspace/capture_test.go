@@ -208,3 +208,28 @@ func TestWithoutGit(t *testing.T) {
 	_, _, err := p.b.Check(t.Context(), carried.Request)
 	mentions(t, err, "git is not installed on the target", "--no-workspace")
 }
+
+func TestBranchesThatExistOnlyOnTheSourceAreNamed(t *testing.T) {
+	t.Parallel()
+	p := newPair(t)
+	for _, branch := range []string{"pushed", "shared", "spike", "merged"} {
+		p.src.git("switch", "--create", branch, "main")
+		p.src.commit(branch, "work")
+	}
+	p.src.git("update-ref", "refs/remotes/origin/pushed", "pushed")
+	p.dst.git("fetch", "origin", "shared:shared")
+	p.src.git("switch", "--create", "fix")
+	p.src.commit("fix", "work")
+	m := p.move()
+	m.run()
+	equal(t, "left behind", strings.Join(m.leftBehind, "\n"), "spike (another branch, with commits that are not pushed)")
+}
+
+func TestFileBeyondTheLimitIsRefusedByName(t *testing.T) {
+	t.Parallel()
+	p := newPair(t)
+	must(t, os.Truncate(p.src.write("data/dump.sql", "", "draft", "text").path("data/dump.sql"), 5<<30))
+	m := p.move().check()
+	mentions(t, p.a.CaptureLive(t.Context(), m.dir, m.Staging, m.have), `"data/dump.sql", with 5.0 GiB`, "at most 4 GiB", "--no-workspace")
+	equal(t, "bytes written", m.bytes(), 0)
+}

@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"os"
 	"path"
@@ -41,6 +42,28 @@ func (r *repo) unsentInGitDir() (unsent []string) {
 		unsent = append(unsent, "the git bisect in progress")
 	}
 	return unsent
+}
+
+// unsentBranches names the branches with commits that the move does not carry,
+// and that neither a remote nor the target is known to have.
+func (r *repo) unsentBranches(ctx context.Context, have Have) ([]string, error) {
+	out, err := r.feed(ctx, lines("^", have.Commits), "rev-list", "--ignore-missing", "--stdin", "--branches", "--not", "--remotes", "HEAD", "--")
+	if err != nil || out == "" {
+		return nil, err
+	}
+	onlyHere := map[string]bool{}
+	for id := range strings.FieldsSeq(out) {
+		onlyHere[id] = true
+	}
+	tips, err := r.branchTips(ctx)
+	var branches []string
+	for branch, tip := range tips {
+		if onlyHere[tip] {
+			branches = append(branches, branch)
+		}
+	}
+	slices.Sort(branches)
+	return name(branches, "another branch, with commits that are not pushed"), err
 }
 
 var filterAttribute = regexp.MustCompile(`(?m)^\s*([^#\s]\S*)\s(?:.*\s)?filter=(\S+)`)
@@ -93,7 +116,7 @@ func collapse(paths []treePath) []treePath {
 }
 
 // name returns a line for each of the first paths, and one for the rest.
-func name(paths []treePath, why string) []string {
+func name[S ~string](paths []S, why string) []string {
 	var named []string
 	for _, p := range paths[:min(len(paths), maxNamed)] {
 		named = append(named, fmt.Sprintf("%s (%s)", display(string(p)), why))
