@@ -104,3 +104,26 @@ func (c *chat) takeOver(r *run, theirs agentstore.Chat) error {
 	}
 	return catalog.Adopt(r.ctx, theirs, c.daemon.path(asideDir, c.id))
 }
+
+// checkAlone refuses to freeze a chat that is open in its agent's own CLI, which
+// would go on with a twin of it. The chat's own agent must have ended.
+func (c *chat) checkAlone() error {
+	c.mu.Lock()
+	m, frozen := c.meta, c.log.State.Frozen != nil
+	c.mu.Unlock()
+	if frozen {
+		return nil
+	}
+	cfg, err := c.daemon.config()
+	if err != nil {
+		return err
+	}
+	catalog, err := agentstore.OpenCatalog(m.Family, c.daemon.agentEnv(cfg.Harnesses[m.Harness]))
+	if err == nil {
+		err = catalog.CheckIdle(c.daemon.ctx, agentstore.Chat{ID: m.AgentSessionID, Cwd: m.Cwd})
+	}
+	if errors.Is(err, agentstore.ErrInUse) {
+		return protocol.RefusedBusy.Errorf("%v", err)
+	}
+	return nil // a store that is missing or unreadable is the export's to report
+}

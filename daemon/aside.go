@@ -21,7 +21,13 @@ func (dep *departure) setMemoryAside() error {
 	if store == nil || m.AgentSessionID == "" || dep.mayShareStore() {
 		return err
 	}
-	return store.SetAside(context.WithoutCancel(d.ctx), agentstore.Chat{ID: m.AgentSessionID, Cwd: m.Cwd}, d.path(asideDir, m.ID))
+	aside := d.path(asideDir, m.ID)
+	err = store.SetAside(context.WithoutCancel(d.ctx), agentstore.Chat{ID: m.AgentSessionID, Cwd: m.Cwd}, aside)
+	d.tasks.Go(func() { // it reads the whole memory, which the commit must not wait for
+		defer d.busy.lock("aside/" + m.ID)()
+		d.warn("cannot prune an agent's old memory", agentstore.Prune(d.ctx, aside))
+	})
+	return err
 }
 
 // mayShareStore reports whether the target may use this very store, as two

@@ -206,7 +206,7 @@ func (dep *departure) awaitTurn(r *call, p protocol.BeginParams) error {
 	if t != nil && p.Interrupt && err == nil {
 		// A turn that the person has cancelled is not one that the move cut.
 		if p.Continue && t.cancelled.Err() == nil {
-			err = c.commitLocked(chatlog.Mux(protocol.KindTurnCut, fields{"turnId": t.id, "transferId": dep.id}))
+			err = c.commitLocked(chatlog.Mux(protocol.KindTurnCut, turnCut{t.id, dep.id}))
 		}
 		if err == nil {
 			c.cancelLocked()
@@ -245,6 +245,9 @@ func (dep *departure) freeze(key string) (protocol.Manifest, error) {
 		return protocol.Manifest{}, err
 	}
 	c.stopAgent()
+	if err := c.checkAlone(); err != nil {
+		return protocol.Manifest{}, err
+	}
 	c.mu.Lock()
 	frozen := c.log.State.Frozen
 	err := checkKey(frozen, key)

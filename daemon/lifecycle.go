@@ -30,7 +30,8 @@ func (c *chat) close(*call, protocol.SessionRef) (protocol.Empty, error) {
 	return protocol.Empty{}, err
 }
 
-// delete removes the chat. The agent's own memory of it is not Baton's to delete.
+// delete removes the chat, and what was set aside of it. The memory that is in
+// the agent's own store is not Baton's to delete.
 func (c *chat) delete(*call, protocol.SessionRef) (protocol.Empty, error) {
 	d := c.daemon
 	defer d.lockChat(c.id)()
@@ -49,7 +50,7 @@ func (c *chat) delete(*call, protocol.SessionRef) (protocol.Empty, error) {
 	c.retire()
 	d.chats.remove(c.id)
 	c.introduce("purged")
-	return protocol.Empty{}, cmp.Or(d.discard(c.dir), durable.SyncPath(d.path(sessionsDir)))
+	return protocol.Empty{}, cmp.Or(d.discard(d.path(asideDir, c.id)), d.discard(c.dir), durable.SyncPath(d.path(sessionsDir)))
 }
 
 // retire ends everything that uses the chat's files, and returns who followed it.
@@ -95,7 +96,7 @@ func (c *chat) rename(_ *call, p protocol.RenameParams) (protocol.Summary, error
 	}
 	defer release()
 	c.mu.Lock()
-	renamed := chatlog.Mux(protocol.KindRenamed, fields{"from": c.meta.Name, "to": name})
+	record := chatlog.Mux(protocol.KindRenamed, renamed{From: c.meta.Name, To: name})
 	if err = c.settledLocked(); err == nil {
 		err = c.changeLocked(func(m *meta) { m.Name = name })
 	}
@@ -104,6 +105,6 @@ func (c *chat) rename(_ *call, p protocol.RenameParams) (protocol.Summary, error
 		return protocol.Summary{}, err
 	}
 	c.daemon.chats.add(c, name)
-	c.note(renamed)
+	c.note(record)
 	return c.summary(), nil
 }
