@@ -83,6 +83,13 @@ func (d *driver) runFromSource(ctx context.Context, m store.Move, t *tracker) (m
 	switch {
 	case m.Parked():
 		t.onlyTell() // the target's driver has the trace
+		if !online && !d.sawPages {
+			// The source may be asleep by the time that the target would notice a loss.
+			if _, err := d.parked(m).Describe(ctx); errors.Is(err, errPagesLost) {
+				return move.Result{}, err
+			}
+			d.sawPages = true
+		}
 		return giveUpOr(ctx, source, target, errParked)
 	case !online && !m.Asleep && d.waitsForTarget():
 		return giveUpOr(ctx, source, target, errStalled)

@@ -24,7 +24,7 @@ const (
 
 // callCounts bound what the calls of one connection hold.
 type callCounts struct {
-	turns             chan struct{}
+	turns, copies     chan struct{}
 	unread, abandoned atomic.Int32
 }
 
@@ -99,9 +99,13 @@ func (s *session) admitCall(ctx context.Context, r *protocol.Request) error {
 	if err := s.relay.pace(ctx, s.account); err != nil {
 		return err
 	}
+	turns := s.calls.turns
+	if r.Method == string(wire.Refresh) {
+		turns = s.calls.copies // which take minutes, and must not hold up an order
+	}
 	select {
-	case s.calls.turns <- struct{}{}:
-		r.Defer(func() { <-s.calls.turns })
+	case turns <- struct{}{}:
+		r.Defer(func() { <-turns })
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()

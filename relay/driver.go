@@ -32,6 +32,8 @@ type driver struct {
 	*session
 	id    trust.Move
 	woken chan struct{}
+	// sawPages means that the parked pass was found to be there, since this connection began.
+	sawPages bool
 
 	// Guarded by session.mu.
 	parkAt time.Time

@@ -13,8 +13,12 @@ import (
 	"time"
 )
 
-// handshakeTime bounds each step before a machine has logged in.
-const handshakeTime = 15 * time.Second
+const (
+	// handshakeTime bounds each step before a machine has logged in.
+	handshakeTime = 15 * time.Second
+	// handshakeRetry spreads out a crowd, so that turning it away leaves time to let it in.
+	handshakeRetry = 3 * time.Second
+)
 
 // A gate counts what strangers may use up.
 type gate struct {
@@ -73,9 +77,9 @@ func (g *gate) handshake(client netip.Prefix) (release func(), _ *excess) {
 	defer g.mu.Unlock()
 	switch l, own := g.limits, g.byClient[client]; {
 	case g.handshakes >= l.Handshakes:
-		return nil, &excess{refusedHandshakes, fmt.Sprintf("%d machines are connecting at once, and the relay's limit is %d", g.handshakes, l.Handshakes), 2 * time.Second}
+		return nil, &excess{refusedHandshakes, fmt.Sprintf("%d machines are connecting at once, and the relay's limit is %d", g.handshakes, l.Handshakes), handshakeRetry}
 	case own >= l.AddressHandshakes:
-		return nil, &excess{refusedHandshakes, fmt.Sprintf("%d machines are connecting at once from this address, and the relay's limit is %d", own, l.AddressHandshakes), 2 * time.Second}
+		return nil, &excess{refusedHandshakes, fmt.Sprintf("%d machines are connecting at once from this address, and the relay's limit is %d", own, l.AddressHandshakes), handshakeRetry}
 	}
 	g.handshakes++
 	g.byClient[client]++

@@ -67,7 +67,11 @@ func TestHandshakeLimits(t *testing.T) {
 			}
 			stranger(t, at)
 			stranger(t, at)
-			matches(t, errorOf(puppets[0].Connect(t.Context(), at)), want)
+			_, err := puppets[0].Connect(t.Context(), at)
+			matches(t, err, want+": try again in 3 s")
+			if backoff := wire.Backoff(err, time.Minute); backoff != 6*time.Second {
+				t.Errorf("a link would wait for up to %v", backoff)
+			}
 			matches(t, puppets[0].Open(t.Context(), at, site.Code()), want)
 		})
 	}
@@ -275,7 +279,7 @@ func TestAMachineThatTakesNoPageHoldsLittleAndStopsNoOtherMove(t *testing.T) {
 	for range 8 {
 		stuck = append(stuck, send(puppets[1], hold))
 	}
-	const share = 32 // of one target
+	const share = 16 // of one target
 	rt.Eventually(t, "the stuck moves have borrowed all they can", func() bool { return node.LentPages() == share })
 	if result := rt.Receive(t, "the other move", send(puppets[2], nil).Ended); result.State != move.Landed {
 		t.Errorf("the other move ended as %+v", result)

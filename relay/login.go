@@ -3,6 +3,7 @@ package relay
 import (
 	"context"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -30,6 +31,7 @@ func (s *session) login(ctx context.Context, p wire.LoginParams) (none wire.Rost
 		return wire.Roster{Chain: roster.Chain()}, nil // a removed machine reads why in the roster
 	}
 	s.admitted()
+	machine.SealKey = nil // which is most of its size
 	s.Address, s.machine = store.Address{Account: roster.Account(), Machine: machine.Key}, machine
 	s.rosterLen.Store(int64(roster.Len()))
 
@@ -47,7 +49,16 @@ func (s *session) login(ctx context.Context, p wire.LoginParams) (none wire.Rost
 		s.review()
 	}
 	s.announce()
-	return wire.Roster{Chain: roster.Chain()}, nil
+	return news(roster, p.Chain), nil
+}
+
+// news is the roster for a link that has chain. If that is the same, it is sent
+// nothing: a roster is most of what a login costs.
+func news(roster trust.Roster, chain trust.Chain) wire.Roster {
+	if slices.EqualFunc(roster.Chain(), chain, func(a, b trust.Signed[trust.Entry]) bool { return a.Body == b.Body && a.Signer == b.Signer }) {
+		return wire.Roster{}
+	}
+	return wire.Roster{Chain: roster.Chain()}
 }
 
 // authenticate returns the roster of the account that the signer is, or was, in.

@@ -94,7 +94,7 @@ type Limits struct {
 
 // DefaultLimits suit a small server.
 var DefaultLimits = Limits{
-	Connections: 20_000, Handshakes: 1024, BufferBytes: 128 << 20,
+	Connections: 20_000, Handshakes: 1024, BufferBytes: 64 << 20,
 	AddressHandshakes: 256, JoinFailures: 10,
 	Machines: 100, Codes: 200, Moves: 256, ParkedBytes: 8 << 30, CallRate: 50,
 	Calls: 256, CallBytes: 64 << 20,

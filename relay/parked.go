@@ -11,6 +11,8 @@ import (
 	"baton/relay/store"
 )
 
+var errPagesLost = errors.New("the parked pages are gone")
+
 // parked is the store as the source of a move whose own source may be asleep.
 type parked struct {
 	*driver
@@ -68,7 +70,7 @@ func (p *parked) checkLoss(err error) error {
 			p.relay.cue(p.id.Source, cue{p.id, nudge})
 		}
 	})
-	return errors.Join(errors.New("the parked pages are gone"), err)
+	return errors.Join(errPagesLost, err)
 }
 
 // unpark drops the pages before the record says so, since the source may then send new ones.

@@ -38,7 +38,7 @@ func (p *parking) Check(ctx context.Context, chat move.Description) (none move.I
 
 	// An upload goes on only while its first pages have most of their time left.
 	have := move.Inventory{OnePass: true}
-	if before := p.move.Parking; before != nil && time.Since(before.Since) < parkTime/2 {
+	if before := p.move.Parking; before != nil && time.Since(before.Since) < parkTime/2 && time.Until(before.Until) > parkTime/2 {
 		last, err := p.pass.LastPage(ctx)
 		if err == nil {
 			p.last, p.stored, have.Last = &last, last.Stored, &last.Page

@@ -84,6 +84,31 @@ func TestALiveMoveOutlastsARestartOfTheRelay(t *testing.T) {
 	laptop.Lands(report, desktop)
 }
 
+func loseStream(t *testing.T, node *rt.Node, name string) {
+	t.Helper()
+	node.Stop()
+	stream := filepath.Join(node.Options.Data, "store", "jetstream", "$G", "streams", name)
+	rt.Must(os.Stat(stream))(t)
+	rt.Check(t, os.RemoveAll(stream))
+	node.Restart()
+}
+
+func TestLostPagesAreParkedAgainWhileTheTargetSleeps(t *testing.T) {
+	t.Parallel()
+	site := rt.Start(t)
+	node := site.Nodes[0]
+	laptop, desktop, _ := park(site, 100<<10)
+	loseStream(t, node, "baton_parked")
+	id := node.Store().Moves()[0].Move
+	rt.Eventually(t, "the chat is parked again", func() bool {
+		last, _ := node.Store().Pass(id).LastPage(t.Context())
+		return last.Last && node.Store().Moves()[0].Parked()
+	})
+	laptop.Sleep()
+	desktop.Wake()
+	desktop.AwaitChat("fix")
+}
+
 func TestLostPagesAreSentAgain(t *testing.T) {
 	t.Parallel()
 	for _, lost := range []string{"baton_parked", "KV_baton_moves"} {
@@ -93,11 +118,7 @@ func TestLostPagesAreSentAgain(t *testing.T) {
 			node := site.Nodes[0]
 			laptop, desktop, report := park(site, 1<<20)
 			laptop.Sleep()
-			node.Stop()
-			stream := filepath.Join(node.Options.Data, "store", "jetstream", "$G", "streams", lost)
-			rt.Must(os.Stat(stream))(t)
-			rt.Check(t, os.RemoveAll(stream))
-			node.Restart()
+			loseStream(t, node, lost)
 			desktop.Wake()
 			rt.Eventually(t, "the loss is noticed", func() bool { return desktop.Status().Connected && node.Metric(parkedBytes) == 0 })
 			if desktop.Holds("fix") {

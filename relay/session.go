@@ -99,7 +99,7 @@ func (s *session) start(transport protocol.Transport, release func()) bool {
 	if r.draining.Load() {
 		return false
 	}
-	s.calls.turns, s.ended = make(chan struct{}, maxTurns), make(chan struct{})
+	s.calls.turns, s.calls.copies, s.ended = make(chan struct{}, maxTurns), make(chan struct{}, maxTurns), make(chan struct{})
 	s.conn = protocol.NewConn(transport, protocol.Options{
 		Handle: s.handle, MaxRequests: r.options.Limits.Calls,
 		Received: func(protocol.Message) { s.heard.Add(1) },

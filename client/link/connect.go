@@ -43,6 +43,7 @@ func (l *Link) stayConnected() {
 		if len(l.journal.unsettled()) > 0 {
 			backoff = min(backoff, hurriedBackoff)
 		}
+		backoff = wire.Backoff(err, backoff)
 		retry := time.After(backoff/2 + time.Duration(jitter.Int64N(int64(backoff/2))))
 		if _, halted := errors.AsType[haltError](err); halted {
 			retry = nil

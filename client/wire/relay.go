@@ -11,6 +11,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
 	"time"
 
@@ -116,7 +117,26 @@ func (r Relay) failure(response *http.Response, err error) error {
 		return fmt.Errorf("%s answered %q, and not as a relay does: check the URL, and that the relay behind it runs", r.URL, response.Status)
 	}
 	text, _ := io.ReadAll(io.LimitReader(response.Body, 1<<10)) // whatever arrived says the most
-	return errors.New(strings.TrimSpace(string(text)))
+	err = errors.New(strings.TrimSpace(string(text)))
+	if seconds, _ := strconv.Atoi(response.Header.Get("Retry-After")); seconds > 0 {
+		return busyError{err, time.Duration(min(seconds, 60)) * time.Second}
+	}
+	return err
+}
+
+// A busyError is a refusal that says when to come back.
+type busyError struct {
+	error
+	retry time.Duration
+}
+
+// Backoff returns the longest wait before dialling again after err, of which a
+// link waits half or more. A busy relay's word replaces the link's own backoff.
+func Backoff(err error, own time.Duration) time.Duration {
+	if busy, ok := errors.AsType[busyError](err); ok {
+		return 2 * busy.retry
+	}
+	return own
 }
 
 // Time returns the relay's clock, to the second.

@@ -89,8 +89,8 @@ func newSocket(ws *websocket.Conn, under *stream) *socket {
 	return &socket{ws, under}
 }
 
-// scratch holds frames while they are read or joined, so that an idle connection has no buffer.
-var scratch = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+// scratch takes a frame until its size is known, so that an idle connection has no buffer.
+var scratch = sync.Pool{New: func() any { return bytes.NewBuffer(make([]byte, 0, MaxPage+4<<10)) }}
 
 func (s *socket) Read() (protocol.Frame, error) {
 	kind, r, err := s.ws.Reader(context.Background())
@@ -110,21 +110,9 @@ func (s *socket) Read() (protocol.Frame, error) {
 }
 
 func (s *socket) Write(frames []protocol.Frame) error {
-	joined := scratch.Get().(*bytes.Buffer)
-	defer scratch.Put(joined)
 	return s.stream.batch(func() error {
 		for _, f := range frames {
-			// The peer would hang up, and could not say why.
-			if size := frameSize(f); size > MaxFrame {
-				return fmt.Errorf("a frame has %d bytes, and the limit is %d", size, MaxFrame)
-			}
-			kind, data := websocket.MessageText, f.Text
-			if f.Page != nil {
-				joined.Reset()
-				joined.Grow(frameSize(f))
-				kind, data = websocket.MessageBinary, appendFrame(joined.AvailableBuffer(), f)
-			}
-			if err := s.ws.Write(context.Background(), kind, data); err != nil {
+			if err := s.write(f); err != nil {
 				return err
 			}
 		}
@@ -132,18 +120,36 @@ func (s *socket) Write(frames []protocol.Frame) error {
 	})
 }
 
+func (s *socket) write(f protocol.Frame) error {
+	switch size := frameSize(f); {
+	case size > MaxFrame: // the peer would hang up, and could not say why
+		return fmt.Errorf("a frame has %d bytes, and the limit is %d", size, MaxFrame)
+	case f.Page == nil:
+		return s.ws.Write(context.Background(), websocket.MessageText, f.Text)
+	}
+	// In two fragments, which spares a copy of the page.
+	w, err := s.ws.Writer(context.Background(), websocket.MessageBinary)
+	if err != nil {
+		return err
+	}
+	for _, fragment := range [][]byte{JoinFrame(protocol.Frame{Text: f.Text}), f.Page} {
+		if _, err := w.Write(fragment); err != nil {
+			return err
+		}
+	}
+	return w.Close()
+}
+
 // Close skips the closing handshake, which waits 5 s for a peer that is gone.
 func (s *socket) Close() error { return s.ws.CloseNow() }
 
 // JoinFrame encodes a frame as one run of bytes.
-func JoinFrame(f protocol.Frame) []byte { return appendFrame(make([]byte, 0, frameSize(f)), f) }
-
-func frameSize(f protocol.Frame) int { return 4 + len(f.Text) + len(f.Page) }
-
-func appendFrame(data []byte, f protocol.Frame) []byte {
-	data = binary.BigEndian.AppendUint32(data, uint32(len(f.Text)))
+func JoinFrame(f protocol.Frame) []byte {
+	data := binary.BigEndian.AppendUint32(make([]byte, 0, frameSize(f)), uint32(len(f.Text)))
 	return append(append(data, f.Text...), f.Page...)
 }
+
+func frameSize(f protocol.Frame) int { return 4 + len(f.Text) + len(f.Page) }
 
 // SplitFrame decodes what JoinFrame made. The frame shares data.
 func SplitFrame(data []byte) (protocol.Frame, error) {

@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// batchSize holds a common page, or many small frames, for one system call.
-	batchSize = 128 << 10
+	// batchSize is how much goes into one system call.
+	batchSize = 64 << 10
 	// idleBuffer is all that a relay's end of a connection keeps in each direction.
 	idleBuffer = 512
 )

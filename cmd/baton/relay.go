@@ -66,6 +66,7 @@ func (a *app) runRelay(ctx context.Context, o relay.Options) (err error) {
 	if err := a.result(addresses, func() { a.sayHowToJoin(ctx, r) }); err != nil {
 		o.Log.Warn("cannot print the relay's addresses", "error", err)
 	}
+	go boundGarbage(ctx)
 	return r.Serve(ctx)
 }
 

@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"errors"
-	"sync"
 	"time"
 
 	"baton/client/trust"
@@ -25,11 +24,11 @@ func (s *Store) OpenAccount(ctx context.Context, roster trust.Roster) error {
 
 // Roster returns an account's roster.
 func (s *Store) Roster(ctx context.Context, id trust.Hash) (trust.Roster, error) {
-	a, err := s.accounts.get(ctx, id.String())
+	entry, err := s.accounts.entry(ctx, id.String())
 	if err != nil {
 		return trust.Roster{}, err
 	}
-	return s.rosters.verify(id, a.Roster)
+	return s.rosters.read(id, entry)
 }
 
 // MergeRoster stores chain if it extends the account's roster and allow agrees,
@@ -44,7 +43,7 @@ func (s *Store) MergeRoster(ctx context.Context, id trust.Hash, chain trust.Chai
 		return before, err
 	}
 	_, _, err = s.accounts.update(ctx, id.String(), func(a *account) (err error) {
-		if before, err = s.rosters.verify(id, a.Roster); err != nil {
+		if before, err = a.Roster.Verify(); err != nil {
 			return err
 		}
 		if after, err = before.Merge(chain); err != nil {
@@ -65,37 +64,6 @@ func (s *Store) MergeRoster(ctx context.Context, id trust.Hash, chain trust.Chai
 		}
 	}
 	return after, nil
-}
-
-// cachedEntries bounds a rosterCache to some 8 MB.
-const cachedEntries = 2048
-
-// A rosterCache spares checking every signature of a long roster at every call.
-type rosterCache struct {
-	mu      sync.Mutex
-	rosters map[trust.Hash]trust.Roster
-	entries int
-}
-
-func (c *rosterCache) verify(id trust.Hash, chain trust.Chain) (trust.Roster, error) {
-	c.mu.Lock()
-	known := c.rosters[id]
-	c.mu.Unlock()
-	roster, err := known.Merge(chain)
-	if err != nil || roster.Len() != len(chain) { // the account was opened again
-		roster, err = chain.Verify()
-	}
-	if err != nil {
-		return roster, err
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.rosters == nil || c.entries > cachedEntries {
-		c.rosters, c.entries = map[trust.Hash]trust.Roster{}, 0
-	}
-	c.entries += roster.Len() - c.rosters[id].Len()
-	c.rosters[id] = roster
-	return roster, nil
 }
 
 // An Account is an account as its operator sees it.

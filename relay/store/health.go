@@ -113,6 +113,7 @@ func pause(ctx context.Context, d time.Duration) bool {
 // supervise keeps the store whole, and notes when it last answered.
 func (s *Store) supervise() {
 	for wait := checkInterval; pause(s.running, wait); {
+		s.rosters.expire()
 		if s.embedded != nil && !s.embedded.heal() {
 			continue
 		}
