@@ -42,6 +42,7 @@ func run(ctx context.Context) error {
 		newMoveBench(b),
 		newTransferBench(b),
 		newDaemonBench(b),
+		newRelayBench(b),
 	)
 	defer func() { os.RemoveAll(b.dir) }()
 	return root.ExecuteContext(ctx)

@@ -25,6 +25,8 @@ type Spec struct {
 	Harnesses map[string]Harness
 	// URL reaches the relay by another way, such as through a proxy.
 	URL string
+	// JoinFlags are added to `baton join`.
+	JoinFlags []string
 }
 
 // A Harness is an agent, as config.json names it.

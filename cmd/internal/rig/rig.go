@@ -23,6 +23,7 @@ type Rig struct {
 	Baton    string // the program
 	Relay    *Process
 	URL      string
+	Address  string // where the relay listens
 	Admin    string // the relay's admin address
 	Machines []*Machine
 }
@@ -47,14 +48,14 @@ func Start(ctx context.Context, baton, dir string, flags ...string) (*Rig, error
 		return nil, err
 	}
 	defer context.AfterFunc(ctx, func() { out.Close() })()
-	var addresses struct{ URL, Admin string }
+	var addresses struct{ URL, Listen, Admin string }
 	if err := json.NewDecoder(bufio.NewReader(out)).Decode(&addresses); err != nil {
 		r.Close()
 		return nil, errors.Join(ctx.Err(), fmt.Errorf("the relay did not start: %s", r.Relay.Output()))
 	}
-	r.URL, r.Admin = addresses.URL, addresses.Admin
+	r.URL, r.Address, r.Admin = addresses.URL, addresses.Listen, addresses.Admin
 	// A restart comes back on the same ports.
-	r.Relay.Args = slices.Concat(args, []string{"--listen", r.URL[len("http://"):], "--admin", r.Admin})
+	r.Relay.Args = slices.Concat(args, []string{"--listen", r.Address, "--admin", r.Admin})
 	return r, nil
 }
 
@@ -91,7 +92,7 @@ func (r *Rig) Add(ctx context.Context, spec Spec) (*Machine, error) {
 	if spec.URL == "" {
 		spec.URL = r.URL
 	}
-	_, err = m.Feed(ctx, invitation.Code, "join", spec.URL, "--name", spec.Name)
+	_, err = m.Feed(ctx, invitation.Code, append([]string{"join", spec.URL, "--name", spec.Name}, spec.JoinFlags...)...)
 	return m, err
 }
 

@@ -1,0 +1,107 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"baton/client/wire"
+	"baton/cmd/internal/meter"
+	"baton/relay/relaytest"
+)
+
+const idleAccountSize = 5
+
+// A crowd is light links that stay connected, with the backoff and the timeout of real ones.
+type crowd struct {
+	relay     wire.Relay
+	connected atomic.Int64
+	logins    atomic.Int64
+	running   sync.WaitGroup
+}
+
+func (c *crowd) stay(ctx context.Context, p *relaytest.Puppet) {
+	const firstBackoff, maxBackoff, callTime = 200 * time.Millisecond, 20 * time.Second, 10 * time.Second
+	for backoff := firstBackoff; ctx.Err() == nil; backoff = min(2*backoff, maxBackoff) {
+		dialling, cancel := context.WithTimeout(ctx, callTime)
+		conn, err := p.Connect(dialling, c.relay)
+		cancel()
+		if err == nil {
+			c.logins.Add(1)
+			c.connected.Add(1)
+			stop := context.AfterFunc(ctx, func() { conn.Close() })
+			<-conn.Done()
+			stop()
+			c.connected.Add(-1)
+			backoff = firstBackoff
+		}
+		backoff = wire.Backoff(err, backoff)
+		select {
+		case <-time.After(backoff/2 + rand.N(backoff/2)):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// await waits until n links are connected, after at least so many logins in all.
+func (c *crowd) await(ctx context.Context, n, logins int) error {
+	for end := time.Now().Add(3 * time.Minute); c.connected.Load() < int64(n) || c.logins.Load() < int64(logins); time.Sleep(5 * time.Millisecond) {
+		if ctx.Err() != nil || time.Now().After(end) {
+			return fmt.Errorf("only %d of %d machines are connected", c.connected.Load(), n)
+		}
+	}
+	return nil
+}
+
+func (r *relayBench) idle(ctx context.Context) error {
+	node, err := r.startRelay(ctx, "idle")
+	if err != nil {
+		return err
+	}
+	defer node.Close()
+	empty := meter.Resident(node.Relay.PID())
+	accounts, err := openAccounts(ctx, node, max(r.machines/idleAccountSize, 1), idleAccountSize)
+	if err != nil {
+		return err
+	}
+	puppets, c := slices.Concat(accounts...), &crowd{relay: wire.Relay{URL: node.URL}}
+	defer c.running.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	for i, p := range puppets {
+		if err := c.await(ctx, i-64, 0); err != nil {
+			return err
+		}
+		c.running.Go(func() { c.stay(ctx, p) })
+	}
+	if err := c.await(ctx, len(puppets), 0); err != nil {
+		return err
+	}
+
+	// The memory of a large crowd settles only once each has been pinged twice.
+	m := meter.Start(node.Relay.PID())
+	time.Sleep(2 * wire.PingInterval * time.Duration(min(len(puppets), 10_000)) / 10_000)
+	usage, held := m.Stop(), meter.Resident(node.Relay.PID())
+	if err := c.await(ctx, len(puppets), 0); err != nil {
+		return err
+	}
+	fmt.Fprintf(r.out, "idle   %d machines in %d accounts: %.0f MB resident, %.0f MB when empty, %.1f KB each (target 40), %.1f%% of a core\n",
+		len(puppets), len(accounts), megabytes(held), megabytes(empty), float64(held-empty)/1e3/float64(len(puppets)), 100*usage.CPU.Seconds()/usage.Wall.Seconds())
+
+	logins, began := int(c.logins.Load()), time.Now()
+	node.Relay.Stop()
+	if err := node.Relay.Start(ctx); err != nil {
+		return err
+	}
+	m = meter.Start(node.Relay.PID())
+	err = c.await(ctx, len(puppets), logins+len(puppets))
+	if usage = m.Stop(); err == nil {
+		fmt.Fprintf(r.out, "idle   all are back %.1f s after SIGTERM (target 30), for %.1f s of the relay's CPU and %.0f MB at the peak\n",
+			time.Since(began).Seconds(), usage.CPU.Seconds(), megabytes(usage.Peak))
+	}
+	return err
+}
