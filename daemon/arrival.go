@@ -223,7 +223,8 @@ func (a *arrival) prepareMemory() (warnings []agentstore.Warning, err error) {
 func (a *arrival) judgeMemory(warnings []agentstore.Warning) {
 	const maxWarnings, maxWarning = 20, 500
 	for _, text := range slices.Concat(a.Manifest.Warnings, warningTexts(warnings, a.folded.Answered)) {
-		if text = chatlog.Clip(text, maxWarning); len(a.warnings) < maxWarnings && !slices.Contains(a.warnings, text) {
+		text = chatlog.Clip(text, maxWarning)
+		if len(a.warnings) < maxWarnings && !slices.Contains(a.warnings, text) {
 			a.warnings = append(a.warnings, text)
 		}
 	}

@@ -3,7 +3,6 @@ package daemon
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -42,15 +41,6 @@ func (l listing) compare(other listing) int {
 }
 
 func (l listing) get(member string) gjson.Result { return gjson.GetBytes(l.summary, member) }
-
-// mustJSON encodes one of our own types, whose raw members were validated.
-func mustJSON(v any) []byte {
-	data, err := json.Marshal(v)
-	if err != nil {
-		panic(err)
-	}
-	return data
-}
 
 func (d *Daemon) loadCatalog() (map[string]listing, error) {
 	data, err := os.ReadFile(d.path(catalogFile))

@@ -74,7 +74,8 @@ func (d *Daemon) openChat(id string) *chat {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.listed = true; err != nil && readable {
+	c.listed = true
+	if err != nil && readable {
 		d.log.Error("cannot repair a chat", "chat", id, "error", err)
 		c.stallLocked(err, c.repair)
 	} else if err != nil {
@@ -84,9 +85,11 @@ func (d *Daemon) openChat(id string) *chat {
 	return c
 }
 
+// repair writes what an arrival, a cut turn or an ended move still owes the log. It may be repeated.
 func (c *chat) repair() (err error) {
 	c.mu.Lock()
-	if written := c.log.State.LastSeq - c.meta.ArrivedAt; written >= 0 && written < int64(len(c.meta.Opening)) {
+	written := c.log.State.LastSeq - c.meta.ArrivedAt // of the opening records
+	if written >= 0 && written < int64(len(c.meta.Opening)) {
 		err = c.commitLocked(c.meta.Opening[written:]...)
 	}
 	if err == nil {
@@ -133,13 +136,6 @@ func (c *chat) note(records ...protocol.Record) {
 	defer c.mu.Unlock()
 	c.daemon.warn("cannot log a note", c.appendLocked(records...))
 }
-
-func notice(format string, args ...any) protocol.Record {
-	return chatlog.Mux(protocol.KindNotice, protocol.Notice{Text: fmt.Sprintf(format, args...)})
-}
-
-// fields is the message of a record that holds only strings.
-type fields map[string]string
 
 func (c *chat) about() meta {
 	c.mu.Lock()
@@ -214,10 +210,6 @@ func (c *chat) statusLocked() protocol.SessionStatus {
 		return protocol.StatusDisconnected
 	}
 	return protocol.StatusIdle
-}
-
-func statusRecord(status protocol.SessionStatus) protocol.Record {
-	return chatlog.Mux(protocol.KindStatus, fields{"status": string(status)})
 }
 
 // noteStatusLocked logs the status if it has changed, which tells watchers.

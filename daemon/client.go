@@ -3,7 +3,6 @@ package daemon
 import (
 	"cmp"
 	"context"
-	"crypto/hmac"
 	"encoding/json"
 	"maps"
 	"net"
@@ -13,7 +12,6 @@ import (
 	"github.com/google/uuid"
 
 	"baton/daemon/chatlog"
-	"baton/daemon/person"
 	"baton/daemon/protocol"
 )
 
@@ -56,17 +54,6 @@ func (d *Daemon) Serve(conn net.Conn) {
 	d.tasks.Go(func() { cl.serve(conn) })
 }
 
-func (d *Daemon) fromAgent(conn net.Conn) bool {
-	socket, ok := conn.(*net.UnixConn)
-	if !ok {
-		return false
-	}
-	pid, err := protocol.PeerPID(socket)
-	return err != nil || !person.Clear(pid, d.agentMark())
-}
-
-func (d *Daemon) agentMark() string { return protocol.AgentMark(d.options.Home) }
-
 func (cl *client) serve(conn net.Conn) {
 	d := cl.daemon
 	cl.mu.Lock()
@@ -92,33 +79,11 @@ func (cl *client) serve(conn net.Conn) {
 	}
 }
 
-func (cl *client) received(m protocol.Message) {
-	cl.mu.Lock()
-	defer cl.mu.Unlock()
-	if len(cl.opening) < 2 {
-		cl.opening = append(cl.opening, chatlog.Clip(m.Method, maxName))
-	}
-}
-
 // label names the client in records.
 func (cl *client) label() string {
 	cl.mu.Lock()
 	defer cl.mu.Unlock()
 	return cmp.Or(cl.name, "client") + "#" + cl.challenge.Connection[:6]
-}
-
-func (cl *client) isPerson() bool {
-	cl.mu.Lock()
-	defer cl.mu.Unlock()
-	return cl.person
-}
-
-func (cl *client) requirePerson(to string) error {
-	if cl.isPerson() {
-		return nil
-	}
-	return protocol.Errorf(protocol.CodeRefused, "only the person may %s, and this connection is an agent's or has not proved the person key: do it from your own terminal", to).
-		With(protocol.ErrorData{Reason: protocol.ReasonPersonRequired})
 }
 
 // notify sends a notification without waiting. From the first one that does not
@@ -179,25 +144,4 @@ func (d *Daemon) initialize(r *call, p protocol.InitializeParams) (protocol.Init
 			},
 		}},
 	}, nil
-}
-
-func (d *Daemon) provePerson(r *call, p protocol.ProveParams) (protocol.PersonResult, error) {
-	cl := r.client
-	cl.mu.Lock()
-	defer cl.mu.Unlock()
-	inTime := len(cl.opening) == 2 && cl.opening[0] == string(protocol.Initialize) && cl.opening[1] == r.Method
-	cl.opening = []string{"", ""} // one attempt
-	if !inTime || d.options.PersonKey == nil || !hmac.Equal([]byte(p.Proof), []byte(cl.challenge.Proof(d.options.PersonKey))) {
-		return protocol.PersonResult{}, protocol.Errorf(protocol.CodeRefused, "the proof was refused: it must be made with this daemon's person key, and be the request after initialize").
-			With(protocol.ErrorData{Reason: protocol.ReasonProofRefused})
-	}
-	cl.person = true
-	return protocol.PersonResult{Person: true}, nil
-}
-
-func (d *Daemon) checkPerson(_ *call, p protocol.PersonCheckParams) (protocol.PersonResult, error) {
-	if p.PID < 0 {
-		return protocol.PersonResult{}, invalid("pid must not be negative")
-	}
-	return protocol.PersonResult{Person: person.Clear(p.PID, d.agentMark())}, nil
 }

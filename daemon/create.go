@@ -2,9 +2,7 @@ package daemon
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
-	"maps"
 	"os"
 	"path/filepath"
 	"time"
@@ -31,28 +29,26 @@ func (d *Daemon) newChat(r *call, p protocol.NewParams) (result protocol.Session
 		Name: cmp.Or(inner.Name, top.Name), Harness: cmp.Or(inner.Harness, top.Harness, cfg.DefaultHarness), Cwd: p.Cwd,
 		RemoteOrigin: r.client.remote.Load(),
 	}}
-	if m.Policy, err = cmp.Or(inner.Policy, top.Policy).Canonical(); err == nil && d.widens(m.Policy, m.Harness) {
-		err = r.client.requirePerson("start a chat with a wider policy than the default")
-	}
-	if err != nil {
+	if m.Policy, err = cmp.Or(inner.Policy, top.Policy).Canonical(); err != nil {
 		return result, err
 	}
-	h := cfg.Harnesses[m.Harness]
-	for key, value := range map[string]string{agent.CategoryModel: cmp.Or(inner.Model, top.Model, h.Model), agent.CategoryEffort: cmp.Or(inner.Effort, top.Effort, h.Effort)} {
-		if value != "" {
-			m.set(key, mustJSON(value))
+	if d.widens(m.Policy, m.Harness) {
+		if err := r.client.requirePerson("start a chat with a wider policy than the default"); err != nil {
+			return result, err
 		}
+	}
+	h := cfg.Harnesses[m.Harness]
+	if model := cmp.Or(inner.Model, top.Model, h.Model); model != "" {
+		m.set(agent.CategoryModel, mustJSON(model))
+	}
+	if effort := cmp.Or(inner.Effort, top.Effort, h.Effort); effort != "" {
+		m.set(agent.CategoryEffort, mustJSON(effort))
 	}
 	c, err := d.create(r, m, m.Cwd, (*chat).resume)
 	if err != nil {
 		return result, err
 	}
 	return c.sessionResult(), nil
-}
-
-type forked struct {
-	ParentID string `json:"parentId"`
-	ForkSeq  int64  `json:"forkSeq"`
 }
 
 func (c *chat) fork(r *call, p protocol.ForkParams) (protocol.SessionResult, error) {
@@ -67,7 +63,9 @@ func (c *chat) fork(r *call, p protocol.ForkParams) (protocol.SessionResult, err
 	if m.Name == r.sessionKey() && p.SessionID == "" {
 		m.Name = "" // it named the parent
 	}
-	if m.ParentID, m.ForkSeq, m.AgentSessionID, m.Epoch = c.id, &history.LastSeq, "", 0; !r.client.isPerson() {
+	m.ParentID, m.ForkSeq = c.id, &history.LastSeq
+	m.AgentSessionID, m.Epoch = "", 0
+	if !r.client.isPerson() {
 		c.daemon.narrow(&m.Chat)
 	}
 	m.moveFrom(parent.Cwd)
@@ -75,7 +73,8 @@ func (c *chat) fork(r *call, p protocol.ForkParams) (protocol.SessionResult, err
 		if err := child.inherit(history, forked{c.id, history.LastSeq}); err != nil {
 			return agent.Session{}, err
 		}
-		if p.SessionID = parent.AgentSessionID; run.hello.CanFork() {
+		p.SessionID = parent.AgentSessionID
+		if run.hello.CanFork() {
 			if session, err := child.openFrom(run, agent.Fork, p, dropReplay); err == nil && session.SessionID != "" {
 				child.note(resumed(protocol.ResumedFork))
 				return session, nil
@@ -88,21 +87,10 @@ func (c *chat) fork(r *call, p protocol.ForkParams) (protocol.SessionResult, err
 	}
 	c.mu.Lock()
 	if c.mutableLocked() == nil {
-		c.daemon.warn("cannot log a fork", c.appendLocked(chatlog.Mux(protocol.KindForkChild, fields{"childId": child.id})))
+		c.daemon.warn("cannot log a fork", c.appendLocked(chatlog.Mux(protocol.KindForkChild, forkChild{child.id})))
 	}
 	c.mu.Unlock()
 	return child.sessionResult(), nil
-}
-
-// narrow takes from a chat what only the person may grant, and reports whether
-// that changed its policy.
-func (d *Daemon) narrow(m *bundle.Chat) (changed bool) {
-	m.Settings = maps.Clone(m.Settings)
-	maps.DeleteFunc(m.Settings, func(key string, _ json.RawMessage) bool { return !harmless(key) })
-	if changed = d.widens(m.Policy, m.Harness); changed {
-		m.Policy = ""
-	}
-	return changed
 }
 
 // moveFrom notes that the model knows the chat in another folder, until it is told.
@@ -117,8 +105,7 @@ func (c *chat) inherit(history chatlog.View, from forked) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for e, err := range history.After(0) {
-		if err == nil && (e.Dir == protocol.DirIn && chatlog.Displayable(e.Kind) ||
-			e.Is(protocol.KindUserMessage) || e.Is(protocol.KindTurnStarted) || e.Is(protocol.KindTurnResult)) {
+		if err == nil && inConversation(e) {
 			err = c.appendLocked(protocol.Record{At: e.At, Dir: e.Dir, Kind: e.Kind, Msg: []byte(e.Msg("").Raw)})
 		}
 		if err != nil {
@@ -126,6 +113,11 @@ func (c *chat) inherit(history chatlog.View, from forked) error {
 		}
 	}
 	return cmp.Or(c.endOrphanedTurnLocked(), c.appendLocked(chatlog.Mux(protocol.KindForked, from)))
+}
+
+func inConversation(e chatlog.Entry) bool {
+	return e.Dir == protocol.DirIn && chatlog.Displayable(e.Kind) ||
+		e.Is(protocol.KindUserMessage) || e.Is(protocol.KindTurnStarted) || e.Is(protocol.KindTurnResult)
 }
 
 // create makes a chat and starts its agent. Nobody sees the chat unless that succeeds.
@@ -168,7 +160,7 @@ func (c *chat) establish(r *call, open func(*chat, *run, agent.SessionParams) (a
 	if c.log, err = chatlog.Create(c.dir); err != nil {
 		return err
 	}
-	c.note(chatlog.Mux(protocol.KindCreated, fields{"harness": c.meta.Harness}))
+	c.note(chatlog.Mux(protocol.KindCreated, created{c.meta.Harness}))
 	c.mu.Lock()
 	run := c.launchLocked(func(run *run, p agent.SessionParams) (agent.Session, error) { return open(c, run, p) })
 	c.mu.Unlock()

@@ -38,9 +38,10 @@ type Options struct {
 	PersonKey []byte
 	Log       *slog.Logger
 
-	// Launch replaces [agent.Exec].
-	Launch   agent.Launcher
-	Timeouts Timeouts
+	// Launch replaces [agent.Exec], and FreeSpace [durable.FreeSpace].
+	Launch    agent.Launcher
+	FreeSpace func(dir string) (int64, error)
+	Timeouts  Timeouts
 }
 
 // Timeouts are how long a daemon waits. Zero means the default.
@@ -170,6 +171,9 @@ func (o Options) withDefaults() (_ Options, err error) {
 	}
 	if err == nil {
 		o.Socket, err = filepath.Abs(o.Socket)
+	}
+	if o.FreeSpace == nil {
+		o.FreeSpace = durable.FreeSpace
 	}
 	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
 	o.Timeouts.AgentStart = cmp.Or(o.Timeouts.AgentStart, time.Minute)

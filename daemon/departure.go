@@ -113,7 +113,8 @@ func (dep *departure) release() {
 	c := dep.chat
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if dep.holders--; dep.holders == 0 && c.leaving == dep && c.log.State.Frozen == nil {
+	dep.holders--
+	if dep.holders == 0 && c.leaving == dep && c.log.State.Frozen == nil {
 		c.stayLocked()
 	}
 }
@@ -192,7 +193,8 @@ func (c *chat) begin(r *call, p protocol.BeginParams) (manifest protocol.Manifes
 	if err := dep.awaitTurn(r, p); err != nil {
 		return manifest, err
 	}
-	if manifest, err = dep.freeze(p.Key); p.Key == "" {
+	manifest, err = dep.freeze(p.Key)
+	if p.Key == "" {
 		manifest.Files = withoutLocals(manifest.Files)
 	}
 	return manifest, err

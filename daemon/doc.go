@@ -7,12 +7,13 @@
 // Start with routes.go, which names the function behind every method.
 //
 //	The process   daemon (start, recovery, stop), home (its folders), registry and
-//	              catalog (chats by name, opened on first use), keyed (slow locks)
-//	A connection  client, routes, remote (what another machine may call)
+//	              catalog (chats, opened on first use), names, list, keyed (slow locks)
+//	A connection  client, routes, authority (who is the person), remote (what
+//	              another machine may call)
 //	A chat        chat (its state), create, adopt, lifecycle, summary, draft, offer,
-//	              stall (a disk that fails)
+//	              records, stall (a disk that fails)
 //	A prompt      prompt (accept it), queue (what runs next), turn (run it),
-//	              permission (the agent's questions)
+//	              briefing (what the model is told first), permission (its questions)
 //	Its agent     run (one life of it), resume (its memory), settings, probe,
 //	              recorder (its traffic into the log)
 //	Its readers   publish (live), history (pages and replay), rawjson

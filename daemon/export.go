@@ -29,7 +29,8 @@ func (c *chat) export(_ *call, p protocol.ExportParams) (protocol.ExportResult, 
 	manifest, err := c.describe(scratch, true)
 	var files []string
 	for _, f := range manifest.Files {
-		if files = append(files, filepath.Join(copied, f.Path)); err == nil {
+		files = append(files, filepath.Join(copied, f.Path))
+		if err == nil {
 			err = bundle.Copy(filepath.Join(copied, f.Path), f)
 		}
 	}

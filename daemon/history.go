@@ -3,9 +3,7 @@ package daemon
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"slices"
-	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -48,7 +46,8 @@ func (c *chat) attach(r *call, p protocol.AttachParams) (protocol.Encoded, error
 	c.followAfterReplyLocked(r, p.EventStream, p.Kinds)
 	detail, view := c.detailLocked(), c.log.View()
 	c.mu.Unlock()
-	if p.Limit = cmp.Or(p.Limit, new(defaultAttach)); p.AfterSeq == nil {
+	p.Limit = cmp.Or(p.Limit, new(defaultAttach))
+	if p.AfterSeq == nil {
 		p.BeforeSeq = cmp.Or(p.BeforeSeq, new(view.LastSeq+1))
 	}
 	return c.appendPage(fmt.Appendf(nil, `{"session":%s,`, mustJSON(detail)), view, p.EventsParams)
@@ -78,7 +77,8 @@ func (c *chat) appendPage(out []byte, view chatlog.View, p protocol.EventsParams
 		}
 		event := c.event(e)
 		room -= len(event)
-		if more = len(events) == *p.Limit || room < 0 && len(events) > 0; more {
+		if len(events) == *p.Limit || room < 0 && len(events) > 0 {
+			more = true
 			break
 		}
 		events = append(events, event)
@@ -86,7 +86,8 @@ func (c *chat) appendPage(out []byte, view chatlog.View, p protocol.EventsParams
 	if p.BeforeSeq != nil {
 		slices.Reverse(events)
 	}
-	return fmt.Appendf(appendArray(append(out, `"events":`...), events), `,"hasMore":%t,"lastSeq":%d}`, more, view.LastSeq), nil
+	out = appendArray(append(out, `"events":`...), events)
+	return fmt.Appendf(out, `,"hasMore":%t,"lastSeq":%d}`, more, view.LastSeq), nil
 }
 
 // replay sends the conversation as updates, as fast as the caller reads them.
@@ -112,37 +113,4 @@ func (c *chat) replay(r *call, _ protocol.SessionRef) (protocol.SessionResult, e
 		}
 	}
 	return c.sessionResult(), nil
-}
-
-// preambleLength is how much of the conversation stands in for a lost memory, in characters.
-const preambleLength = 24_000
-
-// preamble returns the end of the conversation in view, for an agent that has not heard it.
-func preamble(view chatlog.View) (string, error) {
-	var parts []string // newest first
-	size, inReply := 0, false
-	for e, err := range view.Before(math.MaxInt64) {
-		if err != nil {
-			return "", err
-		}
-		var part string
-		switch {
-		case e.Dir == protocol.DirIn && e.Kind == chatlog.KindAgentChunk:
-			part, inReply = e.Msg("params.update.content.text").Str, true
-		case e.Is(protocol.KindUserMessage):
-			if part = "\nuser: " + e.Msg("text").Str; inReply {
-				part += "\nassistant: "
-			}
-			inReply = false
-		default:
-			continue
-		}
-		if parts, size = append(parts, part), size+len(part); size > 4*preambleLength { // enough bytes for any characters
-			break
-		}
-	}
-	slices.Reverse(parts)
-	text := []rune(strings.Join(parts, ""))
-	return "<restored_transcript>\nYour own memory of this conversation is not available. This is how it went, most recently:\n" +
-		strings.TrimSpace(string(text[max(len(text)-preambleLength, 0):])) + "\n</restored_transcript>", nil
 }

@@ -28,7 +28,8 @@ type lease struct {
 func (l *lease) renew(path string, finished bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.lastRead = time.Now(); finished {
+	l.lastRead = time.Now()
+	if finished {
 		if l.finished == nil {
 			l.finished = map[string]bool{}
 		}

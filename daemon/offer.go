@@ -83,7 +83,8 @@ func (c *chat) answerOffer(r *call, p protocol.RespondParams) (protocol.OfferDec
 	case p.ChildSessionID == "":
 		err = invalid("an accepted offer names childSessionId")
 	default:
-		if child, err = c.daemon.chats.resolve(p.ChildSessionID); child == c {
+		child, err = c.daemon.chats.resolve(p.ChildSessionID)
+		if child == c {
 			err = invalid("an offer cannot start its own chat")
 		}
 	}

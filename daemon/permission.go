@@ -64,11 +64,6 @@ func (d *Daemon) defaultPolicy(harness string) protocol.Policy {
 	return cfg.PolicyOf(harness)
 }
 
-// widens reports whether a policy allows more than anyone may have for the asking.
-func (d *Daemon) widens(policy protocol.Policy, harness string) bool {
-	return policy.WiderThan(protocol.PolicyAsk) && policy.WiderThan(d.defaultPolicy(harness))
-}
-
 // ask serves the agent's permission request. It waits with no timeout.
 func (c *chat) ask(ctx context.Context, r *protocol.Request, request json.RawMessage) (agent.PermissionResult, error) {
 	q := &question{protocol.PermissionRequest{PermissionID: uuid.NewString(), AgentRequestID: r.ID, Request: request}, make(chan agent.PermissionResult, 1)}
@@ -172,7 +167,7 @@ func (c *chat) setPolicy(r *call, p protocol.PolicyParams) (protocol.Summary, er
 		err = c.changeLocked(func(m *meta) { m.Policy = policy })
 	}
 	if err == nil {
-		err = c.appendLocked(chatlog.Mux(protocol.KindPolicy, fields{"policy": string(policy)}))
+		err = c.appendLocked(chatlog.Mux(protocol.KindPolicy, policyChanged{policy}))
 	}
 	return c.summaryLocked(), err
 }

@@ -29,7 +29,10 @@ type reply struct {
 	err     error
 }
 
-func stopped(reason string) json.RawMessage { return mustJSON(fields{"stopReason": reason}) }
+// stopped stands in for an agent's result.
+func stopped(reason string) json.RawMessage {
+	return withMember([]byte("{}"), "stopReason", mustJSON(reason))
+}
 
 func withdrawn(promptID, turnID string) reply {
 	return reply{result: stopped("cancelled"), outcome: protocol.PromptOutcome{PromptID: promptID, TurnID: turnID, Withdrawn: true}}
@@ -183,7 +186,8 @@ func (c *chat) repeatLocked(promptID string) (protocol.PromptAccepted, *promise,
 		return protocol.PromptAccepted{}, nil, err
 	}
 	p := &promise{make(chan struct{}), replyOf(result)}
-	if close(p.done); e.Kind == protocol.KindQueueRemoved {
+	close(p.done)
+	if e.Kind == protocol.KindQueueRemoved {
 		p.reply = withdrawn(promptID, result.TurnID)
 	}
 	return protocol.PromptAccepted{TurnID: result.TurnID}, p, nil

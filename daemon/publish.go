@@ -81,7 +81,8 @@ func (c *chat) detach(r *call, _ protocol.SessionRef) (protocol.Empty, error) {
 func (d *Daemon) setWatching(cl *client, on bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if delete(d.watchers, cl); on {
+	delete(d.watchers, cl)
+	if on {
 		d.watchers[cl] = true
 	}
 }

@@ -50,10 +50,6 @@ func (c *chat) failQueueLocked(cause error) {
 	}
 }
 
-func holdRecord(turnID string, promptIDs []string) protocol.Record {
-	return chatlog.Mux(protocol.KindQueuePaused, protocol.QueuePaused{TurnID: turnID, Held: promptIDs})
-}
-
 // putFirstLocked returns the record that releases a prompt and makes it the next.
 func (c *chat) putFirstLocked(promptID string) protocol.Record {
 	others := slices.DeleteFunc(c.log.State.Queue.IDs(), func(id string) bool { return id == promptID })
@@ -76,14 +72,15 @@ func (c *chat) editQueue(_ *call, p protocol.QueueEditParams) (result protocol.Q
 	result = protocol.QueueEditResult{SessionID: c.id, PromptID: p.PromptID, Op: p.Op, OK: i >= 0}
 	switch {
 	case p.Op == protocol.QueueResume:
-		if result.OK = result.OK || p.PromptID == ""; slices.ContainsFunc(queue, func(p chatlog.Prompt) bool { return p.Held }) {
+		result.OK = result.OK || p.PromptID == ""
+		if slices.ContainsFunc(queue, func(p chatlog.Prompt) bool { return p.Held }) {
 			err = c.commitLocked(append(c.reopeningLocked(), chatlog.Mux(protocol.KindQueueResumed, protocol.QueueResumed{Queued: len(queue)}))...)
 		}
 	case !slices.Contains([]protocol.QueueOp{protocol.QueueUpdate, protocol.QueueMove, protocol.QueueSendNow, protocol.QueueInterrupt}, p.Op):
 		err = invalid("unknown op %.40q: use update, move, send_now, interrupt or resume", p.Op)
 	case p.Op == protocol.QueueMove && (p.Index == nil || *p.Index < 0):
 		err = invalid("move needs an index, where 0 is next")
-	case i < 0:
+	case i < 0: // it waits no longer, which OK says
 	case p.Op == protocol.QueueUpdate:
 		edited := protocol.PromptRecord{PromptID: p.PromptID, TurnID: queue[i].TurnID, Control: "local"}
 		if edited.Prompt, edited.Text, err = content(p.Prompt, p.Text); err == nil {

@@ -162,7 +162,8 @@ func (d *Daemon) recoverReceives() error {
 		if err != nil {
 			return err
 		}
-		if d.receives[id] = in; o.State != protocol.OutcomeNone {
+		d.receives[id] = in
+		if o.State != protocol.OutcomeNone {
 			d.warn("cannot remove an old receive", in.dropLocked())
 		}
 	}
@@ -254,7 +255,8 @@ func (in *receive) append(p protocol.WriteParams) (next int64, err error) {
 	defer in.mu.Unlock()
 	file, listed := bundle.Find(in.Manifest.Files, p.Path)
 	size := sizeOf(in.staged(p.Path))
-	switch next = size + int64(len(p.Data)); {
+	next = size + int64(len(p.Data))
+	switch {
 	case in.ended:
 		return 0, unknownReceive(in.id)
 	case !listed:

@@ -33,7 +33,8 @@ func (r *recorder) sent(m protocol.Message) {
 }
 
 func (r *recorder) received(m protocol.Message) {
-	if r.batch = append(r.batch, recordOf(protocol.DirIn, m)); m.ID != nil {
+	r.batch = append(r.batch, recordOf(protocol.DirIn, m))
+	if m.ID != nil {
 		r.flush() // before anything acts on a request or a reply
 	}
 }

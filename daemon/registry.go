@@ -1,12 +1,8 @@
 package daemon
 
 import (
-	"fmt"
 	"os"
-	"path/filepath"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 
@@ -110,7 +106,8 @@ func (r *registry) resolve(key string) (*chat, error) {
 			matches = append(matches, e.name)
 		}
 	}
-	switch slices.Sort(matches); len(matches) {
+	slices.Sort(matches)
+	switch len(matches) {
 	case 0:
 		return nil, noSuchChat(key)
 	case 1:
@@ -147,53 +144,11 @@ func (r *registry) listings() []listing {
 	entries := r.snapshot()
 	listings := make([]listing, len(entries))
 	for i, e := range entries {
-		if listings[i] = e.listing; e.chat != nil {
+		listings[i] = e.listing
+		if e.chat != nil {
 			listings[i] = listingOf(e.chat.summary())
 		}
 	}
 	slices.SortFunc(listings, listing.compare)
 	return listings
-}
-
-const maxName = 80
-
-var (
-	validName    = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,79}$`)
-	notOfAName   = regexp.MustCompile(`[^A-Za-z0-9_.-]+`)
-	nameRefusals = protocol.ErrorData{Reason: protocol.ReasonName}
-)
-
-// reserve keeps a name for the chat id: the requested one or, if there is none,
-// a free one like suggestion. The caller calls release when it is done, which
-// frees the name unless the chat was added under it.
-func (r *registry) reserve(id, requested, suggestion string) (name string, release func(), err error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	free := func(name string) bool { return r.names[name] == "" || r.names[name] == id }
-	switch name = requested; {
-	case name == "":
-		base := strings.TrimLeft(notOfAName.ReplaceAllString(filepath.Base(suggestion), "-"), ".-")
-		if base == "" {
-			base = "chat"
-		}
-		for n, suffix := 2, ""; name == "" || !free(name); n++ {
-			name, suffix = base[:min(len(base), maxName-len(suffix))]+suffix, "-"+strconv.Itoa(n)
-		}
-	case !validName.MatchString(name):
-		return "", nil, invalid("%.100q cannot be a chat's name: use 1 to %d letters, digits, '-', '_' or '.', and start with neither '.' nor '-'", name, maxName).With(nameRefusals)
-	case !free(name):
-		return "", nil, invalid("the name %q is taken by another chat: choose another", name).With(nameRefusals)
-	}
-	r.names[name] = id
-	return name, func() {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		if e := r.entries[id]; r.names[name] == id && (e == nil || e.name != name) {
-			delete(r.names, name)
-		}
-	}, nil
-}
-
-func invalid(format string, args ...any) *protocol.Error {
-	return &protocol.Error{Code: protocol.CodeInvalidParams, Message: fmt.Sprintf(format, args...)}
 }

@@ -69,10 +69,6 @@ func (c *chat) load(r *run, p agent.SessionParams, replay replayMode) (agent.Ses
 	return session, err
 }
 
-func resumed(level string) protocol.Record {
-	return chatlog.Mux(protocol.KindResumed, fields{"level": level})
-}
-
 // rehydrate opens a new session, which is owed the transcript if there is one.
 // lost says why the old one would not do.
 func (c *chat) rehydrate(r *run, p agent.SessionParams, lost error) (agent.Session, error) {
@@ -84,12 +80,13 @@ func (c *chat) rehydrate(r *run, p agent.SessionParams, lost error) (agent.Sessi
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	state := &c.log.State
-	if c.loadCrashes = 0; err != nil || state.LastPrompt == "" && state.Turns == 0 {
+	c.loadCrashes = 0
+	if err != nil || state.LastPrompt == "" && state.Turns == 0 {
 		return session, err
 	}
 	var records []protocol.Record
 	if lost != nil && state.Answered {
-		records = append(records, chatlog.Mux(protocol.KindResumeFailed, fields{"error": lost.Error()}), notice(lostMemory, lost))
+		records = append(records, chatlog.Mux(protocol.KindResumeFailed, resumeFailed{lost.Error()}), notice(lostMemory, lost))
 		records = append(records, c.holdInheritedLocked(r.harness)...)
 	}
 	if err := c.changeLocked(func(m *meta) { m.Preamble = true }); err != nil {

@@ -43,6 +43,10 @@ func (r *call) awaitRoom() error {
 	}
 }
 
+func invalid(format string, args ...any) *protocol.Error {
+	return protocol.Errorf(protocol.CodeInvalidParams, format, args...)
+}
+
 type handler func(*call) (any, error)
 
 // encoded is a method whose result the daemon assembles from stored JSON.

@@ -25,9 +25,6 @@ func (m *meta) set(key string, value json.RawMessage) {
 	m.Settings[key] = value
 }
 
-// harmless reports whether a setting cannot widen what the agent may do unasked.
-func harmless(key string) bool { return key == agent.CategoryModel || key == agent.CategoryEffort }
-
 // applySetting changes one setting in whichever way the agent offers, and
 // returns the agent's answer.
 func applySetting(ctx context.Context, a *agent.Agent, s agent.Session, key string, value json.RawMessage) (json.RawMessage, error) {

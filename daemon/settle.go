@@ -31,7 +31,8 @@ type ending struct {
 // ended in the table and not in its chat.
 func (d *Daemon) beginEnding(p protocol.EndParams) (e ending, err error) {
 	c, missing := d.chats.resolve(p.SessionID)
-	if e.chatID = p.SessionID; missing == nil {
+	e.chatID = p.SessionID
+	if missing == nil {
 		e.chatID = c.id
 	}
 	e.unlock = d.lockChat(e.chatID)
@@ -53,7 +54,8 @@ func (d *Daemon) beginEnding(p protocol.EndParams) (e ending, err error) {
 	e.chat.mu.Lock()
 	defer e.chat.mu.Unlock()
 	if dep := e.chat.leaving; dep != nil {
-		if e.current = &dep.id; dep.id == p.TransferID {
+		e.current = &dep.id
+		if dep.id == p.TransferID {
 			e.frozen = e.chat.log.State.Frozen
 		}
 	}

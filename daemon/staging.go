@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 
 	"golang.org/x/sync/errgroup"
 
@@ -72,20 +71,21 @@ func (d *Daemon) checkAgentSession(h config.Harness, agentSessionID, chatID stri
 }
 
 func (in *receive) checkSpace(m bundle.Manifest) error {
-	var disk syscall.Statfs_t
-	if err := syscall.Statfs(in.daemon.options.Home, &disk); err != nil {
+	free, err := in.daemon.options.FreeSpace(in.daemon.options.Home)
+	if err != nil {
 		return err
 	}
 	need := int64(spareSpace)
 	for _, f := range m.Files {
-		if need += f.Size; f.Path != bundle.LogFile {
+		need += f.Size
+		if f.Path != bundle.LogFile {
 			need += f.Size // copied into the agent's store
 		}
 		if f.Size > 1<<20 { // small files are not worth a look each
 			need -= min(sizeOf(in.staged(f.Path)), f.Size)
 		}
 	}
-	if free := disk.Bavail * uint64(disk.Bsize); uint64(need) > free {
+	if need > free {
 		return protocol.RefusedSpace.Errorf("the chat needs %d MB here, and %d MB are free: make room and move it again", need/1e6, free/1e6)
 	}
 	return nil
@@ -131,7 +131,8 @@ func (in *receive) cutLocked(keep map[string]int64) error {
 			err = os.Truncate(local, size)
 		}
 		in.headstart.Cut(local, size)
-		if delete(in.flushed, path); path == bundle.LogFile && size < in.folded.Size {
+		delete(in.flushed, path)
+		if path == bundle.LogFile && size < in.folded.Size {
 			in.folded = chatlog.State{}
 		}
 		return err

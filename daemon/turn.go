@@ -5,14 +5,12 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/google/uuid"
 	"github.com/tidwall/gjson"
 
 	"baton/daemon/agent"
-	"baton/daemon/agentstore"
 	"baton/daemon/chatlog"
 	"baton/daemon/protocol"
 )
@@ -37,26 +35,6 @@ type turn struct {
 	err      error
 }
 
-type turnStarted struct {
-	Prompt   string `json:"prompt"`
-	Client   string `json:"client"`
-	PromptID string `json:"promptId"`
-	TurnID   string `json:"turnId"`
-}
-
-type turnEnded struct {
-	StopReason string `json:"stopReason,omitempty"`
-	Error      string `json:"error,omitempty"`
-	Code       int    `json:"code,omitempty"`
-	TurnID     string `json:"turnId"`
-	TurnSeq    int64  `json:"turnSeq"`
-}
-
-func userMessage(p protocol.PromptRecord) protocol.Record {
-	p.Prompt, p.Position, p.Control = nil, 0, ""
-	return chatlog.Mux(protocol.KindUserMessage, p)
-}
-
 // startTurnLocked flushes the start of a turn before the agent hears of it, so
 // that no crash makes a prompt start twice.
 func (c *chat) startTurnLocked(p protocol.PromptRecord, before ...protocol.Record) error {
@@ -73,22 +51,6 @@ func (c *chat) startTurnLocked(p protocol.PromptRecord, before ...protocol.Recor
 	c.turn, c.run.worked = t, true
 	c.callAgentLocked(t, p, func() ([]json.RawMessage, error) { return briefing(m, history) })
 	return nil
-}
-
-// briefing returns what the model must hear before the next prompt.
-func briefing(m meta, history chatlog.View) (blocks []json.RawMessage, err error) {
-	if m.Preamble {
-		text, err := preamble(history)
-		if err != nil {
-			return nil, err
-		}
-		blocks = append(blocks, agent.TextBlock(text))
-	}
-	if m.MovedFrom != "" && (m.Preamble || !agentstore.AnnouncesFolder(m.Family)) {
-		blocks = append(blocks, agent.TextBlock(fmt.Sprintf(
-			"<folder_changed>The working directory is now %q. It was %q, and earlier paths under that are now under the new one.</folder_changed>", m.Cwd, m.MovedFrom)))
-	}
-	return blocks, nil
 }
 
 func (c *chat) canSteerLocked() bool {
@@ -120,7 +82,8 @@ func (c *chat) callAgentLocked(t *turn, p protocol.PromptRecord, prefix func() (
 		}
 		blocks, err := prefix()
 		var result json.RawMessage
-		if params.Prompt = slices.Concat(blocks, p.Prompt); err == nil {
+		params.Prompt = slices.Concat(blocks, p.Prompt)
+		if err == nil {
 			result, err = t.call(params, sent)
 		} else {
 			close(sent)
@@ -133,7 +96,8 @@ func (c *chat) callAgentLocked(t *turn, p protocol.PromptRecord, prefix func() (
 		} else if err != nil {
 			c.answerLocked(p.PromptID, reply{err: err})
 		}
-		if t.calls--; t.calls == 0 {
+		t.calls--
+		if t.calls == 0 {
 			c.finishTurnLocked(t)
 		}
 	})
@@ -161,7 +125,7 @@ func (t *turn) call(params agent.PromptParams, sent chan<- struct{}) (result jso
 func (c *chat) finishTurnLocked(t *turn) {
 	result := protocol.TurnResult{Status: protocol.TurnCompleted, StopReason: cmp.Or(gjson.GetBytes(t.result, "stopReason").Str, "end_turn")}
 	switch {
-	case t.err == nil && result.StopReason != "cancelled":
+	case t.err == nil && result.StopReason != "cancelled": // it completed
 	case t.err == nil, errors.Is(t.err, errStopped), t.cancelled.Err() != nil:
 		result.Status, result.StopReason = protocol.TurnCancelled, "cancelled"
 	default:
@@ -178,7 +142,8 @@ func (c *chat) finishTurnLocked(t *turn) {
 	}
 	for _, promptID := range t.prompts {
 		r := replyOf(result)
-		if r.outcome.PromptID, r.err = promptID, cmp.Or(err, r.err); t.err == nil {
+		r.outcome.PromptID, r.err = promptID, cmp.Or(err, r.err)
+		if t.err == nil {
 			r.result = withMember(t.result, "stopReason", mustJSON(result.StopReason))
 		}
 		c.answerLocked(promptID, r)
@@ -208,7 +173,8 @@ func (c *chat) endTurnLocked(result protocol.TurnResult, orphaned bool) (protoco
 	records := []protocol.Record{chatlog.Mux(protocol.KindTurnEnd, ended)}
 	switch {
 	case result.Status == protocol.TurnFailed:
-		if records[0].Kind = protocol.KindTurnError; len(queue) > 0 {
+		records[0].Kind = protocol.KindTurnError
+		if len(queue) > 0 {
 			records = append(records, holdRecord(open.TurnID, queue.IDs()))
 		}
 	case result.Status == protocol.TurnCancelled && open.Cut:

@@ -11,11 +11,11 @@ import (
 	"path/filepath"
 	"regexp"
 	"sync"
-	"syscall"
 	"time"
 
 	"baton/client/fleet"
 	"baton/client/link"
+	"baton/daemon/durable"
 	"baton/daemon/protocol"
 )
 
@@ -121,7 +121,8 @@ func checkRelay(ctx context.Context, f fleet.Fleet) []Check {
 	defer l.Close()
 	_, unreachable := l.Machines(ctx)
 	status, err := l.Status(ctx)
-	switch err = errors.Join(unreachable, err); {
+	err = errors.Join(unreachable, err)
+	switch {
 	case status.Version != "" && status.Version != f.Options.Version:
 		return []Check{stale("link", status.Version, f.Options.Version)}
 	case err != nil:
@@ -145,11 +146,10 @@ func checkClock(ctx context.Context, l *link.Client) Check {
 
 func checkDisk(home string) Check {
 	const fix = "free some space, or delete old chats with `baton rm`"
-	var disk syscall.Statfs_t
-	if err := syscall.Statfs(home, &disk); err != nil {
+	free, err := durable.FreeSpace(home)
+	if err != nil {
 		return Check{"disk", Problem, home + ": " + err.Error(), "set BATON_HOME to a folder that you can write"}
 	}
-	free := disk.Bavail * uint64(disk.Bsize)
 	detail := fmt.Sprintf("%d MB are free in %s", free/1e6, home)
 	switch {
 	case free < fullDisk:

@@ -88,7 +88,8 @@ func (f Fleet) Follow(ctx context.Context, key string) (d Daemon, id string, err
 		if err != nil {
 			return d, "", errors.Join(err, d.Close())
 		}
-		if machine, id = protocol.PlaceOf(chat.MovedTo).Machine, chat.SessionID; machine == "" {
+		machine, id = protocol.PlaceOf(chat.MovedTo).Machine, chat.SessionID
+		if machine == "" {
 			break
 		}
 		next, err := f.Reach(ctx, machine)
@@ -158,13 +159,15 @@ func Survey[T any](ctx context.Context, f Fleet, onlyHere bool, ask func(context
 	answers, failures := make([][]T, len(others)), make([]error, len(others))
 	var asking sync.WaitGroup
 	for i, m := range others {
-		if failures[i] = errors.New("it is offline"); m.Online {
+		failures[i] = errors.New("it is offline")
+		if m.Online {
 			asking.Go(func() { answers[i], _, failures[i] = askOne(ctx, m.Name) })
 		}
 	}
 	asking.Wait()
 	for i, m := range others {
-		if found = append(found, answers[i]...); failures[i] != nil {
+		found = append(found, answers[i]...)
+		if failures[i] != nil {
 			missing = append(missing, fmt.Sprintf("%s is left out: %s", m.Name, whyNot(failures[i])))
 		}
 	}

@@ -93,7 +93,8 @@ func (c *composer) recall(step int) {
 	if c.recalled == 0 {
 		c.present = c.text()
 	}
-	if c.recalled = to; to == 0 {
+	c.recalled = to
+	if to == 0 {
 		c.setText(c.present)
 	} else {
 		c.setText(c.history[len(c.history)-to])

@@ -146,7 +146,8 @@ func (f *follower) follow(ctx context.Context, d fleet.Daemon) error {
 			return err
 		}
 	}
-	if f.chat = id; f.after == nil {
+	f.chat = id
+	if f.after == nil {
 		f.after = new(int64)
 	}
 	f.deliver(ctx, first)
@@ -173,7 +174,8 @@ func (f *follower) deliver(ctx context.Context, c change) {
 		return
 	}
 	for _, e := range c.events {
-		switch *f.after = e.Seq; {
+		*f.after = e.Seq
+		switch {
 		case e.Dir != protocol.DirMux:
 		case e.Kind == protocol.KindTransferOut:
 			f.leftAt = e.Seq

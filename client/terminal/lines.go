@@ -61,7 +61,8 @@ func (a *attachment) runLines(ctx context.Context, first change) error {
 				return err
 			}
 		case err := <-ended:
-			if ended = nil; err != nil {
+			ended = nil
+			if err != nil {
 				return fmt.Errorf("read the input: %w", err)
 			}
 		case <-ctx.Done():

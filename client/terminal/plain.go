@@ -43,7 +43,8 @@ type plain struct {
 }
 
 func (p *plain) stream(r role, text string) {
-	if text = Harmless(text); r == roleReply && text != "" {
+	text = Harmless(text)
+	if r == roleReply && text != "" {
 		p.write(p.reply, text)
 		p.midLine = !strings.HasSuffix(text, "\n")
 	}

@@ -271,7 +271,8 @@ func (s *screen) saveDraft() tea.Cmd {
 	}
 	c, id, text := s.client, s.chat.SessionID, s.composer.draft()
 	return s.do(func(ctx context.Context) (string, error) { return "", c.SetDraft(ctx, id, text) }, func(_ string, err error) {
-		if s.saving = false; err == nil {
+		s.saving = false
+		if err == nil {
 			s.saved = text
 		} else {
 			s.refused = &text

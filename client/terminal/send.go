@@ -133,7 +133,8 @@ func (s *sending) watch(ctx context.Context) error {
 	)
 	for (replied == nil || seen < replied.head) && s.out.err == nil {
 		if q := s.transcript.question(); q.id != asked.id {
-			if asked, askedAt = q, time.Now(); q.id != "" && s.ask(q) {
+			asked, askedAt = q, time.Now()
+			if q.id != "" && s.ask(q) {
 				listen()
 			}
 		}

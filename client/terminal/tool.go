@@ -43,7 +43,8 @@ func (c *toolCall) summary() string {
 			lines = append(lines, fmt.Sprintf("%s +%d -%d", item.Get("path").Str, len(added), len(removed)))
 		}
 		for line := range strings.Lines(contentText(item.Get("content"))) {
-			if line = strings.TrimRight(line, " \r\n"); line != "" && !strings.HasPrefix(line, "```") {
+			line = strings.TrimRight(line, " \r\n")
+			if line != "" && !strings.HasPrefix(line, "```") {
 				lines = append(lines, line)
 			}
 		}

@@ -151,7 +151,8 @@ func breakRow(text string, room int) (row, rest string) {
 		if cluster == " " && i > indent {
 			space = i
 		}
-		if width += w; i > 0 && (width > room || i > maxRowBytes) {
+		width += w
+		if i > 0 && (width > room || i > maxRowBytes) {
 			if space > 0 {
 				i = space
 			}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"log/slog"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -35,7 +34,7 @@ by themselves; run it this way under a service manager, or to watch its log.`,
 				Version:    version(),
 				Executable: executable,
 				PersonKey:  a.personKey,
-				Log:        slog.New(slog.NewTextHandler(a.stderr, nil)),
+				Log:        a.logger(),
 			})
 		},
 	}

@@ -26,7 +26,8 @@ started once and sent no prompt. The exit code is 1 if there is a problem.`,
 			checks := doctor.Examine(cmd.Context(), f)
 			err = a.result(checks, func() {
 				for _, c := range checks {
-					if a.printf("%-8s %s: %s", c.Verdict, c.Name, terminal.OneLine(c.Detail)); c.Fix != "" {
+					a.printf("%-8s %s: %s", c.Verdict, c.Name, terminal.OneLine(c.Detail))
+					if c.Fix != "" {
 						a.printf("%-8s fix: %s", "", c.Fix)
 					}
 				}

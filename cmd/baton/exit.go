@@ -73,11 +73,9 @@ func explain(err error) error {
 	reworded := func(from, to string) error { return errors.New(strings.Replace(err.Error(), from, to, 1)) }
 	switch refusal, _ := protocol.SplitRefusal(err); {
 	case client.IsNoChat(err):
-		return withHint(withExit(exitNotFound, reworded("no session", "no chat")), "`baton ls` lists the chats")
+		return withExit(exitNotFound, reworded("no session", "no chat"))
 	case link.IsNotFound(err):
 		return withExit(exitNotFound, err)
-	case refusal == protocol.RefusedMoving:
-		return withHint(reworded("transfer.moving: ", ""), "`baton moves` shows the move, and `baton cancel MOVE` gives the chat back")
 	case refusal == protocol.RefusedMoved:
 		return withHint(reworded("transfer.moved: ", ""), "`baton ls` shows where it went, and `baton attach` follows it there")
 	case refusal != "":

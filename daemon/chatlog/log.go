@@ -107,7 +107,8 @@ func (l *Log) write(records []protocol.Record, flush bool) (_ []Entry, err error
 	}
 	buf, entries, now := l.buf[:0], l.entries[:0], time.Now().UnixMilli()
 	for i, r := range records {
-		if r.Seq = l.State.LastSeq + int64(i) + 1; r.At == 0 {
+		r.Seq = l.State.LastSeq + int64(i) + 1
+		if r.At == 0 {
 			r.At = now
 		}
 		start := len(buf)
@@ -123,7 +124,8 @@ func (l *Log) write(records []protocol.Record, flush bool) (_ []Entry, err error
 	for _, e := range entries {
 		l.State.apply(e, l.State.Size+int64(len(e.Line))+1)
 	}
-	if l.buf, l.entries = buf, entries; cap(buf) > keptBuffer {
+	l.buf, l.entries = buf, entries
+	if cap(buf) > keptBuffer {
 		l.buf, l.entries = nil, nil
 	}
 	if flush {

@@ -95,7 +95,8 @@ func parseAny(line []byte) (Entry, bool) {
 // Clip returns the first n characters of text, and keeps no hold on the rest.
 func Clip(text string, n int) string {
 	for i := range text {
-		if n--; n < 0 {
+		n--
+		if n < 0 {
 			return string([]byte(text[:i]))
 		}
 	}

@@ -150,7 +150,8 @@ func (r *backReader) next() (line []byte, err error) {
 			return line, nil
 		}
 		if r.offset == 0 {
-			if line, r.buf = r.buf, nil; len(line) == 0 {
+			line, r.buf = r.buf, nil
+			if len(line) == 0 {
 				return nil, io.EOF
 			}
 			return line, nil

@@ -99,7 +99,8 @@ func (h *Harness) complete(name string, at gjson.Result, userHome string) *fault
 	if len(h.Argv) == 0 || h.Argv[0] == "" {
 		return faultAt(at, `harness %q needs "argv", the agent's command as a list of strings`, name)
 	}
-	if h.Argv[0] = expand(h.Argv[0], userHome); strings.Contains(h.Argv[0], "/") && !filepath.IsAbs(h.Argv[0]) {
+	h.Argv[0] = expand(h.Argv[0], userHome)
+	if strings.Contains(h.Argv[0], "/") && !filepath.IsAbs(h.Argv[0]) {
 		return faultAt(at.Get("argv"), "the program %q must be a name in PATH or an absolute path", h.Argv[0])
 	}
 	var err error

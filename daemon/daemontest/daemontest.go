@@ -120,20 +120,12 @@ func (d *Daemon) Restart() {
 // Dial returns a connection that ignores notifications. The test's end closes it.
 func (d *Daemon) Dial() *protocol.Conn {
 	d.t.Helper()
-	return Dial(d.t, d.Socket, func(protocol.Message) {})
+	raw, err := net.Dial("unix", d.Socket)
+	d.check(err)
+	return Connect(d.t, raw, func(protocol.Message) {})
 }
 
-// Dial connects to any daemon. The test's end closes the connection.
-func Dial(t testing.TB, socket string, notified func(protocol.Message)) *protocol.Conn {
-	t.Helper()
-	raw, err := net.Dial("unix", socket)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return Connect(t, raw, notified)
-}
-
-// Connect is [Dial] over a connection that is already open.
+// Connect speaks to any daemon over raw. The test's end closes the connection.
 func Connect(t testing.TB, raw net.Conn, notified func(protocol.Message)) *protocol.Conn {
 	conn := protocol.NewConn(protocol.Lines(raw), protocol.Options{Notified: notified})
 	t.Cleanup(func() {

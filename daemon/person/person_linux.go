@@ -55,7 +55,8 @@ func AdoptOrphans() (reap func(context.Context), err error) {
 					next = time.After(reapAfter)
 				}
 			case <-next:
-				if dead, next = reapAgain(dead), nil; len(dead) > 0 {
+				dead, next = reapAgain(dead), nil
+				if len(dead) > 0 {
 					next = time.After(reapAfter)
 				}
 			}

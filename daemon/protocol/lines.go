@@ -71,7 +71,8 @@ func (l *lines) readLine() ([]byte, error) {
 			}
 			return nil, errLineTooLong
 		}
-		if l.in = append(l.in, part...); !more {
+		l.in = append(l.in, part...)
+		if !more {
 			return l.in, err
 		}
 	}

@@ -1,0 +1,57 @@
+package daemon
+
+import (
+	"cmp"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"baton/daemon/chatlog"
+	"baton/daemon/protocol"
+)
+
+const maxName = 80
+
+var (
+	validName    = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,79}$`)
+	notOfAName   = regexp.MustCompile(`[^A-Za-z0-9_.-]+`)
+	nameRefusals = protocol.ErrorData{Reason: protocol.ReasonName}
+)
+
+// reserve keeps a name for the chat id: the requested one or, if there is none,
+// a free one like suggestion. The caller calls release when it is done, which
+// frees the name unless the chat was added under it.
+func (r *registry) reserve(id, requested, suggestion string) (name string, release func(), err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	free := func(name string) bool { return r.names[name] == "" || r.names[name] == id }
+	name = requested
+	switch {
+	case name == "":
+		name = nameLike(suggestion, free)
+	case !validName.MatchString(name):
+		return "", nil, invalid("%.100q cannot be a chat's name: use 1 to %d letters, digits, '-', '_' or '.', and start with neither '.' nor '-'", name, maxName).With(nameRefusals)
+	case !free(name):
+		return "", nil, invalid("the name %q is taken by another chat: choose another", name).With(nameRefusals)
+	}
+	r.names[name] = id
+	return name, func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if e := r.entries[id]; r.names[name] == id && (e == nil || e.name != name) {
+			delete(r.names, name)
+		}
+	}, nil
+}
+
+// nameLike makes a valid name of the last element of a path, with a number after it if need be.
+func nameLike(suggestion string, free func(string) bool) string {
+	base := cmp.Or(strings.TrimLeft(notOfAName.ReplaceAllString(filepath.Base(suggestion), "-"), ".-"), "chat")
+	name := chatlog.Clip(base, maxName)
+	for n := 2; !free(name); n++ {
+		suffix := "-" + strconv.Itoa(n)
+		name = chatlog.Clip(base, maxName-len(suffix)) + suffix
+	}
+	return name
+}
