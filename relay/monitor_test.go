@@ -153,7 +153,7 @@ func TestHistoryIsReadOnceAndOnlyAsFarAsNeeded(t *testing.T) {
 
 // BenchmarkDashboard is one refresh of the page.
 func BenchmarkDashboard(b *testing.B) {
-	const accounts, each = 1000, 10
+	const accounts, each = 990, 10 // both ends of each connection fit in 20,000 open files
 	site := rt.Start(b)
 	node := site.Nodes[0]
 	for range accounts {
@@ -164,7 +164,7 @@ func BenchmarkDashboard(b *testing.B) {
 		m.ID, m.Progress.Phase = uuid.New(), move.PhaseParked
 		rt.Check(b, node.Store().AddMove(b.Context(), m))
 	}
-	recordEnds(b, node, accounts*each)
+	recordEnds(b, node, accounts)
 	var size int
 	for b.Loop() {
 		size = len(askDashboard[json.RawMessage](b, node, dashboard.OverviewPath)) + len(askDashboard[json.RawMessage](b, node, dashboard.MachinesPath))

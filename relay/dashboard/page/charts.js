@@ -77,8 +77,8 @@ function draw(plot) {
   const bars = stacks.map((stack, i) => {
     let y = floor;
     const layers = stack.map((value, layer) => {
-      const height = value > 0 && Math.max((value / scale) * (floor - top), 1.5);
-      return height && h(`rect.${plot.layers[layer]}`, { x: `${(i + 0.14) * slot}%`, width: `${0.72 * slot}%`, y: (y -= height), height, rx: 1 });
+      const height = Math.max((value / scale) * (floor - top), 1.5);
+      return value > 0 && h(`rect.${plot.layers[layer]}`, { x: `${(i + 0.14) * slot}%`, width: `${0.72 * slot}%`, y: (y -= height), height, rx: 1 });
     });
     return h("g", {}, ...layers);
   });

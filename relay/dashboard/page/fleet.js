@@ -25,7 +25,7 @@ function judge({ ready, counts, moves, recent, nodes, now }) {
   }
   if (failed > 0) return ["warn", `${failed} of the last ${plural(lately.length, "move")} failed`, "Their chats were given back. The reasons are below."];
   if (online(nodes) === 0 && recent.length === 0) return ["idle", "Ready for the first machine", "The relay is up, and nothing is connected to it."];
-  return ["good", "All is well", "No chat is stuck, and no move has failed in the last 15 minutes."];
+  return ["good", "All is well", "No chat is stuck, and none of the latest moves has failed."];
 }
 
 /** @param {Overview} overview */
