@@ -110,9 +110,23 @@ func (r *Relay) attempt(ctx context.Context, m *Move) (move.Result, error) {
 	s := &shelf{Source: m.Source, Target: m.Target, pages: map[int]move.Page{}}
 	result, err := move.Run(ctx, m.Source, s, func(move.Progress) {})
 	if errors.Is(err, errParked) {
+		r.mu.Lock()
+		r.shelves = append(r.shelves, s)
+		r.mu.Unlock()
 		return move.Run(ctx, s, m.Target, func(move.Progress) {})
 	}
 	return result, err
+}
+
+// Redeliver offers every chat that was ever parked to its target again, however its move ended.
+func (r *Relay) Redeliver(ctx context.Context) {
+	r.mu.Lock()
+	shelves := slices.Clone(r.shelves)
+	r.mu.Unlock()
+	for _, s := range shelves {
+		result, err := move.Run(ctx, s, s.Target, func(move.Progress) {})
+		r.w.Note("relay: redelivered: %s %v", result.State, err)
+	}
 }
 
 var errParked = errors.New("the move is parked")

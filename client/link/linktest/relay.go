@@ -40,6 +40,7 @@ type Relay struct {
 	inviters map[string]*Machine
 	moves    map[uuid.UUID]*Move
 	history  []*Move
+	shelves  []*shelf
 }
 
 func newRelay(w *World) *Relay {

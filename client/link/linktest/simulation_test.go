@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"maps"
+	"regexp"
 	"runtime"
 	"runtime/debug"
 	"slices"
@@ -44,13 +45,15 @@ func play(t *testing.T, seed uint64) (trace []string) {
 		s := stories[seed%uint64(len(stories))]
 		w.Note("seed %d: %s", seed, s.name)
 		c.w, c.settling = w, make(chan struct{})
-		w.Relay.Parks = func() bool { return c.dice("parks").IntN(5) == 0 }
+		parks := pick(c.dice("parking"), 0, 0, 0.25, 0.75)
+		w.Relay.Parks = func() bool { return c.dice("parks").Float64() < parks }
 		p := &person{t: t, w: w, chaos: c, dice: c.dice("person"), settle: sync.OnceFunc(func() { close(c.settling) })}
 		p.begin()
 		c.raging.Store(true)
 		s.play(p)
 		p.settle()
 		p.pause(time.Second)
+		w.Relay.Redeliver(t.Context())
 		c.raging.Store(false)
 		w.Note("the faults stop")
 		p.judge()
@@ -74,7 +77,7 @@ func TestSimulation(t *testing.T) {
 	}
 }
 
-// The seed fixes every fault, delay, key and id, but not how Go orders goroutines
+// The seed fixes every fault, delay and key, but not how Go orders goroutines
 // within one instant. This measures how much that leaves.
 func TestSchedulesReplay(t *testing.T) {
 	tried, same := max(*schedules/10, 1), 0
@@ -84,17 +87,17 @@ func TestSchedulesReplay(t *testing.T) {
 		}
 	}
 	t.Logf("%d of %d schedules had the same events at the same times in two runs", same, tried)
-	if tried >= 20 && same < tried/4 {
+	if tried >= 20 && same < tried/2 {
 		t.Error("too few schedules replay")
 	}
 }
 
-// outline leaves out the names of temporary files, which the seed does not fix.
+// unseeded matches the names that the seed does not fix: of scratch files, and the counter in a chat's id.
+var unseeded = regexp.MustCompile(`(\.tmp-|baton|Replay)\d+|\.baton\.[0-9a-f-]+|-7[0-9a-f]{3}-`)
+
 func outline(trace []string) []string {
 	for i, line := range trace {
-		if before, after, found := strings.Cut(line, ".tmp-"); found {
-			trace[i] = before + strings.TrimLeft(after, "0123456789")
-		}
+		trace[i] = unseeded.ReplaceAllString(line, "*")
 	}
 	slices.Sort(trace)
 	return trace

@@ -46,7 +46,7 @@ type World struct {
 }
 
 // Run runs test in a world whose machines are paired and connected. The seed
-// fixes every key and id. Faults may be nil. Tests that use Run cannot be parallel.
+// fixes every key. Faults may be nil. Tests that use Run cannot be parallel.
 func Run(t *testing.T, seed uint64, faults Faults, test func(*testing.T, *World)) {
 	t.Helper()
 	t.Setenv("PATH", "")
