@@ -17,7 +17,7 @@ import (
 func try(t *testing.T, env []string, args ...string) (string, error) {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), args[0], args[1:]...)
-	cmd.Env = append(env, "HOME="+t.TempDir(), "XDG_RUNTIME_DIR="+t.TempDir(), "PATH="+os.Getenv("PATH"))
+	cmd.Env = append([]string{"HOME=" + t.TempDir(), "XDG_RUNTIME_DIR=" + t.TempDir(), "PATH=" + os.Getenv("PATH")}, env...)
 	out, err := cmd.CombinedOutput()
 	return string(out), err
 }

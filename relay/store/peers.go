@@ -35,6 +35,7 @@ type Node struct {
 	Name     string             `json:"name"`
 	Version  string             `json:"version"`
 	Started  time.Time          `json:"started"`
+	Ready    bool               `json:"ready"`
 	Machines map[trust.Role]int `json:"machines"`
 	Relayed  int64              `json:"relayed"` // bytes since it started
 }
@@ -78,7 +79,7 @@ func (c *Census) Keep(m Connected, limit int) {
 
 // Self is this node, as [Peers] need it.
 type Self interface {
-	// Describe leaves the ID empty.
+	// Describe leaves ID and Ready empty.
 	Describe() Node
 	Connected(Query) Census
 }
@@ -134,7 +135,7 @@ func (p *Peers) Run(ctx context.Context, relayed func(bytes int64)) error {
 
 func (p *Peers) announce(leaving bool) {
 	b := beat{Node: p.self.Describe(), Leaving: leaving}
-	b.ID = p.id
+	b.ID, b.Ready = p.id, p.store.Ready()
 	if data, err := beatFormat.Marshal(b); err == nil {
 		_ = p.store.conn.Publish(beatSubject, data) // the next one follows
 	}
@@ -179,7 +180,8 @@ func (p *Peers) nodesLocked(now time.Time) (nodes []Node) {
 }
 
 // Leads reports whether this node speaks for all about what they all know. That
-// is the oldest one. For a few seconds after it is lost, none does.
+// is the oldest that can use the store, which rules out the smaller side of a
+// split cluster. For a few seconds after it is lost, none does.
 func (p *Peers) Leads() bool {
 	return p.store.embedded != nil || p.store.conn.IsConnected() && p.leads(time.Now())
 }
@@ -187,7 +189,7 @@ func (p *Peers) Leads() bool {
 func (p *Peers) leads(now time.Time) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	nodes := p.nodesLocked(now)
+	nodes := slices.DeleteFunc(p.nodesLocked(now), func(n Node) bool { return !n.Ready })
 	return len(nodes) > 0 && nodes[0].ID == p.id && now.Sub(p.listening) >= 2*beatInterval
 }
 

@@ -9,40 +9,39 @@ import (
 
 func TestOneNodeLeadsAtMost(t *testing.T) {
 	// Each row is a node, oldest first, and each column a second: it is heard (+),
-	// dead or cut off (.), or says goodbye (x).
+	// dead or cut off (.), without its store (u), or says goodbye (x).
 	heard := []string{
 		"++++++..........+++++x....",
-		"++++++++++++++++++++++++++",
+		"++++++++++++++++++++++++uu",
 		"...+++++++++++++++++++++++",
 	}
-	const want = "..0000.....11111..00011111"
+	const want = "..0000.....11111..00011122"
 	start := time.Now()
 	var nodes []*Peers
 	for i := range heard {
 		nodes = append(nodes, &Peers{id: fmt.Sprint(i), nodes: map[string]beat{}})
 	}
-	got := ""
+	var got []byte
 	for second := range len(heard[0]) {
-		now, leaders := start.Add(time.Duration(second)*time.Second), ""
+		now, before := start.Add(time.Duration(second)*time.Second), len(got)
 		for i, listener := range nodes {
-			if heard[i][second] != '+' {
+			if heard[i][second] == '.' || heard[i][second] == 'x' {
 				continue
 			}
 			for j, speaker := range nodes {
 				if sign := heard[j][second]; sign != '.' {
-					listener.hear(beat{Node: Node{ID: speaker.id, Started: start.Add(time.Duration(j))}, Leaving: sign == 'x'}, now)
+					listener.hear(beat{Node: Node{ID: speaker.id, Started: start.Add(time.Duration(j)), Ready: sign != 'u'}, Leaving: sign == 'x'}, now)
 				}
 			}
 			if listener.leads(now) {
-				leaders += listener.id
+				got = append(got, listener.id...)
 			}
 		}
-		if leaders == "" {
-			leaders = "."
+		if len(got) == before {
+			got = append(got, '.')
 		}
-		got += leaders
 	}
-	if got != want {
+	if string(got) != want {
 		t.Errorf("the leaders were\n%s, want\n%s", got, want)
 	}
 }

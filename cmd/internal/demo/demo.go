@@ -109,14 +109,14 @@ func (d *Demo) show(ctx context.Context, m *rig.Machine, args ...string) {
 	if d.err != nil {
 		return
 	}
-	line := m.Name + "$ baton"
+	words := []string{m.Name + "$", "baton"}
 	for _, arg := range args {
 		if strings.Contains(arg, " ") {
 			arg = strconv.Quote(arg)
 		}
-		line += " " + arg
+		words = append(words, arg)
 	}
-	d.say("  %s", line)
+	d.say("  %s", strings.Join(words, " "))
 	var out string
 	out, d.err = m.Run(ctx, args...)
 	for line := range strings.Lines(strings.ReplaceAll(out, m.UserHome+"/", "~/")) {
