@@ -160,6 +160,12 @@ func (dep *departure) preview() (protocol.Manifest, error) {
 	return dep.snapshot(false)
 }
 
+func (dep *departure) prepared() bool {
+	dep.chat.mu.Lock()
+	defer dep.chat.mu.Unlock()
+	return len(dep.conns) > 0
+}
+
 func (dep *departure) err() error {
 	select {
 	case <-dep.ended:
@@ -187,8 +193,10 @@ func (c *chat) begin(r *call, p protocol.BeginParams) (manifest protocol.Manifes
 	if s := c.summary(); s.Status == protocol.StatusClosed && p.Key == "" {
 		return manifest, protocol.RefusedClosed.Errorf("chat %s is closed: send it a prompt to open it again", s.Name)
 	}
-	if _, err := dep.preview(); err != nil {
-		return manifest, err
+	if !dep.prepared() { // a chat that is too large is refused before its turn is cut
+		if _, err := dep.preview(); err != nil {
+			return manifest, err
+		}
 	}
 	if err := dep.awaitTurn(r, p); err != nil {
 		return manifest, err
