@@ -1,0 +1,382 @@
+package pass
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+	"testing/iotest"
+	"time"
+
+	"github.com/klauspost/compress/zstd"
+	"go.uber.org/goleak"
+	"pgregory.net/rapid"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+type fataler interface {
+	Helper()
+	Fatalf(string, ...any)
+}
+
+func check(t fataler, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatalf("%v", err)
+	}
+}
+
+func noise(seed uint64, n int) []byte {
+	data := make([]byte, n)
+	_, _ = rand.NewChaCha8([32]byte{byte(seed), byte(seed >> 8)}).Read(data)
+	return data
+}
+
+// A pair is a folder of files, a sender of them and a stage.
+type pair struct {
+	t        fataler
+	from, to string
+	sender   Sender
+	stage    *Stage
+}
+
+func newPair(t fataler, dir string) *pair {
+	p := &pair{t: t, from: filepath.Join(dir, "from"), to: filepath.Join(dir, "to")}
+	check(t, errors.Join(os.MkdirAll(p.from, 0o700), os.MkdirAll(p.to, 0o700)))
+	p.reopen(nil)
+	return p
+}
+
+func (p *pair) reopen(known Inventory) {
+	if p.stage != nil {
+		p.stage.Close()
+	}
+	var err error
+	p.stage, err = OpenStage(p.to, known, ".")
+	check(p.t, err)
+}
+
+func (p *pair) path(name string) string { return filepath.Join(p.from, name) }
+
+func (p *pair) write(name string, data []byte) {
+	check(p.t, errors.Join(os.MkdirAll(filepath.Dir(p.path(name)), 0o700), os.WriteFile(p.path(name), data, 0o600)))
+}
+
+func (p *pair) append(name string, data []byte) {
+	f, err := os.OpenFile(p.path(name), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	check(p.t, err)
+	_, err = f.Write(data)
+	check(p.t, errors.Join(err, f.Close()))
+}
+
+func contents(t fataler, dir string) map[string][]byte {
+	files := map[string][]byte{}
+	check(t, fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			files[name], err = os.ReadFile(filepath.Join(dir, name))
+		}
+		return err
+	}))
+	return files
+}
+
+// stream makes the pass that brings the stage up to date. Names say what kind each file is.
+func (p *pair) stream() (plan Plan, stream []byte) {
+	var files []File
+	all := contents(p.t, p.from)
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		files = append(files, File{name, int64(len(all[name])), p.path(name), name == "log", filepath.Ext(name) == ".jsonl"})
+	}
+	plan, err := p.sender.Plan(files, p.stage.Inventory())
+	check(p.t, err)
+	header, _ := json.Marshal(plan)
+	pages, err := p.sender.Pages(header)
+	check(p.t, err)
+	defer pages.Close()
+	for last := false; !last; {
+		var page []byte
+		page, last, err = pages.Next()
+		if check(p.t, err); len(page) > MaxPage {
+			p.t.Fatalf("a page has %d bytes", len(page))
+		}
+		stream = append(stream, page...)
+	}
+	return plan, stream
+}
+
+func accept(header []byte) (plan Plan, err error) {
+	if err := json.Unmarshal(header, &plan); err != nil {
+		return nil, err
+	}
+	return plan, plan.Check(100, 64<<20)
+}
+
+// sync sends a pass, and fails unless both ends then have the same bytes and digest.
+func (p *pair) sync() (plan Plan, wire int) {
+	p.t.Helper()
+	plan, stream := p.stream()
+	check(p.t, p.stage.Apply(bytes.NewReader(stream), accept))
+	sent, err := p.sender.Inventory()
+	check(p.t, err)
+	fresh, err := OpenStage(p.to, nil, ".")
+	check(p.t, err)
+	defer fresh.Close()
+	if !maps.EqualFunc(contents(p.t, p.from), contents(p.t, p.to), bytes.Equal) {
+		p.t.Fatalf("the copies differ after %+v", plan)
+	}
+	if digest := sent.Digest(nil); digest != p.stage.Inventory().Digest(nil) || digest != fresh.Inventory().Digest(nil) {
+		p.t.Fatalf("the digests differ after %+v", plan)
+	}
+	return plan, len(stream)
+}
+
+var errCut = errors.New("cut")
+
+func TestAnyHistoryEndsInTheSameFiles(t *testing.T) {
+	root := t.TempDir()
+	sizes := rapid.SampledFrom([]int{0, 1, 900, stride/2 + 1, BlockSize - 1, BlockSize, 2*BlockSize + 7})
+	names := rapid.SampledFrom([]string{"store.jsonl", "side", "deep/er/side"})
+	rapid.Check(t, func(t *rapid.T) {
+		dir, err := os.MkdirTemp(root, "") //nolint:usetesting // each case frees its own
+		check(t, err)
+		defer os.RemoveAll(dir)
+		p := newPair(t, dir)
+		defer func() { p.stage.Close() }()
+		data := func() []byte { return noise(rapid.Uint64Range(0, 3).Draw(t, "seed"), sizes.Draw(t, "size")) }
+		for range rapid.IntRange(1, 6).Draw(t, "steps") {
+			switch rapid.IntRange(0, 7).Draw(t, "step") {
+			case 0:
+				p.append(rapid.SampledFrom([]string{"log", "store.jsonl", "side"}).Draw(t, "name"), data())
+			case 1:
+				name := names.Draw(t, "name")
+				p.write(name+".new", data())
+				check(t, os.Rename(p.path(name+".new"), p.path(name)))
+			case 2:
+				p.write("side", data()) // in place
+			case 3:
+				check(t, os.RemoveAll(p.path(names.Draw(t, "name"))))
+			case 4:
+				_, stream := p.stream()
+				part := stream[:len(stream)*rapid.IntRange(0, 99).Draw(t, "percent")/100]
+				if err := p.stage.Apply(io.MultiReader(bytes.NewReader(part), iotest.ErrReader(errCut)), accept); !errors.Is(err, errCut) {
+					t.Fatalf("a pass that broke off gave %v", err)
+				}
+			case 5:
+				p.reopen(nil)
+				p.sender = Sender{}
+			default:
+				p.sync()
+			}
+		}
+		p.sync()
+		if plan, _ := p.sync(); plan.Bytes() != 0 {
+			t.Fatalf("with nothing changed, the plan is %+v", plan)
+		}
+	})
+}
+
+func TestOnlyWhatIsLackingIsSent(t *testing.T) {
+	p := newPair(t, t.TempDir())
+	defer func() { p.stage.Close() }()
+	p.write("log", noise(1, 3*BlockSize+500))
+	_, stream := p.stream()
+	if err := p.stage.Apply(bytes.NewReader(stream[:len(stream)/2]), accept); !errors.Is(err, ErrCorrupt) {
+		t.Fatalf("half a pass gave %v", err)
+	}
+	arrived := p.stage.Inventory()["log"].Size
+	if plan, _ := p.sync(); arrived < BlockSize || plan[0].Keep != arrived {
+		t.Errorf("with %d bytes there, the plan is %+v", arrived, plan)
+	}
+	p.append("log", []byte("tail"))
+	if plan, wire := p.sync(); plan.Bytes() != 4 || wire > 200 {
+		t.Errorf("a tail of 4 bytes took %d, as %+v", wire, plan)
+	}
+}
+
+// A file's first block is changed behind the hashes' back, so it shows whether they were made again.
+func TestHashesAreTrustedOnlyForWhatIsAppendedTo(t *testing.T) {
+	const size = 4*BlockSize + 100
+	original := noise(1, size)
+	changed := slices.Concat([]byte("x"), original[1:])
+	for _, c := range []struct {
+		what, name string
+		change     func(*pair, string)
+		keep       int64
+	}{
+		{"a log", "log", func(p *pair, name string) { p.write(name, append(changed, '!')) }, size},
+		{"a journal that grew", "a.jsonl", func(p *pair, name string) { p.write(name, append(changed, '!')) }, size},
+		{"a journal of the same size", "a.jsonl", func(p *pair, name string) { p.write(name, changed) }, 0},
+		{"a journal with a longer start", "a.jsonl", func(p *pair, name string) { p.write(name, append([]byte("x"), original...)) }, 0},
+		{"a journal with another end", "a.jsonl", func(p *pair, name string) { p.write(name, slices.Concat(original[:size-9], noise(2, 99))) }, 4 * BlockSize},
+		{"a journal that was replaced", "a.jsonl", func(p *pair, name string) {
+			p.write("new", append(changed, '!'))
+			check(t, os.Rename(p.path("new"), p.path(name)))
+		}, 0},
+		{"any other file", "side", func(p *pair, name string) { p.write(name, append(changed, '!')) }, 0},
+	} {
+		p := newPair(t, t.TempDir())
+		p.write(c.name, original)
+		check(t, os.Chtimes(p.path(c.name), time.Time{}, time.Now().Add(-time.Minute)))
+		p.sync()
+		c.change(p, c.name)
+		if plan, _ := p.stream(); plan[0].Keep != c.keep {
+			t.Errorf("of %s, %d bytes are kept, and not %d", c.what, plan[0].Keep, c.keep)
+		}
+		p.stage.Close()
+	}
+}
+
+type countingReader struct {
+	*bytes.Reader
+	read int
+}
+
+func (r *countingReader) ReadAt(p []byte, offset int64) (int, error) {
+	r.read += len(p)
+	return r.Reader.ReadAt(p, offset)
+}
+
+func TestRecallReadsTwoBlocksAndRejectsAnotherFile(t *testing.T) {
+	data, known := noise(1, 6*BlockSize+5), newHasher()
+	_, _ = known.Write(data)
+	file := &countingReader{Reader: bytes.NewReader(data)}
+	if h := recall(file, known.blocks()); !bytes.Equal(h.blocks().Hashes, known.blocks().Hashes) || file.read != BlockSize+5 {
+		t.Errorf("it read %d bytes, and covers %d", file.read, h.size)
+	}
+	for _, other := range [][]byte{noise(2, len(data)), data[:len(data)-1]} {
+		if h := recall(bytes.NewReader(other), known.blocks()); h.size != 0 {
+			t.Errorf("it took %d bytes of another file on trust", h.size)
+		}
+	}
+	if h := recall(file, Blocks{Size: int64(len(data))}); h.size != 0 {
+		t.Error("it trusted hashes that are missing")
+	}
+}
+
+func TestTwoTellingsOfOneStoryCostOne(t *testing.T) {
+	p, story := newPair(t, t.TempDir()), noise(1, window+BlockSize)
+	defer p.stage.Close()
+	p.write("log", story)
+	p.write("store.jsonl", story)
+	if _, wire := p.sync(); wire > len(story)*11/10 {
+		t.Errorf("%d bytes, told twice, took %d", len(story), wire)
+	}
+}
+
+func TestAFileThatShrinksIsNoticed(t *testing.T) {
+	p := newPair(t, t.TempDir())
+	defer p.stage.Close()
+	p.write("side", []byte("short"))
+	_, err := p.sender.Plan([]File{{Path: "side", Size: 100, Local: p.path("side")}}, nil)
+	check(t, err)
+	pages, err := p.sender.Pages(nil)
+	check(t, err)
+	defer pages.Close()
+	if _, _, err := pages.Next(); !errors.Is(err, ErrShrunk) {
+		t.Errorf("got %v", err)
+	}
+	if _, err := p.sender.Inventory(); err == nil {
+		t.Error("a pass that failed has an inventory")
+	}
+}
+
+func TestTheDigestCoversNamesSizesBytesAndSalt(t *testing.T) {
+	one, two := Blocks{1, noise(1, 32)}, Blocks{1, noise(2, 32)}
+	seen := map[[32]byte]bool{Inventory{"a": one}.Digest([]byte("salt")): true}
+	for _, other := range []Inventory{{}, {"a": one}, {"b": one}, {"a": two}, {"a": {2, one.Hashes}}, {"a": one, "b": {}}} {
+		if seen[other.Digest(nil)] {
+			t.Errorf("%v has the digest of another", other)
+		}
+		seen[other.Digest(nil)] = true
+	}
+}
+
+// raw is a pass before compression.
+func raw(plan, body string) []byte {
+	return fmt.Appendf([]byte{0, 0, 0, byte(len(plan))}, "%s%s", plan, body)
+}
+
+func compress(data []byte) []byte {
+	var out bytes.Buffer
+	w, _ := zstd.NewWriter(&out, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(zstd.MinWindowSize))
+	_, _ = w.Write(data)
+	w.Close()
+	return out.Bytes()
+}
+
+var badPasses = map[string]struct {
+	pass []byte
+	want error
+}{
+	"a path that climbs":   {raw(`[{"path":"../out","size":1}]`, "x"), ErrCorrupt},
+	"an absolute path":     {raw(`[{"path":"/out","size":1}]`, "x"), ErrCorrupt},
+	"a path twice":         {raw(`[{"path":"a","size":1},{"path":"a","size":1}]`, "xx"), ErrCorrupt},
+	"a negative size":      {raw(`[{"path":"a","size":-1}]`, ""), ErrCorrupt},
+	"too few bytes":        {raw(`[{"path":"a","size":2}]`, "x"), ErrCorrupt},
+	"too many bytes":       {raw(`[{"path":"a","size":1}]`, "xx"), ErrCorrupt},
+	"a giant header":       {[]byte{255, 255, 255, 255}, ErrCorrupt},
+	"a prefix that is not": {raw(`[{"path":"a","keep":1,"size":2}]`, "x"), ErrAhead},
+}
+
+func TestBadPassesAreRefused(t *testing.T) {
+	for name, c := range badPasses {
+		p := newPair(t, t.TempDir())
+		if err := p.stage.Apply(bytes.NewReader(compress(c.pass)), accept); !errors.Is(err, c.want) {
+			t.Errorf("%s gave %v", name, err)
+		}
+		p.stage.Close()
+	}
+	for _, plan := range []Plan{{{"a", 0, 6}, {"b", 0, 5}}, {{"a", 0, 1 << 62}, {"b", 0, 1 << 62}}, {{Path: "a"}, {Path: "b"}, {Path: "c"}}} {
+		if plan.Check(2, 10) == nil {
+			t.Errorf("%v is within 2 files and 10 bytes", plan)
+		}
+	}
+}
+
+func TestALinkInTheStageLeadsNowhere(t *testing.T) {
+	p := newPair(t, t.TempDir())
+	defer p.stage.Close()
+	check(t, os.Symlink(p.from, filepath.Join(p.to, "link")))
+	if p.stage.Apply(bytes.NewReader(compress(raw(`[{"path":"link/a","size":1}]`, "x"))), accept) == nil || len(contents(t, p.from)) > 0 {
+		t.Error("a pass wrote outside its stage")
+	}
+}
+
+// Whatever a pass says, the stage stays in its folder and its inventory stays true.
+func FuzzApply(f *testing.F) {
+	f.Add(raw(`[{"path":"old","keep":2,"size":3},{"path":"d/new","size":2}]`, "abc"), true)
+	f.Add(compress(raw(`[{"path":"empty"}]`, "")), false)
+	for _, c := range badPasses {
+		f.Add(c.pass, true)
+	}
+	f.Fuzz(func(t *testing.T, stream []byte, plain bool) {
+		dir := t.TempDir()
+		p := newPair(t, dir)
+		defer func() { p.stage.Close() }()
+		check(t, os.WriteFile(filepath.Join(p.to, "old"), []byte("old bytes"), 0o600))
+		if p.reopen(nil); plain {
+			stream = compress(stream)
+		}
+		_ = p.stage.Apply(bytes.NewReader(stream), accept)
+		claimed := p.stage.Inventory()
+		p.reopen(nil)
+		for name, actual := range p.stage.Inventory() {
+			if !bytes.Equal(claimed[name].Hashes, actual.Hashes) {
+				t.Errorf("the inventory is wrong about %q", name)
+			}
+			delete(claimed, name)
+		}
+		if len(claimed) > 0 || len(contents(t, dir)) != len(contents(t, p.to)) {
+			t.Errorf("it claims %v besides its files, or wrote outside", claimed)
+		}
+	})
+}

@@ -1,0 +1,66 @@
+package main
+
+import (
+	"crypto/rand"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"baton/client/link"
+	"baton/client/move"
+	"baton/cmd/internal/rig"
+)
+
+// standBy makes a chat that does not compress well, and keeps it warm on a machine.
+func (s site) standBy(m *rig.Machine, chat, on string) {
+	s.t.Helper()
+	var noise []byte
+	for len(noise) < 200_000 {
+		noise = append(noise, rand.Text()...)
+	}
+	s.check(os.WriteFile(filepath.Join(m.UserHome, "noise"), noise, 0o600))
+	s.run(m, "new", "--name", chat, "--cwd", s.folder(m, chat), "/run cat ../noise")
+	s.run(m, "standby", chat, "--on", on, "--wait")
+}
+
+func TestAMoveSendsOnlyWhatItsStandbyLacks(t *testing.T) {
+	s := newSite(t)
+	a, b := s.add(rig.Spec{Name: "a"}), s.add(rig.Spec{Name: "b"})
+	for _, chat := range []string{"pushed", "pulled", "restarted", "cancelled", "elsewhere", "changed"} {
+		s.folder(b, chat)
+		s.standBy(a, chat, "b")
+	}
+	warm := func(want bool, report move.Report) {
+		t.Helper()
+		if got := report.WireBytes < 10_000; got != want {
+			t.Errorf("%s took %d bytes", report.Name, report.WireBytes)
+		}
+	}
+	warm(true, s.move(a, "pushed", "--to", "b"))
+	warm(true, s.move(b, "a:pulled", "--to", "here"))
+	warm(false, s.move(a, "elsewhere", "--to", "b", "--cwd", s.folder(b, "other")))
+
+	// The work in a folder that has become a repository must not stay behind.
+	s.repository(a, "changed", "work")
+	must(os.Stat(filepath.Join(s.move(a, "changed", "--to", "b").Cwd, "work")))(t)
+
+	for _, p := range []*rig.Process{b.Link, b.Daemon, a.Link} {
+		p.Kill()
+	}
+	for _, p := range []*rig.Process{b.Daemon, b.Link, a.Link} {
+		s.check(p.Start(t.Context()))
+	}
+	s.run(b, "machines")
+	warm(true, s.move(a, "restarted", "--to", "b"))
+
+	// A move that is given back leaves the chat on standby.
+	s.run(a, "send", "cancelled", "--no-wait", "/wait")
+	s.run(a, "move", "cancelled", "--to", "b", "--no-wait")
+	s.run(a, "cancel", "cancelled")
+	var left []link.Standby
+	if !eventually(func() bool {
+		return a.JSON(t.Context(), &left, "standby") == nil && len(left) == 1 && left[0].Name == "cancelled" && left[0].State == link.StandbyWarm
+	}) {
+		t.Errorf("the standbys are %+v", left)
+	}
+}
