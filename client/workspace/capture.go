@@ -149,27 +149,25 @@ func (p *packer) scan(ctx context.Context, s *snapshot, first snapshot) (leftBeh
 // for what cannot be carried.
 func (p *packer) look(ctx context.Context, s *snapshot, isBase bool) (st status, err error) {
 	var g errgroup.Group
+	var list listing
+	if isBase {
+		g.Go(func() (err error) {
+			list, err = p.list(ctx)
+			s.Unsent = p.unsentInIndex(list)
+			return err
+		})
+	}
+	if !s.Partial {
+		st, err = p.status(ctx, scanAll)
+		return st, errors.Join(err, g.Wait())
+	}
 	g.Go(func() (err error) {
-		if s.Partial {
-			st.position, err = p.position(ctx)
-		} else {
-			st, err = p.status(ctx, scanAll)
-		}
+		st.position, err = p.position(ctx)
 		return err
 	})
-	var list listing
-	if s.Partial {
-		list, err = p.list(ctx, "--others", "--exclude-standard")
-	} else if isBase {
-		list, err = p.list(ctx)
-	}
+	untracked, err := p.untracked(ctx)
 	err = errors.Join(err, g.Wait())
-	if s.Partial {
-		st.untracked, st.conflicts = list.untracked, list.conflicts
-	}
-	if isBase {
-		s.Unsent = p.unsentInIndex(list)
-	}
+	st.untracked, st.conflicts = untracked, list.conflicts
 	return st, err
 }
 

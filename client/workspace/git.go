@@ -2,13 +2,10 @@ package workspace
 
 import (
 	"bytes"
+	"cmp"
 	"context"
-	"crypto/sha1"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
-	"hash"
 	"io"
 	"os"
 	"os/exec"
@@ -18,6 +15,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 )
 
 var errNoRepository = errors.New("not a git repository")
@@ -70,8 +69,14 @@ func gitEnv(config ...string) []string {
 // the source needs them to tell edited files from clean ones.
 func open(ctx context.Context, dir string) (*repo, error) {
 	r := &repo{top: dir, env: gitEnv(), config: map[string]string{}}
+	var g errgroup.Group
+	var settings string
+	g.Go(func() (err error) { // starting git costs more than either answer
+		settings, err = r.git(ctx, "config", "--list", "-z")
+		return err
+	})
 	out, err := r.git(ctx, "rev-parse", "--path-format=absolute", "--show-toplevel", "--git-dir", "--git-common-dir", "--show-object-format")
-	if err != nil {
+	if err = cmp.Or(err, g.Wait()); err != nil {
 		if text := err.Error(); strings.Contains(text, "not a git repository") || strings.Contains(text, "must be run in a work tree") {
 			return nil, errNoRepository
 		}
@@ -85,10 +90,7 @@ func open(ctx context.Context, dir string) (*repo, error) {
 		return nil, fmt.Errorf("the path of %q has a line break: rename the folder, or pass --no-workspace", dir)
 	}
 	r.top, r.gitDir, r.common, r.format = lines[0], lines[1], lines[2], objectFormat(lines[3])
-	if out, err = r.git(ctx, "config", "--list", "-z"); err != nil {
-		return nil, err
-	}
-	for _, setting := range records(out) {
+	for _, setting := range records(settings) {
 		name, value, _ := strings.Cut(setting, "\n")
 		r.config[name] = value
 	}
@@ -260,33 +262,4 @@ func lines(prefix string, items []string) string {
 		b.WriteString(prefix + item + "\n")
 	}
 	return b.String()
-}
-
-// An objectFormat is the hash function that names a repository's objects.
-type objectFormat string
-
-func (f objectFormat) valid() bool { return f == "sha1" || f == "sha256" }
-
-func (f objectFormat) hash() hash.Hash {
-	if f == "sha256" {
-		return sha256.New()
-	}
-	return sha1.New()
-}
-
-// empty returns the id of the empty object of a kind.
-func (f objectFormat) empty(kind string) string {
-	h := f.hash()
-	h.Write([]byte(kind + " 0\x00"))
-	return hex.EncodeToString(h.Sum(nil))
-}
-
-func (f objectFormat) zero() string { return strings.Repeat("0", 2*f.hash().Size()) }
-
-// validIDs reports whether each of ids is a full object id.
-func (f objectFormat) validIDs(ids ...string) bool {
-	size := 2 * f.hash().Size()
-	return !slices.ContainsFunc(ids, func(id string) bool {
-		return len(id) != size || strings.Trim(id, "0123456789abcdef") != ""
-	})
 }

@@ -101,7 +101,8 @@ func (h Host) Accept(chat string) ([]string, error) {
 		if now != step.Old && now != step.New && now != (entry{}) {
 			return nil, fmt.Errorf("%q has changed since the chat arrived: merge the chat's version from %q by hand, or move yours away and accept again", t.abs(step.Path), files.top)
 		}
-		if paths = append(paths, step.Path); now != step.New {
+		paths = append(paths, step.Path)
+		if now != step.New {
 			step.Old = now
 			pending = append(pending, step)
 		}

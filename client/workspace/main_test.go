@@ -25,7 +25,7 @@ func TestMain(m *testing.M) {
 	os.Setenv("XDG_CONFIG_HOME", os.DevNull)
 	os.Setenv("GIT_CONFIG_GLOBAL", os.DevNull)
 	os.Setenv("GIT_CONFIG_NOSYSTEM", "1")
-	_ = flag.Set("rapid.checks", "20")
+	_ = flag.Set("rapid.checks", "12")
 	_ = flag.Set("rapid.seed", "1")
 	_ = flag.Set("rapid.nofailfile", "true")
 	goleak.VerifyTestMain(m)

@@ -168,23 +168,28 @@ func (r *repo) indexEntries(ctx context.Context, paths []treePath) (map[treePath
 	return entries, nil
 }
 
-// A listing is what git knows of a checkout without looking at tracked files.
-type listing struct {
-	untracked, conflicts []treePath
-	submodules           []treePath
-	hidden               []treePath // assume-unchanged or skip-worktree
-	attributes           []treePath // .gitattributes files
+// untracked lists the files that git neither knows nor ignores, and looks at no other.
+func (r *repo) untracked(ctx context.Context) (paths []treePath, err error) {
+	out, err := r.git(ctx, "ls-files", "-z", "--others", "--exclude-standard")
+	for _, file := range records(out) {
+		paths = append(paths, treePath(file))
+	}
+	return paths, err
 }
 
-func (r *repo) list(ctx context.Context, options ...string) (listing, error) {
+// A listing is what the index alone tells of a checkout.
+type listing struct {
+	conflicts  []treePath
+	submodules []treePath
+	hidden     []treePath // assume-unchanged or skip-worktree
+	attributes []treePath // .gitattributes files
+}
+
+func (r *repo) list(ctx context.Context) (listing, error) {
 	var l listing
-	out, err := r.git(ctx, append([]string{"ls-files", "-z", "-v", "--stage"}, options...)...)
+	out, err := r.git(ctx, "ls-files", "-z", "-v", "--stage")
 	for _, record := range records(out) {
 		tag, file, _ := strings.Cut(record, " ")
-		if tag == "?" {
-			l.untracked = append(l.untracked, treePath(file))
-			continue
-		}
 		info, file, _ := strings.Cut(file, "\t")
 		if strings.HasPrefix(info, modeGitlink) {
 			l.submodules = append(l.submodules, treePath(file))

@@ -183,16 +183,6 @@ func (s *survey) leavingByFoldedName(sites map[treePath]*site, index map[treePat
 	return folded
 }
 
-// under reports whether p or a folder above it is in set.
-func under(p treePath, set map[treePath]bool) bool {
-	for ; p != "."; p = p.parent() {
-		if set[p] {
-			return true
-		}
-	}
-	return false
-}
-
 // visit plans the steps for one path.
 func (s *survey) visit(p treePath, at *site, ignoredOnSource bool) error {
 	if at.head.Mode == modeAsIndexed {
@@ -217,14 +207,16 @@ func (s *survey) visit(p treePath, at *site, ignoredOnSource bool) error {
 	} else if at.head.isBlob() {
 		want.Work = at.head
 	}
+	// Any other file is the person's: git does not know it, and the chat did not leave it.
+	replaceable := tracked || at.disk == entry{} || at.left != nil && at.left.Work == have.Work
+	// A file that the source only ignores is absent from the snapshot, but not deleted.
+	spared := want.Work == entry{} && (!replaceable || ignoredOnSource && want.Index == staged{})
+	write, restage := have.Work != want.Work && !spared, have.Index != want.Index
+
 	step := fileStep{Path: p, Old: at.disk, New: want.Work, Raw: at.want != nil, Private: want.Private}
-	ours := tracked || at.disk == entry{} || at.left != nil && at.left.Work == have.Work
-	write := have.Work != want.Work
 	switch {
 	case !write:
-	case want.Work == entry{} && (!ours || ignoredOnSource && want.Index == staged{}):
-		write = false
-	case !ours:
+	case !replaceable:
 		return errInTheWay(p)
 	case s.untrusted && isAgentConfig(p):
 		s.Held = append(s.Held, step)
@@ -232,12 +224,13 @@ func (s *survey) visit(p treePath, at *site, ignoredOnSource bool) error {
 		s.Files = append(s.Files, step)
 	}
 	// An entry is set again when its file is written, so that git forgets the old size.
-	if have.Index != want.Index || write && tracked {
+	if restage || write && tracked {
 		s.Index = append(s.Index, indexStep{p, have.Index, want.Index})
 	}
-	if uncommitted := at.edit != nil || !tracked && at.disk != (entry{}) && ours; uncommitted && (write || have.Index != want.Index) {
-		if !ours {
-			have.Work = entry{}
+	uncommitted := at.edit != nil || !tracked && at.disk != entry{} && replaceable
+	if uncommitted && (write || restage) {
+		if !replaceable {
+			have.Work = entry{} // it stays, so only its entry needs saving
 		}
 		s.replaced = append(s.replaced, have)
 	}

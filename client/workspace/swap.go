@@ -222,7 +222,8 @@ func (s *swap) apply(ctx context.Context, r *repo, indexStamp string) error {
 func (s *swap) settleFolders(t tree, index []indexStep) error {
 	var paths []treePath
 	for _, step := range s.Files {
-		if paths = append(paths, step.Path); !exists(t.abs(step.Path)) {
+		paths = append(paths, step.Path)
+		if !exists(t.abs(step.Path)) {
 			t.prune(step.Path.parent())
 		}
 	}
