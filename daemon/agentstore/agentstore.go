@@ -34,6 +34,8 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
+
+	"baton/daemon/agent"
 )
 
 // A Store is one agent's memory on this machine.
@@ -172,8 +174,8 @@ func openFiles(family string, env []string) (*fileStore, error) {
 	if !ok {
 		return nil, fmt.Errorf("%w for agent family %q", ErrNoStore, family)
 	}
-	root := filepath.Join(getenv(env, "HOME"), l.home)
-	if dir := getenv(env, l.rootVar); dir != "" {
+	root := filepath.Join(agent.Getenv(env, "HOME"), l.home)
+	if dir := agent.Getenv(env, l.rootVar); dir != "" {
 		root = filepath.Join(dir, l.rootSuffix)
 	}
 	if !filepath.IsAbs(root) {

@@ -43,13 +43,3 @@ func CleanEnv(env []string) []string {
 		return slices.Contains(sessionVars, key)
 	})
 }
-
-// getenv returns the last value of key, which is the one that a child gets.
-func getenv(env []string, key string) string {
-	for _, entry := range slices.Backward(env) {
-		if value, ok := strings.CutPrefix(entry, key+"="); ok {
-			return value
-		}
-	}
-	return ""
-}

@@ -11,8 +11,6 @@ import (
 	"strings"
 	"syscall"
 
-	"golang.org/x/sync/errgroup"
-
 	"baton/daemon/durable"
 )
 
@@ -28,19 +26,16 @@ func create(path string, fill func(*os.File) error) error {
 	return nil
 }
 
-// syncTree flushes a file or folder with all that is in it, and its name. A disk
-// serves many flushes at once in little more time than one.
+// syncTree flushes a file or folder with all that is in it, and its name.
 func syncTree(top string) error {
-	const parallelSyncs = 32
-	var g errgroup.Group
-	g.SetLimit(parallelSyncs)
+	paths := []string{filepath.Dir(top)}
 	err := filepath.WalkDir(top, func(path string, d fs.DirEntry, err error) error {
 		if err == nil && d.Type() != fs.ModeSymlink {
-			g.Go(func() error { return durable.SyncPath(path) })
+			paths = append(paths, path)
 		}
 		return err
 	})
-	return errors.Join(err, g.Wait(), durable.SyncPath(filepath.Dir(top)))
+	return errors.Join(err, durable.SyncAll(paths))
 }
 
 // tempBeside returns an unused name that no agent reads, in the folder of path.

@@ -9,10 +9,11 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
+
+	"baton/daemon/agent"
 )
 
 // An openCodeCLI runs the opencode program that serves the chats.
@@ -86,7 +87,10 @@ func (c openCodeCLI) delete(ctx context.Context, id string) error {
 }
 
 func (c openCodeCLI) run(ctx context.Context, dir string, stdout io.Writer, args ...string) error {
-	program, err := c.program()
+	if len(c.argv) == 0 {
+		return errors.New("the OpenCode harness has no command")
+	}
+	program, err := agent.LookPath(c.argv[0], c.env)
 	if err != nil {
 		return err
 	}
@@ -101,23 +105,4 @@ func (c openCodeCLI) run(ctx context.Context, dir string, stdout io.Writer, args
 		return fmt.Errorf("opencode %s: %w: %.300q", args[0], errors.Join(ctx.Err(), err), bytes.TrimSpace(stderr.Bytes()))
 	}
 	return nil
-}
-
-// program searches the agent's PATH, where [exec.LookPath] would search ours.
-func (c openCodeCLI) program() (string, error) {
-	if len(c.argv) == 0 {
-		return "", errors.New("the OpenCode harness has no command")
-	}
-	if strings.Contains(c.argv[0], "/") {
-		return c.argv[0], nil
-	}
-	for _, dir := range filepath.SplitList(getenv(c.env, "PATH")) {
-		if !filepath.IsAbs(dir) {
-			continue
-		}
-		if program, err := exec.LookPath(filepath.Join(dir, c.argv[0])); err == nil {
-			return program, nil
-		}
-	}
-	return "", &exec.Error{Name: c.argv[0], Err: exec.ErrNotFound}
 }
