@@ -243,6 +243,17 @@ func TestACrashReopensOnlyTheChatsThatWereInUse(t *testing.T) {
 	contains(t, h.info(resting).Fault, "its files cannot be read")
 }
 
+func TestWhatACrashMadeTheDaemonFoldIsCheckpointed(t *testing.T) {
+	t.Parallel()
+	h := start(t, realAgent(t, nil))
+	kill := h.spawn()
+	h.ask(h.newChat(""), "hello")
+	kill()
+	equal(t, "checkpoints", glob(t, h.Home, "sessions/*/checkpoint"), nil)
+	h.spawn()
+	eventually(t, "there is a checkpoint", func() bool { return len(glob(t, h.Home, "sessions/*/checkpoint")) == 1 })
+}
+
 func TestAgentThatExitsOnceItHasStartedIsNotStartedForever(t *testing.T) {
 	h, id := single(t)
 	h.restart()

@@ -197,9 +197,15 @@ func (d *Daemon) recover() (err error) {
 	if err := d.chats.load(); err != nil {
 		return err
 	}
-	for _, c := range d.chats.loaded() {
+	opened := d.chats.loaded()
+	for _, c := range opened {
 		c.advance()
 	}
+	d.tasks.Go(func() { // frees their descriptors, and spares the next start the same folding
+		for _, c := range opened {
+			c.rest()
+		}
+	})
 	d.emptyTrash()
 	return nil
 }

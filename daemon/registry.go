@@ -117,7 +117,7 @@ func (r *registry) resolve(key string) (*chat, error) {
 }
 
 func noSuchChat(key string) error {
-	return protocol.Errorf(protocol.CodeNotFound, "no session matches %.200q: see `baton ls`", key)
+	return protocol.Errorf(protocol.CodeNotFound, "no session matches %.200q", key)
 }
 
 func (r *registry) snapshot() []entry {

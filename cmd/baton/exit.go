@@ -73,7 +73,7 @@ func explain(err error) error {
 	reworded := func(from, to string) error { return errors.New(strings.Replace(err.Error(), from, to, 1)) }
 	switch refusal, _ := protocol.SplitRefusal(err); {
 	case client.IsNoChat(err):
-		return withExit(exitNotFound, reworded("no session", "no chat"))
+		return withHint(withExit(exitNotFound, reworded("no session", "no chat")), "`baton ls` lists the chats")
 	case link.IsNotFound(err):
 		return withExit(exitNotFound, err)
 	case refusal == protocol.RefusedMoved:
