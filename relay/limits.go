@@ -16,8 +16,8 @@ import (
 const (
 	// handshakeTime bounds each step before a machine has logged in.
 	handshakeTime = 15 * time.Second
-	// handshakeRetry spreads out a crowd, so that turning it away leaves time to let it in.
-	handshakeRetry = 3 * time.Second
+	// The least and the most that a machine is told to wait for a handshake.
+	minRetry, maxRetry = 2 * time.Second, 30 * time.Second
 )
 
 // A gate counts what strangers may use up.
@@ -33,6 +33,8 @@ type gate struct {
 	connections int
 	handshakes  int
 	byClient    map[netip.Prefix]int // of the handshakes
+	lately      time.Duration        // how long a handshake takes
+	queueEnd    time.Time            // when all who were turned away could be in
 	minute      time.Time
 	failures    map[netip.Prefix]int // of joins, in this minute
 }
@@ -77,16 +79,27 @@ func (g *gate) handshake(client netip.Prefix) (release func(), _ *excess) {
 	defer g.mu.Unlock()
 	switch l, own := g.limits, g.byClient[client]; {
 	case g.handshakes >= l.Handshakes:
-		return nil, &excess{refusedHandshakes, fmt.Sprintf("%d machines are connecting at once, and the relay's limit is %d", g.handshakes, l.Handshakes), handshakeRetry}
+		return nil, &excess{refusedHandshakes, fmt.Sprintf("%d machines are connecting at once, and the relay's limit is %d", g.handshakes, l.Handshakes), g.queueLocked(l.Handshakes)}
 	case own >= l.AddressHandshakes:
-		return nil, &excess{refusedHandshakes, fmt.Sprintf("%d machines are connecting at once from this address, and the relay's limit is %d", own, l.AddressHandshakes), handshakeRetry}
+		return nil, &excess{refusedHandshakes, fmt.Sprintf("%d machines are connecting at once from this address, and the relay's limit is %d", own, l.AddressHandshakes), g.queueLocked(l.AddressHandshakes)}
 	}
 	g.handshakes++
 	g.byClient[client]++
+	began := time.Now()
 	return g.releaser(func() {
 		g.handshakes--
+		g.lately += (time.Since(began) - g.lately) / 16
 		addCount(g.byClient, client, -1)
 	}), nil
+}
+
+// queueLocked returns when a machine that found all places taken should come back:
+// about when those before it are in. With a fixed time, a crowd could keep a slow
+// node too busy turning it away to let it in. Links wait up to twice as long.
+func (g *gate) queueLocked(places int) time.Duration {
+	wait := min(max(time.Until(g.queueEnd), 0)+g.lately/time.Duration(places), 2*maxRetry)
+	g.queueEnd = time.Now().Add(wait)
+	return max(wait/2, minRetry)
 }
 
 func (g *gate) releaser(f func()) func() {

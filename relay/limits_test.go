@@ -68,8 +68,8 @@ func TestHandshakeLimits(t *testing.T) {
 			stranger(t, at)
 			stranger(t, at)
 			_, err := puppets[0].Connect(t.Context(), at)
-			matches(t, err, want+": try again in 3 s")
-			if backoff := wire.Backoff(err, time.Minute); backoff != 6*time.Second {
+			matches(t, err, want+`: try again in \d+ s`)
+			if backoff := wire.Backoff(err, 0); backoff < 4*time.Second {
 				t.Errorf("a link would wait for up to %v", backoff)
 			}
 			matches(t, puppets[0].Open(t.Context(), at, site.Code()), want)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -49,7 +50,7 @@ func (c *crowd) stay(ctx context.Context, p *relaytest.Puppet) {
 
 // await waits until n links are connected, after at least so many logins in all.
 func (c *crowd) await(ctx context.Context, n, logins int) error {
-	for end := time.Now().Add(3 * time.Minute); c.connected.Load() < int64(n) || c.logins.Load() < int64(logins); time.Sleep(5 * time.Millisecond) {
+	for end := time.Now().Add(2 * time.Minute); c.connected.Load() < int64(n) || c.logins.Load() < int64(logins); time.Sleep(5 * time.Millisecond) {
 		if ctx.Err() != nil || time.Now().After(end) {
 			return fmt.Errorf("only %d of %d machines are connected", c.connected.Load(), n)
 		}
@@ -97,11 +98,10 @@ func (r *relayBench) idle(ctx context.Context) error {
 	if err := node.Relay.Start(ctx); err != nil {
 		return err
 	}
-	m = meter.Start(node.Relay.PID())
+	m, own := meter.Start(node.Relay.PID()), meter.Start(os.Getpid())
 	err = c.await(ctx, len(puppets), logins+len(puppets))
-	if usage = m.Stop(); err == nil {
-		fmt.Fprintf(r.out, "idle   all are back %.1f s after SIGTERM (target 30), for %.1f s of the relay's CPU and %.0f MB at the peak\n",
-			time.Since(began).Seconds(), usage.CPU.Seconds(), megabytes(usage.Peak))
-	}
+	usage = m.Stop()
+	fmt.Fprintf(r.out, "idle   %d are back %.1f s after SIGTERM (target 30), for %.1f s of the relay's CPU, %.1f s of the links' and %.0f MB at the peak\n",
+		c.connected.Load(), time.Since(began).Seconds(), usage.CPU.Seconds(), (own.Stop().CPU - usage.CPU).Seconds(), megabytes(usage.Peak))
 	return err
 }

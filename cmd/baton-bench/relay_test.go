@@ -17,7 +17,7 @@ func TestTheRelayBenchmarkRuns(t *testing.T) {
 	cmd := newRelayBench(b)
 	cmd.SetArgs(strings.Fields("--machines 20 --moves 4 --pages 3 --runs 1 --cases small"))
 	cmd.SetOut(&out)
-	const want = `(?s)20 machines in 4 accounts.*all are back.*4 moves of 0.7 MB at once all landed.*median of 10 moves.*across two`
+	const want = `(?s)20 machines in 4 accounts.*20 are back.*4 moves of 0.7 MB at once all landed.*median of 10 moves.*across two`
 	if err := cmd.ExecuteContext(t.Context()); err != nil || !regexp.MustCompile(want).MatchString(out.String()) {
 		t.Errorf("%v\n%s", err, &out)
 	}
