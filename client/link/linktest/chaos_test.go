@@ -24,7 +24,8 @@ type chaos struct {
 	// Chances per durable step and per call of the relay's.
 	diskRate, netRate float64
 
-	sluggish atomic.Bool // the daemons are slow to get to some requests
+	sluggish atomic.Bool                      // the daemons are slow to get to some requests
+	choked   atomic.Pointer[linktest.Machine] // no page reaches it
 	raging   atomic.Bool
 	givingUp atomic.Bool  // at the next description that a source gives
 	budget   atomic.Int32 // faults to come; without a limit, no move would get far
@@ -170,6 +171,9 @@ func (c *chaos) Carry(ctx context.Context, to *linktest.Machine, method string, 
 	dice, fault := c.dice(to.Name+method), ""
 	if !linktest.Sleep(ctx, upTo(dice, 30*time.Millisecond)) {
 		return ctx.Err()
+	}
+	if method == "target.write" && c.choked.Load() == to && c.raging.Load() {
+		return errLost
 	}
 	if c.strikes(dice, c.netRate) {
 		fault = pick(dice, "call dropped", "answer dropped", "call repeated", "call overtaken", "connection cut", "relay forgets", "second driver", "relay gives up")

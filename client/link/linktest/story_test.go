@@ -96,10 +96,17 @@ var stories = []story{
 	}},
 	{"cancel by force", func(p *person) {
 		p.forces = true
-		p.cancel(p.order(p.w.A, p.w.B, true), true)
+		report := p.order(p.w.A, p.w.B, true)
+		if p.dice.IntN(2) == 0 {
+			p.pause(2 * time.Second) // so that it has mostly landed
+		}
+		p.cancel(report, true)
 		p.settle()
-		// If there are two copies now, neither may replace the other.
+		// If there are two copies now, neither may replace the other, not even while that is frozen.
 		p.say()
+		if p.dice.IntN(4) > 0 {
+			p.chaos.choked.Store(p.w.C)
+		}
 		p.order(p.w.A, p.w.C, true)
 		p.pause(time.Second)
 		p.order(p.w.B, pick(p.dice, p.w.A, p.w.A, p.w.C), true)
