@@ -151,9 +151,9 @@ func TestDashboardInChromium(t *testing.T) {
 	b.expect("#outcomes", "1 landed, 1 given back")
 	b.expect("#throughput", "40 MB relayed")
 
-	s.strandChat(train, "desktop")
+	s.strandChat(train, "builder")
 	b.expect("#verdict", "1 chat frozen and undecided")
-	b.expect("#undecided", "train → desktop .* Frozen train is offline")
+	b.expect("#undecided", "train → builder .* Frozen train and builder are offline")
 	b.inspect("stuck")
 
 	// Unlike a keyboard, the driver types a character even if the page has taken its key.

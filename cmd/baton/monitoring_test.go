@@ -54,6 +54,7 @@ func (s site) refusedMove(m *rig.Machine, chat, to string) {
 }
 
 // strandChat freezes a chat, and has its source vanish before the move is decided.
+// The target must be offline, so that all of the chat is sent while it is frozen.
 func (s site) strandChat(m slowMachine, to string) {
 	s.t.Helper()
 	s.heavyChat(m.Machine, "stranded", 4)

@@ -109,7 +109,7 @@ func TestPrometheusSeesWhatHappened(t *testing.T) {
 	p.expect(`baton_moves_active{phase="parked"}`, 1)
 	p.expect(`baton_oldest_undecided_move_timestamp_seconds`, 0)
 
-	s.strandChat(train, "desktop")
+	s.strandChat(train, "builder")
 	p.expect(`ALERTS{alertname="BatonChatFrozenTooLong",alertstate="firing"}`, 1)
 
 	figures := map[string]float64{"In flight": 0, "Parked": 1, "Landed": 2, "Given back": 1, "Machines online": 1, "Nodes ready": 1}
@@ -129,6 +129,8 @@ func TestPrometheusSeesWhatHappened(t *testing.T) {
 	}
 
 	s.check(train.Link.Start(t.Context()))
-	p.expect(`baton_moves_total{outcome="landed"}`, 3)
+	p.expect(`baton_moves_active{phase="parked"}`, 2)
+	s.check(builder.Link.Start(t.Context()))
+	p.expect(`baton_moves_total{outcome="landed"}`, 4)
 	p.expect(`job:baton_oldest_undecided_move_age_seconds:max == 0`, 0)
 }
