@@ -40,7 +40,7 @@ type journal struct {
 	path string
 }
 
-var journalFormat = durable.Format[*journal]{Name: "workspace journal", Version: 1}
+var journalFormat = durable.Format[*journal]{Name: "baton.workspace.journal", Version: 1}
 
 func (j *journal) save() error {
 	interrupt()

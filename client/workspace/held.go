@@ -27,7 +27,7 @@ type held struct {
 	Steps  []fileStep   `json:"steps"`
 }
 
-var heldFormat = durable.Format[held]{Name: "held agent configuration", Version: 1}
+var heldFormat = durable.Format[held]{Name: "baton.workspace.held", Version: 1}
 
 func heldDir(workspaces, chat string) string { return filepath.Join(workspaces, ".held", key(chat)) }
 func heldRecord(dir string) string           { return filepath.Join(dir, "held.json") }

@@ -81,7 +81,7 @@ type snapshot struct {
 	Unsent  []string `json:"unsent,omitempty"`  // the base's findings in the index, for people
 }
 
-var snapshotFormat = durable.Format[snapshot]{Name: "workspace snapshot", Version: 1}
+var snapshotFormat = durable.Format[snapshot]{Name: "baton.workspace.snapshot", Version: 1}
 
 // A layer is a snapshot and the pack of its objects. The first capture writes
 // the base; each later one replaces the tail.
