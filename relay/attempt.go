@@ -66,7 +66,9 @@ func (d *driver) send(ctx context.Context, m store.Move) error {
 }
 
 func (d *driver) runFromSource(ctx context.Context, m store.Move, t *tracker) (move.Result, error) {
-	source := t.measure(d.end(m, m.Source))
+	end := d.end(m, m.Source)
+	end.Described = d.takeDescription()
+	source := t.measure(end)
 	if m.Receipt != nil {
 		return source.Settle(ctx, m.Receipt)
 	}

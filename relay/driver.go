@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"baton/client/move"
 	"baton/client/trust"
 )
 
@@ -39,6 +40,8 @@ type driver struct {
 	parkAt time.Time
 	abort  context.CancelFunc // of the current attempt
 	detour bool               // which parks what the target mostly has
+	// described came with the latest cue, and serves one attempt.
+	described *move.Description
 }
 
 // A cue is why a move needs driving.
@@ -57,7 +60,9 @@ const (
 	hurry               // a person is waiting, so a target that is offline is not waited for
 )
 
-func (s *session) drive(c cue) {
+func (s *session) drive(c cue) { s.driveDescribed(c, nil) }
+
+func (s *session) driveDescribed(c cue, described *move.Description) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.ctx.Err() != nil {
@@ -72,7 +77,7 @@ func (s *session) drive(c cue) {
 		s.drivers[c.Move.ID] = d
 		s.driving.Go(d.run)
 	}
-	if c.Urge >= nudge && len(d.woken) == 0 {
+	if d.described = described; c.Urge >= nudge && len(d.woken) == 0 {
 		d.woken <- struct{}{}
 	}
 	if c.Urge >= restart || c.Urge == nudge && d.detour {
@@ -150,6 +155,13 @@ func (d *driver) giveTargetTime() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.parkAt = time.Now().Add(parkGrace)
+}
+
+func (d *driver) takeDescription() (described *move.Description) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	described, d.described = d.described, nil
+	return described
 }
 
 func (d *driver) takeDetour() {

@@ -46,7 +46,7 @@ func (s *session) takeOrder(ctx context.Context, p wire.DriveParams) (none proto
 		c.Urge = hurry
 	}
 	if s.Machine == order.Source {
-		s.drive(c)
+		s.driveDescribed(c, p.Described())
 	} else {
 		r.cue(order.Source, c)
 	}

@@ -87,12 +87,12 @@ func (l *Link) push(o opened, prompt string) error {
 		return err
 	}
 	// From here on no queued prompt starts, however long the relay takes.
-	_, err := d.Describe(l.ctx)
+	chat, err := d.Describe(l.ctx)
 	if prompt != "" {
 		err = errors.Join(err, l.enqueue(o.Terms.SessionID, prompt))
 	}
 	if err == nil {
-		_, err = wire.Drive.Call(l.ctx, &l.uplink, wire.DriveParams{Order: o.Order, Fresh: true})
+		_, err = wire.Drive.Call(l.ctx, &l.uplink, wire.DriveParams{Order: o.Order, Fresh: true, Page: protocol.Page{Data: chat.Data}, Bytes: chat.Bytes})
 	}
 	if err == nil {
 		return nil

@@ -79,12 +79,17 @@ func withData(p move.Page, data []byte) (move.Page, error) {
 type End struct {
 	Link protocol.Caller
 	Ref
+	// Described, if set, is the answer to Describe.
+	Described *move.Description
 }
 
 func (e End) brief() Ref { return Ref{Move: e.Move} }
 
 // Describe implements [move.Source].
 func (e End) Describe(ctx context.Context) (move.Description, error) {
+	if e.Described != nil {
+		return *e.Described, nil
+	}
 	d, err := sourceDescribe.Call(ctx, e.Link, call{Ref: e.Ref})
 	return move.Description{Data: d.Data, Bytes: d.Bytes, Live: d.Live}, fromWire(err)
 }

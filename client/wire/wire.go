@@ -81,6 +81,18 @@ type DriveParams struct {
 	Order trust.Signed[trust.Order] `json:"order"`
 	// Fresh means that a person is waiting, so a target that is offline is not waited for.
 	Fresh bool `json:"fresh,omitempty"`
+	// A source may describe the live chat at once, which saves asking it. The
+	// description is the page, and Bytes is the chat's size.
+	protocol.Page
+	Bytes int64 `json:"bytes,omitempty"`
+}
+
+// Described returns the description that came with the order, or nil.
+func (p DriveParams) Described() *move.Description {
+	if len(p.Data) == 0 {
+		return nil
+	}
+	return &move.Description{Data: p.Data, Bytes: p.Bytes, Live: true}
 }
 
 // A Dismissal is the params of [Dismiss].
