@@ -59,7 +59,11 @@ func TestRealAgentMoves(t *testing.T) {
 			_, err := done()
 			check(t, err)
 			equal(t, "asked, and ran there", []int{asked, len(glob(t, b.Project, "marker"))}, []int{1, 1})
+			if family != "opencode" {
+				return
+			}
 
+			// Only OpenCode has no files by which two daemons of one user can tell that they share a store.
 			twin := start(t, func(d *daemontest.Daemon) {
 				withAgent(t, family, model)(d)
 				d.Options.Env, d.Project = b.Options.Env, b.Project

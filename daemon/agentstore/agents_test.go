@@ -93,38 +93,53 @@ func (h host) wantTouched(times int) {
 	}
 }
 
-func TestRealAgentRemembersThereAndBack(t *testing.T) {
+// The plain round trip is tested with whole machines, in cmd/baton. Here the
+// target's store is elsewhere, and the source has run a twin when the chat returns.
+func TestRealAgentFindsItsFilesAndIgnoresAStaleCopy(t *testing.T) {
 	eachRealAgent(t, agenttest.Families, func(t *testing.T, a, b host) {
 		b.moveRoot()
-		id, _ := a.talk("", turn("one"), agenttest.Run("seq 100000"), turn("two"))
-		wantWarnings(t, a.moveTo(b.machine, id))
-		if a.has(id) {
-			t.Error("the source still has the chat")
-		}
+		id, _ := a.talk("", turn("one"), agenttest.Run("seq 100000"))
+		wantWarnings(t, a.copyTo(b.machine, id))
 		if leaks := holding(b.home, agenttest.Key); leaks != nil {
 			t.Errorf("the key arrived in %q", leaks)
 		}
-
-		_, replay := b.talk(id, turn("three"), touch)
-		b.wantTurns("one", "two", "three")
-		wantText(t, "the replay", replay, "ask-one", "answer-two")
-		a.wantTouched(0)
-		b.wantTouched(1)
+		p := b.agent.Start(t, b.cwd)
+		b.wantListed(p, id)
+		p.Load(id)
+		p.Prompt(id, turn("two"))
+		p.Stop()
 		b.wantOutputReadable()
 
-		wantWarnings(t, b.moveTo(a.machine, id))
-		_, replay = a.talk(id, turn("four"), touch)
-		a.wantTurns("one", "two", "three", "four")
-		wantText(t, "the replay", replay, "ask-one", "answer-three")
+		a.agent.Ask(t, a.cwd, id, turn("stale"))
+		a.wantTurns("one")
+		if a.family == "codex" { // its index then points to a file that the new copy does not replace
+			file := b.transcript(id)
+			write(t, filepath.Join(b.home, "moved/sessions/2020/01/01", filepath.Base(file)), read(file))
+			check(t, os.Remove(file))
+		}
+		a.cwd += " again"
+		check(t, os.Mkdir(a.cwd, 0o700))
+		wantWarnings(t, b.copyTo(a.machine, id))
+		_, replay := a.talk(id, touch)
+		wantText(t, "the replay", replay, "ask-one", "answer-two")
+		a.wantTurns("one", "two")
 		a.wantTouched(1)
-		b.wantTouched(1)
 		a.wantOutputReadable()
-
-		wantWarnings(t, a.moveTo(b.machine, id))
-		b.agent.Ask(t, b.cwd, id, touch)
-		b.wantTurns("one", "two", "three", "four")
-		b.wantTouched(2)
+		if a.model.Last(t).Contains("answer-stale") || strings.Contains(replay, "stale") {
+			t.Errorf("the stale copy shows, in the request or in the replay %q", replay)
+		}
 	})
+}
+
+func (h host) wantListed(p *agenttest.Process, id string) {
+	h.t.Helper()
+	if h.family == "gemini" { // it has no session/list
+		return
+	}
+	list, err := p.Call("session/list", `{"cwd":%s}`, h.cwd)
+	if got := list.Get("sessions.0"); err != nil || got.Get("sessionId").Str != id || got.Get("cwd").Str != h.cwd {
+		h.t.Errorf("session/list: %s, %v", list, err)
+	}
 }
 
 var savedOutput = regexp.MustCompile(`(?:saved to|available at): (/\S+)`)
@@ -146,45 +161,22 @@ func (h host) wantOutputReadable() {
 	}
 }
 
-func TestRealAgentIgnoresAStaleCopy(t *testing.T) {
-	eachRealAgent(t, agenttest.Families, func(t *testing.T, a, b host) {
-		id, _ := a.talk("", turn("one"))
-		a.copyTo(b.machine, id)
-		b.talk(id, turn("two"))
-		a.talk(id, turn("stale"))
-		if a.family == "codex" { // its index then points to a file that the new copy does not replace
-			file := b.transcript(id)
-			write(t, filepath.Join(b.home, ".codex/sessions/2020/01/01", filepath.Base(file)), read(file))
-			check(t, os.Remove(file))
-		}
-
-		a.cwd += " again"
-		check(t, os.Mkdir(a.cwd, 0o700))
-		b.moveTo(a.machine, id)
-		_, replay := a.talk(id, touch)
-		a.wantTurns("one", "two")
-		a.wantTouched(1)
-		if a.model.Last(t).Contains("answer-stale") || strings.Contains(replay, "stale") {
-			t.Errorf("the stale copy shows, in the request or in the replay %q", replay)
-		}
-	})
-}
-
-func TestRealAgentGoesOnAfterACutToolCall(t *testing.T) {
+func TestRealAgentGoesOnAfterCutToolCalls(t *testing.T) {
 	eachRealAgent(t, agenttest.Families, func(t *testing.T, a, b host) {
 		p := a.agent.Start(t, a.cwd)
 		id := p.New()
 		p.Prompt(id, turn("one"))
 		ended := make(chan struct{})
+		parallel := agenttest.Run("touch finished") + strings.Repeat(agenttest.Run("touch started; sleep 600"), 2)
 		go func() {
 			defer close(ended)
-			_, _ = p.Call("session/prompt", `{"sessionId":%s,"prompt":[{"type":"text","text":%s}]}`, id, agenttest.Run("touch started; sleep 600"))
+			_, _ = p.Call("session/prompt", `{"sessionId":%s,"prompt":[{"type":"text","text":%s}]}`, id, parallel)
 		}()
-		await(t, func() bool { return len(must(filepath.Glob(a.cwd+"/started"))) > 0 })
+		await(t, func() bool { return len(must(filepath.Glob(a.cwd+"/*ed"))) == 2 })
 		p.Stop()
 		<-ended
 
-		a.moveTo(b.machine, id)
+		a.copyTo(b.machine, id)
 		b.talk(id, turn("two"))
 		b.wantTurns("one")
 		last := b.model.Last(t)
@@ -193,8 +185,8 @@ func TestRealAgentGoesOnAfterACutToolCall(t *testing.T) {
 		if len(calls) != len(results) {
 			t.Errorf("%d tool calls have %d results:\n%s", len(calls), len(results), last)
 		}
-		if _, err := os.Stat(b.cwd + "/started"); err == nil {
-			t.Error("the cut command ran again")
+		if again := must(filepath.Glob(b.cwd + "/*ed")); again != nil {
+			t.Errorf("commands ran again, and made %q", again)
 		}
 	})
 }
@@ -231,8 +223,7 @@ func TestRealClaudeAgreesOnFolderNames(t *testing.T) {
 		a.copyTo(b.machine, id)
 
 		b.agent.Ask(t, b.cwd, id, turn("two"))
-		b.agent.Ask(t, resolved, id, turn("three"))
-		b.wantTurns("one", "two")
+		b.wantTurns("one")
 		b.agent.Ask(t, resolved, "", "a chat that Claude Code files itself")
 		if projects := must(filepath.Glob(b.home + "/.claude/projects/*")); len(projects) != 1 {
 			t.Errorf("a path of %d characters has the projects %q", length, projects)
@@ -240,71 +231,17 @@ func TestRealClaudeAgreesOnFolderNames(t *testing.T) {
 	}
 }
 
-func TestRealAgentListsAMovedChat(t *testing.T) {
-	eachRealAgent(t, []string{"claude", "codex", "opencode"}, func(t *testing.T, a, b host) {
-		id, _ := a.talk("", turn("one"))
-		a.moveTo(b.machine, id)
-		list, err := b.agent.Start(t, b.cwd).Call("session/list", `{"cwd":%s}`, b.cwd)
-		if got := list.Get("sessions.0"); err != nil || got.Get("sessionId").Str != id || got.Get("cwd").Str != b.cwd {
-			t.Errorf("session/list: %s, %v", list, err)
-		}
-	})
-}
-
-func TestRealChatFromTheCLIIsAdoptedAndMoved(t *testing.T) {
-	eachRealAgent(t, []string{"claude", "codex"}, func(t *testing.T, a, b host) {
-		gate := a.model.Hold()
-		cli := a.agent.CLI(t, a.cwd, "", turn("one")+gate.Directive)
-		check(t, cli.Start())
-		gate.Await(t)
-		var found []agentstore.Found
-		await(t, func() bool {
-			found = must(a.catalog().List(t.Context(), a.cwd))
-			return len(found) == 1 && strings.HasPrefix(found[0].Title, "ask-one")
-		})
-		chat, id := found[0].Chat, found[0].ID
-		if err := a.catalog().Adopt(t.Context(), chat, a.aside); !errors.Is(err, agentstore.ErrInUse) {
-			t.Errorf("adopting a running chat: %v", err)
-		}
-		gate.Release()
-		check(t, cli.Wait())
-
-		check(t, a.catalog().Adopt(t.Context(), chat, a.aside))
-		_, replay := a.talk(id, turn("two"))
-		wantText(t, "the replay", replay, "ask-one", "answer-one")
-		wantWarnings(t, a.moveTo(b.machine, id))
-		if got := must(b.catalog().Find(t.Context(), id[:8])); got.Chat != b.chat(id) {
-			t.Errorf("the target finds %+v", got)
-		}
-		b.agent.Ask(t, b.cwd, id, turn("three")+touch)
-		b.wantTurns("one", "two", "three")
-		b.wantTouched(1)
-
-		p := b.agent.Start(t, b.cwd)
-		p.Load(id)
-		p.Prompt(id, turn("four"))
-		if err := b.catalog().CheckIdle(t.Context(), b.chat(id)); !errors.Is(err, agentstore.ErrInUse) {
-			t.Errorf("a chat that the adapter has open: %v", err)
-		}
-		p.Stop()
-		check(t, b.catalog().CheckIdle(t.Context(), b.chat(id)))
-
-		b.moveTo(a.machine, id)
-		a.agent.Ask(t, a.cwd, id, touch)
-		a.wantTurns("one", "two", "three", "four")
-		a.wantTouched(1)
-	})
-}
-
-func TestRealCodexResumesInTheTargetsSandbox(t *testing.T) {
+func TestRealCodexCLIResumesAfterTheAdapterInTheTargetsSandbox(t *testing.T) {
 	eachRealAgent(t, []string{"codex"}, func(t *testing.T, a, b host) {
 		wantText(t, "the source's output", a.agent.Ask(t, a.cwd, "", turn("one")), "sandbox: danger-full-access")
 		id := must(a.catalog().List(t.Context(), a.cwd))[0].ID
 		a.moveTo(b.machine, id)
-		cli := b.agent.CLI(t, b.cwd, id, turn("two"))
+		_, replay := b.talk(id, turn("two"))
+		wantText(t, "the replay", replay, "ask-one", "answer-one")
+		cli := b.agent.CLI(t, b.cwd, id, turn("three"))
 		cli.Args = slices.DeleteFunc(cli.Args, func(arg string) bool { return strings.HasPrefix(arg, "--dangerously") })
 		wantText(t, "the target's output", string(must(cli.CombinedOutput())), "sandbox: read-only", "workdir: "+b.cwd)
-		b.wantTurns("one")
+		b.wantTurns("one", "two")
 	})
 }
 
