@@ -4,7 +4,7 @@
 #   docker build -t baton-cloud --target cloud .  a cloud machine
 
 ARG GO_IMAGE=golang:1.26
-ARG NODE_IMAGE=node:26-slim
+ARG NODE_IMAGE=node:26.10.0-slim
 
 FROM ${GO_IMAGE} AS build
 WORKDIR /src
