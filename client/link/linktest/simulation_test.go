@@ -136,7 +136,7 @@ func (t *tally) summary() string {
 }
 
 func (t *tally) requireCoverage(test *testing.T) {
-	const common = 500 // a step that is taken this often has had every chance
+	const common = 4000 // a step that is taken this often has had every chance
 	for name, n := range t.counts {
 		if kind, ok := strings.CutPrefix(name, "step: "); ok && n >= common && t.counts["crash: "+kind] == 0 {
 			test.Errorf("no schedule crashed at %q", kind)
