@@ -70,10 +70,9 @@ func TestAMoveAndAnIdleLinkSurviveNginx(t *testing.T) {
 
 	cert, key := authority.Issue(dir)
 	server := strings.NewReplacer("443", front, "127.0.0.1:7420", s.Address, "/etc/ssl/relay/cert.pem", cert, "/etc/ssl/relay/key.pem", key).Replace(documentedProxy(t))
-	config := "daemon off; master_process off; pid nginx.pid; error_log stderr; events {}\nhttp { access_log off;\n"
-	for _, kind := range []string{"client_body", "proxy", "fastcgi", "uwsgi", "scgi"} {
-		config += fmt.Sprintf("%s_temp_path %[1]s;\n", kind)
-	}
+	const config = `daemon off; master_process off; pid nginx.pid; error_log stderr; events {}
+http { access_log off; client_body_temp_path tmp; proxy_temp_path tmp; fastcgi_temp_path tmp; uwsgi_temp_path tmp; scgi_temp_path tmp;
+`
 	s.check(os.WriteFile(filepath.Join(dir, "nginx.conf"), []byte(config+server+"}\n"), 0o600))
 	startServer(t, front, program, "-e", "stderr", "-p", dir, "-c", "nginx.conf")
 

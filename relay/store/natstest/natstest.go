@@ -54,7 +54,7 @@ func New(dir string, n int, settings string) (*Cluster, error) {
 func FreeAddresses(n int) (addresses []string) {
 	for len(addresses) < n {
 		if l, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", 12000+rand.N(20000))); err == nil {
-			defer l.Close() //nolint:gocritic // held, so that it is not drawn twice
+			defer l.Close() // held, so that it is not drawn twice
 			addresses = append(addresses, l.Addr().String())
 		}
 	}
