@@ -1,0 +1,11 @@
+package agentstore
+
+import (
+	"testing"
+
+	"baton/daemon/durable/durabletest"
+)
+
+func TestStoredFormats(t *testing.T) {
+	durabletest.Pin(t, originFormat)
+}

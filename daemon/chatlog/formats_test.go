@@ -1,0 +1,11 @@
+package chatlog
+
+import (
+	"testing"
+
+	"baton/daemon/durable/durabletest"
+)
+
+func TestStoredFormats(t *testing.T) {
+	durabletest.Pin(t, checkpointFormat)
+}

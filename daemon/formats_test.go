@@ -1,0 +1,16 @@
+package daemon
+
+import (
+	"testing"
+
+	"baton/daemon/durable/durabletest"
+)
+
+func TestStoredFormats(t *testing.T) {
+	durabletest.Pin(t, catalogFormat)
+	durabletest.Pin(t, draftFormat)
+	durabletest.Pin(t, fixedFormat)
+	durabletest.Pin(t, metaFormat)
+	durabletest.Pin(t, outcomeFormat)
+	durabletest.Pin(t, receiveFormat)
+}

@@ -1,0 +1,17 @@
+package store
+
+import (
+	"testing"
+
+	"baton/daemon/durable/durabletest"
+)
+
+func TestStoredFormats(t *testing.T) {
+	durabletest.Pin(t, accountFormat)
+	durabletest.Pin(t, codeFormat)
+	durabletest.Pin(t, endedFormat)
+	durabletest.Pin(t, invitesFormat)
+	durabletest.Pin(t, moveFormat)
+	durabletest.Pin(t, pageFormat)
+	durabletest.Pin(t, secretFormat)
+}
