@@ -65,6 +65,20 @@ func (m measured) Describe(ctx context.Context) (move.Description, error) {
 	return d, err
 }
 
+// Open dates the freeze, which is well before its first page arrives.
+func (m measured) Open(ctx context.Context, r move.Request) (move.Page, error) {
+	asked := time.Now()
+	page, err := m.Source.Open(ctx, r)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if err == nil && r.Final && m.trace.Frozen.IsZero() {
+		m.trace.Frozen = asked.Add(time.Duration(min(max(page.FrozeAfterMs, 0), time.Since(asked).Milliseconds())) * time.Millisecond)
+		m.trace.Enter(move.PhaseFreeze, m.trace.Frozen)
+		m.told = time.Time{} // so that the new phase is told
+	}
+	return page, err
+}
+
 func (t *tracker) observe(p move.Progress) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

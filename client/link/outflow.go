@@ -139,6 +139,7 @@ func (d *departure) list(ctx context.Context, e entry, freeze bool) (manifest pr
 
 // Open implements [move.Source].
 func (d *departure) Open(ctx context.Context, r move.Request) (move.Page, error) {
+	asked := time.Now().UnixMilli()
 	d.sending.Lock()
 	defer d.sending.Unlock()
 	before := d.flow
@@ -166,6 +167,9 @@ func (d *departure) Open(ctx context.Context, r move.Request) (move.Page, error)
 	}
 	d.standbys.copying(d.id)
 	page, err := d.openPass(ctx, e, r, have)
+	if now, _ := d.journal.get(d.id); r.Final {
+		page.FrozeAfterMs = max(now.Report.FrozenAt-asked, 0)
+	}
 	d.listed.Store(nil)
 	if err != nil && !r.Final && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, pass.ErrShrunk)) {
 		return page, err // the agent replaced a file just now

@@ -80,6 +80,8 @@ type Page struct {
 	Done  int64  `json:"done"`
 	Total int64  `json:"total"`
 	Data  []byte `json:"-"`
+	// FrozeAfterMs, on the first page of a final pass, is how long after the request the chat froze.
+	FrozeAfterMs int64 `json:"frozeAfterMs,omitempty"`
 }
 
 // State says where a move stands.
