@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"path"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -193,15 +192,12 @@ func (a *arrival) stock(chat description) move.Inventory {
 	for _, f := range chat.Manifest.Files {
 		lacking += max(f.Size-files[path.Join(protocol.BundleDir, f.Path)].Size, 0)
 	}
-	// Commits that this machine lacks may be a whole repository.
-	hasCommits := true
-	if r := chat.Workspace.Repository; chat.Workspace.Carried() && len(r.Commits) > 0 {
-		hasCommits = slices.Contains(a.place.Have.Commits, r.Commits[0])
-		for name := range files {
-			hasCommits = hasCommits || path.Dir(name) == protocol.LinkDir
-		}
+	// Until a capture has come, nobody knows how much uncommitted work there is.
+	hasWork := !chat.Workspace.Carried()
+	for name := range files {
+		hasWork = hasWork || path.Dir(name) == protocol.LinkDir
 	}
-	return move.Inventory{Data: a.Secret.seal(forInventory, inventory{Files: files, Have: a.place.Have}), Warm: lacking <= littleLacking && hasCommits}
+	return move.Inventory{Data: a.Secret.seal(forInventory, inventory{Files: files, Have: a.place.Have}), Warm: lacking <= littleLacking && hasWork}
 }
 
 // accept is the guard: no byte of a pass is written unless its header passes here.
