@@ -77,14 +77,13 @@ func (e *embedded) InProcessConn() (net.Conn, error) { return e.server.Load().In
 // heal reports whether the server is well. After one failed write JetStream takes
 // no more until it is restarted, which heal does once the disk works again.
 func (e *embedded) heal() bool {
-	s := e.server.Load()
-	health := s.Healthz(nil)
-	if health.Error == "" && s.JetStreamEnabled() {
-		e.broken.Store(false)
-		return true
-	}
-	if !e.broken.Swap(true) {
-		e.log.Error("the store cannot write, and goes on once its disk has room", "dir", e.dir, "error", health.Error)
+	if !e.broken.Load() {
+		fault := e.fault()
+		if fault == "" {
+			return true
+		}
+		e.broken.Store(true)
+		e.log.Error("the store cannot write, and goes on once its disk has room", "dir", e.dir, "error", fault)
 	}
 	probe := filepath.Join(e.dir, "probe")
 	if errors.Join(durable.WriteFile(probe, make([]byte, healRoom)), os.Remove(probe)) != nil {
@@ -98,6 +97,21 @@ func (e *embedded) heal() bool {
 	e.log.Info("the store has been restarted")
 	e.broken.Store(false)
 	return true
+}
+
+// fault goes by the streams alone. The rest of the server's health check has a
+// deadline of 1 ms, which a busy machine misses.
+func (e *embedded) fault() string {
+	s := e.server.Load()
+	if !s.JetStreamEnabled() {
+		return "JetStream has shut down"
+	}
+	for _, problem := range s.Healthz(&server.HealthzOptions{Details: true}).Errors {
+		if problem.Type == server.HealthzErrorStream {
+			return problem.Error
+		}
+	}
+	return ""
 }
 
 // checkRoom refuses to park size more bytes on a disk that is nearly full.
