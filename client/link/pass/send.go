@@ -14,9 +14,11 @@ import (
 )
 
 const (
-	// minPage is small enough that a hop's store-and-forward delay stays low on a
-	// slow link, and large enough that a call per page costs little on a fast one.
-	minPage = 64 << 10
+	// Each hop holds a page until it has all of it, so small pages suit a slow link,
+	// and each page is a call, so large ones suit a fast link. Pages grow from
+	// minPage only where a pass has so many that the delay of one does not count.
+	minPage   = 64 << 10
+	manyPages = 1024
 	// MaxPage leaves room for sealing within a frame of 256 KiB.
 	MaxPage = 240 << 10
 
@@ -145,6 +147,7 @@ type Pages struct {
 	files   []*sent
 	open    map[int]*os.File
 	steps   []step
+	full    int // the size at which a page is sent
 	done    int64
 	buffer  []byte
 	encoder *zstd.Encoder // nil once all is compressed
@@ -155,6 +158,7 @@ type Pages struct {
 // must tell the target that plan.
 func (s *Sender) Pages(header []byte) (*Pages, error) {
 	p := &Pages{files: s.files, open: map[int]*os.File{}, steps: s.plan.steps(), buffer: make([]byte, bufferSize)}
+	p.full = int(min(max(s.plan.Bytes()/manyPages, minPage), MaxPage))
 	// A small pass gets a small window, which saves clearing megabytes at both ends.
 	size := zstd.MinWindowSize << 7
 	for size < window && int64(size) < s.plan.Bytes() {
@@ -171,7 +175,7 @@ func (s *Sender) Pages(header []byte) (*Pages, error) {
 
 // Next returns the next page, which is valid until the next call.
 func (p *Pages) Next() (page []byte, last bool, err error) {
-	for p.encoder != nil && (p.out.Len() < minPage || len(p.steps) == 0) {
+	for p.encoder != nil && (p.out.Len() < p.full || len(p.steps) == 0) {
 		if len(p.steps) == 0 {
 			err, p.encoder = p.encoder.Close(), nil
 		} else {
