@@ -157,5 +157,8 @@ func (l *Link) dialDaemon(ctx context.Context) (*client.Client, error) {
 // host is this machine as a home of working trees, with the roots as configured now.
 func (l *Link) host() (workspace.Host, error) {
 	status, err := protocol.Status.Call(l.ctx, l.daemon, protocol.Empty{})
-	return workspace.Host{Home: status.UserHome, Workspaces: filepath.Join(status.Home, "workspaces"), Roots: status.Roots}, err
+	return workspace.Host{
+		Home: status.UserHome, Workspaces: filepath.Join(status.Home, "workspaces"), Roots: status.Roots,
+		Env: []string{protocol.AgentMark(status.Home)},
+	}, err
 }

@@ -66,7 +66,7 @@ func (h Host) openSource(ctx context.Context, dir string) (r *repo, why string, 
 	case h.holdsHome(r.top): // its untracked files are all that the person owns, keys included
 		return nil, "its git repository is the whole home folder", nil
 	}
-	return r, "", nil
+	return r.with(h.Env...), "", nil
 }
 
 func (r *repo) refuseUnfinished() error {

@@ -30,6 +30,8 @@ type Host struct {
 	Home       string   // the user's home
 	Workspaces string   // Baton's own folder, for new clones, worktrees and records
 	Roots      []string // where a chat may land, besides Workspaces
+	// Env is added to git's environment on the source, where filters run, and an agent may have set one.
+	Env []string
 }
 
 // key turns an id into a short name that is safe in a path or a ref.

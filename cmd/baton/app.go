@@ -44,7 +44,18 @@ func (a *app) reach(ctx context.Context, machine string) (fleet.Daemon, error) {
 	if err != nil {
 		return fleet.Daemon{}, err
 	}
-	return f.Reach(ctx, machine)
+	d, err := f.Reach(ctx, machine)
+	if err == nil {
+		a.noteVersion(d)
+	}
+	return d, err
+}
+
+// noteVersion tells of a daemon that an earlier baton started and an upgrade left running.
+func (a *app) noteVersion(d fleet.Daemon) {
+	if d.Machine == "" && d.Has(protocol.FeatureLink) && d.Version() != version() {
+		a.sayf("The daemon is still baton %s, and this is %s. Your chats are safe: run `baton stop` when no turn is running, and the next command starts the new one.", d.Version(), version())
+	}
 }
 
 // daemon connects to this machine's daemon.
@@ -73,7 +84,10 @@ func survey[T any](ctx context.Context, a *app, onlyHere bool, ask func(context.
 	if err != nil {
 		return err
 	}
-	found, missing, err := fleet.Survey(ctx, f, onlyHere, ask)
+	found, missing, err := fleet.Survey(ctx, f, onlyHere, func(ctx context.Context, d fleet.Daemon) ([]T, error) {
+		a.noteVersion(d)
+		return ask(ctx, d)
+	})
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"os"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -13,7 +14,10 @@ var enterSandbox = func() {}
 // TestMain puts the test binary on PATH as "baton". Under that name it is the real program.
 func TestMain(m *testing.M) {
 	enterSandbox()
-	testscript.Main(m, map[string]func(){"baton": main})
+	testscript.Main(m, map[string]func(){"baton": func() {
+		releaseVersion = os.Getenv("TEST_VERSION") // as the linker would
+		main()
+	}})
 }
 
 func TestScripts(t *testing.T) {

@@ -30,7 +30,7 @@ const patience = time.Minute
 const scriptedConfig = `{"harnesses": {"scripted": {"argv": ["baton", "scripted-agent"], "family": "claude"}}, "defaultHarness": "scripted"}`
 
 // scriptTools are all that a script finds on PATH besides baton, so no real agent can be picked up.
-var scriptTools = []string{"git", "sh", "cat", "sleep"}
+var scriptTools = []string{"git", "sh", "cat", "sed", "sleep", "tr"}
 
 // scriptParams runs the transcripts in dir. Each starts on the machine "a", and
 // has these commands besides testscript's own:

@@ -1,0 +1,30 @@
+version: 2
+project_name: baton
+
+builds:
+  - main: ./cmd/baton
+    env: [CGO_ENABLED=0]
+    goos: [linux, darwin]
+    goarch: [amd64, arm64]
+    flags: [-trimpath]
+    ldflags: ["-s -w -X main.releaseVersion={{ .Version }}"]
+    mod_timestamp: "{{ .CommitTimestamp }}"
+
+archives:
+  - files: [README.md, CHANGELOG.md, docs/**/*, deploy/**/*]
+
+nfpms:
+  - formats: [deb]
+    maintainer: The Baton maintainers
+    description: Move a live coding-agent chat to another machine
+    section: devel
+    recommends: [git]
+    contents:
+      - src: docs
+        dst: /usr/share/doc/baton/docs
+        type: tree
+      - src: README.md
+        dst: /usr/share/doc/baton/README.md
+
+changelog:
+  disable: true
