@@ -219,7 +219,7 @@ func TestARefusalGivesTheChatBack(t *testing.T) {
 
 func TestAnyOtherFailureDecidesNothing(t *testing.T) {
 	lost := errors.New("lost")
-	for _, at := range strings.Fields("Describe Check live Read Write final Release Finish Settle") {
+	for at := range strings.FieldsSeq("Describe Check live Read Write final Release Finish Settle") {
 		synctest.Test(t, func(t *testing.T) {
 			e := &ends{live: 3, pages: 3, fail: map[string]error{at: lost}}
 			if _, err := e.run(t); !errors.Is(err, lost) || e.state != "" {

@@ -52,16 +52,16 @@ type pair struct {
 func newPair(t fataler, dir string) *pair {
 	p := &pair{t: t, from: filepath.Join(dir, "from"), to: filepath.Join(dir, "to")}
 	check(t, errors.Join(os.MkdirAll(p.from, 0o700), os.MkdirAll(p.to, 0o700)))
-	p.reopen(nil)
+	p.reopen()
 	return p
 }
 
-func (p *pair) reopen(known Inventory) {
+func (p *pair) reopen() {
 	if p.stage != nil {
 		p.stage.Close()
 	}
 	var err error
-	p.stage, err = OpenStage(p.to, known, ".")
+	p.stage, err = OpenStage(p.to, nil, ".")
 	check(p.t, err)
 }
 
@@ -171,7 +171,7 @@ func TestAnyHistoryEndsInTheSameFiles(t *testing.T) {
 					t.Fatalf("a pass that broke off gave %v", err)
 				}
 			case 5:
-				p.reopen(nil)
+				p.reopen()
 				p.sender = Sender{}
 			default:
 				p.sync()
@@ -363,12 +363,12 @@ func FuzzApply(f *testing.F) {
 		p := newPair(t, dir)
 		defer func() { p.stage.Close() }()
 		check(t, os.WriteFile(filepath.Join(p.to, "old"), []byte("old bytes"), 0o600))
-		if p.reopen(nil); plain {
+		if p.reopen(); plain {
 			stream = compress(stream)
 		}
 		_ = p.stage.Apply(bytes.NewReader(stream), accept)
 		claimed := p.stage.Inventory()
-		p.reopen(nil)
+		p.reopen()
 		for name, actual := range p.stage.Inventory() {
 			if !bytes.Equal(claimed[name].Hashes, actual.Hashes) {
 				t.Errorf("the inventory is wrong about %q", name)
