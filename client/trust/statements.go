@@ -24,7 +24,7 @@ type Scope struct {
 
 func (s Scope) scope() Scope { return s }
 
-// An Order, from a personal machine, says: move this chat from Source to Target.
+// An Order is a personal machine's word: move this chat from Source to Target.
 type Order struct {
 	Scope
 	Expires int64 `json:"expires"` // Unix seconds; only the source checks it (R6)
@@ -38,7 +38,7 @@ type Order struct {
 // Context implements [Statement].
 func (Order) Context() string { return "baton.order.v1" }
 
-// A Release, from the source, says: this digest is the whole frozen chat, and I
+// A Release is the source's word: this digest is the whole frozen chat, and I
 // will not take it back on my own.
 type Release struct {
 	Scope
@@ -48,7 +48,7 @@ type Release struct {
 // Context implements [Statement].
 func (Release) Context() string { return "baton.release.v1" }
 
-// A Receipt, from the target, says for good whether the chat landed.
+// A Receipt is the target's final word on whether the chat landed.
 type Receipt struct {
 	Scope
 	Landed bool   `json:"landed"`
