@@ -16,8 +16,10 @@ import (
 const (
 	// handshakeTime bounds each step before a machine has logged in.
 	handshakeTime = 15 * time.Second
-	// The least and the most that a machine is told to wait for a handshake.
-	minRetry, maxRetry = 2 * time.Second, 30 * time.Second
+	// The least and the most that a machine is told to wait for a handshake. The most
+	// is low because handshakes are slowest while a crowd is being turned away, and
+	// a wait reckoned from those would outlast the crowd.
+	minRetry, maxRetry = 2 * time.Second, 10 * time.Second
 )
 
 // A gate counts what strangers may use up.
