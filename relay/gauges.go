@@ -2,7 +2,6 @@ package relay
 
 import (
 	"context"
-	"syscall"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -48,9 +47,9 @@ func (c storeCollector) Collect(out chan<- prometheus.Metric) {
 	if c.monitor.Leads() {
 		ctx, cancel := context.WithTimeout(context.Background(), scrapePatience)
 		defer cancel()
-		options := c.monitor.relay.options
+		r := c.monitor.relay
 		t = tallyOf(c.monitor.Unsettled(ctx))
-		limit, accountLimit = parkedLimit(options, t.parked), options.Limits.ParkedBytes
+		limit, accountLimit = r.store.Capacity(t.parked), r.options.Limits.ParkedBytes
 	}
 	if c.monitor.Ready() {
 		up = 1
@@ -84,17 +83,4 @@ func tallyOf(moves []store.Move) tally {
 		}
 	}
 	return t
-}
-
-// parkedLimit is the configured limit, or what the embedded store's disk can hold if that is less.
-func parkedLimit(o Options, parked int64) int64 {
-	var disk syscall.Statfs_t
-	if o.Cluster.URL != "" || syscall.Statfs(o.Data, &disk) != nil {
-		return o.Limits.StoreBytes
-	}
-	fits := parked + int64(disk.Bavail*uint64(disk.Bsize))
-	if o.Limits.StoreBytes == 0 {
-		return fits
-	}
-	return min(fits, o.Limits.StoreBytes)
 }

@@ -30,6 +30,7 @@ var errBroken = errors.New("the relay cannot write to its disk: its operator mus
 type embedded struct {
 	dir    string
 	log    *slog.Logger
+	statfs func(string, *syscall.Statfs_t) error
 	server atomic.Pointer[server.Server]
 	broken atomic.Bool
 }
@@ -38,7 +39,7 @@ func embed(dir string, log *slog.Logger) (*embedded, error) {
 	if err := durable.MkdirAll(dir); err != nil {
 		return nil, err
 	}
-	e := &embedded{dir: dir, log: log}
+	e := &embedded{dir: dir, log: log, statfs: syscall.Statfs}
 	if err := e.start(); err != nil {
 		return nil, err
 	}
@@ -114,17 +115,24 @@ func (e *embedded) fault() string {
 	return ""
 }
 
-// checkRoom refuses to park size more bytes on a disk that is nearly full.
-func (e *embedded) checkRoom(size int64) error {
+// room is how many more bytes may be parked on the disk.
+func (e *embedded) room() (int64, error) {
 	var disk syscall.Statfs_t
-	if err := syscall.Statfs(e.dir, &disk); err != nil {
-		return err
+	if err := e.statfs(e.dir, &disk); err != nil {
+		return 0, err
 	}
 	block := int64(disk.Bsize) //nolint:unconvert // its type differs between systems
-	if room := int64(disk.Bavail)*block - min(diskReserve, int64(disk.Blocks)*block/10); size > room {
-		return fmt.Errorf("%w: its disk has room for %d more bytes, and %d are needed", ErrFull, max(room, 0), size)
+	free, reserve := int64(disk.Bavail)*block, min(diskReserve, int64(disk.Blocks)*block/10)
+	return max(free-reserve, 0), nil
+}
+
+// checkRoom refuses to park size more bytes on a disk that is nearly full.
+func (e *embedded) checkRoom(size int64) error {
+	room, err := e.room()
+	if err == nil && size > room {
+		return fmt.Errorf("%w: its disk has room for %d more bytes, and %d are needed", ErrFull, room, size)
 	}
-	return nil
+	return err
 }
 
 // serverLog passes on what the embedded server finds wrong.

@@ -55,6 +55,20 @@ func (s *Store) CheckRoom(size int64) error {
 	return nil
 }
 
+// Capacity is how many parked bytes the store can hold, given those that it has,
+// or 0 if that is not known.
+func (s *Store) Capacity(parked int64) int64 {
+	limit := s.options.ParkedBytes
+	if s.embedded == nil {
+		return limit
+	}
+	room, err := s.embedded.room()
+	if err != nil || limit > 0 && limit < parked+room {
+		return limit
+	}
+	return parked + room
+}
+
 // PutDescription stores the sealed description of the chat.
 func (p Pass) PutDescription(ctx context.Context, data []byte) error {
 	return p.put(ctx, "chat", Page{Page: move.Page{Data: data}})
