@@ -46,7 +46,7 @@ func (c Cluster) options() (options []nats.Option, err error) {
 	}
 	secret := func(file string) string {
 		text, _ := os.ReadFile(file) // without it the server refuses, which is logged
-		return strings.TrimSpace(string(text))
+		return strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff"))
 	}
 	if c.CredentialsFile != "" {
 		options = append(options, nats.UserCredentials(c.CredentialsFile))
