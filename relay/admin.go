@@ -57,7 +57,8 @@ func requireToken(tokens ...string) func(http.Handler) http.Handler {
 	return func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 			given, _ := strings.CutPrefix(request.Header.Get("Authorization"), "Bearer ")
-			if !slices.ContainsFunc(tokens, func(token string) bool { return subtle.ConstantTimeCompare([]byte(given), []byte(token)) == 1 }) {
+			matches := func(token string) bool { return subtle.ConstantTimeCompare([]byte(given), []byte(token)) == 1 }
+			if !slices.ContainsFunc(tokens, matches) {
 				w.Header().Set("WWW-Authenticate", "Bearer")
 				http.Error(w, "the admin token is missing or wrong: pass --data with the folder of this relay", http.StatusUnauthorized)
 				return

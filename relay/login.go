@@ -55,7 +55,8 @@ func (s *session) login(ctx context.Context, p wire.LoginParams) (none wire.Rost
 // news is the roster for a link that has chain. If that is the same, it is sent
 // nothing: a roster is most of what a login costs.
 func news(roster trust.Roster, chain trust.Chain) wire.Roster {
-	if slices.EqualFunc(roster.Chain(), chain, func(a, b trust.Signed[trust.Entry]) bool { return a.Body == b.Body && a.Signer == b.Signer }) {
+	same := func(a, b trust.Signed[trust.Entry]) bool { return a.Body == b.Body && a.Signer == b.Signer }
+	if slices.EqualFunc(roster.Chain(), chain, same) {
 		return wire.Roster{}
 	}
 	return wire.Roster{Chain: roster.Chain()}

@@ -21,11 +21,13 @@ func (r *Relay) sweep() {
 		moves := r.store.Moves()
 		for _, m := range moves {
 			// The link itself reports most moves, just after it has connected.
-			if s := r.session(store.Address{Account: m.Account, Machine: m.Source}); s != nil && time.Since(s.since) > sweepInterval && time.Since(m.Started) > sweepInterval {
-				s.drive(cue{m.Move, remind})
+			source := r.session(store.Address{Account: m.Account, Machine: m.Source})
+			if source != nil && time.Since(source.since) > sweepInterval && time.Since(m.Started) > sweepInterval {
+				source.drive(cue{m.Move, remind})
 			}
-			if s := r.session(store.Address{Account: m.Account, Machine: m.Target}); s != nil && m.Deliverable() {
-				s.drive(cue{m.Move, remind})
+			target := r.session(store.Address{Account: m.Account, Machine: m.Target})
+			if target != nil && m.Deliverable() {
+				target.drive(cue{m.Move, remind})
 			}
 		}
 		r.waker.sweep(moves)

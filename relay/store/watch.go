@@ -24,16 +24,22 @@ func (s *Store) startWatching(ctx context.Context) error {
 		return err
 	}
 	s.background.Go(func() {
-		for {
+		for ; w != nil; w = s.reopenWatch(&seen) {
 			s.follow(w, &seen)
 			w.end()
-			for w, err = nil, nil; w == nil; w, err = s.openWatch(s.running, &seen) {
-				if s.running.Err() != nil || err != nil && !pause(s.running, checkInterval) {
-					return
-				}
-			}
 		}
 	})
+	return nil
+}
+
+// reopenWatch tries until it has a watch, or returns nil once the store closes.
+func (s *Store) reopenWatch(seen *uint64) *watch {
+	for s.running.Err() == nil {
+		if w, err := s.openWatch(s.running, seen); err == nil {
+			return w
+		}
+		pause(s.running, checkInterval)
+	}
 	return nil
 }
 
