@@ -7,6 +7,7 @@ package link
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -57,12 +58,13 @@ func (l *Link) standbyOf(chat string, on trust.Key) (entry, bool) {
 	return entry{}, false
 }
 
-// arm returns the chat's standby on a machine, and starts one if it has none.
+// arm returns the chat's standby on a machine, and starts one if it has none that fits its folder.
 func (l *Link) arm(t terms, on trust.Key) (e entry, isNew bool, err error) {
 	l.standbys.arming.Lock()
 	defer l.standbys.arming.Unlock()
 	if e, ok := l.standbyOf(t.SessionID, on); ok {
-		if t.Cwd == "" || t.Cwd == e.Terms.Cwd {
+		t.Cwd = cmp.Or(t.Cwd, e.Terms.Cwd)
+		if t.Cwd == e.Terms.Cwd && !l.folderChanged(e) {
 			return e, false, nil
 		} else if err := l.departureOf(e.Move.ID).drop(); err != nil {
 			return e, false, err

@@ -64,3 +64,16 @@ func TestAMoveSendsOnlyWhatItsStandbyLacks(t *testing.T) {
 		t.Errorf("the standbys are %+v", left)
 	}
 }
+
+func TestStandbyFollowsAFolderThatBecomesARepository(t *testing.T) {
+	s := newSite(t)
+	a, b := s.add(rig.Spec{Name: "a"}), s.add(rig.Spec{Name: "b"})
+	s.folder(b, "chat")
+	s.standBy(a, "chat", "b")
+	s.repository(a, "chat", "work")
+	var standby link.Standby
+	s.check(a.JSON(t.Context(), &standby, "standby", "chat", "--on", "b", "--wait"))
+	if standby.State != link.StandbyWarm {
+		t.Errorf("the standby is %+v", standby)
+	}
+}
