@@ -12,12 +12,14 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/google/uuid"
 	"github.com/klauspost/compress/zstd"
 
 	"baton/client"
 	"baton/client/link/pass"
 	"baton/client/move"
 	"baton/client/trust"
+	"baton/client/wire"
 	"baton/client/workspace"
 	"baton/daemon/protocol"
 )
@@ -45,6 +47,20 @@ func (f Forger) Order(chat, from, to string, skew time.Duration) (trust.Signed[t
 	order, unreadable := o.Order.Open()
 	order.Expires += int64(skew.Seconds())
 	return trust.Sign(f.Key(), order), errors.Join(err, unreadable)
+}
+
+// HearReport has a link in dir, which has pulled a chat, hear the source's report. It returns what the link then lists.
+func HearReport(ctx context.Context, dir string, daemon *client.Client, id uuid.UUID, report move.Report) (move.Report, error) {
+	l, err := open(ctx, dir, Options{Daemon: func(context.Context) (*client.Client, error) { return daemon, nil }})
+	if err != nil {
+		return report, err
+	}
+	defer l.stop()
+	o := opened{Move: trust.Move{ID: id, Target: l.account.get().key}, Secret: newSecret()}
+	err = l.journal.put(l.newEntry(o, ordered))
+	l.applyUpdate(wire.Update{Move: id, Result: &move.Result{Detail: o.Secret.seal(forReport, report)}})
+	l.background.Wait()
+	return l.report(id), err
 }
 
 // A Forgery is all that a source says of a small chat.

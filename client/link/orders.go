@@ -161,7 +161,13 @@ func (l *Link) cancel(ctx context.Context, p CancelParams) (move.Report, error) 
 	case e.Stage == settled:
 		return e.Report, nil
 	case !e.Leaving:
-		return l.cancelOn(ctx, e.Report.From, e.Report.MoveID, p)
+		report, err := l.cancelOn(ctx, e.Report.From, e.Report.MoveID, p)
+		if err == nil || p.IfUnreleased || e.Move.Target != l.account.get().key {
+			return report, err
+		}
+		e.Report.Notes = append(e.Report.Notes, e.Report.From+" did not answer. If the chat is frozen there, it thaws once both machines are online.")
+		err = l.abandonPull(e, errCancelled)
+		return l.report(e.Move.ID), err
 	}
 	d := l.departureOf(e.Move.ID)
 	result, err := d.withdraw(errCancelled.Reason, errCancelled.Text, p.Force)
@@ -182,7 +188,7 @@ func (l *Link) cancel(ctx context.Context, p CancelParams) (move.Report, error) 
 	return l.report(e.Move.ID), nil
 }
 
-// cancelOn passes a cancel to the move's source, which alone can decide it.
+// cancelOn passes a cancel to the move's source, which alone can thaw the chat.
 func (l *Link) cancelOn(ctx context.Context, name, key string, p CancelParams) (move.Report, error) {
 	a := l.account.get()
 	source, err := a.machine(name)

@@ -33,6 +33,7 @@ func (l *Link) recover() {
 		}
 	}
 	l.forgetOldLogs()
+	l.endRemoved()
 	l.thawAll()
 }
 

@@ -44,6 +44,8 @@ func (l *Link) waiting(e entry) string {
 		return r.To + " to come online"
 	case offline != nil:
 		return "the relay: " + offline.Error()
+	case r.Progress.Phase == move.PhaseStalled && e.Move.Target == a.key:
+		return r.From + " to answer"
 	case r.Progress.Phase == move.PhaseStalled:
 		return r.To + " to answer"
 	}
@@ -67,7 +69,7 @@ func (l *Link) applyUpdate(u wire.Update) {
 	if e.Stage == ordered && e.Secret.open(forReport, u.Result.Detail, &final) == nil && final.State.Ended() {
 		final.MoveID, final.StartedAt, final.TotalMs = e.Report.MoveID, e.Report.StartedAt, time.Now().UnixMilli()-e.Report.StartedAt
 		e.Report = final
-		l.background.Go(func() { l.record(e) })
+		l.background.Go(func() { l.recordReported(e) })
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 // fork is remembered.
 func (l *Link) adopt(chain trust.Chain) error {
 	var refused error
+	known := l.account.get().roster.Len()
 	err := l.account.update(func(a *account) bool {
 		if a.roster.Len() == 0 {
 			return false // only pairing gives a machine its first roster
@@ -32,6 +33,9 @@ func (l *Link) adopt(chain trust.Chain) error {
 		a.roster = merged
 		return len(news) > 0
 	})
+	if l.account.get().roster.Len() > known {
+		l.background.Go(l.endRemoved)
+	}
 	return errors.Join(refused, err)
 }
 

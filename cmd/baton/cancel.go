@@ -48,6 +48,9 @@ func (a *app) tellCancel(r move.Report) error {
 	err := a.result(r, func() {
 		if r.State == move.GivenBack {
 			a.printf("%s is back on %s.", r.Name, r.From)
+			for _, note := range r.Notes {
+				a.sayf("Note: %s", note)
+			}
 		}
 	})
 	switch {
