@@ -189,9 +189,11 @@ func (j *journal) next() <-chan struct{} {
 func (j *journal) all() []entry {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	return slices.SortedFunc(slices.Values(slices.DeleteFunc(slices.Collect(maps.Values(j.entries)), entry.standsBy)), func(a, b entry) int {
+	moves := slices.DeleteFunc(slices.Collect(maps.Values(j.entries)), entry.standsBy)
+	slices.SortFunc(moves, func(a, b entry) int {
 		return cmp.Or(cmp.Compare(b.Report.StartedAt, a.Report.StartedAt), cmp.Compare(a.Report.MoveID, b.Report.MoveID))
 	})
+	return moves
 }
 
 func (j *journal) unsettled() []entry {
