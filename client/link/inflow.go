@@ -7,7 +7,6 @@ import (
 	"io"
 	"path"
 	"strings"
-	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
@@ -24,6 +23,10 @@ const stageEvery = 4 << 20
 
 // littleLacking is how much may wait for the freeze, because a pass before it would cost more.
 const littleLacking = 256 << 10
+
+// soonDigested is how much a daemon digests in about the time of the round trips
+// between a check and the final pass. The check waits for more, so that the freeze need not.
+const soonDigested = 64 << 20
 
 // An inflow is the pass that is being applied.
 type inflow struct {
@@ -171,18 +174,33 @@ func (a *arrival) apply(flow *inflow, stage *pass.Stage, stream io.Reader) error
 
 // digest has the daemon flush, fold and rewrite what has arrived so far.
 func (a *arrival) digest() error {
-	_, err := protocol.TransferStage.Call(a.ctx, a.daemon, protocol.StageParams{ReceiveID: a.id(), Cwd: a.place.Plan.Dir})
+	_, err := protocol.TransferStage.Call(a.ctx, a.daemon, a.stageParams())
 	return err
+}
+
+func (a *arrival) stageParams() protocol.StageParams {
+	return protocol.StageParams{ReceiveID: a.id(), Cwd: a.place.Plan.Dir}
 }
 
 // openStage takes stock of the move's folder, where the daemon may have put an old copy of the chat.
 func (a *arrival) openStage(dir string) (err error) {
-	var digesting sync.WaitGroup
-	defer digesting.Wait()
-	digesting.Go(func() { _ = a.digest() }) // what is wrong with a guess is cut off later
+	digested, params := make(chan struct{}), a.stageParams()
+	go func() {
+		defer close(digested)
+		_, _ = protocol.TransferStage.Call(a.ctx, a.daemon, params) // what is wrong with a guess is cut off later
+	}()
 	a.dir = dir
-	a.stage, err = pass.OpenStage(dir, a.recallLog(a.Terms.SessionID), protocol.BundleDir, protocol.LinkDir)
-	return err
+	if a.stage, err = pass.OpenStage(dir, a.recallLog(a.Terms.SessionID), protocol.BundleDir, protocol.LinkDir); err != nil {
+		return err
+	}
+	var size int64
+	for _, f := range a.stage.Inventory() {
+		size += f.Size
+	}
+	if size == 0 || size > soonDigested {
+		<-digested
+	}
+	return nil
 }
 
 // stock says what the stage has of a chat.
