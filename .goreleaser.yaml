@@ -11,7 +11,7 @@ builds:
     mod_timestamp: "{{ .CommitTimestamp }}"
 
 archives:
-  - files: [README.md, CHANGELOG.md, docs/**/*, deploy/**/*]
+  - files: [README.md, CHANGELOG.md, docs, deploy]
 
 nfpms:
   - formats: [deb]

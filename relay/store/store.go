@@ -93,7 +93,7 @@ func Open(ctx context.Context, o Options) (_ *Store, err error) {
 		s.options.Replicas = 3
 	}
 	s.options.Replicas = max(s.options.Replicas, 1)
-	if err := s.await(ctx, s.bind); err != nil {
+	if err := s.create(ctx); err != nil {
 		return nil, fmt.Errorf("cannot set up JetStream, of NATS 2.11 or later, with --nats-replicas %d: %w", s.options.Replicas, err)
 	}
 	if err := s.await(ctx, s.startWatching); err != nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -52,18 +53,23 @@ func (s *Store) streams() []jetstream.StreamConfig {
 	return streams
 }
 
-// create makes the streams that are missing, and brings the others' settings up to date.
+// create makes the streams that are missing, and brings the others' settings up to
+// date. Each is waited for alone: a new stream drops requests until it has a leader,
+// and starting over each time would keep nodes that start together waiting on each other.
 func (s *Store) create(ctx context.Context) error {
 	for _, config := range s.streams() {
-		if _, err := s.js.CreateOrUpdateStream(ctx, config); err != nil {
+		err := s.await(ctx, func(ctx context.Context) error {
+			_, err := s.js.CreateOrUpdateStream(ctx, config)
 			return err
+		})
+		if err != nil {
+			return fmt.Errorf("stream %s: %w", config.Name, err)
 		}
 	}
-	return nil
+	return s.await(ctx, s.bind)
 }
 
 func (s *Store) bind(ctx context.Context) (err error) {
-	err = s.create(ctx)
 	bucket := func(name string) (kv jetstream.KeyValue) {
 		if err == nil {
 			kv, err = s.js.KeyValue(ctx, name)
