@@ -30,14 +30,14 @@ func (l *Link) stayConnected() {
 		l.uplink.begin()
 		began := time.Now()
 		err := l.connect()
-		_, before := l.uplink.state()
+		conn, before := l.uplink.state()
 		if l.ctx.Err() == nil && !errors.Is(err, errNotJoined) && (before == nil || before.Error() != err.Error()) {
 			l.log.Warn("not connected to the relay", "error", err)
 		}
 		l.uplink.set(nil, err)
 		l.journal.changed()
 
-		if time.Since(began) > stableTime {
+		if conn != nil && time.Since(began) > stableTime {
 			backoff = firstBackoff
 		}
 		if len(l.journal.unsettled()) > 0 {
