@@ -34,6 +34,9 @@ const (
 	sweepLinkAfter = 7 * sweepAfter
 )
 
+// trashDelay lets a move end first. Freeing a large file holds up every flush on its disk.
+const trashDelay = time.Second
+
 func (d *Daemon) path(names ...string) string {
 	return filepath.Join(d.options.Home, filepath.Join(names...))
 }
@@ -47,7 +50,13 @@ func (d *Daemon) discard(dir string) error {
 	} else if err != nil {
 		return err
 	}
-	d.tasks.Go(func() { d.warn("cannot empty the trash", os.RemoveAll(trash)) })
+	d.tasks.Go(func() {
+		select {
+		case <-time.After(trashDelay):
+		case <-d.ctx.Done():
+		}
+		d.warn("cannot empty the trash", os.RemoveAll(trash))
+	})
 	return nil
 }
 
