@@ -162,7 +162,7 @@ func (d *departure) Open(ctx context.Context, r move.Request) (move.Page, error)
 			return move.Page{}, move.ErrStale
 		}
 	}
-	if before == nil && len(have.Files) > 0 {
+	if have.Pass == "" && len(have.Files) > 0 {
 		d.hashAhead(ctx, e, r.Final, have.Files)
 	}
 	d.standbys.copying(d.id)
@@ -177,21 +177,23 @@ func (d *departure) Open(ctx context.Context, r move.Request) (move.Page, error)
 	return page, d.refuse(move.ReasonFailed, err)
 }
 
-// hashAhead readies the first pass to a target that has much of the chat, so
+// hashAhead readies a pass to a target that has much of the chat, so
 // that no more than the tail is hashed once the chat is frozen.
 func (d *departure) hashAhead(ctx context.Context, e entry, final bool, have pass.Inventory) {
 	d.sender.Known = d.recallLog(e.Terms.SessionID)
 	if final && e.live() {
 		if manifest, err := d.list(ctx, e, false); err == nil {
-			_, _ = d.sender.Plan(bundleFiles(manifest), have) // the pass itself meets any fault again
+			_, _ = d.sender.Plan(bundleFiles(manifest, false), have) // the pass itself meets any fault again
 		}
 	}
 }
 
-func bundleFiles(manifest protocol.Manifest) (files []pass.File) {
+// bundleFiles trusts an agent's journal to have only grown just for the final
+// pass. Before that, one that has changed is hashed whole: a person may have edited it.
+func bundleFiles(manifest protocol.Manifest, final bool) (files []pass.File) {
 	for _, f := range manifest.Files {
 		files = append(files, pass.File{
-			Path: path.Join(protocol.BundleDir, f.Path), Size: f.Size, Local: f.Local, AppendOnly: f.AppendOnly, Journal: path.Ext(f.Path) == ".jsonl",
+			Path: path.Join(protocol.BundleDir, f.Path), Size: f.Size, Local: f.Local, AppendOnly: f.AppendOnly, Journal: final && path.Ext(f.Path) == ".jsonl",
 		})
 	}
 	return files
@@ -206,7 +208,7 @@ func (d *departure) openPass(ctx context.Context, e entry, r move.Request, have 
 	if err != nil {
 		return move.Page{}, err
 	}
-	files := slices.Concat(work.Files, bundleFiles(manifest))
+	files := slices.Concat(work.Files, bundleFiles(manifest, r.Final))
 	manifest.Files = nil
 	start := func(id string) error { return d.startPass(e, id, r.Final, manifest, files, have.Files) }
 

@@ -1,9 +1,11 @@
 package main
 
 import (
+	"bytes"
 	"crypto/rand"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"baton/client/link"
@@ -26,7 +28,7 @@ func (s site) standBy(m *rig.Machine, chat, on string) {
 func TestAMoveSendsOnlyWhatItsStandbyLacks(t *testing.T) {
 	s := newSite(t)
 	a, b := s.add(rig.Spec{Name: "a"}), s.add(rig.Spec{Name: "b"})
-	for _, chat := range []string{"pushed", "pulled", "restarted", "cancelled", "elsewhere", "changed"} {
+	for _, chat := range []string{"pushed", "pulled", "restarted", "cancelled", "elsewhere", "changed", "edited"} {
 		s.folder(b, chat)
 		s.standBy(a, chat, "b")
 	}
@@ -43,6 +45,19 @@ func TestAMoveSendsOnlyWhatItsStandbyLacks(t *testing.T) {
 	// The work in a folder that has become a repository must not stay behind.
 	s.repository(a, "changed", "work")
 	must(os.Stat(filepath.Join(s.move(a, "changed", "--to", "b").Cwd, "work")))(t)
+
+	// An edit far back in the agent's memory keeps the file and its length, and a turn follows it.
+	s.run(a, "send", "edited", "/run cat"+strings.Repeat(" ../noise", 13))
+	s.run(a, "standby", "edited", "--on", "b", "--wait")
+	memory := func(m *rig.Machine) string {
+		return must(filepath.Glob(filepath.Join(m.UserHome, ".claude/projects/*edited/*.jsonl")))(t)[0]
+	}
+	s.check(os.WriteFile(memory(a), bytes.Replace(must(os.ReadFile(memory(a)))(t), []byte("../noise"), []byte("REDACTED"), 1), 0o600))
+	s.run(a, "send", "edited", "more")
+	s.move(a, "edited", "--to", "b")
+	if arrived := must(os.ReadFile(memory(b)))(t); len(arrived) < 2<<20 || !bytes.Contains(arrived, []byte("REDACTED")) {
+		t.Errorf("the edit is not in the %d bytes that arrived", len(arrived))
+	}
 
 	for _, p := range []*rig.Process{b.Link, b.Daemon, a.Link} {
 		p.Kill()
