@@ -19,6 +19,7 @@ import (
 type question struct {
 	protocol.PermissionRequest
 	answer chan agent.PermissionResult
+	turn   *turn // nil if the agent asked outside one
 }
 
 func dismissed() agent.PermissionResult {
@@ -66,12 +67,16 @@ func (d *Daemon) defaultPolicy(harness string) protocol.Policy {
 
 // ask serves the agent's permission request. It waits with no timeout.
 func (c *chat) ask(ctx context.Context, r *protocol.Request, request json.RawMessage) (agent.PermissionResult, error) {
-	q := &question{protocol.PermissionRequest{PermissionID: uuid.NewString(), AgentRequestID: r.ID, Request: request}, make(chan agent.PermissionResult, 1)}
+	q := &question{
+		PermissionRequest: protocol.PermissionRequest{PermissionID: uuid.NewString(), AgentRequestID: r.ID, Request: request},
+		answer:            make(chan agent.PermissionResult, 1),
+	}
 	if err := c.pose(q); err != nil {
 		return dismissed(), err
 	}
 	select {
 	case answer := <-q.answer:
+		q.turn.awaitTold(ctx)
 		return answer, nil
 	case <-ctx.Done():
 		c.mu.Lock()
@@ -84,6 +89,7 @@ func (c *chat) ask(ctx context.Context, r *protocol.Request, request json.RawMes
 func (c *chat) pose(q *question) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	q.turn = c.turn
 	if c.turn != nil && c.turn.cancelled.Err() != nil {
 		q.answer <- dismissed()
 		return nil

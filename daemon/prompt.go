@@ -154,7 +154,12 @@ func (c *chat) acceptLocked(cl *client, p protocol.PromptRecord, options protoco
 }
 
 func (c *chat) enqueueLocked(p protocol.PromptRecord, interrupt bool) error {
-	p.Position = len(c.log.State.Queue) + 1
+	waiting := len(c.log.State.Queue)
+	if waiting >= protocol.MaxQueue {
+		return protocol.Errorf(protocol.CodeRefused, "%d prompts wait already, and the limit is %d: let some run, or use `baton queue %s drop`",
+			waiting, protocol.MaxQueue, c.meta.Name)
+	}
+	p.Position = waiting + 1
 	records := append(c.reopeningLocked(), chatlog.Mux(protocol.KindQueued, p))
 	if interrupt {
 		records = append(records, c.putFirstLocked(p.PromptID))

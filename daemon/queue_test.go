@@ -76,6 +76,28 @@ func TestCancelHoldsNothing(t *testing.T) {
 	equal(t, "ran", h.ran(), "a")
 }
 
+func TestTheAgentHearsACancelBeforeItsQuestionIsDismissed(t *testing.T) {
+	h, id := single(t)
+	for i := range 50 {
+		asking := later(h.peer, protocol.SessionPrompt, plain(id, "/ask"))
+		eventually(t, "the agent asks", func() bool { return h.info(id).PendingPermissions == 1 })
+		do(h.peer, protocol.SessionCancel, ref(id))
+		result, err := asking()
+		check(t, err)
+		equal(t, fmt.Sprint("the status of turn ", i), result.Meta.Acpmux.Status, protocol.TurnCancelled)
+	}
+}
+
+func TestTheQueueHasALimit(t *testing.T) {
+	h, id := single(t)
+	h.block(id)
+	for range protocol.MaxQueue {
+		later(h.peer, protocol.SessionPrompt, plain(id, "/say one of many"))
+	}
+	refused(h.peer, protocol.SessionPrompt, plain(id, "one more"), "the limit is 500")
+	equal(t, "queued", h.info(id).Queued, protocol.MaxQueue)
+}
+
 func TestAPromptIDRunsOnce(t *testing.T) {
 	h, id := single(t)
 	sender := dial(t, h.Socket)

@@ -25,6 +25,8 @@ type turn struct {
 	run       *run
 	cancelled context.Context
 	cancel    context.CancelFunc
+	told      context.Context // ends once the cancel is on its way to the agent, or the turn is over
+	tell      context.CancelFunc
 	done      chan struct{}
 
 	// Guarded by the chat's mutex.
@@ -48,6 +50,7 @@ func (c *chat) startTurnLocked(p protocol.PromptRecord, before ...protocol.Recor
 	}
 	t := &turn{id: p.TurnID, run: c.run, done: make(chan struct{})}
 	t.cancelled, t.cancel = context.WithCancel(context.Background())
+	t.told, t.tell = context.WithCancel(context.Background())
 	c.turn, c.run.worked = t, true
 	c.callAgentLocked(t, p, func() ([]json.RawMessage, error) { return briefing(m, history) })
 	return nil
@@ -108,10 +111,7 @@ func (t *turn) call(params agent.PromptParams, sent chan<- struct{}) (result jso
 	wait, err := a.Start(t.run.ctx, string(agent.Prompt), params)
 	close(sent)
 	if err == nil {
-		// Only now can a cancel not overtake the prompt. It fails only if the agent is gone.
-		defer context.AfterFunc(t.cancelled, func() {
-			_ = a.Notify(t.run.ctx, string(protocol.SessionCancel), protocol.SessionRef{SessionID: params.SessionID})
-		})()
+		defer t.forwardCancel(params.SessionID)() // only now can it not overtake the prompt
 		err = wait(context.Background(), &result) // at the latest, until the agent is gone
 	}
 	if err != nil && t.run.stopped() == nil {
@@ -120,6 +120,35 @@ func (t *turn) call(params agent.PromptParams, sent chan<- struct{}) (result jso
 		err = t.run.stopped()
 	}
 	return result, err
+}
+
+// forwardCancel tells the agent if the turn is cancelled before stop is called.
+// Once stop has returned nothing more is sent, so no cancel reaches the next turn.
+func (t *turn) forwardCancel(sessionID string) (stop func()) {
+	sent := make(chan struct{})
+	disarm := context.AfterFunc(t.cancelled, func() {
+		defer close(sent)
+		defer t.tell()
+		// This fails only if the agent is gone.
+		_ = t.run.agent.Notify(t.run.ctx, string(protocol.SessionCancel), protocol.SessionRef{SessionID: sessionID})
+	})
+	return func() {
+		if !disarm() {
+			<-sent
+		}
+	}
+}
+
+// awaitTold holds back an answer to the agent until it has heard of a cancel. An
+// agent that is refused a tool first takes that for a plain no, and works on.
+func (t *turn) awaitTold(ctx context.Context) {
+	if t == nil || t.cancelled.Err() == nil {
+		return
+	}
+	select {
+	case <-t.told.Done():
+	case <-ctx.Done():
+	}
 }
 
 func (c *chat) finishTurnLocked(t *turn) {
@@ -150,6 +179,7 @@ func (c *chat) finishTurnLocked(t *turn) {
 	}
 	c.turn = nil
 	t.cancel()
+	t.tell()
 	close(t.done)
 	c.advanceLocked()
 }

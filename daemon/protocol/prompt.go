@@ -15,6 +15,7 @@ const (
 // Limits of what a person types.
 const (
 	MaxPrompt = 24 << 20  // bytes of JSON, images included
+	MaxQueue  = 500       // prompts that wait in one chat
 	MaxDraft  = 1_000_000 // characters
 )
 

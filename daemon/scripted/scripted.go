@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/google/uuid"
+	"github.com/tidwall/gjson"
 
 	"baton/daemon/agent"
 	"baton/daemon/protocol"
@@ -22,10 +23,10 @@ func Run(ctx context.Context, stdin io.Reader, stdout io.Writer, env []string) e
 	}
 	s := &server{env: env, stdio: &stdio{Reader: stdin, w: stdout}, chats: map[string]*chat{}, exit: make(chan error, 1)}
 	conn := protocol.NewConn(protocol.Lines(s.stdio), protocol.Options{
-		Handle: s.methods().Handle,
-		Ordered: func(method string) bool {
-			return method == string(agent.Prompt) || method == string(protocol.SessionCancel)
-		},
+		Handle:   s.methods().Handle,
+		Received: s.received,
+		Notified: func(protocol.Message) {},
+		Ordered:  func(method string) bool { return method == string(agent.Prompt) },
 	})
 	var err error
 	select {
@@ -76,8 +77,25 @@ type chat struct {
 
 	// Guarded by server.mu.
 	mode, model, effort string
+	cancelled           context.Context // ends when the latest turn is cancelled
 	cancel              context.CancelFunc
 }
+
+// received runs in the read loop, so a cancel takes effect after the prompt before
+// it, and before the answer to a permission request that follows it.
+func (s *server) received(m protocol.Message) {
+	change := func(f func(*chat)) {
+		_, _ = s.change(gjson.GetBytes(m.Body, "sessionId").Str, f) // prompt reports an unknown chat
+	}
+	switch {
+	case m.Method == string(protocol.SessionCancel):
+		change(func(c *chat) { c.cancel() })
+	case m.Method == string(agent.Prompt) && !gjson.GetBytes(m.Body, "_meta.steer").Bool():
+		change((*chat).beginTurn)
+	}
+}
+
+func (c *chat) beginTurn() { c.cancelled, c.cancel = context.WithCancel(context.Background()) }
 
 func (s *server) methods() protocol.Mux {
 	mux := protocol.Mux{"_scripted/echo": func(_ context.Context, r *protocol.Request) (any, error) { return r.Params, nil }}
@@ -88,10 +106,6 @@ func (s *server) methods() protocol.Mux {
 	})
 	agent.Load.ServeRequest(mux, s.load)
 	agent.Prompt.ServeRequest(mux, s.prompt)
-	protocol.SessionCancel.Serve(mux, func(_ context.Context, p protocol.SessionRef) (protocol.Empty, error) {
-		_, err := s.change(p.SessionID, func(c *chat) { c.cancel() })
-		return protocol.Empty{}, err
-	})
 	protocol.SessionSetMode.Serve(mux, func(_ context.Context, p protocol.ModeParams) (json.RawMessage, error) {
 		if p.ModeID != "default" && p.ModeID != "bypass" {
 			return nil, protocol.Errorf(protocol.CodeInvalidParams, "no mode %q", p.ModeID)
@@ -134,7 +148,8 @@ func (s *server) open(id string, p agent.SessionParams, m memory) (agent.Session
 	if agent.Getenv(s.env, "SCRIPTED_START") == "signed-out" {
 		return agent.Session{}, protocol.Errorf(protocol.CodeRefused, "Authentication required")
 	}
-	c := &chat{id: id, cwd: p.Cwd, memory: m, servers: p.MCPServers, mode: "default", model: "small", effort: "low", cancel: func() {}}
+	c := &chat{id: id, cwd: p.Cwd, memory: m, servers: p.MCPServers, mode: "default", model: "small", effort: "low"}
+	c.beginTurn()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.chats[id] = c

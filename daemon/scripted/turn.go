@@ -36,16 +36,14 @@ func (s *server) prompt(ctx context.Context, r *protocol.Request, p agent.Prompt
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	c, err := s.change(p.SessionID, func(c *chat) {
-		if !p.Meta.Steer {
-			c.cancel = cancel
-		}
-	})
+	c, err := s.change(p.SessionID, func(*chat) {})
 	if err != nil {
 		return nil, err
 	}
+	hungUp := ctx
+	ctx, cancel := context.WithCancel(c.cancelled)
+	defer cancel()
+	defer context.AfterFunc(hungUp, cancel)()
 	t := &turn{chat: c, server: s, conn: r.Conn}
 	var text string
 	for _, block := range p.Prompt {
