@@ -66,3 +66,6 @@ func IsNoChat(err error) bool {
 	e, ok := errors.AsType[*protocol.Error](err)
 	return ok && e.Code == protocol.CodeNotFound && strings.HasPrefix(e.Message, "no session matches")
 }
+
+// ShortID is as much of the id of a move or an offer as people are shown, and need to type.
+func ShortID(id string) string { return id[:min(len(id), 8)] }

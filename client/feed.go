@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"baton/daemon/protocol"
+	"baton/daemon/wait"
 )
 
 // feedBuffer bounds the bytes that a feed holds for its reader. A reader that
@@ -24,7 +25,7 @@ type Feed struct {
 	kinds  protocol.Kinds
 	stop   func()
 	last   int64 // the seq that the reader has seen
-	wake   chan struct{}
+	wake   wait.Bell
 
 	mu     sync.Mutex
 	heard  [][]byte // events of any chat, not yet decoded
@@ -35,7 +36,7 @@ type Feed struct {
 // Follow attaches to a chat. The params choose the first page, which is the
 // newest unless AfterSeq is set, and the kinds of event.
 func (c *Client) Follow(ctx context.Context, params protocol.EventsParams) (*Feed, error) {
-	f := &Feed{client: c, kinds: params.Kinds, wake: make(chan struct{}, 1)}
+	f := &Feed{client: c, kinds: params.Kinds, wake: wait.NewBell()}
 	f.stop = c.Listen(f.hear)
 	var err error
 	f.AttachResult, err = protocol.Attach.Call(ctx, c, protocol.AttachParams{EventsParams: params, EventStream: true})
@@ -60,14 +61,12 @@ func (f *Feed) hear(m protocol.Message) {
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.behind = f.behind || m.Method == protocol.NotifyLagged || f.size > feedBuffer; !f.behind {
+	f.behind = f.behind || m.Method == protocol.NotifyLagged || f.size > feedBuffer
+	if !f.behind {
 		f.heard = append(f.heard, bytes.Clone(m.Body))
 		f.size += len(m.Body)
 	}
-	select {
-	case f.wake <- struct{}{}:
-	default:
-	}
+	f.wake.Ring()
 }
 
 // Next waits for events, and returns one or more.

@@ -15,6 +15,7 @@ import (
 
 	"baton/daemon/durable"
 	"baton/daemon/protocol"
+	"baton/daemon/wait"
 )
 
 const (
@@ -76,8 +77,8 @@ func (h Home) Connect(ctx context.Context, s Service) (net.Conn, error) {
 		if err == nil || !strings.Contains(err.Error(), protocol.ErrRunning.Error()) || time.Since(began) > handoverTime {
 			return conn, err
 		}
-		if err := pause(ctx, handoverPoll); err != nil {
-			return nil, err
+		if !wait.For(ctx, handoverPoll) {
+			return nil, context.Cause(ctx)
 		}
 	}
 }
@@ -87,8 +88,8 @@ func lockWhenFree(ctx context.Context, path string) (*os.File, error) {
 		if lock, err := protocol.Lock(path); !errors.Is(err, protocol.ErrRunning) {
 			return lock, err
 		}
-		if err := pause(ctx, startPoll); err != nil {
-			return nil, err
+		if !wait.For(ctx, startPoll) {
+			return nil, context.Cause(ctx)
 		}
 	}
 }
@@ -131,8 +132,8 @@ func (h Home) start(ctx context.Context, s Service) (net.Conn, error) {
 			return nil, fmt.Errorf("the %s did not start: %s", s.Name, lastWords(log, logged, cmd.ProcessState))
 		default:
 		}
-		if err := pause(ctx, startPoll); err != nil {
-			return nil, err
+		if !wait.For(ctx, startPoll) {
+			return nil, context.Cause(ctx)
 		}
 	}
 }
@@ -160,13 +161,4 @@ func lastWords(log *os.File, from int64, exit *os.ProcessState) string {
 		return exit.String()
 	}
 	return text
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
 }

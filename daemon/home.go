@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"baton/daemon/durable"
+	"baton/daemon/wait"
 )
 
 // The folders of a home.
@@ -51,10 +52,7 @@ func (d *Daemon) discard(dir string) error {
 		return err
 	}
 	d.tasks.Go(func() {
-		select {
-		case <-time.After(trashDelay):
-		case <-d.ctx.Done():
-		}
+		wait.For(d.ctx, trashDelay)
 		d.warn("cannot empty the trash", os.RemoveAll(trash))
 	})
 	return nil

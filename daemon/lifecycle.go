@@ -49,7 +49,7 @@ func (c *chat) delete(*call, protocol.SessionRef) (protocol.Empty, error) {
 	}
 	c.retire()
 	d.chats.remove(c.id)
-	c.introduce("purged")
+	c.introduce(protocol.KindPurged)
 	return protocol.Empty{}, cmp.Or(d.discard(d.path(asideDir, c.id)), d.discard(c.dir), durable.SyncPath(d.path(sessionsDir)))
 }
 

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"baton/daemon/protocol"
+	"baton/daemon/wait"
 )
 
 // stallRetry is how often a stalled chat tries its disk again.
@@ -18,12 +19,8 @@ func (c *chat) stallLocked(cause error, retry func() error) {
 	d := c.daemon
 	c.fault = protocol.Errorf(protocol.CodeInternal, "chat %s has stopped: %v: mend that, and it goes on by itself", c.meta.Name, cause)
 	d.tasks.Go(func() {
-		for stalled := true; stalled; stalled = !c.tryAgain(retry) {
-			select {
-			case <-time.After(stallRetry):
-			case <-d.ctx.Done():
-				return
-			}
+		for over := false; !over && wait.For(d.ctx, stallRetry); {
+			over = c.tryAgain(retry)
 		}
 	})
 }

@@ -8,6 +8,7 @@ import (
 
 	"baton/client/wire"
 	"baton/daemon/protocol"
+	"baton/daemon/wait"
 )
 
 const (
@@ -125,13 +126,10 @@ func (r *Relay) pace(ctx context.Context, a *account) error {
 		return protocol.Errorf(protocol.CodeInternal, "the account has %.0f calls waiting, and the relay's limit is %d a second: try again",
 			-a.rate.Tokens(), r.options.Limits.CallRate)
 	}
-	select {
-	case <-time.After(turn.Delay()):
-		return nil
-	case <-ctx.Done():
+	if !wait.For(ctx, turn.Delay()) {
 		turn.Cancel()
-		return ctx.Err()
 	}
+	return ctx.Err()
 }
 
 // Call implements [protocol.Caller] for whoever addresses the session's machine.

@@ -10,6 +10,7 @@ import (
 
 	"baton/client/move"
 	"baton/client/trust"
+	"baton/daemon/wait"
 )
 
 const (
@@ -32,7 +33,7 @@ var (
 type driver struct {
 	*session
 	id    trust.Move
-	woken chan struct{}
+	woken wait.Bell
 	// sawPages means that the parked pass was found to be there, since this connection began.
 	sawPages bool
 
@@ -70,15 +71,16 @@ func (s *session) driveDescribed(c cue, described *move.Description) {
 	}
 	d := s.drivers[c.Move.ID]
 	if d == nil {
-		d = &driver{session: s, id: c.Move, woken: make(chan struct{}, 1), parkAt: time.Now().Add(parkGrace), abort: func() {}}
+		d = &driver{session: s, id: c.Move, woken: wait.NewBell(), parkAt: time.Now().Add(parkGrace), abort: func() {}}
 		if s.drivers == nil {
 			s.drivers = map[uuid.UUID]*driver{}
 		}
 		s.drivers[c.Move.ID] = d
 		s.driving.Go(d.run)
 	}
-	if d.described = described; c.Urge >= nudge && len(d.woken) == 0 {
-		d.woken <- struct{}{}
+	d.described = described
+	if c.Urge >= nudge {
+		d.woken.Ring()
 	}
 	if c.Urge >= restart || c.Urge == nudge && d.detour {
 		d.abort()
@@ -101,12 +103,12 @@ func (d *driver) run() {
 		if time.Since(began) > retry {
 			retry = max(retry/4, firstRetry) // it got somewhere
 		}
-		wait := retry/2 + rand.N(retry/2)
+		delay := retry/2 + rand.N(retry/2)
 		switch {
 		case errors.Is(err, errParked):
-			wait = lastRetry
+			delay = lastRetry
 		case errors.Is(err, errStalled):
-			wait = min(wait, time.Second) // the target's node may be back without a signal
+			delay = min(delay, time.Second) // the target's node may be back without a signal
 		case err != nil && !aborted:
 			d.relay.log.Info("move broke off", "move", d.id.ID, "machine", d.machine.Name, "error", err)
 		}
@@ -115,7 +117,7 @@ func (d *driver) run() {
 			return
 		case <-d.woken:
 			retry = firstRetry / 2
-		case <-time.After(wait):
+		case <-time.After(delay):
 		}
 	}
 }
@@ -124,10 +126,7 @@ func (d *driver) run() {
 func (d *driver) begin() (ctx context.Context, cancel context.CancelFunc) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	select {
-	case <-d.woken:
-	default:
-	}
+	d.woken.Clear()
 	ctx, d.abort = context.WithCancel(d.ctx)
 	d.detour = false
 	return ctx, d.abort
@@ -137,7 +136,7 @@ func (d *driver) begin() (ctx context.Context, cancel context.CancelFunc) {
 func (d *driver) retire() bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if len(d.woken) > 0 {
+	if d.woken.Rung() {
 		return false
 	}
 	delete(d.drivers, d.id.ID)

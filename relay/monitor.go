@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"baton/client/trust"
+	"baton/daemon/wait"
 	"baton/relay/dashboard"
 	"baton/relay/store"
 )
@@ -50,12 +51,10 @@ func (r *Relay) startMonitor() {
 func (m *monitor) follow(feed func() error) {
 	for {
 		err := feed()
-		select {
-		case <-m.relay.ctx.Done():
+		if !wait.For(m.relay.ctx, followPause) {
 			return
-		case <-time.After(followPause):
-			m.relay.log.Debug("a feed of the dashboard broke off", "error", err)
 		}
+		m.relay.log.Debug("a feed of the dashboard broke off", "error", err)
 	}
 }
 

@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"net/netip"
 	"net/url"
-	"os"
 	"strings"
 	"time"
 
@@ -149,17 +148,4 @@ func (o Options) Check() (err error) {
 		return errors.New("--park-time must be at least 1s")
 	}
 	return o.Cluster.Check()
-}
-
-// readSecret reads a file that holds one secret, as an editor or echo leaves it.
-func readSecret(path, flag string) (string, error) {
-	text, err := os.ReadFile(path)
-	if err != nil {
-		return "", fmt.Errorf("%s: %w", flag, err)
-	}
-	secret := strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff"))
-	if secret == "" || strings.ContainsAny(secret, "\r\n") {
-		return "", fmt.Errorf("%s: %s must hold one line, the secret", flag, path)
-	}
-	return secret, nil
 }

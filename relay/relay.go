@@ -127,7 +127,7 @@ func (r *Relay) adminToken() (string, error) {
 	if r.options.AdminTokenFile == "" {
 		return saveAccess(r.options.Data, r.AdminAddress())
 	}
-	token, err := readSecret(r.options.AdminTokenFile, flag)
+	token, err := store.ReadSecret(r.options.AdminTokenFile, flag)
 	if err != nil {
 		return "", err
 	}

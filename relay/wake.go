@@ -57,7 +57,7 @@ func newWaker(r *Relay) (w *waker, err error) {
 // token is read for each call, so that it can be rotated.
 func (w *waker) token() (string, error) {
 	if file := w.relay.options.Wake.TokenFile; file != "" {
-		return readSecret(file, "--wake-token-file")
+		return store.ReadSecret(file, "--wake-token-file")
 	}
 	return "", nil
 }

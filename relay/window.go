@@ -7,6 +7,7 @@ import (
 	"baton/client/move"
 	"baton/client/trust"
 	"baton/client/wire"
+	"baton/daemon/wait"
 	"baton/relay/store"
 )
 
@@ -58,7 +59,7 @@ type window struct {
 	move.Target
 	lender *lender
 	target store.Address
-	freed  chan struct{}
+	freed  wait.Bell
 	turn   *move.Turnstile // of the pass under way
 
 	mu   sync.Mutex
@@ -66,7 +67,7 @@ type window struct {
 }
 
 func newWindow(l *lender, to store.Address, source move.Source, target move.Target) *window {
-	return &window{Source: source, Target: target, lender: l, target: to, freed: make(chan struct{}, 1)}
+	return &window{Source: source, Target: target, lender: l, target: to, freed: wait.NewBell()}
 }
 
 func (w *window) Open(ctx context.Context, r move.Request) (move.Page, error) {
@@ -119,10 +120,7 @@ func (w *window) free() {
 	if w.held--; w.held >= ownPages {
 		w.lender.giveBack(w.target, 1)
 	}
-	select {
-	case w.freed <- struct{}{}:
-	default:
-	}
+	w.freed.Ring()
 }
 
 // close gives back what a pass that has ended still holds.

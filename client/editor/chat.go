@@ -11,6 +11,7 @@ import (
 
 	"baton/client"
 	"baton/daemon/protocol"
+	"baton/daemon/wait"
 )
 
 const requestPermission protocol.Method[json.RawMessage, permissionReply] = "session/request_permission"
@@ -33,12 +34,12 @@ type chat struct {
 	questions map[string]context.CancelFunc
 
 	mu       sync.Mutex
-	told     int64         // the last seq that the editor was sent
-	advanced chan struct{} // closed and replaced when told changes
+	told     int64          // the last seq that the editor was sent
+	advanced wait.Broadcast // when told changes
 }
 
 func newChat(b *bridge, editor *protocol.Conn, id string, feed *client.Feed) *chat {
-	c := &chat{bridge: b, editor: editor, feed: feed, questions: map[string]context.CancelFunc{}, advanced: make(chan struct{})}
+	c := &chat{bridge: b, editor: editor, feed: feed, questions: map[string]context.CancelFunc{}}
 	c.ref, _ = json.Marshal(protocol.SessionRef{SessionID: id}) // a string always encodes
 	c.ctx, c.stop = context.WithCancel(b.ctx)
 	context.AfterFunc(c.ctx, feed.Stop)
@@ -117,13 +118,13 @@ func (c *chat) ask(ctx context.Context, request protocol.PermissionRequest) {
 		return
 	}
 	ctx, c.questions[request.PermissionID] = context.WithCancel(ctx)
-	wait, err := c.editor.Start(ctx, string(requestPermission), merge(request.Request, c.ref))
+	answer, err := c.editor.Start(ctx, string(requestPermission), merge(request.Request, c.ref))
 	if err != nil {
 		return
 	}
 	c.bridge.tasks.Go(func() {
 		var reply permissionReply
-		err := wait(ctx, &reply)
+		err := answer(ctx, &reply)
 		if err == nil {
 			_, err = protocol.PermissionRespond.Call(ctx, c.bridge.daemon, protocol.PermissionAnswer{
 				SessionID: c.feed.Session.SessionID, PermissionID: request.PermissionID, OptionID: reply.Outcome.OptionID,
@@ -139,8 +140,8 @@ func (c *chat) ask(ctx context.Context, request protocol.PermissionRequest) {
 func (c *chat) advance(seq int64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	close(c.advanced)
-	c.told, c.advanced = seq, make(chan struct{})
+	c.told = seq
+	c.advanced.Signal()
 }
 
 // catchUp waits until the editor has been sent all that has happened so far.
@@ -148,7 +149,7 @@ func (c *chat) catchUp(ctx context.Context) {
 	head, _ := c.feed.Head(ctx) // without it there is no more to wait for
 	for {
 		c.mu.Lock()
-		told, advanced := c.told, c.advanced
+		told, advanced := c.told, c.advanced.Next()
 		c.mu.Unlock()
 		if told >= head {
 			return

@@ -18,6 +18,7 @@ import (
 	"baton/client/workspace"
 	"baton/daemon/durable"
 	"baton/daemon/protocol"
+	"baton/daemon/wait"
 )
 
 var placementFormat = durable.Format[placement]{Name: "baton.link.placement", Version: 1}
@@ -40,7 +41,7 @@ type arrival struct {
 	began time.Time
 
 	// deciding makes check, finish and forget exclude each other, and guards the rest.
-	deciding slowMutex
+	deciding wait.Mutex
 	place    placement
 	dir      string // the daemon's, for this move
 	stage    *pass.Stage
@@ -75,10 +76,16 @@ func (l *Link) arrival(ctx context.Context, ref wire.Ref) (*arrival, error) {
 
 func (l *Link) arrivalDir(id string) string { return filepath.Join(l.dir, "arrivals", id) }
 
+func (l *Link) placementFile(id string) string {
+	return filepath.Join(l.arrivalDir(id), "placement.json")
+}
+
+func (l *Link) restoreDir(id string) string { return filepath.Join(l.arrivalDir(id), "restore") }
+
 func (a *arrival) id() string { return a.Move.ID.String() }
 
 func (a *arrival) workspace() workspace.Arrival {
-	return workspace.Arrival{Plan: a.place.Plan, Staging: filepath.Join(a.dir, protocol.LinkDir), State: filepath.Join(a.arrivalDir(a.id()), "restore")}
+	return workspace.Arrival{Plan: a.place.Plan, Staging: filepath.Join(a.dir, protocol.LinkDir), State: a.restoreDir(a.id())}
 }
 
 func (a *arrival) outcome() (protocol.Outcome, error) {
@@ -163,7 +170,7 @@ func (a *arrival) receive(manifest protocol.Manifest, keep map[string]int64) (di
 }
 
 func (a *arrival) choosePlace(folder workspace.Description) (placement, error) {
-	path := filepath.Join(a.arrivalDir(a.id()), "placement.json")
+	path := a.placementFile(a.id())
 	if stored, err := placementFormat.Load(path); !errors.Is(err, os.ErrNotExist) {
 		return stored, err
 	}
@@ -313,7 +320,7 @@ func (a *arrival) retire(e entry) {
 // tidyArrival keeps or undoes the restore of a move that has ended. If that
 // fails, it is tried again when the link next starts.
 func (l *Link) tidyArrival(id string, landed bool) {
-	restore := workspace.Arrival{State: filepath.Join(l.arrivalDir(id), "restore")}
+	restore := workspace.Arrival{State: l.restoreDir(id)}
 	end := restore.Undo
 	if landed {
 		end = restore.Done

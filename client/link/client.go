@@ -170,6 +170,6 @@ func (c *Client) Accept(ctx context.Context, machine string, o offer.Open) (prot
 
 // Joined reports whether a home has ever joined a relay, without asking its link.
 func Joined(home client.Home) bool {
-	_, err := os.Stat(filepath.Join(home.Dir, "link", "account.json"))
+	_, err := os.Stat(filepath.Join(stateDir(home), accountName))
 	return err == nil
 }

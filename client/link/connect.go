@@ -95,10 +95,7 @@ func (l *Link) connect() error {
 	if _, err := l.account.get().self(); err != nil {
 		return haltError{err}
 	}
-	select {
-	case <-l.uplink.redial: // it asked for this very connection
-	default:
-	}
+	l.uplink.redial.Clear() // it asked for this very connection
 	l.tunnels.Store(tunnels)
 	l.uplink.set(conn, nil)
 	l.journal.changed()

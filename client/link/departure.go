@@ -17,6 +17,7 @@ import (
 	"baton/client/trust"
 	"baton/client/wire"
 	"baton/daemon/protocol"
+	"baton/daemon/wait"
 )
 
 // A departure is this machine as the source of one move. This file has the
@@ -26,12 +27,12 @@ type departure struct {
 	id uuid.UUID
 
 	// deciding is held from reading the move's stage to writing the next.
-	deciding slowMutex
+	deciding wait.Mutex
 
 	listed atomic.Pointer[listing]
 
 	// sending guards the rest, and may be held for as long as a turn runs.
-	sending slowMutex
+	sending wait.Mutex
 	sender  pass.Sender
 	flow    *outflow
 }

@@ -17,7 +17,7 @@ import (
 var logHashesFormat = durable.Format[pass.Blocks]{Name: "baton.link.log-hashes", Version: 1}
 
 const (
-	stagedLog = protocol.BundleDir + "/events/000001.ndjson"
+	stagedLog = protocol.BundleDir + "/" + protocol.LogFile
 	// worthRemembering is the size from which hashing a log costs more than a file.
 	worthRemembering = 4 << 20
 )

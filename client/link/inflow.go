@@ -15,6 +15,7 @@ import (
 	"baton/client/move"
 	"baton/client/workspace"
 	"baton/daemon/protocol"
+	"baton/daemon/wait"
 )
 
 // stageEvery is how many arrived bytes make it worth having the daemon flush and
@@ -35,7 +36,7 @@ type inflow struct {
 	pipe   *io.PipeWriter
 	latest atomic.Pointer[move.Page] // without its bytes
 	staged int64                     // guarded by turn
-	nudge  chan struct{}
+	nudge  wait.Bell
 
 	// Set before done is closed.
 	done      chan struct{}
@@ -90,10 +91,7 @@ func (a *arrival) Write(ctx context.Context, page move.Page) (none move.Inventor
 		flow.latest.Store(&page)
 		if page.Done-flow.staged >= stageEvery && !page.Last {
 			flow.staged = page.Done
-			select {
-			case flow.nudge <- struct{}{}:
-			default:
-			}
+			flow.nudge.Ring()
 		}
 		if !page.Last {
 			return nil
@@ -127,7 +125,7 @@ func (a *arrival) inflow(page move.Page) (*inflow, error) {
 		a.endPassLocked()
 	}
 	stream, pipe := io.Pipe()
-	flow := &inflow{id: page.Pass, turn: move.NewTurnstile(0), pipe: pipe, nudge: make(chan struct{}, 1), done: make(chan struct{})}
+	flow := &inflow{id: page.Pass, turn: move.NewTurnstile(0), pipe: pipe, nudge: wait.NewBell(), done: make(chan struct{})}
 	a.flow = flow
 	go func(stage *pass.Stage) {
 		defer close(flow.done)

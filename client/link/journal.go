@@ -16,6 +16,7 @@ import (
 	"baton/client/trust"
 	"baton/client/workspace"
 	"baton/daemon/durable"
+	"baton/daemon/wait"
 )
 
 var entryFormat = durable.Format[entry]{Name: "baton.link.journal", Version: 1}
@@ -96,7 +97,7 @@ type journal struct {
 
 	mu      sync.Mutex
 	entries map[uuid.UUID]entry
-	change  broadcast
+	change  wait.Broadcast
 }
 
 func loadJournal(dir string) (*journal, error) {
@@ -156,7 +157,7 @@ func (j *journal) put(e entry) error {
 		e.Report.State, e.Report.Progress, e.Report.WireBytes = before.State, before.Progress, before.WireBytes
 	}
 	j.entries[e.Move.ID] = e
-	j.change.signal()
+	j.change.Signal()
 	return nil
 }
 
@@ -167,7 +168,7 @@ func (j *journal) show(id uuid.UUID, change func(*move.Report)) {
 	if e, ok := j.entries[id]; ok && !e.Report.State.Ended() {
 		change(&e.Report)
 		j.entries[id] = e
-		j.change.signal()
+		j.change.Signal()
 	}
 }
 
@@ -175,14 +176,14 @@ func (j *journal) show(id uuid.UUID, change func(*move.Report)) {
 func (j *journal) changed() {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.change.signal()
+	j.change.Signal()
 }
 
 // next is closed at the next change.
 func (j *journal) next() <-chan struct{} {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	return j.change.next()
+	return j.change.Next()
 }
 
 // all lists the moves, newest first.

@@ -25,6 +25,7 @@ import (
 	"baton/client/workspace"
 	"baton/daemon/durable"
 	"baton/daemon/protocol"
+	"baton/daemon/wait"
 )
 
 // Options configure a link.
@@ -74,9 +75,12 @@ type Link struct {
 	arrivals   map[uuid.UUID]*arrival
 }
 
+// stateDir holds all that a home's link stores.
+func stateDir(home client.Home) string { return filepath.Join(home.Dir, "link") }
+
 // Run runs the link of a home until ctx ends or a command stops it.
 func Run(ctx context.Context, o Options) error {
-	dir := filepath.Join(o.Home.Dir, "link")
+	dir := stateDir(o.Home)
 	if err := durable.MkdirAll(dir); err != nil {
 		return err
 	}
@@ -114,7 +118,7 @@ func open(ctx context.Context, dir string, o Options) (l *Link, err error) {
 		options: o, log: o.Log, dir: dir,
 		departures: map[uuid.UUID]*departure{}, arrivals: map[uuid.UUID]*arrival{},
 	}
-	l.uplink.redial = make(chan struct{}, 1)
+	l.uplink.redial = wait.NewBell()
 	if l.account, err = loadMembership(dir); err != nil {
 		return nil, err
 	}
@@ -158,7 +162,7 @@ func (l *Link) dialDaemon(ctx context.Context) (*client.Client, error) {
 func (l *Link) host() (workspace.Host, error) {
 	status, err := protocol.Status.Call(l.ctx, l.daemon, protocol.Empty{})
 	return workspace.Host{
-		Home: status.UserHome, Workspaces: filepath.Join(status.Home, "workspaces"), Roots: status.Roots,
+		Home: status.UserHome, Workspaces: filepath.Join(status.Home, protocol.WorkspacesDir), Roots: status.Roots,
 		Env: []string{protocol.AgentMark(status.Home)},
 	}, err
 }

@@ -12,6 +12,8 @@ import (
 	"baton/daemon/durable"
 )
 
+const accountName = "account.json"
+
 var accountFormat = durable.Format[accountFile]{Name: "baton.link.account", Version: 1}
 
 type accountFile struct {
@@ -89,7 +91,7 @@ type membership struct {
 }
 
 func loadMembership(dir string) (*membership, error) {
-	m := &membership{keysPath: filepath.Join(dir, "keys.json"), accountPath: filepath.Join(dir, "account.json")}
+	m := &membership{keysPath: filepath.Join(dir, "keys.json"), accountPath: filepath.Join(dir, accountName)}
 	k, err := keysFormat.Load(m.keysPath)
 	if errors.Is(err, os.ErrNotExist) {
 		return m, m.reset()

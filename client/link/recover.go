@@ -10,6 +10,7 @@ import (
 
 	"baton/client/move"
 	"baton/daemon/protocol"
+	"baton/daemon/wait"
 )
 
 // abandonTime is how long an arrival may stay untouched before it is given up.
@@ -26,7 +27,7 @@ func (l *Link) recover() {
 			l.departureOf(id).cleanUp()
 		}
 	}
-	arrivals, _ := os.ReadDir(filepath.Join(l.dir, "arrivals"))
+	arrivals, _ := os.ReadDir(l.arrivalDir(""))
 	for _, dir := range arrivals {
 		if err := l.recoverArrival(dir); err != nil {
 			l.log.Warn("cannot tidy up after a move", "move", dir.Name(), "error", err)
@@ -49,7 +50,7 @@ func (l *Link) recoverArrival(dir os.DirEntry) error {
 		if err != nil || time.Since(info.ModTime()) < abandonTime {
 			return err
 		}
-		place, err := placementFormat.Load(filepath.Join(l.arrivalDir(id), "placement.json"))
+		place, err := placementFormat.Load(l.placementFile(id))
 		if err != nil {
 			return err
 		}
@@ -94,11 +95,7 @@ func (d *departure) giveBack(reason move.Reason, text string) {
 
 // persist repeats a step until it succeeds or the link stops.
 func (l *Link) persist(step func() error) {
-	for wait := firstBackoff; step() != nil; wait = min(2*wait, maxBackoff) {
-		select {
-		case <-time.After(wait):
-		case <-l.ctx.Done():
-			return
-		}
+	for delay := firstBackoff; step() != nil && wait.For(l.ctx, delay); {
+		delay = min(2*delay, maxBackoff)
 	}
 }

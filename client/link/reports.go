@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"baton/client"
 	"baton/client/move"
 	"baton/client/wire"
 	"baton/daemon/protocol"
@@ -25,7 +26,7 @@ func (l *Link) report(id uuid.UUID) move.Report {
 // waiting says why a move cannot go on, and what will settle it.
 func (l *Link) waiting(e entry) string {
 	r, a := e.Report, l.account.get()
-	force := fmt.Sprintf("`baton cancel %s --force`", move.ShortID(r.MoveID))
+	force := fmt.Sprintf("`baton cancel %s --force`", client.ShortID(r.MoveID))
 	_, unusable := a.self()
 	_, offline := l.uplink.state()
 	_, targetInAccount := a.roster.Machine(e.Move.Target)

@@ -35,7 +35,7 @@ func (j *journal) standbys() []entry {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	entries := slices.DeleteFunc(slices.Collect(maps.Values(j.entries)), func(e entry) bool { return !e.standsBy() })
-	slices.SortFunc(entries, func(a, b entry) int { return int(a.Report.StartedAt - b.Report.StartedAt) })
+	slices.SortFunc(entries, func(a, b entry) int { return cmp.Compare(a.Report.StartedAt, b.Report.StartedAt) })
 	return entries
 }
 
@@ -230,7 +230,7 @@ func (a *arrival) keepWarm() {
 func (l *Link) hasStandby(chat string) bool {
 	arrivals, _ := os.ReadDir(l.arrivalDir(""))
 	return slices.ContainsFunc(arrivals, func(dir os.DirEntry) bool {
-		place, _ := placementFormat.Load(filepath.Join(l.arrivalDir(dir.Name()), "placement.json"))
+		place, _ := placementFormat.Load(l.placementFile(dir.Name()))
 		return place.Standby && place.SessionID == chat
 	})
 }

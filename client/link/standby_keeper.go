@@ -14,6 +14,7 @@ import (
 	"baton/client/trust"
 	"baton/client/wire"
 	"baton/daemon/protocol"
+	"baton/daemon/wait"
 )
 
 const (
@@ -30,16 +31,16 @@ const (
 
 // keepers are the goroutines that look after a link's standbys, one each.
 type keepers struct {
-	arming slowMutex
+	arming wait.Mutex
 
 	mu      sync.Mutex
 	all     map[uuid.UUID]*keeper
 	turns   chan struct{}
-	changed broadcast
+	changed wait.Broadcast
 }
 
 type keeper struct {
-	woken chan struct{} // holds a token while a refresh is due
+	woken wait.Bell // has rung while a refresh is due
 
 	// Guarded by keepers.mu.
 	state   StandbyState
@@ -51,22 +52,21 @@ func (ks *keepers) change(id uuid.UUID, f func(*keeper)) {
 	defer ks.mu.Unlock()
 	if k := ks.all[id]; k != nil {
 		f(k)
-		ks.changed.signal()
+		ks.changed.Signal()
 	}
 }
 
 // wake makes a refresh due. One that is under way may have missed the reason, so it does not count.
 func (ks *keepers) wake(id uuid.UUID) {
 	ks.change(id, func(k *keeper) {
-		if k.state, k.problem = StandbyChecking, ""; len(k.woken) == 0 {
-			k.woken <- struct{}{}
-		}
+		k.state, k.problem = StandbyChecking, ""
+		k.woken.Ring()
 	})
 }
 
 func (ks *keepers) report(id uuid.UUID, state StandbyState, problem string) {
 	ks.change(id, func(k *keeper) {
-		if len(k.woken) == 0 || state == StandbyCopying {
+		if !k.woken.Rung() || state == StandbyCopying {
 			k.state, k.problem = state, problem
 		}
 	})
@@ -81,7 +81,7 @@ func (ks *keepers) look(e entry) (s Standby, changed <-chan struct{}) {
 	if k := ks.all[e.Move.ID]; k != nil {
 		s.State, s.Problem = k.state, k.problem
 	}
-	return s, ks.changed.next()
+	return s, ks.changed.Next()
 }
 
 // await waits for the target's answer, or for the end of the copy too.
@@ -101,7 +101,7 @@ func (ks *keepers) await(ctx context.Context, e entry, toTheEnd bool) (Standby, 
 
 // keep starts the keeper of a standby.
 func (l *Link) keep(e entry) {
-	ks, k := &l.standbys, &keeper{woken: make(chan struct{}, 1), state: StandbyChecking}
+	ks, k := &l.standbys, &keeper{woken: wait.NewBell(), state: StandbyChecking}
 	ks.mu.Lock()
 	defer ks.mu.Unlock()
 	if ks.all == nil {
@@ -131,19 +131,19 @@ func (d *departure) keep(k *keeper) {
 		default:
 			return
 		}
-		wait, problem := heartbeat, ""
+		delay, problem := heartbeat, ""
 		if err != nil {
 			problem = err.Error()
 		}
 		if state == StandbyWaiting {
-			wait, retry = retry, min(2*retry, lastRefreshRetry)
+			delay, retry = retry, min(2*retry, lastRefreshRetry)
 		} else {
 			retry = firstBackoff
 		}
 		d.standbys.report(d.id, state, problem)
 		select {
 		case <-k.woken:
-		case <-time.After(wait):
+		case <-time.After(delay):
 		case <-d.ctx.Done():
 			return
 		}
@@ -162,7 +162,7 @@ func (d *departure) watchTurns(ctx context.Context) (*client.Client, error) {
 		var change struct{ SessionID, RecordKind string }
 		if m.Method == protocol.NotifySessionChanged && json.Unmarshal(m.Body, &change) == nil && change.SessionID == chat {
 			switch change.RecordKind {
-			case protocol.KindTurnResult, protocol.KindTransferred, protocol.KindTransferAborted, "purged":
+			case protocol.KindTurnResult, protocol.KindTransferred, protocol.KindTransferAborted, protocol.KindPurged:
 				d.standbys.wake(d.id)
 			}
 		} else if m.Method == protocol.NotifyLagged {
@@ -171,10 +171,8 @@ func (d *departure) watchTurns(ctx context.Context) (*client.Client, error) {
 	})
 	d.background.Go(func() {
 		<-c.Conn().Done()
-		select {
-		case <-time.After(daemonGrace):
+		if wait.For(d.ctx, daemonGrace) {
 			d.standbys.wake(d.id)
-		case <-d.ctx.Done():
 		}
 	})
 	if _, err := protocol.Watch.Call(ctx, c, protocol.WatchParams{SessionsParams: protocol.SessionsParams{Limit: 1}}); err != nil {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"baton/daemon/protocol"
+	"baton/daemon/wait"
 )
 
 // callTime bounds a handshake, and a call to the relay, which answers each at once.
@@ -15,14 +16,14 @@ const callTime = 10 * time.Second
 
 // An uplink is the state of the connection to the relay.
 type uplink struct {
-	redial chan struct{} // cuts the backoff short
+	redial wait.Bell // cuts the backoff short
 
 	mu       sync.Mutex
 	conn     *protocol.Conn // nil unless logged in
 	err      error          // why the latest attempt or connection ended
 	attempts int            // begun
 	settled  int            // the latest attempt that has connected or failed
-	changed  broadcast
+	changed  wait.Broadcast
 }
 
 func (u *uplink) begin() {
@@ -35,7 +36,7 @@ func (u *uplink) set(conn *protocol.Conn, err error) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	u.conn, u.err, u.settled = conn, err, u.attempts
-	u.changed.signal()
+	u.changed.Signal()
 }
 
 // state returns the connection or why there is none, without dialling.
@@ -48,19 +49,12 @@ func (u *uplink) state() (*protocol.Conn, error) {
 	return u.conn, u.err
 }
 
-func (u *uplink) hurry() {
-	select {
-	case u.redial <- struct{}{}:
-	default:
-	}
-}
-
 // reconnect drops the connection and dials again at once.
 func (u *uplink) reconnect() {
 	if conn, _ := u.state(); conn != nil {
 		conn.Close()
 	}
-	u.hurry()
+	u.redial.Ring()
 }
 
 // connection returns the connection. If there is none it has the link dial now,
@@ -72,8 +66,8 @@ func (u *uplink) connection(ctx context.Context) (*protocol.Conn, error) {
 		if u.settled > stale && u.err != nil {
 			return nil, u.err
 		}
-		u.hurry()
-		changed := u.changed.next()
+		u.redial.Ring()
+		changed := u.changed.Next()
 		u.mu.Unlock()
 		select {
 		case <-changed:
@@ -116,21 +110,4 @@ func (c current) Call(ctx context.Context, method string, params, result any) er
 		return err
 	}
 	return conn.Call(ctx, method, params, result)
-}
-
-// A broadcast wakes all who wait for a change. Its owner's lock guards it.
-type broadcast struct{ ch chan struct{} }
-
-func (b *broadcast) next() <-chan struct{} {
-	if b.ch == nil {
-		b.ch = make(chan struct{})
-	}
-	return b.ch
-}
-
-func (b *broadcast) signal() {
-	if b.ch != nil {
-		close(b.ch)
-		b.ch = nil
-	}
 }

@@ -38,6 +38,3 @@ func (r *Report) End(state State, now int64) {
 		r.FrozenMs = now - r.FrozenAt
 	}
 }
-
-// ShortID is as much of a move's id as people are shown, and need to type.
-func ShortID(id string) string { return id[:min(len(id), 8)] }

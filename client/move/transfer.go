@@ -10,6 +10,7 @@ import (
 	"github.com/google/uuid"
 
 	"baton/daemon/protocol"
+	"baton/daemon/wait"
 )
 
 // A Transfer is a move between two daemons on one machine. It needs only plain
@@ -69,10 +70,8 @@ func (s *sockets) giveUp(ctx context.Context, why *Refusal) (Result, error) {
 		if _, answered := errors.AsType[*protocol.Error](err); err == nil || answered {
 			return result, err
 		}
-		select {
-		case <-ctx.Done():
+		if !wait.For(ctx, settleTime/20) {
 			return result, err
-		case <-time.After(settleTime / 20):
 		}
 	}
 }

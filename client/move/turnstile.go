@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"sync"
+
+	"baton/daemon/wait"
 )
 
 // ErrStale means that a page belongs to a pass, or a place in one, that is over.
@@ -15,12 +17,12 @@ type Turnstile struct {
 	next  int
 	busy  bool
 	err   error
-	moved chan struct{} // closed when any of the above changes
+	moved wait.Broadcast // when any of the above changes
 }
 
 // NewTurnstile returns a turnstile that waits for the page first.
 func NewTurnstile(first int) *Turnstile {
-	return &Turnstile{next: first, moved: make(chan struct{})}
+	return &Turnstile{next: first}
 }
 
 // Do runs f once every earlier page is through. If f fails, so do all later pages.
@@ -41,7 +43,7 @@ func (t *Turnstile) Do(ctx context.Context, index int, f func() error) error {
 func (t *Turnstile) enter(ctx context.Context, index int) error {
 	for {
 		t.mu.Lock()
-		err, moved := t.err, t.moved
+		err, moved := t.err, t.moved.Next()
 		mine := err == nil && index == t.next && !t.busy
 		if mine {
 			t.busy = true
@@ -64,7 +66,7 @@ func (t *Turnstile) enter(ctx context.Context, index int) error {
 func (t *Turnstile) Close() {
 	t.change(func() { t.err = ErrStale })
 	t.mu.Lock()
-	busy, moved := t.busy, t.moved
+	busy, moved := t.busy, t.moved.Next()
 	t.mu.Unlock()
 	if busy {
 		<-moved
@@ -75,6 +77,5 @@ func (t *Turnstile) change(f func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	f()
-	close(t.moved)
-	t.moved = make(chan struct{})
+	t.moved.Signal()
 }

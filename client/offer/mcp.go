@@ -41,7 +41,7 @@ func NewServer(socket, sessionID string, options client.Options) *mcp.Server {
 		}
 		defer c.Close()
 		made, err := protocol.OfferSession.Call(ctx, c, protocol.OfferParams{SessionID: sessionID, Proposal: protocol.Proposal(input)})
-		text := fmt.Sprintf("Offered as %s. The user will accept or dismiss it.", ShortID(made.OfferID))
+		text := fmt.Sprintf("Offered as %s. The user will accept or dismiss it.", client.ShortID(made.OfferID))
 		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: text}}}, made, err
 	})
 	return server

@@ -15,17 +15,12 @@ import (
 	"baton/daemon/protocol"
 )
 
-const shortIDLength = 8
-
 // An Open is an offer that has no answer yet.
 type Open struct {
 	protocol.Offer
 	SessionID string `json:"sessionId"` // of the chat that made it
 	Chat      string `json:"chat"`      // that chat's name
 }
-
-// ShortID is as much of an offer's id as a person needs to type.
-func ShortID(id string) string { return id[:min(len(id), shortIDLength)] }
 
 // Describe says all that accepting p would start.
 func Describe(p protocol.Proposal) string {

@@ -14,6 +14,7 @@ import (
 	"baton/client"
 	"baton/client/fleet"
 	"baton/daemon/protocol"
+	"baton/daemon/wait"
 )
 
 const (
@@ -100,9 +101,7 @@ func (f *follower) redial(ctx context.Context, machine string, afterMove bool) (
 		if !told {
 			told = deliver(ctx, f.changes, lost)
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if !wait.For(ctx, pause) {
 			return d, ctx.Err()
 		}
 		if machine != "" {
@@ -114,7 +113,7 @@ func (f *follower) redial(ctx context.Context, machine string, afterMove bool) (
 func (f *follower) follow(ctx context.Context, d fleet.Daemon) error {
 	c := d.Client
 	// Watching tells of what leaves no record: a move in preparation, a deletion.
-	stale := make(chan struct{}, 1)
+	stale := wait.NewBell()
 	if _, err := protocol.Watch.Call(ctx, c, protocol.WatchParams{SessionsParams: protocol.SessionsParams{Limit: 1}}); err != nil {
 		return err
 	}
@@ -124,18 +123,12 @@ func (f *follower) follow(ctx context.Context, d fleet.Daemon) error {
 	}
 	defer feed.Stop()
 	id := feed.Session.SessionID
-	refresh := func() {
-		select {
-		case stale <- struct{}{}:
-		default:
-		}
-	}
 	defer c.Listen(func(m protocol.Message) {
 		if m.Method == protocol.NotifyLagged || m.Method == protocol.NotifySessionChanged && gjson.GetBytes(m.Body, "sessionId").Str == id {
-			refresh()
+			stale.Ring()
 		}
 	})()
-	refresh()
+	stale.Ring()
 	draft, err := c.Draft(ctx, id)
 	if err != nil {
 		return err
@@ -161,7 +154,7 @@ func (f *follower) follow(ctx context.Context, d fleet.Daemon) error {
 			}
 			f.deliver(ctx, change{events: events})
 			if slices.ContainsFunc(events, func(e protocol.Event) bool { return e.Dir == protocol.DirMux }) {
-				refresh()
+				stale.Ring()
 			}
 		}
 	})

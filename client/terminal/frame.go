@@ -6,10 +6,10 @@ import (
 	"strings"
 	"time"
 
+	"baton/client"
+
 	tea "charm.land/bubbletea/v2"
 	"github.com/charmbracelet/x/ansi"
-
-	"baton/client/offer"
 )
 
 // listRows is how many running tools, queued prompts or offers the frame names.
@@ -65,7 +65,7 @@ func (s *screen) offerRows() (rows []string) {
 	for _, o := range s.chat.Offers {
 		id := ""
 		if len(s.chat.Offers) > 1 {
-			id = " " + offer.ShortID(o.OfferID)
+			id = " " + client.ShortID(o.OfferID)
 		}
 		rows = append(rows, fmt.Sprintf("%s/accept%s or /dismiss: %s", looks[roleOffer].mark, id, o.Title))
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"baton/client"
 	"baton/client/offer"
 	"baton/daemon/protocol"
 )
@@ -104,11 +105,11 @@ func (t *transcript) addRecord(e protocol.Event) {
 		t.decide(decode[protocol.PermissionDecision](e.Msg))
 	case protocol.KindOffer:
 		o := decode[protocol.Offer](e.Msg)
-		t.note(roleOffer, fmt.Sprintf("Offer %s: %s", offer.ShortID(o.OfferID), OneLine(o.Title)))
+		t.note(roleOffer, fmt.Sprintf("Offer %s: %s", client.ShortID(o.OfferID), OneLine(o.Title)))
 		t.note(roleDetail, offer.Describe(o.Proposal))
 	case protocol.KindOfferDecision:
 		d := decode[protocol.OfferDecision](e.Msg)
-		t.note(roleNotice, fmt.Sprintf("Offer %s was %s.", offer.ShortID(d.OfferID), d.Outcome))
+		t.note(roleNotice, fmt.Sprintf("Offer %s was %s.", client.ShortID(d.OfferID), d.Outcome))
 	case protocol.KindNotice:
 		t.note(roleNotice, decode[protocol.Notice](e.Msg).Text)
 	case protocol.KindForked:

@@ -168,7 +168,7 @@ func (t *trip) clear(ctx context.Context) (err error) {
 	for _, m := range []*rig.Machine{t.from, t.to} {
 		_, _ = m.Run(ctx, "rm", t.chat.ID)                                                // after a failure it may not be there
 		stores, _ := filepath.Glob(filepath.Join(m.UserHome, ".claude", "projects", "*")) // the pattern is valid
-		for _, dir := range append(stores, project(m), filepath.Join(m.Home.Dir, "workspaces")) {
+		for _, dir := range append(stores, project(m), filepath.Join(m.Home.Dir, protocol.WorkspacesDir)) {
 			err = errors.Join(err, os.RemoveAll(dir))
 		}
 	}

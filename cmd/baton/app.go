@@ -164,23 +164,31 @@ func (a *app) promptText(ctx context.Context, words []string) (string, error) {
 	return text, nil
 }
 
-// readStdin reads stdin to its end, unless the person interrupts.
+// readStdin reads stdin to its end.
 func (a *app) readStdin(ctx context.Context) (string, error) {
 	const limit = terminal.MaxPrompt
-	var input []byte
+	return interruptible(ctx, func() (string, error) {
+		input, err := io.ReadAll(io.LimitReader(a.stdin, limit+1))
+		if len(input) > limit {
+			err = withHint(fmt.Errorf("stdin holds more than %d MiB", limit>>20), "save it in the chat's folder, and name the file in the prompt")
+		}
+		return string(input), err
+	})
+}
+
+// interruptible lets Ctrl-C end the wait for a read, which nothing can cancel.
+func interruptible(ctx context.Context, read func() (string, error)) (string, error) {
+	var text string
 	done := make(chan error, 1)
 	go func() {
 		var err error
-		input, err = io.ReadAll(io.LimitReader(a.stdin, limit+1))
+		text, err = read()
 		done <- err
 	}()
 	select {
 	case <-ctx.Done():
 		return "", ctx.Err()
 	case err := <-done:
-		if len(input) > limit {
-			return "", withHint(fmt.Errorf("stdin holds more than %d MiB", limit>>20), "save it in the chat's folder, and name the file in the prompt")
-		}
-		return string(input), err
+		return text, err
 	}
 }

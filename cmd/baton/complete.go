@@ -54,7 +54,7 @@ func (a *app) completeOffers(cmd *cobra.Command, _ []string, prefix string) ([]c
 	return a.complete(cmd, prefix, func(ctx context.Context, c *client.Client, add func(word, about string)) {
 		offers, _ := offer.List(ctx, c)
 		for _, o := range offers {
-			add(offer.ShortID(o.OfferID), o.Title)
+			add(client.ShortID(o.OfferID), o.Title)
 		}
 	})
 }

@@ -56,15 +56,7 @@ func (a *app) demo(ctx context.Context) (err error) {
 
 // saysYes reads an answer. Ctrl-C and Ctrl-D say no.
 func (a *app) saysYes(ctx context.Context) bool {
-	answer := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(a.stdin).ReadString('\n')
-		answer <- strings.ToLower(strings.TrimSpace(line))
-	}()
-	select {
-	case <-ctx.Done():
-		return false
-	case word := <-answer:
-		return word == "y" || word == "yes"
-	}
+	line, _ := interruptible(ctx, func() (string, error) { return bufio.NewReader(a.stdin).ReadString('\n') })
+	word := strings.ToLower(strings.TrimSpace(line))
+	return word == "y" || word == "yes"
 }

@@ -68,25 +68,14 @@ func (a *app) readCode(ctx context.Context) (string, error) {
 	if isTerminal(a.stdin) {
 		a.promptf("Code: ")
 	}
-	read := make(chan string, 1)
-	go func() {
-		defer close(read)
+	return interruptible(ctx, func() (string, error) {
 		for lines := bufio.NewScanner(io.LimitReader(a.stdin, 4<<10)); lines.Scan(); {
 			if code := strings.TrimSpace(lines.Text()); code != "" {
-				read <- code
-				return
+				return code, nil
 			}
 		}
-	}()
-	select {
-	case <-ctx.Done():
-		return "", ctx.Err()
-	case code, ok := <-read:
-		if !ok {
-			return "", usagef("no code was given: type it when asked, or pass it on stdin")
-		}
-		return code, nil
-	}
+		return "", usagef("no code was given: type it when asked, or pass it on stdin")
+	})
 }
 
 func hostName() string {

@@ -173,7 +173,7 @@ func (a *app) tellMove(ctx context.Context, r move.Report, waited bool) error {
 	if err := a.result(r, func() { a.describeMove(r, waited) }); err != nil {
 		return err
 	}
-	id := move.ShortID(r.MoveID)
+	id := client.ShortID(r.MoveID)
 	switch {
 	case r.State == move.GivenBack:
 		return withHint(errors.New(r.Name+" did not move: "+r.Error), "the chat is still on %s, and usable", r.From)
@@ -194,7 +194,7 @@ func (a *app) describeMove(r move.Report, waited bool) {
 		a.sayf("%s is offline, so it has not been checked. The chat lands when it comes online within 7 days,\nor later once both are online. If it cannot take the chat, the chat comes back here.", r.To)
 	case move.Moving:
 		if !waited {
-			a.printf("Moving %s to %s as %s: see `baton moves`.", r.Name, r.To, move.ShortID(r.MoveID))
+			a.printf("Moving %s to %s as %s: see `baton moves`.", r.Name, r.To, client.ShortID(r.MoveID))
 		}
 		return
 	case move.GivenBack:

@@ -15,6 +15,7 @@ import (
 	"baton/client/link"
 	"baton/client/move"
 	"baton/daemon/protocol"
+	"baton/daemon/wait"
 )
 
 const watchPause = 250 * time.Millisecond
@@ -46,10 +47,8 @@ func (a *app) watchMoves(ctx context.Context, l *link.Client) error {
 		if err := show(reports, err == nil); err != nil {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if !wait.For(ctx, watchPause) {
 			return nil // which is how a watch is meant to end
-		case <-time.After(watchPause):
 		}
 	}
 }
@@ -71,7 +70,7 @@ func (w *moveLog) show(reports []move.Report, running bool) error {
 			continue
 		}
 		err := w.result(r, func() {
-			w.printf("%s %s from %s to %s: %s, %s", move.ShortID(r.MoveID), r.Name, r.From, r.To, r.State, moveDetail(r))
+			w.printf("%s %s from %s to %s: %s, %s", client.ShortID(r.MoveID), r.Name, r.From, r.To, r.State, moveDetail(r))
 		})
 		if err != nil {
 			return err

@@ -11,8 +11,6 @@ import (
 	"baton/daemon/protocol"
 )
 
-var policies = []string{"deny-all", "ask", "approve-reads", "approve-edits", "approve-all"}
-
 func newNewCommand(a *app) *cobra.Command {
 	var options protocol.NewOptions
 	var cwd, on string
@@ -41,10 +39,10 @@ func (a *app) takeAgentOptions(cmd *cobra.Command, options *protocol.NewOptions)
 	flags := cmd.Flags()
 	flags.StringVar(&options.Harness, "harness", "", "the `AGENT`: claude, codex, gemini, opencode, or one from config.json")
 	flags.StringVar(&options.Model, "model", "", "the agent's `MODEL`")
-	flags.StringVar((*string)(&options.Policy), "policy", "", "permission `POLICY`: "+strings.Join(policies, ", "))
+	flags.StringVar((*string)(&options.Policy), "policy", "", "permission `POLICY`: "+strings.Join(protocol.Policies, ", "))
 	cobra.CheckErr(errors.Join( // only if a flag above is misspelt
 		cmd.RegisterFlagCompletionFunc("harness", a.completeHarnesses),
-		cmd.RegisterFlagCompletionFunc("policy", cobra.FixedCompletions(policies, cobra.ShellCompDirectiveNoFileComp)),
+		cmd.RegisterFlagCompletionFunc("policy", cobra.FixedCompletions(protocol.Policies, cobra.ShellCompDirectiveNoFileComp)),
 	))
 }
 

@@ -14,12 +14,12 @@ func newPolicyCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "policy CHAT POLICY",
 		Short:   "Set what a chat's agent may do without asking",
-		Long:    "Set which permission requests are answered without you. From narrow to wide:\n" + strings.Join(policies, ", ") + ".",
+		Long:    "Set which permission requests are answered without you. From narrow to wide:\n" + strings.Join(protocol.Policies, ", ") + ".",
 		Example: `  baton policy docs approve-edits`,
 		Args:    takes("CHAT", "POLICY"),
 		ValidArgsFunction: func(cmd *cobra.Command, args []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
 			if len(args) == 1 {
-				return policies, cobra.ShellCompDirectiveNoFileComp
+				return protocol.Policies, cobra.ShellCompDirectiveNoFileComp
 			}
 			return firstArg(a.completeChats)(cmd, args, prefix)
 		},

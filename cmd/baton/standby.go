@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"baton/client/link"
+	"baton/daemon/wait"
 )
 
 // standbyRetry is how often --wait tries a machine that is offline.
@@ -61,10 +62,7 @@ func (a *app) standBy(ctx context.Context, l *link.Client, p link.StandbyParams)
 		a.sayf("Waiting: %s.", s.Problem)
 	}
 	for err == nil && p.Wait && s.State == link.StandbyWaiting {
-		select {
-		case <-time.After(standbyRetry):
-		case <-ctx.Done():
-		}
+		wait.For(ctx, standbyRetry)
 		s, err = l.Standby(ctx, p)
 	}
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 
 	"baton/client"
 	"baton/client/workspace"
+	"baton/daemon/protocol"
 )
 
 // trustResult is the JSON of the trust command.
@@ -42,7 +43,7 @@ changes to them that come from a cloud machine are set aside. This lists them, a
 			if err != nil {
 				return err
 			}
-			host, r := workspace.Host{Workspaces: filepath.Join(home.Dir, "workspaces")}, trustResult{Accepted: accept}
+			host, r := workspace.Host{Workspaces: filepath.Join(home.Dir, protocol.WorkspacesDir)}, trustResult{Accepted: accept}
 			if accept {
 				r.Files, err = host.Accept(chat.SessionID)
 			} else {

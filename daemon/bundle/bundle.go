@@ -24,7 +24,7 @@ import (
 const (
 	SessionFile  = "session.json"
 	ContentsFile = "manifest.json"
-	LogFile      = "events/000001.ndjson"
+	LogFile      = protocol.LogFile
 )
 
 const (
@@ -105,18 +105,18 @@ func Describe(dir string, chat Chat, s protocol.Summary, draft *string, memory a
 		c.Native = append(c.Native, native{f.Label(), f.Local, strings.TrimPrefix(f.Path, "native/")})
 	}
 	session := Session{sessionSchema, chat, s.Status, s.UpdatedAt, s.LastSeq, s.EventCount, s.TurnCount, s.Title, s.LastPrompt, s.Preview, draft}
-	for name, v := range map[string]any{SessionFile: session, ContentsFile: c} {
-		data, err := json.Marshal(v)
-		if err != nil {
-			return nil, err
-		}
-		local := filepath.Join(dir, name)
-		if err := os.WriteFile(local, data, durable.FileMode); err != nil {
-			return nil, err
-		}
-		files = append(files, protocol.BundleFile{Path: name, Size: int64(len(data)), Local: local})
+	sessionFile, sessionErr := writeDescription(dir, SessionFile, session)
+	contentsFile, contentsErr := writeDescription(dir, ContentsFile, c)
+	return append(files, sessionFile, contentsFile), cmp.Or(sessionErr, contentsErr)
+}
+
+func writeDescription[T Session | contents](dir, name string, description T) (protocol.BundleFile, error) {
+	data, err := json.Marshal(description)
+	file := protocol.BundleFile{Path: name, Size: int64(len(data)), Local: filepath.Join(dir, name)}
+	if err != nil {
+		return file, err
 	}
-	return files, nil
+	return file, os.WriteFile(file.Local, data, durable.FileMode)
 }
 
 // ReadSession reads and checks the [SessionFile] of the bundle in dir.

@@ -87,7 +87,7 @@ func parse(data []byte, home string, env []string) (*Config, *fault) {
 		}
 		c.Roots = append(c.Roots, filepath.Clean(dir))
 	}
-	c.Roots = append(c.Roots, filepath.Join(home, "workspaces"))
+	c.Roots = append(c.Roots, filepath.Join(home, protocol.WorkspacesDir))
 	return c, nil
 }
 

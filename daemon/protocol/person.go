@@ -25,6 +25,11 @@ const (
 	PolicyApproveAll   Policy = "approve-all"
 )
 
+// Policies names them all, narrowest first.
+var Policies = []string{
+	string(PolicyDenyAll), string(PolicyAsk), string(PolicyApproveReads), string(PolicyApproveEdits), string(PolicyApproveAll),
+}
+
 // Canonical returns the policy that p spells. No policy stays none.
 func (p Policy) Canonical() (Policy, error) {
 	switch {
@@ -41,9 +46,7 @@ func (p Policy) Canonical() (Policy, error) {
 // WiderThan reports whether p allows anything that q does not.
 func (p Policy) WiderThan(q Policy) bool { return p.width() > q.width() }
 
-func (p Policy) width() int {
-	return slices.Index([]Policy{PolicyDenyAll, PolicyAsk, PolicyApproveReads, PolicyApproveEdits, PolicyApproveAll}, p)
-}
+func (p Policy) width() int { return slices.Index(Policies, string(p)) }
 
 // PolicyParams are the params of [SetPolicy].
 type PolicyParams struct {

@@ -38,6 +38,9 @@ const (
 	KindNotice             = "notice"                 // Notice
 )
 
+// KindPurged is no record. It is the kind of the [SessionChanged] that tells of a deletion.
+const KindPurged = "purged"
+
 // The "level" of a [KindResumed] record: how the agent got the chat back.
 const (
 	ResumedExact     = "exact"     // from its own memory

@@ -184,14 +184,21 @@ type Receive struct {
 	ReceiveID string `json:"receiveId"`
 	SessionID string `json:"sessionId"`
 	// Dir, given only to a link, holds the bundle under [BundleDir]. The link
-	// may keep files under [LinkDir]; they go when the receive ends.
+	// may keep files under [LinkDir] and [SpoolDir]; they go when the receive ends.
 	Dir string `json:"dir,omitempty"`
 }
+
+// LogFile is the path of a chat's log in its bundle.
+const LogFile = "events/000001.ndjson"
+
+// WorkspacesDir, in a daemon's home, is for the clones and worktrees that moves make.
+const WorkspacesDir = "workspaces"
 
 // The folders in [Receive.Dir].
 const (
 	BundleDir = "bundle"
 	LinkDir   = "link"
+	SpoolDir  = "spool"
 )
 
 // WriteParams are the params of [TransferWrite].

@@ -18,6 +18,7 @@ import (
 
 	"baton/daemon/agent"
 	"baton/daemon/protocol"
+	"baton/daemon/wait"
 )
 
 // A turn answers one prompt.
@@ -113,7 +114,7 @@ func (t *turn) obey(ctx context.Context, name, arg string) error {
 		return t.wait(ctx, arg)
 	case "sleep":
 		d, err := time.ParseDuration(arg)
-		pause(ctx, d)
+		wait.For(ctx, d)
 		return err
 	case "hang":
 		err := t.say(ctx, "hanging")
@@ -161,16 +162,9 @@ func (t *turn) wait(ctx context.Context, file string) error {
 		if _, missing := os.Stat(t.path(file)); file != "" && missing == nil {
 			break
 		}
-		pause(ctx, 5*time.Millisecond)
+		wait.For(ctx, 5*time.Millisecond)
 	}
 	return err
-}
-
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
 }
 
 func (t *turn) run(ctx context.Context, command string) error {

@@ -39,23 +39,24 @@ func (c Cluster) Check() error {
 
 // options have every file read again at each connection, so that secrets can be rotated.
 func (c Cluster) options() (options []nats.Option, err error) {
-	for _, file := range []string{c.CredentialsFile, c.PasswordFile, c.TokenFile} {
-		if _, err := os.ReadFile(file); file != "" && err != nil {
-			return nil, fmt.Errorf("cannot read the secret for NATS: %w", err)
+	secret := func(path, flag string) func() string {
+		if _, unusable := ReadSecret(path, flag); unusable != nil {
+			err = unusable
 		}
-	}
-	secret := func(file string) string {
-		text, _ := os.ReadFile(file) // without it the server refuses, which is logged
-		return strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff"))
+		return func() string {
+			text, _ := ReadSecret(path, flag) // without it the server refuses, which is logged
+			return text
+		}
 	}
 	if c.CredentialsFile != "" {
 		options = append(options, nats.UserCredentials(c.CredentialsFile))
 	}
 	if c.User != "" {
-		options = append(options, nats.UserInfoHandler(func() (string, string) { return c.User, secret(c.PasswordFile) }))
+		password := secret(c.PasswordFile, "--nats-password-file")
+		options = append(options, nats.UserInfoHandler(func() (string, string) { return c.User, password() }))
 	}
 	if c.TokenFile != "" {
-		options = append(options, nats.TokenHandler(func() string { return secret(c.TokenFile) }))
+		options = append(options, nats.TokenHandler(secret(c.TokenFile, "--nats-token-file")))
 	}
 	if c.CAFile != "" {
 		options = append(options, nats.RootCAs(c.CAFile))
@@ -63,5 +64,19 @@ func (c Cluster) options() (options []nats.Option, err error) {
 	if c.CertFile != "" {
 		options = append(options, nats.ClientCert(c.CertFile, c.KeyFile))
 	}
-	return options, nil
+	return options, err
+}
+
+// ReadSecret reads a file that holds one secret, as an editor or echo leaves it.
+// Errors name the flag that gave the path.
+func ReadSecret(path, flag string) (string, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", flag, err)
+	}
+	secret := strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff"))
+	if secret == "" || strings.ContainsAny(secret, "\r\n") {
+		return "", fmt.Errorf("%s: %s must hold one line, the secret", flag, path)
+	}
+	return secret, nil
 }

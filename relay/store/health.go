@@ -9,6 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"baton/daemon/wait"
+
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
@@ -58,7 +60,7 @@ func (s *Store) read(ctx context.Context, request func(context.Context) error) e
 		if !passing(err) {
 			return err
 		}
-		if time.Now().After(giveUp) || !pause(ctx, retryPause) {
+		if time.Now().After(giveUp) || !wait.For(ctx, retryPause) {
 			return fmt.Errorf("the relay's store does not answer: %w", err)
 		}
 		if s.embedded != nil {
@@ -95,32 +97,24 @@ func (s *Store) await(ctx context.Context, step func(context.Context) error) err
 			said = err.Error()
 			s.log.Warn("waiting for NATS to be up, with JetStream and a leader", "error", err)
 		}
-		if !pause(ctx, 2*retryPause) {
+		if !wait.For(ctx, 2*retryPause) {
 			return errors.Join(err, ctx.Err())
 		}
 	}
 }
 
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
 // supervise keeps the store whole, and notes when it last answered.
 func (s *Store) supervise() {
-	for wait := checkInterval; pause(s.running, wait); {
+	for interval := checkInterval; wait.For(s.running, interval); {
 		s.rosters.expire()
 		if s.embedded != nil && !s.embedded.heal() {
 			continue
 		}
-		if wait = checkInterval; s.read(s.running, s.restore) == nil {
+		interval = checkInterval
+		if s.read(s.running, s.restore) == nil {
 			s.answered.Store(new(time.Now()))
 			if s.embedded == nil {
-				wait = 5 * checkInterval // every node asks the same servers
+				interval = 5 * checkInterval // every node asks the same servers
 			}
 		}
 	}

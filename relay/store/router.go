@@ -13,6 +13,7 @@ import (
 	"baton/client/trust"
 	"baton/client/wire"
 	"baton/daemon/protocol"
+	"baton/daemon/wait"
 )
 
 // ErrOffline means that no node holds a connection of the machine.
@@ -240,7 +241,7 @@ func (s *Store) serve(ctx context.Context, machine Machine, m *nats.Msg) {
 	}
 	// Most calls are answered before this starts.
 	working := time.AfterFunc(workingInterval, func() {
-		for s.respond(m, stateWorking, nil); pause(ctx, workingInterval); {
+		for s.respond(m, stateWorking, nil); wait.For(ctx, workingInterval); {
 			s.respond(m, stateWorking, nil)
 		}
 	})

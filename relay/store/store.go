@@ -17,6 +17,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"baton/client/trust"
+	"baton/daemon/wait"
 )
 
 // ParkTime is how long a parked pass is kept by default.
@@ -65,7 +66,7 @@ type Store struct {
 	router  router
 
 	answered atomic.Pointer[time.Time] // when JetStream last did
-	rewatch  chan struct{}
+	rewatch  wait.Bell
 
 	running    context.Context
 	stop       context.CancelFunc
@@ -76,7 +77,7 @@ type Store struct {
 // cluster that is not up yet, or has no leader, until ctx ends.
 func Open(ctx context.Context, o Options) (_ *Store, err error) {
 	o.ParkTime = cmp.Or(o.ParkTime, ParkTime)
-	s := &Store{options: o, log: o.Log, rewatch: make(chan struct{}, 1)}
+	s := &Store{options: o, log: o.Log, rewatch: wait.NewBell()}
 	s.running, s.stop = context.WithCancel(context.Background())
 	defer func() {
 		if err != nil {

@@ -7,6 +7,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"baton/client/trust"
+	"baton/daemon/wait"
 )
 
 // A watch follows the moves and the accounts. Unlike a signal between nodes, it
@@ -38,7 +39,7 @@ func (s *Store) reopenWatch(seen *uint64) *watch {
 		if w, err := s.openWatch(s.running, seen); err == nil {
 			return w
 		}
-		pause(s.running, checkInterval)
+		wait.For(s.running, checkInterval)
 	}
 	return nil
 }
@@ -46,10 +47,7 @@ func (s *Store) reopenWatch(seen *uint64) *watch {
 // watchAgain replaces the watch, whose server or streams may be gone. nats.go
 // would notice only after ten seconds, and never if a stream starts again from 1.
 func (s *Store) watchAgain() {
-	select {
-	case s.rewatch <- struct{}{}:
-	default:
-	}
+	s.rewatch.Ring()
 }
 
 func (s *Store) openWatch(ctx context.Context, seen *uint64) (_ *watch, err error) {

@@ -15,6 +15,7 @@ import (
 	"baton/client/link/linktest"
 	"baton/client/move"
 	"baton/daemon/durable/durabletest"
+	"baton/daemon/wait"
 )
 
 // chaos is the faults of one schedule.
@@ -169,7 +170,7 @@ func (c *chaos) Carry(ctx context.Context, to *linktest.Machine, method string, 
 		}
 	}
 	dice, fault := c.dice(to.Name+method), ""
-	if !linktest.Sleep(ctx, upTo(dice, 30*time.Millisecond)) {
+	if !wait.For(ctx, upTo(dice, 30*time.Millisecond)) {
 		return ctx.Err()
 	}
 	if method == "target.write" && c.choked.Load() == to && c.raging.Load() {
@@ -181,9 +182,9 @@ func (c *chaos) Carry(ctx context.Context, to *linktest.Machine, method string, 
 		c.w.Note("relay: %s to %s: %s", method, to.Name, fault)
 	}
 	later := func(limit time.Duration, f func(context.Context)) {
-		wait := upTo(dice, limit)
+		delay := upTo(dice, limit)
 		c.w.Go(func(ctx context.Context) {
-			if linktest.Sleep(ctx, wait) {
+			if wait.For(ctx, delay) {
 				f(ctx)
 			}
 		})
@@ -222,7 +223,7 @@ func (c *chaos) Carry(ctx context.Context, to *linktest.Machine, method string, 
 	if err == nil {
 		c.aftershock(dice, to)
 	}
-	linktest.Sleep(ctx, upTo(dice, 30*time.Millisecond))
+	wait.For(ctx, upTo(dice, 30*time.Millisecond))
 	return err
 }
 

@@ -9,9 +9,11 @@ import (
 
 	"github.com/google/uuid"
 
+	"baton/client"
 	"baton/client/move"
 	"baton/client/trust"
 	"baton/client/wire"
+	"baton/daemon/wait"
 )
 
 // A Move is an order that the relay has, with the links that it names.
@@ -86,12 +88,12 @@ func (r *Relay) Drive(m *Move) {
 	m.stop = stop
 	r.w.tasks.Go(func() {
 		defer stop()
-		for wait := 100 * time.Millisecond; ; wait = min(2*wait, 5*time.Second) {
+		for delay := 100 * time.Millisecond; ; delay = min(2*delay, 5*time.Second) {
 			result, err := r.attempt(ctx, m)
 			if ctx.Err() == nil {
-				r.w.Note("relay: move %s: %s %s %v", move.ShortID(m.Source.Move.String()), result.State, result.Reason, err)
+				r.w.Note("relay: move %s: %s %s %v", client.ShortID(m.Source.Move.String()), result.State, result.Reason, err)
 			}
-			if result.State.Ended() || !Sleep(ctx, wait) {
+			if result.State.Ended() || !wait.For(ctx, delay) {
 				return
 			}
 		}

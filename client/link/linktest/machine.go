@@ -24,6 +24,7 @@ import (
 	"baton/daemon/durable/durabletest"
 	"baton/daemon/protocol"
 	"baton/daemon/scripted"
+	"baton/daemon/wait"
 )
 
 // A Machine is a daemon and a link on one disk. After a crash they start again.
@@ -301,7 +302,7 @@ func (m *Machine) restartLocked(down time.Duration, victims ...*process) {
 			m.images, m.powerCut = nil, false
 		}
 		m.mu.Unlock()
-		if Sleep(ctx, down) {
+		if wait.For(ctx, down) {
 			m.boot()
 		}
 	})

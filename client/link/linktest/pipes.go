@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"baton/daemon/protocol"
+	"baton/daemon/wait"
 )
 
 // inFlight is how many messages a connection holds.
@@ -83,7 +84,7 @@ func newSlowConn(m *Machine, conn net.Conn) *slowConn {
 
 func (c *slowConn) lag(ctx context.Context) {
 	if c.lagging.Load() {
-		Sleep(ctx, c.m.w.faults.Lag(c.m))
+		wait.For(ctx, c.m.w.faults.Lag(c.m))
 	}
 }
 

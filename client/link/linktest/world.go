@@ -168,17 +168,6 @@ func (w *World) report(err error) {
 // Go runs f until it returns, which it must once its context ends.
 func (w *World) Go(f func(context.Context)) { w.tasks.Go(func() { f(w.ctx) }) }
 
-// Sleep waits, and reports whether ctx has lasted that long.
-func Sleep(ctx context.Context, d time.Duration) bool {
-	if d > 0 {
-		select {
-		case <-time.After(d):
-		case <-ctx.Done():
-		}
-	}
-	return ctx.Err() == nil
-}
-
 // Note adds a line to the trace, which a test that fails prints.
 func (w *World) Note(format string, args ...any) {
 	line := fmt.Sprintf("%11.6f ", time.Since(w.began).Seconds()) + fmt.Sprintf(format, args...)
