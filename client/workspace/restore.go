@@ -72,7 +72,7 @@ func (j *journal) restoreInto(ctx context.Context, top string, want snapshot) (R
 	if err != nil {
 		return Result{}, err
 	}
-	s := survey{repo: r, want: want, fresh: top == p.Fresh, untrusted: p.Untrusted}
+	s := survey{repo: r, want: want, fresh: top == p.Fresh, shared: p.Shared && top == p.Checkout, untrusted: p.Untrusted}
 	s.swap = swap{Top: r.top, Tag: p.Tag, Scratch: r.scratchDir(p.Tag)}
 	s.left, _ = snapshotFormat.Load(departurePath(p.Workspaces, p.Chat, r.top)) // without it, all work here is the person's
 	if err := s.plan(ctx, p.Repository.Remotes); err != nil {

@@ -274,3 +274,23 @@ func TestAcceptKeepsThePersonsEdit(t *testing.T) {
 	mentions(t, err, ".mcp.json", "has changed")
 	equal(t, ".mcp.json", p.dst.read(".mcp.json"), "mine")
 }
+
+func TestAnotherChatsCheckoutKeepsItsBranch(t *testing.T) {
+	t.Parallel()
+	p := newPair(t)
+	p.src.git("switch", "--create", "feature")
+	p.src.commit("new", "work")
+	before := p.dst.state()
+	m := p.move()
+	m.InUse = []string{p.dst.path("api")}
+	result := m.run()
+	mentions(t, result.Notes, "another chat works in it")
+	equal(t, "the other chat's checkout", p.dst.state(), before)
+	equal(t, "the new worktree", folder{t, result.Dir}.state(), p.src.state())
+
+	p = newPair(t)
+	p.src.commit("new", "work")
+	m = p.move()
+	m.InUse = []string{p.dst.dir}
+	equal(t, "the folder of a chat on the same branch", m.land().dir, p.dst.dir)
+}

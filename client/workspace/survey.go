@@ -33,6 +33,7 @@ type survey struct {
 	want      snapshot
 	left      snapshot // what the chat left this checkout with, if HEAD is still there
 	fresh     bool     // Baton made the checkout for this move
+	shared    bool     // another chat works in it
 	untrusted bool
 
 	indexStamp     string
@@ -67,6 +68,9 @@ func (s *survey) plan(ctx context.Context, remotes []Remote) error {
 	interrupt()
 	if len(st.conflicts) > 0 {
 		return obstaclef("%s has an unresolved conflict", display(string(st.conflicts[0])))
+	}
+	if s.shared && s.portableName(st.Branch) != s.want.Branch {
+		return obstacle("another chat works in it, on a different branch")
 	}
 	s.From, s.To.Head = st.position, s.want.Head
 	if s.left.position != (position{st.Head, s.portableName(st.Branch)}) {
