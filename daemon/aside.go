@@ -7,7 +7,6 @@ import (
 	"syscall"
 	"time"
 
-	"baton/daemon/agent"
 	"baton/daemon/agentstore"
 	"baton/daemon/bundle"
 	"baton/daemon/protocol"
@@ -47,7 +46,7 @@ func (dep *departure) mayShareStore() bool {
 // A witness stands for an agent's memory that is not in files of its own. The
 // source puts it in the user's home, and a target that finds it there removes it.
 func (d *Daemon) witness(transferID string) string {
-	return filepath.Join(agent.Getenv(d.options.Env, "HOME"), ".cache", "baton", "leaving-"+transferID)
+	return filepath.Join(d.userHome(), ".cache", "baton", "leaving-"+transferID)
 }
 
 func (dep *departure) plantWitness(inodes map[string]uint64) error {

@@ -5,9 +5,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
+	"baton/daemon/agent"
 	"baton/daemon/durable"
 	"baton/daemon/wait"
 )
@@ -41,6 +43,8 @@ const trashDelay = time.Second
 func (d *Daemon) path(names ...string) string {
 	return filepath.Join(d.options.Home, filepath.Join(names...))
 }
+
+func (d *Daemon) userHome() string { return agent.Getenv(d.options.Env, "HOME") }
 
 // discard removes a folder at once, however much it holds. The removal is not
 // flushed: start-up and the sweep deal with one that comes back.
@@ -105,13 +109,15 @@ func isFolder(path string) bool {
 	return err == nil && info.IsDir() && filepath.IsAbs(path)
 }
 
-// syncWithParents flushes files under top, and the folders from theirs up to top.
+// syncWithParents flushes files and their folders, and those above as far as they are in top.
 func syncWithParents(top string, files []string) error {
-	paths, seen := files, map[string]bool{}
+	paths, seen := slices.Clone(files), map[string]bool{}
 	for _, path := range files {
-		for path != top && !seen[filepath.Dir(path)] {
-			path = filepath.Dir(path)
-			paths, seen[path] = append(paths, path), true
+		for dir := filepath.Dir(path); !seen[dir]; dir = filepath.Dir(dir) {
+			paths, seen[dir] = append(paths, dir), true
+			if !strings.HasPrefix(dir, top+"/") {
+				break
+			}
 		}
 	}
 	return durable.SyncAll(paths)

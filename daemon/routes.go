@@ -13,7 +13,6 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"baton/daemon/agent"
 	"baton/daemon/protocol"
 )
 
@@ -171,7 +170,7 @@ func (cl *client) handle(ctx context.Context, request *protocol.Request) (any, e
 func (d *Daemon) status(*call, protocol.Empty) (protocol.DaemonStatus, error) {
 	status := protocol.DaemonStatus{
 		Version: d.options.Version, PID: os.Getpid(), Socket: d.options.Socket, Home: d.options.Home,
-		UserHome: agent.Getenv(d.options.Env, "HOME"), Roots: []string{}, Harnesses: []string{}, Chats: len(d.chats.snapshot()),
+		UserHome: d.userHome(), Roots: []string{}, Harnesses: []string{}, Chats: len(d.chats.snapshot()),
 	}
 	if cfg, err := d.config(); err != nil {
 		status.ConfigError = err.Error()

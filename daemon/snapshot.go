@@ -120,7 +120,8 @@ func (dep *departure) fix() error {
 		}
 	}
 	var g errgroup.Group
-	g.Go(func() error { return durable.SyncAll(agents) })
+	// Agents flush neither their files nor the folders that they make for them.
+	g.Go(func() error { return syncWithParents(dep.chat.daemon.userHome(), agents) })
 	g.Go(func() error { return syncWithParents(filepath.Dir(dep.dir), ours) })
 	if err := g.Wait(); err != nil {
 		return err
@@ -135,12 +136,14 @@ func (dep *departure) fix() error {
 // loadFixed reads the bundle back. There is none if begin never answered.
 func (dep *departure) loadFixed() error {
 	fixed, err := fixedFormat.Load(filepath.Join(dep.dir, fixedFile))
-	if err == nil {
-		dep.fixed.Store(&fixed)
-	} else if !errors.Is(err, fs.ErrNotExist) {
-		return err
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
 	}
-	return nil
+	// A daemon that was killed may have saved it and not flushed its name.
+	if err = cmp.Or(err, durable.SyncPath(dep.dir)); err == nil {
+		dep.fixed.Store(&fixed)
+	}
+	return err
 }
 
 func withoutLocals(files []protocol.BundleFile) []protocol.BundleFile {
