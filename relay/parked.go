@@ -40,7 +40,7 @@ func (p *parked) Describe(ctx context.Context) (d move.Description, err error) {
 }
 
 // Open takes no notice of the inventory, since the pass has no prefix. But a
-// target that is still in the middle of this pass is not sent its start again.
+// target that has the start of this pass is not sent it again.
 func (p *parked) Open(ctx context.Context, r move.Request) (move.Page, error) {
 	if r.Last != nil && r.Last.Pass == p.last.Pass {
 		return p.Read(ctx, p.last.Pass, r.Last.Index+1)
@@ -56,6 +56,7 @@ func (p *parked) Read(ctx context.Context, _ string, index int) (move.Page, erro
 	if err == nil && page.Pass != p.last.Pass { // a late write of an earlier upload
 		err = store.ErrNotFound
 	}
+	page.Parked = true
 	return page.Page, p.checkLoss(err)
 }
 

@@ -178,16 +178,24 @@ func TestABrokenUploadSendsAtMostOneWindowTwice(t *testing.T) {
 
 func TestABrokenDeliveryGoesOnFromWhatArrived(t *testing.T) {
 	t.Parallel()
-	site := rt.Start(t)
-	laptop, desktop, report := park(site, 5<<20)
-	stored := int64(site.Nodes[0].Metric(parkedBytes))
-	stalled := desktop.Proxy.Down.StallAfter(6 << 20)
-	desktop.Wake()
-	rt.Receive(t, "the stall", stalled)
-	desktop.Proxy.Cut()
-	laptop.Lands(report, desktop)
-	if twice := desktop.Proxy.Down.Bytes() - stored; twice > move.Window*wire.MaxPage {
-		t.Errorf("%d bytes were parked, and %d more were delivered", stored, twice)
+	for name, breakOff := range map[string]func(*rt.Machine){
+		"cut":     func(m *rt.Machine) { m.Proxy.Cut() },
+		"restart": func(m *rt.Machine) { m.Sleep(); m.Proxy.Cut(); m.Wake() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			site := rt.Start(t)
+			laptop, desktop, report := park(site, 8<<20)
+			stored := int64(site.Nodes[0].Metric(parkedBytes))
+			stalled := desktop.Proxy.Down.StallAfter(10 << 20)
+			desktop.Wake()
+			rt.Receive(t, "the stall", stalled)
+			breakOff(desktop)
+			laptop.Lands(report, desktop)
+			if twice := desktop.Proxy.Down.Bytes() - stored; twice > move.Window*wire.MaxPage {
+				t.Errorf("%d bytes were parked, and %d more were delivered", stored, twice)
+			}
+		})
 	}
 }
 

@@ -111,12 +111,9 @@ func (a *arrival) Check(_ context.Context, sealed move.Description) (none move.I
 	if err := a.check(chat); err != nil {
 		return none, a.refusal(err)
 	}
+	last := a.resumeLocked()
 	have := a.stock(chat)
-	if a.over = nil; a.flow != nil {
-		if have.Last = a.flow.resumable(); have.Last == nil {
-			a.endPassLocked()
-		}
-	}
+	have.Last = last
 	return have, nil
 }
 
@@ -135,7 +132,7 @@ func (a *arrival) check(chat description) error {
 	if err := a.stillOrdered(a.opened); err != nil {
 		return err
 	}
-	if a.flow != nil && a.flow.resumable() != nil && !a.stage.Gone() {
+	if a.flow.resumable() != nil && !a.stage.Gone() {
 		return nil // the pass may go on, and its manifest is newer than a parked description
 	}
 	dir, err := a.receive(chat.Manifest, nil)
@@ -186,8 +183,11 @@ func (a *arrival) choosePlace(folder workspace.Description) (placement, error) {
 	for _, chat := range chats.Sessions {
 		if chat.SessionID == a.Terms.SessionID {
 			request.Previous = chat.Cwd
-		} else {
-			request.Known = append(request.Known, chat.Cwd)
+			continue
+		}
+		request.Known = append(request.Known, chat.Cwd)
+		if chat.Status != protocol.StatusClosed && !chat.Moving {
+			request.InUse = append(request.InUse, chat.Cwd)
 		}
 	}
 	place := placement{SessionID: a.Terms.SessionID, Standby: a.Terms.Standby}
@@ -227,7 +227,8 @@ func (a *arrival) Finish(ctx context.Context, data []byte) ([]byte, error) {
 }
 
 func (a *arrival) land(release trust.Release) error {
-	if a.stage == nil || a.flow == nil || !a.flow.applied() {
+	// A second driver may have delivered an earlier pass after the final one.
+	if a.stage == nil || a.flow == nil || !a.flow.applied() || !a.flow.final {
 		return move.ErrStale
 	}
 	if err := a.stillOrdered(a.opened); err != nil {

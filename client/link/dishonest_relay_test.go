@@ -115,18 +115,19 @@ func TestRepeatedPagesAreNotAppliedTwice(t *testing.T) {
 
 func TestEarlierPassCannotStandForTheReleasedOne(t *testing.T) {
 	hatch(t, func(p *plot) {
-		unchanged := p.watch(p.B)
 		report, m := p.order(p.A, p.B)
 		earlier := p.pages(m, false)
 		p.say(p.A, "a prompt that the earlier pass lacks")
 		release := p.released(m)
 		p.must(p.write(m, earlier))
-		receipt, err := m.Target.Finish(p.ctx, release)
-		p.must(err)
-		_, err = m.Source.Settle(p.ctx, receipt)
-		p.must(err)
-		p.expectEnd(p.A, report, p.A, move.ReasonCorrupt)
-		unchanged()
+		if _, err := m.Target.Finish(p.ctx, release); err == nil {
+			p.Error("the target signed a receipt for the earlier pass")
+		}
+		p.expectOwners()
+		p.expectEnd(p.A, report, p.B, "")
+		if heard := p.Heard("a prompt that the earlier pass lacks"); heard != 1 {
+			p.Errorf("the later prompt ran %d times", heard)
+		}
 	})
 }
 

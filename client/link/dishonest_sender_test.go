@@ -120,6 +120,7 @@ func TestDishonestSenderChangesNothing(t *testing.T) {
 			s.replaceInSession(`"harness":"scripted"`, `"harness":"/bin/sh"`)
 			s.Manifest.Session.Harness = "/bin/sh"
 		}, move.ReasonAgent},
+		"a release of another bundle":    {func(s scam) { s.Unsent = "bundle/more" }, move.ReasonCorrupt},
 		"a zstd bomb after the files":    {func(s scam) { s.Padding = 256 << 20 }, move.ReasonCorrupt},
 		"a zstd bomb as the header":      {func(s scam) { s.Padding, s.Claimed = 256<<20, 256<<20 }, move.ReasonCorrupt},
 		"a zstd bomb as the description": {func(s scam) { s.DescriptionPadding = 160 << 20 }, move.ReasonSize},

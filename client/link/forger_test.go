@@ -9,7 +9,6 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"path/filepath"
 	"time"
 
 	"github.com/google/uuid"
@@ -29,7 +28,7 @@ type Forger struct{ account account }
 
 // NewForger takes the keys and the roster of a home.
 func NewForger(home client.Home) (Forger, error) {
-	m, err := loadMembership(filepath.Join(home.Dir, "link"))
+	m, err := loadMembership(stateDir(home))
 	if err != nil {
 		return Forger{}, err
 	}
@@ -72,6 +71,8 @@ type Forgery struct {
 	Padding, DescriptionPadding int
 	// Claimed, unless 0, is given as the size of the pass's header.
 	Claimed uint32
+	// Unsent names a file that the release vouches for, and the pass lacks.
+	Unsent string
 }
 
 // Source freezes the chat of an order through its honest source, and returns a
@@ -97,13 +98,16 @@ func (f Forger) Source(ctx context.Context, signed trust.Signed[trust.Order], ho
 		return nil, err
 	}
 	described = append(described, bytes.Repeat([]byte(" "), forgery.DescriptionPadding)...)
-	h := header{Scope: f.account.roster.Scope(order.Move), Pass: "forged", Manifest: forgery.Manifest}
+	h := header{Scope: f.account.roster.Scope(order.Move), Pass: "forged", Final: true, Manifest: forgery.Manifest}
 	var content []byte
 	inventory := pass.Inventory{}
 	for path, data := range forgery.Files {
 		sum := sha256.Sum256(data)
 		h.Plan, content = append(h.Plan, pass.Entry{Path: path, Size: int64(len(data))}), append(content, data...)
 		inventory[path] = pass.Blocks{Size: int64(len(data)), Hashes: sum[:]}
+	}
+	if forgery.Unsent != "" {
+		inventory[forgery.Unsent] = pass.Blocks{}
 	}
 	stream, err := forgery.compress(trust.Sign(f.Key(), h), content)
 	release, unwritable := json.Marshal(trust.Sign(f.Key(), trust.Release{Scope: h.Scope, Digest: inventory.Digest(s.key(forDigest))}))

@@ -12,4 +12,5 @@ func TestStoredFormats(t *testing.T) {
 	durabletest.Pin(t, keysFormat)
 	durabletest.Pin(t, logHashesFormat)
 	durabletest.Pin(t, placementFormat)
+	durabletest.Pin(t, spooledFormat)
 }

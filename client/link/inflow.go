@@ -34,6 +34,7 @@ type inflow struct {
 	id     string
 	turn   *move.Turnstile
 	pipe   *io.PipeWriter
+	spool  spool
 	latest atomic.Pointer[move.Page] // without its bytes
 	staged int64                     // guarded by turn
 	nudge  wait.Bell
@@ -57,7 +58,11 @@ func (f *inflow) applied() bool {
 }
 
 // resumable returns the latest page of a pass that can go on, or has all arrived.
+// It is nil for no pass.
 func (f *inflow) resumable() *move.Page {
+	if f == nil {
+		return nil
+	}
 	latest := f.latest.Load()
 	select {
 	case <-f.done:
@@ -83,27 +88,50 @@ func (a *arrival) Write(ctx context.Context, page move.Page) (none move.Inventor
 	if err != nil {
 		return none, err
 	}
-	page.Data = nil
 	err = flow.turn.Do(ctx, page.Index, func() error {
-		if _, err := flow.pipe.Write(plain); err != nil {
-			return err
+		if page.Parked {
+			flow.spool.put(page)
 		}
-		flow.latest.Store(&page)
-		if page.Done-flow.staged >= stageEvery && !page.Last {
-			flow.staged = page.Done
-			flow.nudge.Ring()
-		}
-		if !page.Last {
-			return nil
-		}
-		flow.pipe.Close()
-		<-flow.done
-		return flow.err
+		return flow.take(page, plain)
 	})
 	if err != nil || !page.Last {
 		return none, err
 	}
 	return move.Inventory{Data: flow.inventory}, nil
+}
+
+// take hands the next page to the stage. After the last, it waits for the whole pass to be applied.
+func (f *inflow) take(page move.Page, plain []byte) error {
+	if _, err := f.pipe.Write(plain); err != nil {
+		return err
+	}
+	page.Data = nil
+	f.latest.Store(&page)
+	if page.Last {
+		f.pipe.Close()
+		<-f.done
+		return f.err
+	}
+	if page.Done-f.staged >= stageEvery {
+		f.staged = page.Done
+		f.nudge.Ring()
+	}
+	return nil
+}
+
+// resumeLocked returns the page after which a pass that broke off can go on, if one can.
+func (a *arrival) resumeLocked() *move.Page {
+	a.over = nil
+	if last := a.flow.resumable(); last != nil {
+		return last
+	}
+	a.endPassLocked()
+	a.replayLocked()
+	last := a.flow.resumable()
+	if last == nil {
+		a.endPassLocked()
+	}
+	return last
 }
 
 // inflow returns the pass that a page belongs to, which replaces any other.
@@ -124,15 +152,20 @@ func (a *arrival) inflow(page move.Page) (*inflow, error) {
 		a.over[a.flow.id] = true
 		a.endPassLocked()
 	}
+	a.spool().clear()
+	a.startPassLocked(page.Pass)
+	return a.flow, nil
+}
+
+func (a *arrival) startPassLocked(id string) {
 	stream, pipe := io.Pipe()
-	flow := &inflow{id: page.Pass, turn: move.NewTurnstile(0), pipe: pipe, nudge: wait.NewBell(), done: make(chan struct{})}
+	flow := &inflow{id: id, turn: move.NewTurnstile(0), pipe: pipe, spool: a.spool(), nudge: wait.NewBell(), done: make(chan struct{})}
 	a.flow = flow
 	go func(stage *pass.Stage) {
 		defer close(flow.done)
 		flow.err = a.apply(flow, stage, stream)
 		stream.CloseWithError(flow.err)
 	}(a.stage)
-	return flow, nil
 }
 
 // apply writes a pass to the stage, and then does all that need not wait for the freeze.

@@ -63,7 +63,7 @@ func (l *Link) order(ctx context.Context, p OrderParams) (none move.Report, err 
 // locate finds the machine that holds a chat, by following it wherever it has moved.
 func (l *Link) locate(ctx context.Context, self trust.Machine, key string) (at trust.Machine, chat protocol.Detail, err error) {
 	name, key := SplitChat(key)
-	for range trust.MaxEntries {
+	for hop := range trust.MaxEntries {
 		if at, err = l.account.get().machine(cmp.Or(name, trust.Here)); err != nil {
 			return at, chat, err
 		}
@@ -72,7 +72,12 @@ func (l *Link) locate(ctx context.Context, self trust.Machine, key string) (at t
 		} else {
 			chat, err = callMachine(ctx, l, at, daemonService, protocol.Info, ref)
 		}
-		if name, key = protocol.PlaceOf(chat.MovedTo).Machine, chat.SessionID; err != nil || name == "" {
+		// The machine before may be a cloud machine, and must not pick a chat here by its name.
+		if err == nil && hop > 0 && chat.SessionID != key {
+			err = fmt.Errorf("%s does not have the chat that is said to have moved there: see `baton ls`", at.Name)
+		}
+		name, key = protocol.PlaceOf(chat.MovedTo).Machine, chat.SessionID
+		if err != nil || name == "" {
 			return at, chat, err
 		}
 	}

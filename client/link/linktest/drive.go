@@ -115,7 +115,16 @@ func (r *Relay) attempt(ctx context.Context, m *Move) (move.Result, error) {
 		r.mu.Lock()
 		r.shelves = append(r.shelves, s)
 		r.mu.Unlock()
-		return move.Run(ctx, s, m.Target, func(move.Progress) {})
+		return s.deliver(ctx)
+	}
+	return result, err
+}
+
+// deliver tries twice, as a relay goes on with the same pages after a break.
+func (s *shelf) deliver(ctx context.Context) (move.Result, error) {
+	result, err := move.Run(ctx, s, s.Target, func(move.Progress) {})
+	if err != nil && wait.For(ctx, time.Second) {
+		return move.Run(ctx, s, s.Target, func(move.Progress) {})
 	}
 	return result, err
 }
@@ -153,6 +162,7 @@ func (s *shelf) Check(_ context.Context, d move.Description) (move.Inventory, er
 func (s *shelf) Write(_ context.Context, p move.Page) (move.Inventory, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	p.Parked = true
 	s.pages[p.Index] = p
 	return move.Inventory{}, nil
 }
@@ -165,7 +175,10 @@ func (s *shelf) Finish(_ context.Context, release []byte) ([]byte, error) {
 func (s *shelf) Describe(context.Context) (move.Description, error) { return s.description, nil }
 func (s *shelf) Release(context.Context) ([]byte, error)            { return s.release, nil }
 
-func (s *shelf) Open(ctx context.Context, _ move.Request) (move.Page, error) {
+func (s *shelf) Open(ctx context.Context, r move.Request) (move.Page, error) {
+	if r.Last != nil && r.Last.Pass == s.pages[0].Pass {
+		return s.Read(ctx, "", r.Last.Index+1)
+	}
 	return s.Read(ctx, "", 0)
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"baton/client"
 	"baton/client/link/linktest"
+	"baton/client/move"
 	"baton/daemon/chatlog"
 	"baton/daemon/protocol"
 )
@@ -136,6 +137,9 @@ func (p *person) countMoves() {
 			p.t.Fatal(err)
 		}
 		for _, r := range reports {
+			if r.Reason == move.ReasonCorrupt {
+				p.t.Errorf("a move between honest machines was given back as corrupt: %s", r.Error)
+			}
 			if r.From == m.Name {
 				totals.add(strings.TrimSpace(fmt.Sprint("moves: ", r.State, " ", r.Reason)))
 			}
