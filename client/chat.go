@@ -28,7 +28,8 @@ func (c *Client) Chats(ctx context.Context) ([]protocol.Summary, error) {
 			return nil, err
 		}
 		chats = append(chats, page.Sessions...)
-		if cursor = page.NextCursor; cursor == "" {
+		cursor = page.NextCursor
+		if cursor == "" {
 			return chats, nil
 		}
 	}

@@ -157,7 +157,8 @@ func lastWords(log *os.File, from int64, exit *os.ProcessState) string {
 	if _, message, found := strings.Cut(text, "\nbaton: "); found {
 		text = message
 	}
-	if text = strings.TrimSpace(text); text == "" {
+	text = strings.TrimSpace(text)
+	if text == "" {
 		return exit.String()
 	}
 	return text

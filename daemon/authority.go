@@ -81,7 +81,8 @@ func harmless(key string) bool { return key == agent.CategoryModel || key == age
 func (d *Daemon) narrow(m *bundle.Chat) (changed bool) {
 	m.Settings = maps.Clone(m.Settings)
 	maps.DeleteFunc(m.Settings, func(key string, _ json.RawMessage) bool { return !harmless(key) })
-	if changed = d.widens(m.Policy, m.Harness); changed {
+	changed = d.widens(m.Policy, m.Harness)
+	if changed {
 		m.Policy = ""
 	}
 	return changed

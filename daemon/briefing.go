@@ -53,7 +53,8 @@ func preamble(view chatlog.View) (string, error) {
 		default:
 			continue
 		}
-		if parts, size = append(parts, part), size+len(part); size > 4*preambleLength { // enough bytes for any characters
+		parts, size = append(parts, part), size+len(part)
+		if size > 4*preambleLength { // enough bytes for any characters
 			break
 		}
 	}

@@ -112,7 +112,8 @@ func (cl *client) lagLocked(dropped int) {
 func (cl *client) reportLag() {
 	for told := false; !told && cl.conn.Flush(cl.conn.Context()) == nil; {
 		cl.mu.Lock()
-		if told = cl.conn.TryNotify(notification(protocol.NotifyLagged, protocol.Lagged{Dropped: cl.dropped, Reason: "slow_reader"})); told {
+		told = cl.conn.TryNotify(notification(protocol.NotifyLagged, protocol.Lagged{Dropped: cl.dropped, Reason: "slow_reader"}))
+		if told {
 			cl.dropped = 0
 		}
 		cl.mu.Unlock()

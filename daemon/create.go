@@ -95,7 +95,8 @@ func (c *chat) fork(r *call, p protocol.ForkParams) (protocol.SessionResult, err
 
 // moveFrom notes that the model knows the chat in another folder, until it is told.
 func (m *meta) moveFrom(cwd string) {
-	if m.MovedFrom = cmp.Or(m.MovedFrom, cwd); m.MovedFrom == m.Cwd {
+	m.MovedFrom = cmp.Or(m.MovedFrom, cwd)
+	if m.MovedFrom == m.Cwd {
 		m.MovedFrom = ""
 	}
 }

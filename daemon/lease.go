@@ -63,7 +63,8 @@ func (dep *departure) watch() {
 			return
 		case <-time.After(wait):
 		}
-		if wait = term - dep.lease.idle(); wait <= 0 {
+		wait = term - dep.lease.idle()
+		if wait <= 0 {
 			d.warn("a stalled move is still undecided", dep.decide())
 			wait = term
 		}

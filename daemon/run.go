@@ -72,7 +72,8 @@ func (c *chat) launchLocked(open opener) *run {
 // supervise sees a run through: its start, its life, and what its end means for the queue.
 func (c *chat) supervise(r *run, open opener) {
 	defer r.stop(nil)
-	if r.err = c.start(r, open); r.err == nil {
+	r.err = c.start(r, open)
+	if r.err == nil {
 		c.mu.Lock()
 		r.ready = true
 		c.advanceLocked()

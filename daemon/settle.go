@@ -42,7 +42,8 @@ func (d *Daemon) beginEnding(p protocol.EndParams) (e ending, err error) {
 	if dep := d.departure(p.TransferID); dep != nil && dep.chat.id != e.chatID {
 		return e, protocol.RefusedUnknown.Errorf("move %s is another chat's", p.TransferID).With(protocol.ErrorData{TransferID: []byte("null")})
 	}
-	if e.chat = d.chats.get(e.chatID); e.chat == nil {
+	e.chat = d.chats.get(e.chatID)
+	if e.chat == nil {
 		if e.before.State == protocol.OutcomeNone && (p.Key == "" || protocol.Code(missing) == protocol.CodeInvalidParams) {
 			return e, cmp.Or(missing, noSuchChat(p.SessionID))
 		}

@@ -53,7 +53,8 @@ func (c *chat) summaryLocked() protocol.Summary {
 		s.Move = &protocol.Leaving{TransferID: c.leaving.id, To: c.leaving.to}
 	}
 	if state.Left != nil {
-		if s.MovedTo = state.Left.To; s.MovedTo == nil {
+		s.MovedTo = state.Left.To
+		if s.MovedTo == nil {
 			s.MovedTo = protocol.Place{}.JSON()
 		}
 	}

@@ -460,7 +460,8 @@ func TestPipelinedReadsThatNobodyTakesHoldFewPages(t *testing.T) {
 	other := h.newChat("")
 	fmt.Fprintf(conn, `{"method":"_acpmux/draft_set","params":{"sessionId":%q,"text":"all read"}}`+"\n", other)
 	eventually(t, "the daemon has every request", func() bool { return do(h.peer, protocol.DraftGet, ref(other)).Draft != nil })
-	if runtime.ReadMemStats(&after); after.TotalAlloc-before.TotalAlloc > 100<<20 {
+	runtime.ReadMemStats(&after)
+	if after.TotalAlloc-before.TotalAlloc > 100<<20 {
 		t.Errorf("400 MiB were asked for, and %d MiB allocated", (after.TotalAlloc-before.TotalAlloc)>>20)
 	}
 }

@@ -114,7 +114,8 @@ func (g *gate) releaser(f func()) func() {
 
 // addCount changes a count, and keeps none that is zero.
 func addCount[K comparable](counts map[K]int, key K, delta int) {
-	if counts[key] += delta; counts[key] == 0 {
+	counts[key] += delta
+	if counts[key] == 0 {
 		delete(counts, key)
 	}
 }

@@ -145,7 +145,8 @@ func TestHistoryIsReadOnceAndOnlyAsFarAsNeeded(t *testing.T) {
 				rt.Must(node.Store().RecordEnd(ctx, last))(t)
 			}
 		})
-		if stop(); read != c.want {
+		stop()
+		if read != c.want {
 			t.Errorf("read %d moves, want %d", read, c.want)
 		}
 	}

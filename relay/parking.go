@@ -112,7 +112,8 @@ func (p *parking) Write(ctx context.Context, page move.Page) (move.Inventory, er
 			}
 			p.stored = 0
 		}
-		if p.stored += store.PageCost(page); p.base+p.stored > p.record.Bytes {
+		p.stored += store.PageCost(page)
+		if p.base+p.stored > p.record.Bytes {
 			if err := p.reserve(ctx, p.base+p.stored, min(p.stored, reserveStep)); err != nil {
 				return err
 			}

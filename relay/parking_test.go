@@ -260,7 +260,8 @@ func TestCancellingAParkedMove(t *testing.T) {
 		rt.Eventually(t, "the target has answered", func() bool { return site.Nodes[0].Metric(parkedBytes) == 0 })
 		desktop.Sleep()
 		laptop.Wake()
-		if report = laptop.Await(report, move.GivenBack); report.Reason != move.ReasonCancelled || !laptop.Holds("fix") || desktop.Holds("fix") {
+		report = laptop.Await(report, move.GivenBack)
+		if report.Reason != move.ReasonCancelled || !laptop.Holds("fix") || desktop.Holds("fix") {
 			t.Errorf("the move is %+v", report)
 		}
 	})

@@ -142,7 +142,8 @@ func (s *session) ping(wait time.Duration) (heard bool) {
 // probe ends a connection that is dead. That of a laptop whose lid was just
 // closed would otherwise look alive for most of a minute.
 func (s *session) probe() (alive bool) {
-	if alive = s.ping(probeTime); !alive && s.ctx.Err() == nil {
+	alive = s.ping(probeTime)
+	if !alive && s.ctx.Err() == nil {
 		s.conn.Close()
 	}
 	return alive

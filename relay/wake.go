@@ -97,7 +97,8 @@ func (w *waker) wake(ctx context.Context, target store.Address, m store.Move) er
 	}
 	attempt, claimed := m.Wake.Calls+1, false
 	err := w.relay.store.UpdateMove(ctx, m.Move, func(now *store.Move) {
-		if claimed = now.Wake != nil && now.Wake.Calls < attempt && now.Parking != nil; claimed {
+		claimed = now.Wake != nil && now.Wake.Calls < attempt && now.Parking != nil
+		if claimed {
 			now.Wake = &store.Wake{Calls: attempt, Next: time.Now().Add(bootTime)}
 		}
 	})

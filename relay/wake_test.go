@@ -22,7 +22,8 @@ func wakeHook(t *testing.T, failures int) (func(*relay.Options), <-chan relay.Wa
 		if err := json.NewDecoder(r.Body).Decode(&call); err != nil || r.Method != http.MethodPost || r.Header.Get("Authorization") != "Bearer sesame" {
 			t.Errorf("the call is a %s with %q: %v", r.Method, r.Header, err)
 		}
-		if calls <- call; call.Attempt <= failures {
+		calls <- call
+		if call.Attempt <= failures {
 			w.WriteHeader(http.StatusBadGateway)
 		}
 	}))

@@ -117,7 +117,8 @@ func (w *window) take() bool {
 func (w *window) free() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.held--; w.held >= ownPages {
+	w.held--
+	if w.held >= ownPages {
 		w.lender.giveBack(w.target, 1)
 	}
 	w.freed.Ring()

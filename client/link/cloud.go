@@ -64,7 +64,8 @@ func (l *Link) pickCloud(ctx context.Context, a account, source trust.Machine, h
 	for i, m := range clouds {
 		asking.Go(func() {
 			status, err := callMachine(ctx, l, m, daemonService, protocol.Status, protocol.Empty{})
-			if candidates[i] = (candidate{Machine: m, DaemonStatus: status}); err != nil {
+			candidates[i] = (candidate{Machine: m, DaemonStatus: status})
+			if err != nil {
 				candidates[i].offline = 1
 			}
 		})

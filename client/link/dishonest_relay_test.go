@@ -234,7 +234,8 @@ func TestForgedReceiptSettlesNothing(t *testing.T) {
 			p.expectRefusal(err, move.ReasonUnauthorized)
 		}
 		result, err := m.Source.Withdraw(p.ctx, move.ReasonFailed.Refuse("the target refused, honestly"))
-		if time.Sleep(30 * 24 * time.Hour); err != nil || result.State != move.Moving {
+		time.Sleep(30 * 24 * time.Hour)
+		if err != nil || result.State != move.Moving {
 			p.Errorf("withdrawing a released move gives %+v, %v", result, err)
 		}
 		p.expectOwners()
@@ -427,7 +428,8 @@ func TestMoveReleasedToARemovedMachineNeedsForce(t *testing.T) {
 
 		report, err = p.A.Link().Cancel(p.ctx, link.CancelParams{Move: report.MoveID, Force: true})
 		p.must(err)
-		if p.expectOwners(p.A); report.Reason != move.ReasonForced || p.Heard("queued "+report.MoveID) > 0 {
+		p.expectOwners(p.A)
+		if report.Reason != move.ReasonForced || p.Heard("queued "+report.MoveID) > 0 {
 			p.Errorf("the move ended for the reason %q, and its queue must be held", report.Reason)
 		}
 	})
@@ -447,7 +449,8 @@ func TestRelaySeesNothingOfTheChat(t *testing.T) {
 		refused, err := p.A.Link().Order(p.ctx, link.OrderParams{Chat: p.chat, To: "b", Cwd: "/no/such-folder"})
 		p.must(err)
 		p.say(p.A, "queued "+refused.MoveID)
-		if refused = p.expectEnd(p.A, refused, p.A, move.ReasonFolder); !strings.Contains(refused.Error, "such-folder") {
+		refused = p.expectEnd(p.A, refused, p.A, move.ReasonFolder)
+		if !strings.Contains(refused.Error, "such-folder") {
 			p.Errorf("the person is told %q", refused.Error)
 		}
 		report, _ := p.order(p.A, p.B)

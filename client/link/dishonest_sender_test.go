@@ -63,7 +63,8 @@ func runScam(p *plot, lie func(scam), target func(scam, move.Target) move.Target
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
 	_, _ = move.Run(p.ctx, source, target(s, m.Target), unobserved) // the machines tell what came of it
-	if runtime.ReadMemStats(&after); after.TotalAlloc-before.TotalAlloc > 128<<20 {
+	runtime.ReadMemStats(&after)
+	if after.TotalAlloc-before.TotalAlloc > 128<<20 {
 		p.Errorf("the target allocated %d MiB", (after.TotalAlloc-before.TotalAlloc)>>20)
 	}
 	return report, unchanged

@@ -197,7 +197,8 @@ func (l *Link) cancel(ctx context.Context, p CancelParams) (move.Report, error) 
 func (l *Link) cancelOn(ctx context.Context, name, key string, p CancelParams) (move.Report, error) {
 	a := l.account.get()
 	source, err := a.machine(name)
-	if p.Move = key; err != nil {
+	p.Move = key
+	if err != nil {
 		return move.Report{}, err
 	} else if source.Key == a.key {
 		return l.cancel(ctx, p)

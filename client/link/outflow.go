@@ -344,7 +344,8 @@ func (d *departure) Read(ctx context.Context, id string, index int) (move.Page, 
 
 func (d *departure) read(ctx context.Context, flow *outflow, index int) (page move.Page, err error) {
 	err = flow.next(ctx, index, func(p move.Page, plain []byte) {
-		if page = p; !p.Past {
+		page = p
+		if !p.Past {
 			page = sealPage(flow.aead, p, plain)
 		}
 	})

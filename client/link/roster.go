@@ -22,7 +22,8 @@ func (l *Link) adopt(chain trust.Chain) error {
 			return false // only pairing gives a machine its first roster
 		}
 		var merged trust.Roster
-		if merged, refused = a.roster.Merge(chain); errors.Is(refused, trust.ErrFork) && a.Fork == "" {
+		merged, refused = a.roster.Merge(chain)
+		if errors.Is(refused, trust.ErrFork) && a.Fork == "" {
 			a.Fork = refused.Error()
 			return true
 		}

@@ -147,7 +147,8 @@ func (l *Link) folderChanged(e entry) bool {
 		return false
 	}
 	kind := func(d workspace.Description) (k [4]string) {
-		if k[0] = d.HomePath; d.Repository != nil {
+		k[0] = d.HomePath
+		if d.Repository != nil {
 			k[1], k[2], k[3] = d.Repository.Name, d.Repository.Subfolder, d.Repository.Format
 		}
 		return k

@@ -243,7 +243,8 @@ func (d *departure) forget(e entry) error {
 		return nil
 	}
 	err := d.journal.remove(d.id)
-	if d.deciding.Unlock(); err == nil {
+	d.deciding.Unlock()
+	if err == nil {
 		d.cleanUp()
 	}
 	return err

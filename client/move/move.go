@@ -206,7 +206,8 @@ func (r *run) deliver(ctx context.Context) (receipt []byte, err error) {
 			early.Go(func() { _, _ = release() })
 		}
 	})
-	if early.Wait(); err != nil {
+	early.Wait()
+	if err != nil {
 		return nil, err
 	}
 	released, err := release()

@@ -48,7 +48,8 @@ func (e *ends) call(name string, f func()) error {
 		e.calls = append(e.calls, name)
 	}
 	err := e.fail[name]
-	if delete(e.fail, name); err == nil {
+	delete(e.fail, name)
+	if err == nil {
 		f()
 	}
 	return err
@@ -78,7 +79,8 @@ func (e *ends) Describe(context.Context) (d move.Description, err error) {
 func (e *ends) Open(_ context.Context, r move.Request) (p move.Page, err error) {
 	name := map[bool]string{false: "live", true: "final"}[r.Final]
 	err = e.call(name, func() {
-		if e.pass, e.read, e.arrived, e.flying = name, 0, 0, 0; r.Final && e.frozen.IsZero() {
+		e.pass, e.read, e.arrived, e.flying = name, 0, 0, 0
+		if r.Final && e.frozen.IsZero() {
 			e.frozen = time.Now()
 		}
 		p = e.page(0)
@@ -97,7 +99,8 @@ func (e *ends) Release(context.Context) ([]byte, error) {
 
 func (e *ends) Withdraw(context.Context, *move.Refusal) (r move.Result, err error) {
 	err = e.call("Withdraw", func() {
-		if r.State = move.Moving; !e.released {
+		r.State = move.Moving
+		if !e.released {
 			e.state, r.State = move.GivenBack, move.GivenBack
 		}
 	})
@@ -250,7 +253,8 @@ func TestATurnstileOrdersPagesAndStopsAtAFailure(t *testing.T) {
 		for _, index := range []int{6, 5, 4, 1, 3, 2} {
 			pages.Go(func() {
 				errs[index] = turn.Do(t.Context(), index, func() error {
-					if through = append(through, index); index == 4 {
+					through = append(through, index)
+					if index == 4 {
 						return refusal
 					}
 					return nil
@@ -267,7 +271,8 @@ func TestATurnstileOrdersPagesAndStopsAtAFailure(t *testing.T) {
 		pages.Go(func() { errs[0] = turn.Do(t.Context(), 1, nil) })
 		synctest.Wait()
 		turn.Close()
-		if pages.Wait(); !errors.Is(errs[0], move.ErrStale) {
+		pages.Wait()
+		if !errors.Is(errs[0], move.ErrStale) {
 			t.Errorf("closing gave a waiting page %v", errs[0])
 		}
 	})

@@ -119,7 +119,8 @@ func (s *sockets) Read(ctx context.Context, _ string, index int) (Page, error) {
 	read, err := protocol.TransferRead.Call(ctx, s.From, protocol.ReadParams{
 		TransferID: s.manifest.TransferID, Epoch: s.manifest.Epoch, Path: p.path, Offset: p.offset, Limit: &p.size,
 	})
-	if page.Data = read.Data; err == nil && int64(len(read.Data)) != p.size {
+	page.Data = read.Data
+	if err == nil && int64(len(read.Data)) != p.size {
 		err = ReasonCorrupt.Refuse("the source sent %d bytes of %s where its manifest promised %d", len(read.Data), p.path, p.size)
 	}
 	return page, FromDaemon(err)

@@ -40,7 +40,8 @@ func (s *screen) View() tea.View {
 		rows[i] = ansi.Truncate(strings.TrimRight(row, " "), s.page.width-1, "…")
 	}
 	view := tea.NewView(strings.Join(rows, "\n"))
-	if view.Cursor = s.composer.area.Cursor(); view.Cursor != nil {
+	view.Cursor = s.composer.area.Cursor()
+	if view.Cursor != nil {
 		view.Cursor.Y += len(above)
 	}
 	return view

@@ -266,7 +266,8 @@ func (s *screen) watchDraft() tea.Cmd {
 }
 
 func (s *screen) saveDraft() tea.Cmd {
-	if s.saving = s.canSave(); !s.saving {
+	s.saving = s.canSave()
+	if !s.saving {
 		return nil
 	}
 	c, id, text := s.client, s.chat.SessionID, s.composer.draft()
@@ -287,7 +288,8 @@ func (s *screen) leave() tea.Cmd {
 }
 
 func (s *screen) quitWhenDone() tea.Cmd {
-	if s.left = s.left || s.leaving && s.jobs == 0 && !s.saving && !s.printing; s.left {
+	s.left = s.left || s.leaving && s.jobs == 0 && !s.saving && !s.printing
+	if s.left {
 		return tea.Quit
 	}
 	return nil

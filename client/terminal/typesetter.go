@@ -32,7 +32,8 @@ type typesetter struct {
 func (t *typesetter) stream(r role, text string) {
 	text = strings.ReplaceAll(Harmless(text), "\t", "    ")
 	if !t.open || r != t.last {
-		if text = strings.TrimLeft(text, "\n"); text == "" {
+		text = strings.TrimLeft(text, "\n")
+		if text == "" {
 			return
 		}
 		t.begin(r)

@@ -269,7 +269,8 @@ func (p *packer) readWork(c *change, head entry, earlier change) (err error) {
 			break
 		}
 	}
-	if c.Work = p.trustMode(c.Work, c.Index.entry); !c.Work.isBlob() {
+	c.Work = p.trustMode(c.Work, c.Index.entry)
+	if !c.Work.isBlob() {
 		c.Work = entry{}
 	}
 	return err
@@ -278,7 +279,8 @@ func (p *packer) readWork(c *change, head entry, earlier change) (err error) {
 // trustMode takes a file's mode from the index where the disk's means nothing.
 func (r *repo) trustMode(disk, index entry) entry {
 	if disk.isRegular() && strings.EqualFold(r.config["core.filemode"], "false") {
-		if disk.Mode = modeFile; index.isRegular() {
+		disk.Mode = modeFile
+		if index.isRegular() {
 			disk.Mode = index.Mode
 		}
 	}

@@ -113,7 +113,8 @@ var unsafeInName = regexp.MustCompile(`-[0-9a-f]{12}$|[^A-Za-z0-9_]+`)
 // folderName makes a name plain, and drops the tag that an earlier move added.
 func folderName(name string) string {
 	name = unsafeInName.ReplaceAllString(name, "-")
-	if name = strings.Trim(name[:min(len(name), 40)], "-"); name == "" {
+	name = strings.Trim(name[:min(len(name), 40)], "-")
+	if name == "" {
 		return "repository"
 	}
 	return name
@@ -189,7 +190,8 @@ func (h Host) findCheckout(ctx context.Context, req Request) match {
 	}
 	seen := map[string]bool{}
 	for i, dir := range append(candidates, req.Known...) {
-		if dir = checkoutAbove(dir); dir == "" || seen[dir] || !h.allowed(dir) || h.holdsHome(dir) {
+		dir = checkoutAbove(dir)
+		if dir == "" || seen[dir] || !h.allowed(dir) || h.holdsHome(dir) {
 			continue
 		}
 		seen[dir] = true

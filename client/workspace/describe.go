@@ -33,7 +33,8 @@ type Repository struct {
 func (h Host) Describe(ctx context.Context, dir string, noWorkspace bool) (Description, error) {
 	d := Description{NoWorkspace: noWorkspace}
 	var inHome bool
-	if d.HomePath, inHome = within(resolve(h.Home), resolve(dir)); !inHome {
+	d.HomePath, inHome = within(resolve(h.Home), resolve(dir))
+	if !inHome {
 		d.HomePath, _ = within(h.Home, dir) // a symlink in the home that leads out of it
 	}
 	r, _, err := h.openSource(ctx, dir)

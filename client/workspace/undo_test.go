@@ -10,14 +10,16 @@ import (
 func crashAt(n int, step func()) (crashed bool) {
 	type crash struct{}
 	interrupt = func() {
-		if n--; n <= 0 {
+		n--
+		if n <= 0 {
 			panic(crash{})
 		}
 	}
 	defer func() {
 		interrupt = func() {}
 		cause := recover()
-		if _, crashed = cause.(crash); cause != nil && !crashed {
+		_, crashed = cause.(crash)
+		if cause != nil && !crashed {
 			panic(cause)
 		}
 	}()
@@ -103,7 +105,8 @@ func TestEditDuringTheRestoreIsKept(t *testing.T) {
 		p.src.write("main.go", "by the chat", "api/api.go", "by the chat")
 		m := p.move().check().pass()
 		interrupt = func() {
-			if n--; n == 0 {
+			n--
+			if n == 0 {
 				p.dst.write("main.go", "by the person")
 			}
 		}

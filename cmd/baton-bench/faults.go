@@ -99,7 +99,8 @@ func runFaults(ctx context.Context, b *bench, options faultOptions, out io.Write
 			err = o.move(ctx, dice.IntN(3) == 0, func() error { return o.inflict(ctx, faults) })
 		}
 	}
-	if stopTyping(); err == nil {
+	stopTyping()
+	if err == nil {
 		err = o.judge(ctx)
 	}
 	if err != nil {
@@ -134,7 +135,8 @@ func (o *ordeal) move(ctx context.Context, interrupt bool, meanwhile func() erro
 		})
 	})
 	err := meanwhile()
-	if ordering.Wait(); err != nil {
+	ordering.Wait()
+	if err != nil {
 		return err
 	}
 	return o.awaitEnd(ctx)

@@ -162,7 +162,8 @@ func (o *ordeal) judge(ctx context.Context) error {
 		if started[id] != 1 || appended[id] > 1 || completed[id] && appended[id] == 0 {
 			return fmt.Errorf("prompt %s started %d times, and its line is in %s %d times", id, started[id], tallyFile, appended[id])
 		}
-		if o.counts["prompts acknowledged"]++; !completed[id] {
+		o.counts["prompts acknowledged"]++
+		if !completed[id] {
 			o.counts["prompts whose turn was cut short"]++
 		}
 	}

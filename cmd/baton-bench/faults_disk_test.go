@@ -81,7 +81,8 @@ func (o *ordeal) moveWithFullDisk(ctx context.Context, disk func(*ordeal) string
 			return err
 		}))
 	}
-	if stopTyping(); err != nil {
+	stopTyping()
+	if err != nil {
 		return err
 	}
 	target := o.to

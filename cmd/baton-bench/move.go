@@ -172,7 +172,8 @@ func (m *moveBench) runCase(ctx context.Context, c moveCase) error {
 	for range max(m.runs, 1) {
 		turn := text.Code(turnBytes / 2) // once in the log, and once in the store
 		run, err := m.machines.time(ctx, c, &trip{chat: chat, text: text, turn: turn})
-		if runs["baton"] = append(runs["baton"], run); err != nil {
+		runs["baton"] = append(runs["baton"], run)
+		if err != nil {
 			return err
 		}
 		for _, name := range c.peers {
@@ -217,7 +218,8 @@ func (m *moveBench) timePeer(ctx context.Context, peer *peers.Peer, c moveCase, 
 	bounded, cancel := context.WithTimeout(ctx, m.timeout)
 	defer cancel()
 	before := peer.Line.Sent()
-	if run.Usage, err = peer.Copy(bounded, job); bounded.Err() != nil {
+	run.Usage, err = peer.Copy(bounded, job)
+	if bounded.Err() != nil {
 		return run, fmt.Errorf("stopped after %v", m.timeout)
 	} else if err != nil {
 		return run, err

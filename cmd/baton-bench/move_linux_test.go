@@ -52,7 +52,8 @@ func TestAFreezeCostsOnlyTheTail(t *testing.T) {
 	await := func(done func(move.Report) bool) {
 		t.Helper()
 		for moves, deadline := []move.Report(nil), time.Now().Add(2*time.Minute); moves == nil || !done(moves[0]); time.Sleep(20 * time.Millisecond) {
-			if check(trip.from.JSON(ctx, &moves, "moves")); time.Now().After(deadline) {
+			check(trip.from.JSON(ctx, &moves, "moves"))
+			if time.Now().After(deadline) {
 				t.Fatalf("the move is %+v", moves[0])
 			}
 		}
@@ -95,7 +96,8 @@ func TestAFreezeCostsOnlyTheTail(t *testing.T) {
 		spent := since()
 		check(trip.from.JSON(ctx, &report, "move", trip.chat.ID, "--to", trip.to.Name))
 		spent(what, limit, only)
-		if check(arrived()); report.WireBytes > 10_000 {
+		check(arrived())
+		if report.WireBytes > 10_000 {
 			t.Errorf("%s, %d bytes were sent", what, report.WireBytes)
 		}
 	}

@@ -104,7 +104,8 @@ func (p *machinePair) time(ctx context.Context, c moveCase, t *trip) (run moveRu
 	if whole := c.profile.Bytes + c.profile.Noise + int64(c.profile.Files); report.Bytes < whole {
 		return run, fmt.Errorf("the move was of %d bytes, and the chat has at least %d", report.Bytes, whole)
 	}
-	if run.frozen = time.Duration(report.FrozenMs) * time.Millisecond; t.asleep {
+	run.frozen = time.Duration(report.FrozenMs) * time.Millisecond
+	if t.asleep {
 		if err := t.wake(ctx); err != nil {
 			return run, err
 		}

@@ -168,7 +168,8 @@ func stallMoves(ctx context.Context, proxy *relaytest.Proxy, order func(*relayte
 	hold := make(chan struct{})
 	for range stuckMoves {
 		cargo := relaytest.NewCargo(64)
-		if cargo.Hold = hold; err == nil {
+		cargo.Hold = hold
+		if err == nil {
 			stuck, err = append(stuck, cargo), order(cargo)
 		}
 		for err == nil && cargo.Sent.Load() == 0 {

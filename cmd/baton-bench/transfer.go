@@ -73,11 +73,13 @@ func (b *bench) timeTransfers(ctx context.Context, out io.Writer, profile corpus
 		usage, err := t.timeTransfer(ctx, func(m *meter.Meter) error {
 			return m.Run(t.from.Command(ctx, b.baton, "transfer", t.chat.ID, "--to", t.to.Home.Daemon.Socket, "--cwd", project(t.to)))
 		})
-		if ours = append(ours, usage); err != nil {
+		ours = append(ours, usage)
+		if err != nil {
 			return err
 		}
 		usage, err = t.timeTransfer(ctx, func(*meter.Meter) error { return t.transferOnStockStream(ctx) })
-		if stock = append(stock, usage); err != nil {
+		stock = append(stock, usage)
+		if err != nil {
 			return err
 		}
 	}
@@ -100,7 +102,8 @@ func (t *trip) timeTransfer(ctx context.Context, transfer func(*meter.Meter) err
 	}
 	m := meter.Start(t.from.Daemon.PID(), t.to.Daemon.PID())
 	err = transfer(m)
-	if usage = m.Stop(); err != nil {
+	usage = m.Stop()
+	if err != nil {
 		return usage, err
 	}
 	return usage, errors.Join(check(), t.clear(ctx))

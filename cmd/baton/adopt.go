@@ -44,7 +44,8 @@ agent's own CLI first. "baton move" takes such an id too.`,
 
 // adopt takes over the agent's own chat whose id starts with prefix, if there is one.
 func adopt(ctx context.Context, c *client.Client, prefix, name string) (chat protocol.Summary, found bool, err error) {
-	if prefix = strings.ToLower(strings.TrimSpace(prefix)); prefix == "" {
+	prefix = strings.ToLower(strings.TrimSpace(prefix))
+	if prefix == "" {
 		return chat, false, nil
 	}
 	matches, err := protocol.Adoptable.Call(ctx, c, protocol.AdoptableParams{ID: prefix})

@@ -52,7 +52,8 @@ func TestTheRelayIsBlind(t *testing.T) {
 		t.Fatal("the target is still online")
 	}
 	var parked move.Report
-	if s.check(a.JSON(ctx, &parked, "move", chat.SessionID, "--to", b.Name)); parked.State != move.Parked {
+	s.check(a.JSON(ctx, &parked, "move", chat.SessionID, "--to", b.Name))
+	if parked.State != move.Parked {
 		t.Fatalf("the move is %+v", parked)
 	}
 

@@ -81,7 +81,8 @@ func (a *app) readCode(ctx context.Context) (string, error) {
 func hostName() string {
 	host, _ := os.Hostname() // without one, the fallback below is used
 	host, _, _ = strings.Cut(strings.ToLower(host), ".")
-	if host = strings.Trim(regexp.MustCompile(`[^a-z0-9_]+`).ReplaceAllString(host, "-"), "-_"); host == "" {
+	host = strings.Trim(regexp.MustCompile(`[^a-z0-9_]+`).ReplaceAllString(host, "-"), "-_")
+	if host == "" {
 		return "machine"
 	}
 	return host[:min(len(host), 63)]

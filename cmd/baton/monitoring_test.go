@@ -138,7 +138,8 @@ func TestWatchShowsAMoveAdvanceAndLand(t *testing.T) {
 	screen.expect(`The link is not running`)
 	s.check(laptop.Link.Start(t.Context()))
 	screen.expect(`1 landed`)
-	if screen.press("\x03"); screen.exitCode() != exitDone {
+	screen.press("\x03")
+	if screen.exitCode() != exitDone {
 		t.Errorf("Ctrl-C ended the watch with %d", screen.exitCode())
 	}
 }
@@ -161,7 +162,8 @@ func TestDemoOffersItsDashboard(t *testing.T) {
 	}) {
 		t.Errorf("the second chat does not move: %s\n%s", overview, w.text())
 	}
-	if w.press("\x03"); w.exitCode() != exitDone || len(must(os.ReadDir(scratch))(t)) > 0 {
+	w.press("\x03")
+	if w.exitCode() != exitDone || len(must(os.ReadDir(scratch))(t)) > 0 {
 		t.Errorf("the demo did not end cleanly:\n%s", w.text())
 	}
 }

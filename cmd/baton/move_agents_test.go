@@ -154,7 +154,8 @@ func TestAChatFromTheAgentsOwnCLIMovesAndResumesInIt(t *testing.T) {
 			s.check(writing.Wait())
 
 			var report move.Report
-			if report = s.move(a.Machine, id, "--to", "b"); !slices.Contains(report.Resume, id) {
+			report = s.move(a.Machine, id, "--to", "b")
+			if !slices.Contains(report.Resume, id) {
 				t.Errorf("the resume command is %q", report.Resume)
 			}
 			if shown := s.run(b.Machine, "attach", report.SessionID); !strings.Contains(shown, "heron") {

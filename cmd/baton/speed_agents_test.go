@@ -77,7 +77,8 @@ func TestTheCostOfMovingARealChat(t *testing.T) {
 			s.run(a, "standby", "work", "--on", "b", "--wait")
 			warm := s.move(a, "work", "--to", "b")
 			t.Logf("the way back took %d bytes; a move to a standby %d, in %d ms", back.WireBytes, warm.WireBytes, warm.TotalMs)
-			if reply(b); warm.WireBytes > 10_000 || model.Last(t).Contains("restored_transcript") {
+			reply(b)
+			if warm.WireBytes > 10_000 || model.Last(t).Contains("restored_transcript") {
 				t.Error("a move to a standby sent more than the tail, or lost the agent's memory")
 			}
 		})

@@ -96,7 +96,8 @@ func (v *voice) table(header []string, rows [][]string) {
 		if room := screen - ansi.StringWidth(line); room > len(header[last]) {
 			row[last] = ansi.Truncate(row[last], room, "…")
 		}
-		if line = strings.TrimRight(line+row[last], " "); n == 0 {
+		line = strings.TrimRight(line+row[last], " ")
+		if n == 0 {
 			line = paint(v.stdout, ansi.Style{}.Bold(), line)
 		}
 		out.WriteString(line + "\n")

@@ -66,7 +66,8 @@ func (s *fileStore) Seed(ctx context.Context, id, aside string, from Origin, bun
 		return nil, err
 	}
 	ours, err := originFormat.Load(filepath.Join(aside, originFile))
-	if from = s.checked(from); absent(err) || s.project != nil && from.Dir == "" {
+	from = s.checked(from)
+	if absent(err) || s.project != nil && from.Dir == "" {
 		return nil, nil
 	} else if err != nil {
 		return nil, err

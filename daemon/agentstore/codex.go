@@ -53,7 +53,8 @@ func rolloutEdit(cwd string) edit {
 	return edit{record: func(record []byte) []byte {
 		switch {
 		case header:
-			if header, paginated = false, isPaginated(record); paginated {
+			header, paginated = false, isPaginated(record)
+			if paginated {
 				record = setField(setField(record, historyMode, `"legacy"`), historyBase, "null")
 			}
 			return setFolder(record, cwd)

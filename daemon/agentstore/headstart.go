@@ -78,7 +78,8 @@ func resolvedSoFar(dir string) string {
 // Cut says that a file of the bundle was cut to size, or with -1 that it was deleted.
 func (h *Headstart) Cut(local string, size int64) {
 	if b := h.files[local]; b != nil && size < b.taken {
-		if delete(h.files, local); os.Remove(b.path) != nil {
+		delete(h.files, local)
+		if os.Remove(b.path) != nil {
 			h.forget()
 		}
 	}
@@ -175,7 +176,8 @@ func (b *begun) take(it item, fresh edit, last bool) error {
 		b.edit = fresh
 	}
 	end := it.size
-	if b.edit.trailer = ""; last {
+	b.edit.trailer = ""
+	if last {
 		b.edit.trailer = fresh.trailer
 	} else if end > holdBack {
 		// An edit may be resumed only where a record ends. If afterLast has found

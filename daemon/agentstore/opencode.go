@@ -102,7 +102,8 @@ func (s *openCodeStore) references(file string) (outputs []string, subagents boo
 		line, err := r.ReadSlice('\n')
 		line = bytes.TrimSpace(line)
 		if name, ok := bytes.CutPrefix(line, pointer); ok {
-			if name = bytes.TrimRight(name, `",`); outputName.Match(name) {
+			name = bytes.TrimRight(name, `",`)
+			if outputName.Match(name) {
 				outputs = append(outputs, filepath.Join(s.outputs, string(name)))
 			}
 		}

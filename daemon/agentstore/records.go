@@ -78,7 +78,8 @@ func (e *recordEditor) next() {
 	if !e.midLine && len(e.pending) > 0 {
 		e.pending = e.edit(e.pending)
 	}
-	if e.midLine = errors.Is(e.err, bufio.ErrBufferFull); e.midLine {
+	e.midLine = errors.Is(e.err, bufio.ErrBufferFull)
+	if e.midLine {
 		e.err = nil
 	}
 }

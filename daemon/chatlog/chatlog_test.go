@@ -53,7 +53,8 @@ func firstSeqs(t testing.TB, records iter.Seq2[Entry, error], n int) (seqs []int
 	t.Helper()
 	for e, err := range records {
 		check(t, err)
-		if seqs = append(seqs, e.Seq); len(seqs) == n {
+		seqs = append(seqs, e.Seq)
+		if len(seqs) == n {
 			break
 		}
 	}
@@ -165,7 +166,8 @@ func FuzzFold(f *testing.F) {
 		}
 		view := View{s.LastSeq, l.Path(), s.Size}
 		forward, backward := firstSeqs(t, view.After(0), -1), firstSeqs(t, view.Before(s.LastSeq+1), -1)
-		if slices.Reverse(backward); int64(len(forward)) != s.Records || !slices.Equal(forward, backward) {
+		slices.Reverse(backward)
+		if int64(len(forward)) != s.Records || !slices.Equal(forward, backward) {
 			t.Errorf("folded %d records, read %v forward and %v backward", s.Records, forward, backward)
 		}
 		check(t, s.Checkpoint(l.dir))

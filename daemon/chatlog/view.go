@@ -72,7 +72,8 @@ func nextRecord(nextLine func() ([]byte, error)) (Entry, error) {
 		if err != nil {
 			return Entry{}, err
 		}
-		if line = bytes.TrimSpace(line); len(line) > 0 {
+		line = bytes.TrimSpace(line)
+		if len(line) > 0 {
 			return parse(line)
 		}
 	}
@@ -123,7 +124,8 @@ func newLineReader(f *os.File, start, end int64) *lineReader {
 func (r *lineReader) next() ([]byte, error) {
 	line, err := r.r.ReadSlice('\n')
 	for r.long = r.long[:0]; errors.Is(err, bufio.ErrBufferFull); {
-		if r.long = append(r.long, line...); len(r.long) > maxRecord {
+		r.long = append(r.long, line...)
+		if len(r.long) > maxRecord {
 			return nil, fmt.Errorf("%w: a line is longer than %d MiB", ErrDamaged, maxRecord>>20)
 		}
 		line, err = r.r.ReadSlice('\n')

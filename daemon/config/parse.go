@@ -82,7 +82,8 @@ func parse(data []byte, home string, env []string) (*Config, *fault) {
 		f.Roots = []string{userHome}
 	}
 	for _, dir := range f.Roots {
-		if dir = expand(dir, userHome); !filepath.IsAbs(dir) {
+		dir = expand(dir, userHome)
+		if !filepath.IsAbs(dir) {
 			return nil, faultAt(root.Get("roots"), "the root %q must be an absolute path, or start with ~/", dir)
 		}
 		c.Roots = append(c.Roots, filepath.Clean(dir))

@@ -47,7 +47,8 @@ func (l *lines) Read() (Frame, error) {
 		if errors.Is(err, errLineTooLong) {
 			return Frame{}, err
 		}
-		if line = bytes.TrimSpace(line); len(line) > 0 {
+		line = bytes.TrimSpace(line)
+		if len(line) > 0 {
 			return liftPage(line), nil
 		}
 		if err != nil {

@@ -79,7 +79,8 @@ func (s *Store) CountInvite(ctx context.Context, account trust.Hash, id string, 
 			*made = invites{}
 		}
 		maps.DeleteFunc(*made, func(_ string, at time.Time) bool { return time.Since(at) > codeTime })
-		if _, allowed = (*made)[id]; !allowed && len(*made) < limit {
+		_, allowed = (*made)[id]
+		if !allowed && len(*made) < limit {
 			(*made)[id], allowed = time.Now(), true
 		}
 		return nil

@@ -68,7 +68,8 @@ func (m *mirror) sawDelete(key string, revision uint64) {
 func (m *mirror) deleteLocked(key string, revision uint64) {
 	account, id, _ := strings.Cut(key, ".")
 	if m.accounts[account][id].revision < revision {
-		if delete(m.accounts[account], id); len(m.accounts[account]) == 0 {
+		delete(m.accounts[account], id)
+		if len(m.accounts[account]) == 0 {
 			delete(m.accounts, account)
 		}
 	}

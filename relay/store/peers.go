@@ -156,7 +156,8 @@ func (p *Peers) hear(b beat, now time.Time) (relayed int64) {
 		p.listening = now
 	}
 	b.heard = now
-	if p.nodes[b.ID] = b; b.Leaving {
+	p.nodes[b.ID] = b
+	if b.Leaving {
 		delete(p.nodes, b.ID)
 	}
 	return relayed

@@ -42,7 +42,8 @@ func eventually(t *testing.T, what string, holds func() bool) {
 func tryOpen(t *testing.T, o Options) (*Store, error) {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	if o.Log = slog.New(slog.DiscardHandler); o.URL == "" && o.Dir == "" {
+	o.Log = slog.New(slog.DiscardHandler)
+	if o.URL == "" && o.Dir == "" {
 		o.Dir = t.TempDir()
 	}
 	s, err := Open(ctx, o)
@@ -91,7 +92,8 @@ func TestAStoreWhoseDiskFailsLosesNothingAndRecovers(t *testing.T) {
 	for ; err == nil; stored++ {
 		err = pass.PutPage(ctx, page(stored, 200<<10))
 	}
-	if stored--; stored != 5 || !errors.Is(err, errBroken) || s.Ready() {
+	stored--
+	if stored != 5 || !errors.Is(err, errBroken) || s.Ready() {
 		t.Fatalf("after %d pages the store is ready: %t, and says: %v", stored, s.Ready(), err)
 	}
 	if _, err := s.Move(ctx, kept.Move); err != nil {
@@ -176,7 +178,8 @@ func TestNodesOnAClusterAgree(t *testing.T) {
 		})
 	}
 	check(t, cluster.Start())
-	if opening.Wait(); t.Failed() {
+	opening.Wait()
+	if t.Failed() {
 		return
 	}
 	for _, config := range nodes[0].streams() {
@@ -208,7 +211,8 @@ func TestNodesOnAClusterAgree(t *testing.T) {
 			}
 		})
 	}
-	if racing.Wait(); firsts.Load() != 1 {
+	racing.Wait()
+	if firsts.Load() != 1 {
 		t.Errorf("%d nodes were first to end the move", firsts.Load())
 	}
 

@@ -126,7 +126,8 @@ func (c *chaos) Step(m *linktest.Machine, byLink bool, step durabletest.Step) li
 		own = linktest.KillLink
 	}
 	if t := c.trap; t != nil && t.sprung == nil && !step.Rename && slices.Contains(decisions, step.Path) {
-		if t.after--; t.after < 0 {
+		t.after--
+		if t.after < 0 {
 			t.sprung = m
 			totals.add("fault: a decision left unflushed")
 			return pick(dice, linktest.Fate{Err: syscall.ENOSPC}, linktest.Fate{Crash: own, Down: upTo(dice, 100*time.Millisecond)})

@@ -295,7 +295,8 @@ func (m *Machine) restartLocked(down time.Duration, victims ...*process) {
 			<-p.gone
 		}
 		m.mu.Lock()
-		if m.crashes--; m.crashes == 0 {
+		m.crashes--
+		if m.crashes == 0 {
 			for _, image := range m.images {
 				m.w.report(image.Restore())
 			}
@@ -347,7 +348,8 @@ func (e *ear) Read(b []byte) (int, error) {
 		if !whole {
 			break
 		}
-		if e.pending = rest; gjson.GetBytes(line, "method").Str == string(agent.Prompt) {
+		e.pending = rest
+		if gjson.GetBytes(line, "method").Str == string(agent.Prompt) {
 			texts := gjson.GetBytes(line, "params.prompt.#.text").Array()
 			first, _, _ := strings.Cut(texts[len(texts)-1].Str, "\n")
 			e.m.w.Note("%s: the agent hears %.20q", e.m.Name, first)

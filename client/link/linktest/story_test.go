@@ -154,7 +154,8 @@ func (p *person) send(next *prompt) {
 		if daemon := m.Daemon(); daemon != nil {
 			_, err := daemon.SendPrompt(context.Background(), params)
 			p.w.Note("person: %s to %s: %v", next.id, m.Name, err)
-			if next.acknowledged = next.acknowledged || err == nil; err == nil || p.forces {
+			next.acknowledged = next.acknowledged || err == nil
+			if err == nil || p.forces {
 				return
 			}
 		}

@@ -105,7 +105,8 @@ func (p *pair) stream() (plan Plan, stream []byte) {
 	for last := false; !last; {
 		var page []byte
 		page, last, err = pages.Next()
-		if check(p.t, err); len(page) > MaxPage {
+		check(p.t, err)
+		if len(page) > MaxPage {
 			p.t.Fatalf("a page has %d bytes", len(page))
 		}
 		stream = append(stream, page...)
@@ -363,7 +364,8 @@ func FuzzApply(f *testing.F) {
 		p := newPair(t, dir)
 		defer func() { p.stage.Close() }()
 		check(t, os.WriteFile(filepath.Join(p.to, "old"), []byte("old bytes"), 0o600))
-		if p.reopen(); plain {
+		p.reopen()
+		if plain {
 			stream = compress(stream)
 		}
 		_ = p.stage.Apply(bytes.NewReader(stream), accept)

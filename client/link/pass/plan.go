@@ -41,7 +41,8 @@ func (p Plan) Check(maxFiles int, maxBytes int64) error {
 			return fmt.Errorf("%w: it lists %q wrongly", ErrCorrupt, e.Path)
 		}
 		seen[e.Path] = true
-		if total += min(e.Size, maxBytes+1); total > maxBytes {
+		total += min(e.Size, maxBytes+1)
+		if total > maxBytes {
 			return fmt.Errorf("with %s (%d bytes) it is past the limit of %d bytes", e.Path, e.Size, maxBytes)
 		}
 	}

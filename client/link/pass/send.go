@@ -214,7 +214,8 @@ func (p *Pages) advance() (err error) {
 		delete(p.open, step.entry)
 		err = local.Close()
 	}
-	if step.n -= int64(len(chunk)); step.n == 0 {
+	step.n -= int64(len(chunk))
+	if step.n == 0 {
 		p.steps = p.steps[1:]
 	}
 	return err

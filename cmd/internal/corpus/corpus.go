@@ -168,7 +168,8 @@ func (s *story) remember(role, format string, args ...any) {
 
 func (s *story) line(w io.Writer, format string, args ...any) {
 	n, err := fmt.Fprintf(w, format+"\n", args...)
-	if s.written += int64(n); err != nil {
+	s.written += int64(n)
+	if err != nil {
 		s.size = 0 // the writer reports it when it is flushed
 	}
 }

@@ -129,7 +129,8 @@ func (d *Demo) setDraft(ctx context.Context) {
 		return
 	}
 	c, err := d.laptop.Dial(ctx)
-	if d.err = err; err == nil {
+	d.err = err
+	if err == nil {
 		defer c.Close()
 		d.err = c.SetDraft(ctx, chat, draft)
 	}
@@ -140,12 +141,14 @@ func (d *Demo) showDraft(ctx context.Context) {
 		return
 	}
 	c, err := d.desktop.Dial(ctx)
-	if d.err = err; err != nil {
+	d.err = err
+	if err != nil {
 		return
 	}
 	defer c.Close()
 	var text string
-	if text, d.err = c.Draft(ctx, chat); d.err == nil {
+	text, d.err = c.Draft(ctx, chat)
+	if d.err == nil {
 		d.say("  `baton attach %s` would open with the draft %q.", chat, text)
 	}
 }

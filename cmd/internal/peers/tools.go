@@ -85,7 +85,8 @@ func startWormhole(ctx context.Context, p *Peer) (copier, error) {
 		if err == nil {
 			err = p.serve(ctx, "tcp", serverHost+":"+port, "twist3", server, "--port=tcp:"+port+":interface="+serverHost)
 		}
-		if ports = append(ports, port); err != nil {
+		ports = append(ports, port)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -149,7 +149,8 @@ func (d *direction) take(n int, bitsPerSecond int64) time.Time {
 	if now := time.Now(); d.free.Before(now) {
 		d.free = now
 	}
-	if d.bytes += int64(n); bitsPerSecond > 0 {
+	d.bytes += int64(n)
+	if bitsPerSecond > 0 {
 		d.free = d.free.Add(time.Duration(n) * 8 * time.Second / time.Duration(bitsPerSecond))
 	}
 	return d.free
