@@ -16,21 +16,9 @@ import (
 	"baton/client/trust"
 	"baton/client/wire"
 	"baton/client/workspace"
-	"baton/daemon/durable"
 	"baton/daemon/protocol"
 	"baton/daemon/wait"
 )
-
-var placementFormat = durable.Format[placement]{Name: "baton.link.placement", Version: 1}
-
-// A placement is the folder chosen for a chat. It is stored, because a restore
-// that a crash cut short must go on in the same place.
-type placement struct {
-	SessionID string         `json:"sessionId"`
-	Plan      workspace.Plan `json:"plan"`
-	Have      workspace.Have `json:"have"`
-	Standby   bool           `json:"standby,omitempty"`
-}
 
 // An arrival is this machine as the target of one move. Whether the chat has
 // landed is in the daemon's outcome table alone, so an arrival may be dropped
@@ -75,10 +63,6 @@ func (l *Link) arrival(ctx context.Context, ref wire.Ref) (*arrival, error) {
 }
 
 func (l *Link) arrivalDir(id string) string { return filepath.Join(l.dir, "arrivals", id) }
-
-func (l *Link) placementFile(id string) string {
-	return filepath.Join(l.arrivalDir(id), "placement.json")
-}
 
 func (l *Link) restoreDir(id string) string { return filepath.Join(l.arrivalDir(id), "restore") }
 
@@ -164,40 +148,6 @@ func (a *arrival) receive(manifest protocol.Manifest, keep map[string]int64) (di
 	}
 	opened, err := protocol.TransferReceive.Call(a.ctx, a.daemon, protocol.ReceiveParams{Manifest: raw, Staging: &protocol.Staging{Name: a.Terms.Name, Keep: keep}})
 	return opened.Dir, err
-}
-
-func (a *arrival) choosePlace(folder workspace.Description) (placement, error) {
-	path := a.placementFile(a.id())
-	if stored, err := placementFormat.Load(path); !errors.Is(err, os.ErrNotExist) {
-		return stored, err
-	}
-	host, err := a.host()
-	if err != nil {
-		return placement{}, err
-	}
-	chats, err := protocol.Sessions.Call(a.ctx, a.daemon, protocol.SessionsParams{})
-	if err != nil {
-		return placement{}, err
-	}
-	request := workspace.Request{Chat: a.Terms.SessionID, Move: a.id(), Description: folder, Cwd: a.Terms.Cwd, Untrusted: a.fromCloud()}
-	for _, chat := range chats.Sessions {
-		if chat.SessionID == a.Terms.SessionID {
-			request.Previous = chat.Cwd
-			continue
-		}
-		request.Known = append(request.Known, chat.Cwd)
-		if chat.Status != protocol.StatusClosed && !chat.Moving {
-			request.InUse = append(request.InUse, chat.Cwd)
-		}
-	}
-	place := placement{SessionID: a.Terms.SessionID, Standby: a.Terms.Standby}
-	if place.Plan, place.Have, err = host.Check(a.ctx, request); err != nil || !folder.Carried() && !place.Standby {
-		return place, err
-	}
-	if err := durable.MkdirAll(filepath.Dir(path)); err != nil {
-		return place, err
-	}
-	return place, placementFormat.Save(path, place)
 }
 
 // Finish implements [move.Target]. If it cannot land the chat it forgets the move unasked (R5).

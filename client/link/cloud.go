@@ -106,3 +106,13 @@ func (a *arrival) guardNotes(restored workspace.Result) []string {
 	return []string{fmt.Sprintf("Changes to agent configuration are set aside (%s). Review them with `baton trust %s`.",
 		strings.Join(restored.Held, ", "), cmp.Or(a.Terms.Name, a.Terms.Chat))}
 }
+
+// pickCloudFor prefers a cloud machine on which the chat stands by.
+func (l *Link) pickCloudFor(ctx context.Context, a account, source trust.Machine, chat protocol.Summary) (trust.Machine, error) {
+	for _, m := range a.clouds() {
+		if _, ok := l.standbyOf(chat.SessionID, m.Key); ok {
+			return m, nil
+		}
+	}
+	return l.pickCloud(ctx, a, source, chat.Harness)
+}

@@ -21,7 +21,8 @@ import (
 )
 
 // A departure is this machine as the source of one move. This file has the
-// steps that decide who owns the chat; outflow.go has those that only read it.
+// steps that decide who owns the chat; describe.go, capture.go and outflow.go
+// have those that only read it.
 type departure struct {
 	*Link
 	id uuid.UUID

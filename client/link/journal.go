@@ -11,7 +11,6 @@ import (
 
 	"github.com/google/uuid"
 
-	"baton/client/link/pass"
 	"baton/client/move"
 	"baton/client/trust"
 	"baton/client/workspace"
@@ -82,13 +81,6 @@ type entry struct {
 	Release   []byte                `json:"release,omitempty"`
 	Cancel    bool                  `json:"cancel,omitempty"` // asked for after the release
 	StoodBy   bool                  `json:"stoodBy,omitempty"`
-}
-
-// A capture is the workspace's part of a bundle, for a target that has Have.
-type capture struct {
-	Have       workspace.Have `json:"have"`
-	Files      []pass.File    `json:"files,omitempty"`
-	LeftBehind []string       `json:"leftBehind,omitempty"`
 }
 
 // A journal keeps each move in a file of its own.
@@ -199,4 +191,25 @@ func (j *journal) all() []entry {
 
 func (j *journal) unsettled() []entry {
 	return slices.DeleteFunc(j.all(), func(e entry) bool { return e.Stage == settled })
+}
+
+func (e entry) standsBy() bool { return e.Stage == standing || e.Stage == dropped }
+
+// standbys lists what [journal.all] leaves out, oldest first.
+func (j *journal) standbys() []entry {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	entries := slices.DeleteFunc(slices.Collect(maps.Values(j.entries)), func(e entry) bool { return !e.standsBy() })
+	slices.SortFunc(entries, func(a, b entry) int { return cmp.Compare(a.Report.StartedAt, b.Report.StartedAt) })
+	return entries
+}
+
+func (j *journal) remove(id uuid.UUID) error {
+	if err := durable.RemoveAll(filepath.Join(j.dir, id.String()+".json")); err != nil {
+		return err
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	delete(j.entries, id)
+	return nil
 }

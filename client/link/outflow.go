@@ -8,10 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io/fs"
-	"os"
 	"path"
-	"path/filepath"
-	"reflect"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -20,15 +17,8 @@ import (
 	"baton/client/move"
 	"baton/client/trust"
 	"baton/client/workspace"
-	"baton/daemon/durable"
 	"baton/daemon/protocol"
 )
-
-// A description is what the target checks before anything is copied.
-type description struct {
-	Manifest  protocol.Manifest     `json:"manifest"`
-	Workspace workspace.Description `json:"workspace"`
-}
 
 // An inventory is what the target has of the chat and of its repository.
 type inventory struct {
@@ -59,82 +49,6 @@ type outflow struct {
 	aead  cipher.AEAD
 	turn  *move.Turnstile
 	ended atomic.Bool
-}
-
-// Describe implements [move.Source].
-func (d *departure) Describe(ctx context.Context) (none move.Description, err error) {
-	e, err := d.goesOn()
-	if err != nil {
-		return none, err
-	}
-	if e.Stage == standing {
-		d.listed.Store(nil) // a refresh is for what has happened since
-	}
-	manifest, err := d.list(ctx, e, !e.live())
-	if err != nil {
-		return none, err
-	}
-	if e.Folder == "" {
-		if e, err = d.describeFolder(manifest, e.Terms); err != nil {
-			return none, err
-		}
-	}
-	manifest.Files = slices.Clone(manifest.Files)
-	for i := range manifest.Files {
-		manifest.Files[i].Local = ""
-	}
-	return move.Description{Data: e.Secret.seal(forDescription, description{manifest, e.Workspace}), Bytes: manifest.Size(), Live: e.live()}, nil
-}
-
-// live reports whether the move has not frozen its chat yet.
-func (e entry) live() bool { return e.Stage == accepted || e.Stage == standing }
-
-func (d *departure) describeFolder(manifest protocol.Manifest, t terms) (entry, error) {
-	host, err := d.host()
-	if err != nil {
-		return entry{}, err
-	}
-	described, err := host.Describe(d.ctx, manifest.Session.Cwd, t.NoWorkspace)
-	if err != nil {
-		return entry{}, d.refuse(move.ReasonWorkspace, err)
-	}
-	return d.advance(func(e *entry) error {
-		e.Folder, e.Workspace, e.Report.Bytes = manifest.Session.Cwd, described, manifest.Size()
-		return nil
-	})
-}
-
-// A listing is a live chat's bundle as it was a moment ago. The steps before a
-// pass share one, since the final pass makes up for whatever it misses.
-type listing struct {
-	protocol.Manifest
-	stage stage
-	at    time.Time
-}
-
-const listingTime = time.Second
-
-// list returns the chat's bundle, as it is now or as it is frozen. Unless
-// the move only stands by, the chat starts no further prompt.
-func (d *departure) list(ctx context.Context, e entry, freeze bool) (manifest protocol.Manifest, err error) {
-	if l := d.listed.Load(); l != nil && !freeze && l.stage == e.Stage && time.Since(l.at) < listingTime {
-		return l.Manifest, nil
-	}
-	defer func() {
-		if err == nil && !freeze {
-			d.listed.Store(&listing{manifest, e.Stage, time.Now()})
-		}
-	}()
-	id, to := e.Move.ID.String(), protocol.Place{Machine: e.Report.To}
-	if freeze {
-		manifest, err = protocol.TransferBegin.Call(ctx, d.daemon, protocol.BeginParams{
-			SessionID: e.Terms.SessionID, TransferID: id, Key: e.freezeKey(), To: to,
-			Interrupt: e.Terms.Interrupt, Continue: e.Terms.Interrupt, AfterTurn: !e.Terms.Interrupt,
-		})
-	} else {
-		manifest, err = protocol.TransferPrepare.Call(ctx, d.daemon, protocol.PrepareParams{SessionID: e.Terms.SessionID, TransferID: id, To: to, Standby: e.Stage == standing})
-	}
-	return manifest, move.FromDaemon(err)
 }
 
 // Open implements [move.Source].
@@ -226,69 +140,6 @@ func (d *departure) openPass(ctx context.Context, e entry, r move.Request, have 
 		return move.Page{}, err
 	}
 	return d.read(ctx, d.flow, 0)
-}
-
-// fixWorkspace captures the workspace. The capture of a frozen chat is journalled,
-// so that its pass can be made again, and once it is released it never changes.
-func (d *departure) fixWorkspace(e entry, manifest protocol.Manifest, final bool, have workspace.Have) (*capture, error) {
-	if e.Stage == released || e.Stage == frozen && reflect.DeepEqual(e.Capture.Have, have) {
-		return e.Capture, nil
-	}
-	frozenAt := time.Now().UnixMilli()
-	if leaving := manifest.Session.Move; leaving != nil && leaving.FrozenAt != 0 {
-		frozenAt = leaving.FrozenAt
-	}
-	work, err := d.capture(e, final, have)
-	if err != nil || !final {
-		return work, d.refuse(move.ReasonWorkspace, err)
-	}
-	_, err = d.advance(func(e *entry) error {
-		e.Stage, e.Capture = frozen, work
-		e.Report.FrozenAt, e.Report.Bytes, e.Report.Notes = frozenAt, manifest.Size(), manifest.Warnings
-		e.Report.LeftBehind = append([]string{}, work.LeftBehind...)
-		for _, f := range work.Files {
-			e.Report.Bytes += f.Size
-		}
-		return nil
-	})
-	return work, err
-}
-
-func (d *departure) capture(e entry, final bool, have workspace.Have) (*capture, error) {
-	work := &capture{Have: have}
-	if e.Folder == "" {
-		return nil, move.ErrStale // the relay skipped Describe
-	}
-	if e.Terms.NoWorkspace {
-		work.LeftBehind = []string{"the files in " + e.Folder + ", because of --no-workspace"}
-		return work, nil
-	}
-	host, err := d.host()
-	if err != nil {
-		return nil, err
-	}
-	if err := os.MkdirAll(d.scratch(), durable.DirMode); err != nil {
-		return nil, err
-	}
-	if final {
-		work.LeftBehind, err = host.Capture(d.ctx, e.Folder, d.scratch(), have)
-	} else {
-		err = host.CaptureLive(d.ctx, e.Folder, d.scratch(), have)
-	}
-	if err != nil {
-		return nil, err
-	}
-	made, err := os.ReadDir(d.scratch())
-	for _, file := range made {
-		info, err := file.Info()
-		if err != nil {
-			return nil, err
-		}
-		if name := file.Name(); workspace.IsFile(name) {
-			work.Files = append(work.Files, pass.File{Path: path.Join(protocol.LinkDir, name), Size: info.Size(), Local: filepath.Join(d.scratch(), name)})
-		}
-	}
-	return work, err
 }
 
 func (d *departure) startPass(e entry, id string, final bool, manifest protocol.Manifest, files []pass.File, have pass.Inventory) error {

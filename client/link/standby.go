@@ -9,45 +9,16 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"maps"
-	"os"
-	"path/filepath"
-	"slices"
-	"time"
 
 	"github.com/google/uuid"
 
 	"baton/client/move"
 	"baton/client/trust"
 	"baton/client/workspace"
-	"baton/daemon/durable"
 	"baton/daemon/protocol"
 )
 
 var errStandbyOff = move.ReasonCancelled.Refuse("the standby was turned off just then: move the chat again")
-
-func (e entry) standsBy() bool { return e.Stage == standing || e.Stage == dropped }
-
-// standbys lists what [journal.all] leaves out, oldest first.
-func (j *journal) standbys() []entry {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	entries := slices.DeleteFunc(slices.Collect(maps.Values(j.entries)), func(e entry) bool { return !e.standsBy() })
-	slices.SortFunc(entries, func(a, b entry) int { return cmp.Compare(a.Report.StartedAt, b.Report.StartedAt) })
-	return entries
-}
-
-func (j *journal) remove(id uuid.UUID) error {
-	if err := durable.RemoveAll(filepath.Join(j.dir, id.String()+".json")); err != nil {
-		return err
-	}
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	delete(j.entries, id)
-	return nil
-}
 
 func (l *Link) standbyOf(chat string, on trust.Key) (entry, bool) {
 	for _, e := range l.journal.standbys() {
@@ -198,141 +169,4 @@ func (d *departure) afterMove(e entry) {
 			d.log.Warn("a standby has ended with the move that took it up", "move", d.id, "error", err)
 		}
 	}
-}
-
-// under returns the arrival that goes on with this standby under the given order.
-func (a *arrival) under(o opened) (*arrival, error) {
-	if o.Terms.Standby {
-		return a, nil
-	} else if !o.continues(a.opened) {
-		return nil, errNotTheStandby
-	}
-	a.deciding.Lock()
-	defer a.deciding.Unlock()
-	a.endPassLocked()
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if now := a.arrivals[o.Move.ID]; now != a && now != nil {
-		return now, nil
-	}
-	next := &arrival{Link: a.Link, opened: o, began: time.Now(), place: a.place, dir: a.dir, stage: a.stage}
-	a.arrivals[o.Move.ID], a.stage = next, nil
-	return next, nil
-}
-
-// keepWarm has a daemon that has restarted digest the stage again before any
-// freeze, and keeps the arrival from looking abandoned.
-func (a *arrival) keepWarm() {
-	_ = a.digest() // the end of a pass reports what is wrong
-	_ = os.Chtimes(a.arrivalDir(a.id()), time.Time{}, time.Now())
-}
-
-// hasStandby reports whether another machine keeps a copy of the chat here.
-func (l *Link) hasStandby(chat string) bool {
-	arrivals, _ := os.ReadDir(l.arrivalDir(""))
-	return slices.ContainsFunc(arrivals, func(dir os.DirEntry) bool {
-		place, _ := placementFormat.Load(l.placementFile(dir.Name()))
-		return place.Standby && place.SessionID == chat
-	})
-}
-
-// StandbyState says how a standby's copy stands.
-type StandbyState string
-
-// The states of a standby.
-const (
-	StandbyChecking StandbyState = "checking"
-	StandbyCopying  StandbyState = "copying"
-	StandbyWarm     StandbyState = "warm"
-	StandbyWaiting  StandbyState = "waiting" // for the target or the relay
-	StandbyRefused  StandbyState = "refused" // until the next turn has ended
-	StandbyOff      StandbyState = "off"
-)
-
-// A Standby is a copy of a chat that another machine keeps ready.
-type Standby struct {
-	SessionID string       `json:"sessionId"`
-	Name      string       `json:"name"`
-	On        string       `json:"on"`
-	State     StandbyState `json:"state"`
-	Problem   string       `json:"problem,omitempty"`
-}
-
-// StandbyParams say which chat to keep ready, and where.
-type StandbyParams struct {
-	Chat string `json:"chat"`
-	On   string `json:"on"`
-	Cwd  string `json:"cwd,omitempty"` // on that machine
-	Off  bool   `json:"off,omitempty"`
-	// Wait answers when the copy has ended, and not once the target has agreed to it.
-	Wait bool `json:"wait,omitempty"`
-}
-
-const (
-	standbyMethod  protocol.Method[StandbyParams, Standby]    = "standby"
-	standbysMethod protocol.Method[protocol.Empty, []Standby] = "standbys"
-)
-
-// Standby starts, refreshes or ends a standby. A new one that is refused is not kept.
-func (c *Client) Standby(ctx context.Context, p StandbyParams) (Standby, error) {
-	return standbyMethod.Call(ctx, c.conn, p)
-}
-
-// Standbys lists the standbys of this machine's chats.
-func (c *Client) Standbys(ctx context.Context) ([]Standby, error) {
-	return standbysMethod.Call(ctx, c.conn, protocol.Empty{})
-}
-
-func (l *Link) listStandbys(context.Context, protocol.Empty) ([]Standby, error) {
-	list := []Standby{}
-	for _, e := range l.journal.standbys() {
-		if e.Stage == standing {
-			s, _ := l.standbys.look(e)
-			list = append(list, s)
-		}
-	}
-	return list, nil
-}
-
-func (l *Link) standBy(ctx context.Context, p StandbyParams) (none Standby, err error) {
-	a := l.account.get()
-	self, err := a.personal("keep a chat on standby")
-	if err != nil {
-		return none, err
-	}
-	at, chat, err := l.locate(ctx, self, p.Chat)
-	if err != nil {
-		return none, err
-	} else if at.Key != self.Key {
-		return none, fmt.Errorf("%s is on %s, and only the machine that has a chat can keep it on standby", chat.Name, at.Name)
-	}
-	target, err := l.standbyTarget(ctx, chat.Summary, p.On)
-	if err != nil {
-		return none, err
-	} else if target.Key == self.Key {
-		return none, fmt.Errorf("%s is on %s already: see `baton machines` for the others", chat.Name, self.Name)
-	}
-
-	if p.Off {
-		e, ok := l.standbyOf(chat.SessionID, target.Key)
-		if !ok {
-			return none, notFound("%s has no standby on %s: see `baton standby`", chat.Name, target.Name)
-		} else if err := l.departureOf(e.Move.ID).drop(); err != nil {
-			return none, err
-		}
-		s, err := l.standbys.await(ctx, e, true)
-		s.State = StandbyOff
-		return s, err
-	}
-	e, isNew, err := l.arm(terms{SessionID: chat.SessionID, Chat: chat.Name, Cwd: p.Cwd}, target.Key)
-	if err != nil {
-		return none, err
-	} else if !isNew {
-		l.standbys.wake(e.Move.ID)
-	}
-	s, err := l.standbys.await(ctx, e, p.Wait)
-	if isNew && s.State == StandbyRefused {
-		return none, errors.Join(fmt.Errorf("%s cannot stand by on %s: %s", s.Name, s.On, s.Problem), l.departureOf(e.Move.ID).drop())
-	}
-	return s, err
 }

@@ -4,14 +4,12 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/google/uuid"
 
 	"baton/client"
-	"baton/client/trust"
 	"baton/client/wire"
 	"baton/daemon/protocol"
 	"baton/daemon/wait"
@@ -248,24 +246,4 @@ func (d *departure) forget(e entry) error {
 		d.cleanUp()
 	}
 	return err
-}
-
-// standbyTarget takes "cloud" for the cloud machine that has the chat's standby, if one has.
-func (l *Link) standbyTarget(ctx context.Context, chat protocol.Summary, name string) (trust.Machine, error) {
-	a := l.account.get()
-	if !strings.EqualFold(name, trust.AnyCloud) {
-		return a.machine(name)
-	}
-	self, _ := a.self()
-	return l.pickCloudFor(ctx, a, self, chat)
-}
-
-// pickCloudFor prefers a cloud machine on which the chat stands by.
-func (l *Link) pickCloudFor(ctx context.Context, a account, source trust.Machine, chat protocol.Summary) (trust.Machine, error) {
-	for _, m := range a.clouds() {
-		if _, ok := l.standbyOf(chat.SessionID, m.Key); ok {
-			return m, nil
-		}
-	}
-	return l.pickCloud(ctx, a, source, chat.Harness)
 }

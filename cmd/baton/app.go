@@ -16,7 +16,6 @@ import (
 	"baton/client"
 	"baton/client/fleet"
 	"baton/client/link"
-	"baton/client/terminal"
 	"baton/daemon/protocol"
 )
 
@@ -145,50 +144,5 @@ func (a *app) takePersonKey(cmd *cobra.Command) {
 			return fmt.Errorf("--%s: the key must be %d hex digits", flag, 2*personKeySize)
 		}
 		return nil
-	}
-}
-
-// promptText joins the words of a prompt. A lone "-" stands for stdin.
-func (a *app) promptText(ctx context.Context, words []string) (string, error) {
-	text := strings.Join(words, " ")
-	if text == "-" {
-		input, err := a.readStdin(ctx)
-		if err != nil {
-			return "", err
-		}
-		text = strings.TrimRight(strings.TrimPrefix(input, "\ufeff"), "\r\n")
-	}
-	if strings.TrimSpace(text) == "" {
-		return "", usagef("the prompt is empty")
-	}
-	return text, nil
-}
-
-// readStdin reads stdin to its end.
-func (a *app) readStdin(ctx context.Context) (string, error) {
-	const limit = terminal.MaxPrompt
-	return interruptible(ctx, func() (string, error) {
-		input, err := io.ReadAll(io.LimitReader(a.stdin, limit+1))
-		if len(input) > limit {
-			err = withHint(fmt.Errorf("stdin holds more than %d MiB", limit>>20), "save it in the chat's folder, and name the file in the prompt")
-		}
-		return string(input), err
-	})
-}
-
-// interruptible lets Ctrl-C end the wait for a read, which nothing can cancel.
-func interruptible(ctx context.Context, read func() (string, error)) (string, error) {
-	var text string
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		text, err = read()
-		done <- err
-	}()
-	select {
-	case <-ctx.Done():
-		return "", ctx.Err()
-	case err := <-done:
-		return text, err
 	}
 }

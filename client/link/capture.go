@@ -1,0 +1,85 @@
+package link
+
+import (
+	"os"
+	"path"
+	"path/filepath"
+	"reflect"
+	"time"
+
+	"baton/client/link/pass"
+	"baton/client/move"
+	"baton/client/workspace"
+	"baton/daemon/durable"
+	"baton/daemon/protocol"
+)
+
+// fixWorkspace captures the workspace. The capture of a frozen chat is journalled,
+// so that its pass can be made again, and once it is released it never changes.
+func (d *departure) fixWorkspace(e entry, manifest protocol.Manifest, final bool, have workspace.Have) (*capture, error) {
+	if e.Stage == released || e.Stage == frozen && reflect.DeepEqual(e.Capture.Have, have) {
+		return e.Capture, nil
+	}
+	frozenAt := time.Now().UnixMilli()
+	if leaving := manifest.Session.Move; leaving != nil && leaving.FrozenAt != 0 {
+		frozenAt = leaving.FrozenAt
+	}
+	work, err := d.capture(e, final, have)
+	if err != nil || !final {
+		return work, d.refuse(move.ReasonWorkspace, err)
+	}
+	_, err = d.advance(func(e *entry) error {
+		e.Stage, e.Capture = frozen, work
+		e.Report.FrozenAt, e.Report.Bytes, e.Report.Notes = frozenAt, manifest.Size(), manifest.Warnings
+		e.Report.LeftBehind = append([]string{}, work.LeftBehind...)
+		for _, f := range work.Files {
+			e.Report.Bytes += f.Size
+		}
+		return nil
+	})
+	return work, err
+}
+
+func (d *departure) capture(e entry, final bool, have workspace.Have) (*capture, error) {
+	work := &capture{Have: have}
+	if e.Folder == "" {
+		return nil, move.ErrStale // the relay skipped Describe
+	}
+	if e.Terms.NoWorkspace {
+		work.LeftBehind = []string{"the files in " + e.Folder + ", because of --no-workspace"}
+		return work, nil
+	}
+	host, err := d.host()
+	if err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(d.scratch(), durable.DirMode); err != nil {
+		return nil, err
+	}
+	if final {
+		work.LeftBehind, err = host.Capture(d.ctx, e.Folder, d.scratch(), have)
+	} else {
+		err = host.CaptureLive(d.ctx, e.Folder, d.scratch(), have)
+	}
+	if err != nil {
+		return nil, err
+	}
+	made, err := os.ReadDir(d.scratch())
+	for _, file := range made {
+		info, err := file.Info()
+		if err != nil {
+			return nil, err
+		}
+		if name := file.Name(); workspace.IsFile(name) {
+			work.Files = append(work.Files, pass.File{Path: path.Join(protocol.LinkDir, name), Size: info.Size(), Local: filepath.Join(d.scratch(), name)})
+		}
+	}
+	return work, err
+}
+
+// A capture is the workspace's part of a bundle, for a target that has Have.
+type capture struct {
+	Have       workspace.Have `json:"have"`
+	Files      []pass.File    `json:"files,omitempty"`
+	LeftBehind []string       `json:"leftBehind,omitempty"`
+}
