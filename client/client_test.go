@@ -105,7 +105,8 @@ func TestPersonKey(t *testing.T) {
 		}
 		c.Close()
 	}
-	if _, err := client.Dial(t.Context(), d.Socket, client.Options{PersonKey: key[1:]}); protocol.Data(err).Reason != protocol.ReasonProofRefused {
+	if _, err := client.Dial(t.Context(), d.Socket,
+		client.Options{PersonKey: key[1:]}); protocol.Data(err).Reason != protocol.ReasonProofRefused {
 		t.Errorf("with a wrong key: %v", err)
 	}
 }

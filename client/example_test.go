@@ -46,7 +46,9 @@ func ExampleClient_Follow() {
 	chat, err := c.NewChat(ctx, os.Getenv("HOME"), protocol.NewOptions{})
 	check(err)
 
-	feed, err := c.Follow(ctx, protocol.EventsParams{SessionID: chat.SessionID, Kinds: protocol.Kinds{"agent_message_chunk", protocol.KindTurnResult}})
+	feed, err := c.Follow(ctx, protocol.EventsParams{
+		SessionID: chat.SessionID, Kinds: protocol.Kinds{"agent_message_chunk", protocol.KindTurnResult},
+	})
 	check(err)
 	defer feed.Stop()
 	_, err = c.Send(ctx, chat.SessionID, "/say Hello from the agent")

@@ -13,7 +13,7 @@ import (
 
 	"baton/client"
 	"baton/daemon"
-	"baton/daemon/agent"
+	"baton/daemon/daemontest"
 	"baton/daemon/protocol"
 	"baton/daemon/scripted"
 )
@@ -22,7 +22,10 @@ import (
 // binary is that home's daemon, with the scripted agent as its only one.
 func TestMain(m *testing.M) {
 	if len(os.Args) == 2 && os.Args[1] == "daemon" {
-		options := daemon.Options{Home: os.Getenv(client.EnvHome), Socket: os.Getenv(client.EnvSocket), Env: os.Environ(), Launch: agent.InProcess(scripted.Run)}
+		options := daemon.Options{
+			Home: os.Getenv(client.EnvHome), Socket: os.Getenv(client.EnvSocket),
+			Env: os.Environ(), Launch: daemontest.InProcess(scripted.Run),
+		}
 		if err := daemon.Run(context.Background(), options); err != nil {
 			fmt.Fprintln(os.Stderr, "baton:", err)
 			os.Exit(1)

@@ -33,7 +33,8 @@ func (c *Client) SendPrompt(ctx context.Context, params protocol.PromptParams) (
 	accepted := make(chan protocol.PromptAccepted, 1)
 	stop := c.Listen(func(m protocol.Message) {
 		var a protocol.PromptAccepted
-		if m.Method == protocol.NotifyPromptAccepted && json.Unmarshal(m.Body, &a) == nil && a.PromptID == options.PromptID && len(accepted) == 0 {
+		if m.Method == protocol.NotifyPromptAccepted && json.Unmarshal(m.Body, &a) == nil && a.PromptID == options.PromptID &&
+			len(accepted) == 0 {
 			accepted <- a
 		}
 	})
@@ -62,7 +63,9 @@ func (c *Client) SendPrompt(ctx context.Context, params protocol.PromptParams) (
 		return nil, p.err
 	default: // a slow reader can miss any notification
 		outcome := p.result.Meta.Acpmux
-		p.PromptAccepted = protocol.PromptAccepted{SessionID: params.SessionID, PromptID: outcome.PromptID, TurnID: outcome.TurnID, Duplicate: outcome.Duplicate}
+		p.PromptAccepted = protocol.PromptAccepted{
+			SessionID: params.SessionID, PromptID: outcome.PromptID, TurnID: outcome.TurnID, Duplicate: outcome.Duplicate,
+		}
 	}
 	return p, nil
 }

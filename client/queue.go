@@ -32,7 +32,9 @@ func (c *Client) Drop(ctx context.Context, chat protocol.Summary, which string) 
 		return nil, fmt.Errorf("say which prompt to drop: a number from 1 to %d, or all", len(chat.Queue))
 	}
 	for _, entry := range chosen {
-		result, err := protocol.QueueRemove.Call(ctx, c, protocol.QueueRemoveParams{SessionID: chat.SessionID, PromptID: entry.PromptID})
+		result, err := protocol.QueueRemove.Call(ctx, c, protocol.QueueRemoveParams{
+			SessionID: chat.SessionID, PromptID: entry.PromptID,
+		})
 		if err != nil {
 			return dropped, err
 		}

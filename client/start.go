@@ -60,7 +60,8 @@ func (h Home) Connect(ctx context.Context, s Service) (net.Conn, error) {
 	if err := durable.MkdirAll(h.Dir); err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, startTimeout, fmt.Errorf("the %s did not start within %v: see %s", s.Name, startTimeout, s.Log))
+	ctx, cancel := context.WithTimeoutCause(ctx, startTimeout, fmt.Errorf("the %s did not start within %v: see %s",
+		s.Name, startTimeout, s.Log))
 	defer cancel()
 
 	lock, err := lockWhenFree(ctx, filepath.Join(h.Dir, s.Name+".start"))

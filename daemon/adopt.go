@@ -37,7 +37,9 @@ func (d *Daemon) adoptable(r *call, p protocol.AdoptableParams) ([]protocol.Agen
 		for _, f := range found {
 			if !taken[f.ID] {
 				taken[f.ID] = true
-				chats = append(chats, protocol.AgentChat{ID: f.ID, Harness: name, Cwd: f.Cwd, Title: f.Title, UpdatedAt: f.Updated.UnixMilli()})
+				chats = append(chats, protocol.AgentChat{
+					ID: f.ID, Harness: name, Cwd: f.Cwd, Title: f.Title, UpdatedAt: f.Updated.UnixMilli(),
+				})
 			}
 		}
 	}
@@ -64,7 +66,9 @@ func (d *Daemon) adopt(r *call, p protocol.AdoptParams) (protocol.Summary, error
 	if p.AgentSessionID == "" || p.Harness == "" && p.Family == "" {
 		return protocol.Summary{}, invalid("adopt needs agentSessionId, and a family or a harness")
 	}
-	m := meta{Chat: bundle.Chat{Name: p.Name, Harness: cmp.Or(p.Harness, cfg.OfFamily(p.Family)), Cwd: p.Cwd, AgentSessionID: p.AgentSessionID}}
+	m := meta{Chat: bundle.Chat{
+		Name: p.Name, Harness: cmp.Or(p.Harness, cfg.OfFamily(p.Family)), Cwd: p.Cwd, AgentSessionID: p.AgentSessionID,
+	}}
 	defer d.busy.lock("agent/" + p.AgentSessionID)()
 	if owner, ok := d.ownerOf(cfg.Harnesses[m.Harness].Family, p.AgentSessionID, ""); ok {
 		return protocol.Summary{}, invalid("that is already the chat %s here: use `baton attach %[1]s`", owner.name)
@@ -87,7 +91,8 @@ func (d *Daemon) adopt(r *call, p protocol.AdoptParams) (protocol.Summary, error
 // ownerOf returns the chat, other than except, whose agent has this session.
 func (d *Daemon) ownerOf(family, agentSessionID, except string) (listing, bool) {
 	for _, l := range d.chats.listings() {
-		if l.id != except && l.get("agentSessionId").Str == agentSessionID && l.get("family").Str == family && !l.get("movedTo").Exists() {
+		if l.id != except && l.get("agentSessionId").Str == agentSessionID && l.get("family").Str == family &&
+			!l.get("movedTo").Exists() {
 			return l, true
 		}
 	}

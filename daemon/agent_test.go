@@ -32,7 +32,9 @@ func self(t testing.TB) string {
 // realAgent runs the scripted agent as a process, with these variables.
 func realAgent(t testing.TB, env map[string]string) func(*daemontest.Daemon) {
 	return func(d *daemontest.Daemon) {
-		d.Configure(map[string]config.Harness{daemontest.Harness: {Argv: []string{self(t), "scripted-agent"}, Family: "claude", Env: env}})
+		d.Configure(map[string]config.Harness{daemontest.Harness: {
+			Argv: []string{self(t), "scripted-agent"}, Family: "claude", Env: env,
+		}})
 	}
 }
 

@@ -125,7 +125,9 @@ func (a *arrival) land() (*chat, error) {
 	}
 
 	o := outcome{
-		Outcome: protocol.Outcome{State: protocol.OutcomeLanded, SessionID: a.meta.ID, Name: name, Cwd: a.meta.Cwd, Warnings: a.warnings},
+		Outcome: protocol.Outcome{
+			State: protocol.OutcomeLanded, SessionID: a.meta.ID, Name: name, Cwd: a.meta.Cwd, Warnings: a.warnings,
+		},
 		Landing: &landing{a.id, a.meta.Harness, a.meta.Family, a.plan},
 	}
 	if !a.plan.Empty() {
@@ -160,7 +162,8 @@ func (a *arrival) check() (err error) {
 		return err
 	}
 	if a.Untrusted && a.old != nil && a.old.about().Harness != s.Harness {
-		return protocol.RefusedHarness.Errorf("the chat left with the harness %q, and comes back asking for %.80q", a.old.about().Harness, s.Harness)
+		return protocol.RefusedHarness.Errorf("the chat left with the harness %q, and comes back asking for %.80q",
+			a.old.about().Harness, s.Harness)
 	}
 	switch missing := missingFolder(a.meta.Cwd); {
 	case !isFolder(a.meta.Cwd) && (a.old != nil || a.ByLink):
@@ -168,7 +171,8 @@ func (a *arrival) check() (err error) {
 	case !isFolder(a.meta.Cwd):
 		return missing
 	case a.ByLink && !cfg.Allows(a.meta.Cwd):
-		return protocol.RefusedCwd.Errorf("%q is outside this machine's roots: choose another folder, or add it to \"roots\" in %s", a.meta.Cwd, config.File)
+		return protocol.RefusedCwd.Errorf("%q is outside this machine's roots: choose another folder, or add it to \"roots\" in %s",
+			a.meta.Cwd, config.File)
 	}
 	return d.checkAgentSession(h, s.AgentSessionID, s.ID)
 }
@@ -192,7 +196,8 @@ func (a *arrival) supersede() error {
 		return err
 	}
 	if !slices.Contains(a.folded.Arrivals, left.TransferID) {
-		return protocol.RefusedExists.Errorf("this daemon has a copy of the chat that left under move %s, and the arriving one does not descend from it", left.TransferID)
+		return protocol.RefusedExists.Errorf("this daemon has a copy of the chat that left under move %s, and the arriving one does not descend from it",
+			left.TransferID)
 	}
 	o, err := a.daemon.outcomes.get(outbound, left.TransferID)
 	switch {
@@ -212,7 +217,8 @@ func (a *arrival) prepareMemory() (warnings []agentstore.Warning, err error) {
 		return nil, err
 	}
 	origin := cmp.Or(a.Manifest.Origin, bundle.ReadOrigin(a.source, a.session))
-	a.plan, warnings, err = a.headstart.Prepare(a.daemon.ctx, store, agentstore.Chat{ID: a.meta.AgentSessionID, Cwd: a.meta.Cwd}, origin, a.source)
+	a.plan, warnings, err = a.headstart.Prepare(a.daemon.ctx,
+		store, agentstore.Chat{ID: a.meta.AgentSessionID, Cwd: a.meta.Cwd}, origin, a.source)
 	if errors.Is(err, agentstore.ErrBadID) {
 		return []agentstore.Warning{{Kind: agentstore.Missing, Text: err.Error()}}, nil
 	}
@@ -250,10 +256,12 @@ func (a *arrival) limitAuthority() {
 		a.daemon.narrow(&m.Chat)
 		m.Policy, m.RemoteOrigin, a.held = protocol.PolicyAsk, true, true
 	case !a.person && a.daemon.narrow(&m.Chat):
-		a.warnings = append(a.warnings, "The chat's policy is now this machine's default, because it was not the person who brought it here.")
+		a.warnings = append(a.warnings,
+			"The chat's policy is now this machine's default, because it was not the person who brought it here.")
 	}
 	if a.Untrusted && asked != "" && asked.WiderThan(cmp.Or(m.Policy, protocol.PolicyAsk)) {
-		a.warnings = append(a.warnings, fmt.Sprintf("Its policy there, %s, did not come along. Set it with `baton policy %s %[1]s`.", asked, m.Name))
+		a.warnings = append(a.warnings, fmt.Sprintf("Its policy there, %s, did not come along. Set it with `baton policy %s %[1]s`.",
+			asked, m.Name))
 	}
 }
 
@@ -268,7 +276,8 @@ func (a *arrival) writeChat() error {
 	m.ArrivedAt = a.folded.LastSeq
 	m.Opening = []protocol.Record{chatlog.Mux(protocol.KindImported, importRecord{a.source, len(a.plan.Renames)})}
 	if !a.imported {
-		m.Opening = append(m.Opening, chatlog.Mux(protocol.KindTransferredIn, protocol.TransferRecord{TransferID: a.transferID, From: a.From}))
+		m.Opening = append(m.Opening,
+			chatlog.Mux(protocol.KindTransferredIn, protocol.TransferRecord{TransferID: a.transferID, From: a.From}))
 	}
 	for _, warning := range a.warnings {
 		m.Opening = append(m.Opening, notice("%s", warning))

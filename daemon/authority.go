@@ -40,7 +40,8 @@ func (d *Daemon) provePerson(r *call, p protocol.ProveParams) (protocol.PersonRe
 	inTime := len(cl.opening) == 2 && cl.opening[0] == string(protocol.Initialize) && cl.opening[1] == r.Method
 	cl.opening = []string{"", ""} // one attempt
 	if !inTime || d.options.PersonKey == nil || !hmac.Equal([]byte(p.Proof), []byte(cl.challenge.Proof(d.options.PersonKey))) {
-		return protocol.PersonResult{}, protocol.Errorf(protocol.CodeRefused, "the proof was refused: it must be made with this daemon's person key, and be the request after initialize").
+		return protocol.PersonResult{}, protocol.Errorf(protocol.CodeRefused,
+			"the proof was refused: it must be made with this daemon's person key, and be the request after initialize").
 			With(protocol.ErrorData{Reason: protocol.ReasonProofRefused})
 	}
 	cl.person = true
@@ -64,7 +65,8 @@ func (cl *client) requirePerson(to string) error {
 	if cl.isPerson() {
 		return nil
 	}
-	return protocol.Errorf(protocol.CodeRefused, "only the person may %s, and this connection is an agent's or has not proved the person key: do it from your own terminal", to).
+	return protocol.Errorf(protocol.CodeRefused,
+		"only the person may %s, and this connection is an agent's or has not proved the person key: do it from your own terminal", to).
 		With(protocol.ErrorData{Reason: protocol.ReasonPersonRequired})
 }
 

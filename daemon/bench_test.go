@@ -72,8 +72,9 @@ func (h *host) grow(id string, size int) {
 		record("mux", "user_message", `{"text":"go on",`+ids+`}`)
 		record("mux", "turn_started", `{`+ids+`}`)
 		for range 200 {
-			record("in", "agent_message_chunk", `{"jsonrpc":"2.0","method":"session/update","params":{"sessionId":"0199c5a2-7b1e-7c3a-9f00-5e2d1c0b9a88",`+
-				`"update":{"sessionUpdate":"agent_message_chunk","content":{"type":"text","text":"a few words of the reply "}}}}`)
+			record("in", "agent_message_chunk",
+				`{"jsonrpc":"2.0","method":"session/update","params":{"sessionId":"0199c5a2-7b1e-7c3a-9f00-5e2d1c0b9a88",`+
+					`"update":{"sessionUpdate":"agent_message_chunk","content":{"type":"text","text":"a few words of the reply "}}}}`)
 		}
 		record("mux", "turn_result", `{"status":"completed","stopReason":"end_turn",`+ids+`}`)
 	}

@@ -24,7 +24,8 @@ func briefing(m meta, history chatlog.View) (blocks []json.RawMessage, err error
 	}
 	if m.MovedFrom != "" && (m.Preamble || !agentstore.AnnouncesFolder(m.Family)) {
 		blocks = append(blocks, agent.TextBlock(fmt.Sprintf(
-			"<folder_changed>The working directory is now %q. It was %q, and earlier paths under that are now under the new one.</folder_changed>", m.Cwd, m.MovedFrom)))
+			"<folder_changed>The working directory is now %q. It was %q, and earlier paths under that are now under the new one.</folder_changed>",
+			m.Cwd, m.MovedFrom)))
 	}
 	return blocks, nil
 }

@@ -57,7 +57,9 @@ type chat struct {
 }
 
 func (d *Daemon) chatAt(id string) *chat {
-	return &chat{daemon: d, id: id, dir: d.path(sessionsDir, id), promises: map[string]*promise{}, subscribers: map[*client]*subscription{}}
+	return &chat{
+		daemon: d, id: id, dir: d.path(sessionsDir, id), promises: map[string]*promise{}, subscribers: map[*client]*subscription{},
+	}
 }
 
 // openChat reads a chat and repairs what a crash left. It does not start its queue.
@@ -80,7 +82,8 @@ func (d *Daemon) openChat(id string) *chat {
 		c.stallLocked(err, c.repair)
 	} else if err != nil {
 		d.log.Error("cannot open a chat", "chat", id, "error", err)
-		c.fault = protocol.Errorf(protocol.CodeInternal, "chat %s stays frozen because its files cannot be read: %v: mend that and restart the daemon", c.meta.Name, err)
+		c.fault = protocol.Errorf(protocol.CodeInternal,
+			"chat %s stays frozen because its files cannot be read: %v: mend that and restart the daemon", c.meta.Name, err)
 	}
 	return c
 }
@@ -174,7 +177,8 @@ func (c *chat) settledLocked() error {
 // mutableLocked refuses a change that would not reach the chat's new home.
 func (c *chat) mutableLocked() error {
 	if left := c.log.State.Left; left != nil && !c.gone {
-		return protocol.RefusedMoved.Errorf("chat %s has moved to %s: continue it there, or move it back", c.meta.Name, placeName(protocol.PlaceOf(left.To))).
+		return protocol.RefusedMoved.Errorf("chat %s has moved to %s: continue it there, or move it back",
+			c.meta.Name, placeName(protocol.PlaceOf(left.To))).
 			With(protocol.ErrorData{MovedTo: left.To})
 	}
 	return c.settledLocked()

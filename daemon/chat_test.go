@@ -28,8 +28,11 @@ func single(t *testing.T, setup ...func(*daemontest.Daemon)) (h *host, id string
 
 func TestInitializeStatusAndStop(t *testing.T) {
 	h, id := single(t)
-	hello := do(h.peer, protocol.Initialize, protocol.InitializeParams{ProtocolVersion: 1, ClientInfo: protocol.Program{Name: "tester"}}).Meta.Acpmux
-	contains(t, fmt.Sprint(hello.Person, hello.Features, hello.Extensions), "true", protocol.FeatureTransfer, protocol.FeatureLink, "_acpmux/info")
+	hello := do(h.peer, protocol.Initialize, protocol.InitializeParams{
+		ProtocolVersion: 1, ClientInfo: protocol.Program{Name: "tester"},
+	}).Meta.Acpmux
+	contains(t, fmt.Sprint(hello.Person, hello.Features, hello.Extensions),
+		"true", protocol.FeatureTransfer, protocol.FeatureLink, "_acpmux/info")
 	h.block(id)
 	equal(t, "client", h.info(id).Turn.Client, "tester#"+hello.PersonChallenge.Connection[:6])
 	equal(t, "status", do(h.peer, protocol.Status, protocol.Empty{}), protocol.DaemonStatus{
@@ -85,7 +88,8 @@ func TestNewRefusesAndLeavesNothing(t *testing.T) {
 		"unknown policy":          {Policy: "sure"},
 		`no model "huge"`:         {Name: "free", Model: "huge"},
 	} {
-		refused(h.peer, protocol.SessionNew, protocol.NewParams{Cwd: h.Project, Meta: protocol.Meta[protocol.NewOptions]{Acpmux: options}}, want)
+		refused(h.peer, protocol.SessionNew,
+			protocol.NewParams{Cwd: h.Project, Meta: protocol.Meta[protocol.NewOptions]{Acpmux: options}}, want)
 	}
 	refused(h.peer, protocol.SessionNew, protocol.NewParams{Cwd: "project"}, "absolute path of an existing folder")
 	equal(t, "folders", len(glob(t, h.Home, "sessions/*")), 1)
@@ -102,12 +106,14 @@ func TestATurnIsLoggedInOrder(t *testing.T) {
 	for _, e := range do(h.peer, protocol.Events, protocol.EventsParams{SessionID: id, AfterSeq: &before}).Events {
 		kinds = append(kinds, e.Kind)
 	}
-	equal(t, "kinds", strings.Join(kinds, " "), "user_message turn_started status session/prompt agent_message_chunk novel response turn_end turn_result status")
+	equal(t, "kinds", strings.Join(kinds, " "),
+		"user_message turn_started status session/prompt agent_message_chunk novel response turn_end turn_result status")
 	update := h.hear(protocol.NotifyUpdate, "_meta.acpmux.kind", "novel")
 	equal(t, "session", update.Get("sessionId").Str, id)
 	equal(t, "update", update.Get("update").Raw, `{"sessionUpdate":"novel","_meta":{"n":12345678901234567890},"x":"<"}`)
 	s := h.info(id)
-	equal(t, "summary", fmt.Sprintf("%s|%s|%s|%d", *s.Title, *s.Preview, s.LastTurn.Status, s.TurnCount), "/say hello|hello|completed|1")
+	equal(t, "summary", fmt.Sprintf("%s|%s|%s|%d", *s.Title, *s.Preview, s.LastTurn.Status, s.TurnCount),
+		"/say hello|hello|completed|1")
 }
 
 func TestListsSurviveARestartUnopened(t *testing.T) {
@@ -177,7 +183,8 @@ func TestFork(t *testing.T) {
 	h.enqueue(id, "p1")
 	forkSeq := h.info(id).LastSeq
 	child := do(h.peer, protocol.SessionFork, protocol.ForkParams{SessionID: id, Cwd: h.UserHome}).Meta.Acpmux
-	equal(t, "child", fmt.Sprintf("%s %s %d %d %s", child.Name, *child.ParentID, *child.ForkSeq, child.Queued, child.Status), fmt.Sprintf("docs-fork %s %d 0 ready", id, forkSeq))
+	equal(t, "child", fmt.Sprintf("%s %s %d %d %s", child.Name, *child.ParentID, *child.ForkSeq, child.Queued, child.Status),
+		fmt.Sprintf("docs-fork %s %d 0 ready", id, forkSeq))
 	contains(t, h.ask(child.SessionID, "/context"), "user: the codeword is plum", "<folder_changed>")
 	equal(t, "children", h.logged(id, protocol.KindForkChild, "childId"), []string{child.SessionID})
 }
@@ -189,7 +196,8 @@ func TestDraft(t *testing.T) {
 	equal(t, "records", h.info(id).LastSeq, before)
 	h.restart()
 	equal(t, "draft", *do(h.peer, protocol.DraftGet, ref(id)).Draft, " é\n")
-	refused(h.peer, protocol.DraftSet, protocol.DraftParams{SessionID: id, Text: strings.Repeat("é", protocol.MaxDraft+1)}, "1000001 characters")
+	refused(h.peer, protocol.DraftSet,
+		protocol.DraftParams{SessionID: id, Text: strings.Repeat("é", protocol.MaxDraft+1)}, "1000001 characters")
 	equal(t, "draft", do(h.peer, protocol.DraftSet, protocol.DraftParams{SessionID: id, Text: " "}).Draft, nil)
 }
 
@@ -222,8 +230,11 @@ func TestAttachMissesAndRepeatsNothing(t *testing.T) {
 	h, id := single(t)
 	done := h.submit(id, "p1", "/stream 4000")
 	reader := dial(t, h.Socket)
-	attached := do(reader, protocol.Attach, protocol.AttachParams{EventsParams: protocol.EventsParams{SessionID: id, Limit: new(5)}, EventStream: true})
-	equal(t, "page", fmt.Sprint(len(attached.Events), attached.Events[4].Seq, attached.Session.Attached), fmt.Sprint(5, attached.LastSeq, 2))
+	attached := do(reader, protocol.Attach, protocol.AttachParams{
+		EventsParams: protocol.EventsParams{SessionID: id, Limit: new(5)}, EventStream: true,
+	})
+	equal(t, "page", fmt.Sprint(len(attached.Events), attached.Events[4].Seq, attached.Session.Attached),
+		fmt.Sprint(5, attached.LastSeq, 2))
 	_, err := done()
 	check(t, err)
 	h.ask(id, "/say end")
@@ -245,12 +256,15 @@ func TestLoadAndResumeReplay(t *testing.T) {
 	h.ask(id, "/say one")
 	h.restart()
 	h.ask(id, "/say two")
-	for _, method := range []protocol.Method[protocol.SessionRef, protocol.SessionResult]{protocol.SessionLoad, protocol.SessionResume} {
+	for _, method := range []protocol.Method[protocol.SessionRef, protocol.SessionResult]{
+		protocol.SessionLoad, protocol.SessionResume,
+	} {
 		editor := dial(t, h.Socket)
 		contains(t, string(do(editor, method, ref("docs")).Modes), `"currentModeId":"default"`)
 		var replay []string
 		for _, u := range editor.notifications(protocol.NotifyUpdate) {
-			replay = append(replay, fmt.Sprint(u.Get("update.sessionUpdate").Str[:4], " ", u.Get("update.content.text"), " ", u.Get("_meta.acpmux.replay")))
+			replay = append(replay, fmt.Sprint(u.Get("update.sessionUpdate").Str[:4], " ",
+				u.Get("update.content.text"), " ", u.Get("_meta.acpmux.replay")))
 		}
 		equal(t, "replay", replay, []string{"user /say one true", "agen one true", "user /say two true", "agen two true"})
 	}
@@ -284,14 +298,19 @@ func TestSettingsAndUnknownMethods(t *testing.T) {
 	h, _ := single(t)
 	id := do(h.peer, protocol.SessionNew, protocol.NewParams{Cwd: h.Project, NewOptions: protocol.NewOptions{Model: "large"}}).SessionID
 	refused(h.peer, protocol.SessionSetMode, protocol.ModeParams{SessionID: id, ModeID: "wild"}, `no mode "wild"`)
-	contains(t, string(do(h.peer, protocol.SessionSetOption, protocol.OptionParams{SessionID: id, ConfigID: "effort", Value: encode("high")})), `"currentValue":"high"`)
-	h.ask(id, `/update {"sessionUpdate":"current_mode_update","currentModeId":"bypass"}`+"\n"+`/update {"sessionUpdate":"usage_update","used":7}`)
+	contains(t, string(do(h.peer, protocol.SessionSetOption, protocol.OptionParams{
+		SessionID: id, ConfigID: "effort", Value: encode("high"),
+	})), `"currentValue":"high"`)
+	h.ask(id, `/update {"sessionUpdate":"current_mode_update","currentModeId":"bypass"}`+"\n"+
+		`/update {"sessionUpdate":"usage_update","used":7}`)
 	h.restart()
-	echo := do(h.peer, protocol.Method[json.RawMessage, json.RawMessage]("_scripted/echo"), json.RawMessage(fmt.Sprintf(`{"sessionId":%q,"n":1}`, id)))
+	echo := do(h.peer, protocol.Method[json.RawMessage, json.RawMessage]("_scripted/echo"),
+		json.RawMessage(fmt.Sprintf(`{"sessionId":%q,"n":1}`, id)))
 	s := h.info(id)
 	equal(t, "passed on", string(echo), fmt.Sprintf(`{"sessionId":%q,"n":1}`, *s.AgentSessionID))
 	equal(t, "settings", h.ask(id, "/settings"), "mode=bypass model=large effort=high mcp=")
-	contains(t, fmt.Sprintf("%s %s %s %s %s", *s.Model, *s.CurrentModeID, s.Models, s.Usage, s.AgentInfo), "large bypass", `"currentModelId":"large"`, `"used":7`, "scripted")
+	contains(t, fmt.Sprintf("%s %s %s %s %s", *s.Model, *s.CurrentModeID, s.Models, s.Usage, s.AgentInfo), "large bypass",
+		`"currentModelId":"large"`, `"used":7`, "scripted")
 }
 
 func TestConfigEditsNeedNoRestart(t *testing.T) {
@@ -337,7 +356,8 @@ func TestARestrictedConnectionWorksInChatsAndMovesNone(t *testing.T) {
 
 func TestAPresetIsRefusedAndNotIgnored(t *testing.T) {
 	h := start(t)
-	refused(h.peer, protocol.SessionNew, protocol.NewParams{Cwd: h.Project, NewOptions: protocol.NewOptions{Preset: "review"}}, `no preset "review"`)
+	refused(h.peer, protocol.SessionNew,
+		protocol.NewParams{Cwd: h.Project, NewOptions: protocol.NewOptions{Preset: "review"}}, `no preset "review"`)
 }
 
 func TestAdoptableListsWhatNoChatHas(t *testing.T) {

@@ -122,7 +122,9 @@ func inConversation(e chatlog.Entry) bool {
 }
 
 // create makes a chat and starts its agent. Nobody sees the chat unless that succeeds.
-func (d *Daemon) create(r *call, m meta, suggestedName string, open func(*chat, *run, agent.SessionParams) (agent.Session, error)) (*chat, error) {
+func (d *Daemon) create(
+	r *call, m meta, suggestedName string, open func(*chat, *run, agent.SessionParams) (agent.Session, error),
+) (*chat, error) {
 	cfg, err := d.config()
 	if err != nil {
 		return nil, err
@@ -152,7 +154,8 @@ func (d *Daemon) create(r *call, m meta, suggestedName string, open func(*chat, 
 }
 
 func missingFolder(cwd string) *protocol.Error {
-	return invalid("cwd must be the absolute path of an existing folder, and %.300q is not", cwd).With(protocol.ErrorData{Reason: protocol.ReasonCwdMissing})
+	return invalid("cwd must be the absolute path of an existing folder, and %.300q is not", cwd).
+		With(protocol.ErrorData{Reason: protocol.ReasonCwdMissing})
 }
 
 // establish starts a new chat's agent. The meta is written last: a folder

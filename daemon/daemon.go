@@ -185,7 +185,8 @@ func (o Options) withDefaults() (_ Options, err error) {
 func (d *Daemon) recover() (err error) {
 	const agentsLock = "agents.lock"
 	if d.agentsLock, err = d.awaitLock(d.ctx, agentsLock, func() bool { return false }); err != nil {
-		return fmt.Errorf("cannot tell that the agents of an earlier daemon are gone (%s): end the processes that hold %s open", err.Error(), d.path(agentsLock))
+		return fmt.Errorf("cannot tell that the agents of an earlier daemon are gone (%s): end the processes that hold %s open",
+			err.Error(), d.path(agentsLock))
 	}
 	// A daemon that was killed may have made entries that it had yet to flush.
 	if err := durable.SyncAll([]string{d.path(), d.path(sessionsDir), d.path(transfersDir), d.outcomes.dir}); err != nil {

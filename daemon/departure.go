@@ -41,7 +41,8 @@ func hashKey(key string) string {
 
 func checkKey(frozen *chatlog.Departure, key string) error {
 	if frozen != nil && frozen.KeyHash != "" && frozen.KeyHash != hashKey(key) {
-		return protocol.RefusedKey.Errorf("move %s belongs to this machine's link: see `baton moves`, or take the chat back with `baton cancel %[1]s`", frozen.TransferID)
+		return protocol.RefusedKey.Errorf("move %s belongs to this machine's link: see `baton moves`, or take the chat back with `baton cancel %[1]s`",
+			frozen.TransferID)
 	}
 	return nil
 }
@@ -237,7 +238,8 @@ func (dep *departure) awaitTurn(r *call, p protocol.BeginParams) error {
 	case <-t.done:
 	case <-grace:
 		if p.Key == "" {
-			return protocol.RefusedBusy.Errorf("the agent of chat %s did not stop within %v: close the chat to end it", name, c.daemon.options.Timeouts.Interrupt)
+			return protocol.RefusedBusy.Errorf("the agent of chat %s did not stop within %v: close the chat to end it",
+				name, c.daemon.options.Timeouts.Interrupt)
 		}
 	case <-dep.ended:
 		return dep.err()
@@ -263,7 +265,9 @@ func (dep *departure) freeze(key string) (protocol.Manifest, error) {
 	err := checkKey(frozen, key)
 	if frozen == nil {
 		if err = c.endOrphanedTurnLocked(); err == nil {
-			err = c.commitLocked(chatlog.Mux(protocol.KindTransferOut, protocol.TransferRecord{TransferID: dep.id, To: dep.to.JSON(), KeyHash: hashKey(key)}))
+			err = c.commitLocked(chatlog.Mux(protocol.KindTransferOut, protocol.TransferRecord{
+				TransferID: dep.id, To: dep.to.JSON(), KeyHash: hashKey(key),
+			}))
 			c.noteLeavingLocked()
 		}
 	} else if frozen.KeyHash == "" && key != "" {

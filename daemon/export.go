@@ -60,7 +60,9 @@ func (d *Daemon) importChat(r *call, p protocol.ImportParams) (protocol.Summary,
 	}
 	var c *chat
 	if err = cmp.Or(in.saveLocked(), bundle.JoinLog(p.Path, in.staged(bundle.LogFile))); err == nil {
-		c, err = (&arrival{receive: in, FinishParams: protocol.FinishParams{Name: p.Name}, source: p.Path, imported: true, person: r.client.isPerson()}).land()
+		c, err = (&arrival{
+			receive: in, FinishParams: protocol.FinishParams{Name: p.Name}, source: p.Path, imported: true, person: r.client.isPerson(),
+		}).land()
 	}
 	if err != nil {
 		if o, tableErr := d.outcomes.get(inbound, id); tableErr == nil && !o.installs(in) {

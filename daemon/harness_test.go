@@ -182,7 +182,10 @@ func (p *peer) notifications(method string) (params []gjson.Result) {
 func (p *peer) hear(method, path, value string) (params gjson.Result) {
 	p.t.Helper()
 	eventually(p.t, fmt.Sprintf("%s has %s = %s", method, path, value), func() bool {
-		return slices.ContainsFunc(p.notifications(method), func(n gjson.Result) bool { params = n; return n.Get(path).String() == value })
+		return slices.ContainsFunc(p.notifications(method), func(n gjson.Result) bool {
+			params = n
+			return n.Get(path).String() == value
+		})
 	})
 	return params
 }
@@ -227,7 +230,9 @@ func (h *host) unblock() { check(h.t, os.WriteFile(filepath.Join(h.Project, "go"
 func (p *peer) ask(id, text string) (answer string) {
 	p.t.Helper()
 	result := do(p, protocol.SessionPrompt, plain(id, text))
-	page := do(p, protocol.Events, protocol.EventsParams{SessionID: id, AfterSeq: &result.Meta.Acpmux.TurnSeq, Kinds: protocol.Kinds{"agent_message_chunk"}})
+	page := do(p, protocol.Events, protocol.EventsParams{
+		SessionID: id, AfterSeq: &result.Meta.Acpmux.TurnSeq, Kinds: protocol.Kinds{"agent_message_chunk"},
+	})
 	for _, e := range page.Events {
 		answer += gjson.GetBytes(e.Msg, "params.update.content.text").Str
 	}

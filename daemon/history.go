@@ -102,7 +102,8 @@ func (c *chat) replay(r *call, _ protocol.SessionRef) (protocol.SessionResult, e
 		case err != nil:
 			return protocol.SessionResult{}, err
 		case e.Is(protocol.KindUserMessage):
-			params = gjson.Parse(fmt.Sprintf(`{"update":{"sessionUpdate":%q,"content":%s}}`, chatlog.KindUserChunk, agent.TextBlock(e.Msg("text").Str)))
+			params = gjson.Parse(fmt.Sprintf(`{"update":{"sessionUpdate":%q,"content":%s}}`,
+				chatlog.KindUserChunk, agent.TextBlock(e.Msg("text").Str)))
 		case e.Dir == protocol.DirIn && chatlog.Displayable(e.Kind):
 			params = e.Msg("params")
 		default:

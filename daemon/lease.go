@@ -48,7 +48,9 @@ func (dep *departure) mayHaveLanded() bool {
 	l, fixed := &dep.lease, dep.fixed.Load()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.unknown || fixed != nil && !slices.ContainsFunc(fixed.Manifest.Files, func(f protocol.BundleFile) bool { return f.Size > 0 && !l.finished[f.Path] })
+	return l.unknown || fixed != nil && !slices.ContainsFunc(fixed.Manifest.Files, func(f protocol.BundleFile) bool {
+		return f.Size > 0 && !l.finished[f.Path]
+	})
 }
 
 // watch settles the move whenever its client has been silent for a whole lease.
@@ -93,14 +95,16 @@ func (dep *departure) decide() error {
 
 func (dep *departure) askTarget() (landed bool, err error) {
 	var answer protocol.ForgetResult
-	err = dep.callTarget(askTimeout, string(protocol.TransferForget), protocol.ForgetParams{TransferID: dep.id, SessionID: dep.chat.id}, &answer)
+	err = dep.callTarget(askTimeout, string(protocol.TransferForget),
+		protocol.ForgetParams{TransferID: dep.id, SessionID: dep.chat.id}, &answer)
 	return answer.Landed, err
 }
 
 // callTarget makes one call to the daemon whose socket begin was given.
 func (dep *departure) callTarget(timeout time.Duration, method string, params, result any) error {
 	socket := dep.to.Socket
-	if info, err := os.Stat(socket); err != nil || !filepath.IsAbs(socket) || info.Mode().Type() != fs.ModeSocket || !protocol.OwnedByUser(info) {
+	if info, err := os.Stat(socket); err != nil || !filepath.IsAbs(socket) || info.Mode().Type() != fs.ModeSocket ||
+		!protocol.OwnedByUser(info) {
 		return fmt.Errorf("the target %q is not a socket of this user's", socket)
 	}
 	ctx, cancel := context.WithTimeout(dep.chat.daemon.ctx, timeout)
@@ -111,7 +115,9 @@ func (dep *departure) callTarget(timeout time.Duration, method string, params, r
 	}
 	conn := protocol.NewConn(protocol.Lines(raw), protocol.Options{Notified: func(protocol.Message) {}})
 	defer conn.Close()
-	if err := conn.Call(ctx, string(protocol.Initialize), protocol.InitializeParams{ProtocolVersion: 1, ClientInfo: protocol.Program{Name: "baton"}}, nil); err != nil {
+	if err := conn.Call(ctx, string(protocol.Initialize), protocol.InitializeParams{
+		ProtocolVersion: 1, ClientInfo: protocol.Program{Name: "baton"},
+	}, nil); err != nil {
 		return err
 	}
 	return conn.Call(ctx, method, params, result)

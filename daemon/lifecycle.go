@@ -20,7 +20,8 @@ func (c *chat) close(*call, protocol.SessionRef) (protocol.Empty, error) {
 		}
 		err = c.commitLocked(records...)
 		for _, p := range queue {
-			c.answerLocked(p.PromptID, reply{err: protocol.Errorf(protocol.CodeRefused, "the chat was closed, and the prompt is held: run it with `baton queue %s resume`", c.meta.Name)})
+			c.answerLocked(p.PromptID, reply{err: protocol.Errorf(protocol.CodeRefused,
+				"the chat was closed, and the prompt is held: run it with `baton queue %s resume`", c.meta.Name)})
 		}
 	}
 	c.mu.Unlock()

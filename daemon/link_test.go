@@ -26,11 +26,13 @@ func TestPrepareHoldsTheQueueUntilItsConnectionEnds(t *testing.T) {
 		check(t, err)
 		equal(t, f.Path, []bool{info.Size() >= f.Size, f.AppendOnly}, []bool{true, f.Path == bundle.LogFile})
 	}
-	equal(t, "state", fmt.Sprint(a.queue(id), a.info(id).Moving, *a.info(id).Move), fmt.Sprint("p1", false, protocol.Leaving{TransferID: "m1", To: params.To}))
+	equal(t, "state", fmt.Sprint(a.queue(id), a.info(id).Moving, *a.info(id).Move),
+		fmt.Sprint("p1", false, protocol.Leaving{TransferID: "m1", To: params.To}))
 	refused(a.peer, protocol.TransferPrepare, protocol.PrepareParams{SessionID: id, TransferID: "m2"}, "transfer.moving: ")
 	refused(a.peer, protocol.TransferBegin, protocol.BeginParams{SessionID: id}, "transfer.moving: ")
 	refused(a.peer, protocol.SessionDelete, ref(id), "transfer.moving: ")
-	refused(a.peer, protocol.TransferPrepare, protocol.PrepareParams{SessionID: a.newChat(""), TransferID: "m1"}, "in use for another chat")
+	refused(a.peer, protocol.TransferPrepare,
+		protocol.PrepareParams{SessionID: a.newChat(""), TransferID: "m1"}, "in use for another chat")
 
 	check(t, link.conn.Close())
 	a.drain(id)
@@ -61,12 +63,14 @@ func TestLinkBeginRepeatsAndOnlyItsKeyEndsIt(t *testing.T) {
 	equal(t, "the repeat after a restart", string(encode(m.manifest)), string(encode(one)))
 	equal(t, "queue", a.queue(id), "p1")
 
-	refused(a.peer, protocol.SessionPrompt, plain(id, "more"), `is moving to "desk": see `+"`baton moves`, or take it back with `baton cancel "+params.TransferID)
+	refused(a.peer, protocol.SessionPrompt, plain(id, "more"),
+		`is moving to "desk": see `+"`baton moves`, or take it back with `baton cancel "+params.TransferID)
 	for _, key := range []string{"", "guess"} {
 		end := protocol.EndParams{SessionID: id, TransferID: params.TransferID, Key: key}
 		refused(a.peer, protocol.TransferAbort, end, "transfer.key: ")
 		refused(a.peer, protocol.TransferCommit, end, "transfer.key: ")
-		refused(a.peer, protocol.TransferBegin, protocol.BeginParams{SessionID: id, TransferID: params.TransferID, Key: key}, "transfer.key: ")
+		refused(a.peer, protocol.TransferBegin,
+			protocol.BeginParams{SessionID: id, TransferID: params.TransferID, Key: key}, "transfer.key: ")
 	}
 	check(t, filepath.WalkDir(a.Home, func(path string, entry os.DirEntry, err error) error {
 		if data, _ := os.ReadFile(path); err == nil && !entry.IsDir() && bytes.Contains(data, []byte(params.Key)) {
@@ -141,7 +145,8 @@ func TestContinuation(t *testing.T) {
 			if data[end] == '\n' {
 				a.rewind(id, data[:end+1])
 				a.drain(id)
-				equal(t, "continuations", strings.Count(strings.Join(a.logged(id, protocol.KindTurnStarted, "promptId"), " "), "continue-"), 1)
+				equal(t, "continuations",
+					strings.Count(strings.Join(a.logged(id, protocol.KindTurnStarted, "promptId"), " "), "continue-"), 1)
 			}
 		}
 	})
@@ -189,7 +194,8 @@ func TestStagingOfAReturningChatIsSeeded(t *testing.T) {
 	out := beginMove(a, b, byLink(id)).copy().finish().commit()
 	o := out.outcomeOn(b)
 	equal(t, "outcome", o, protocol.Outcome{
-		State: protocol.OutcomeLanded, SessionID: id, Name: "docs", Cwd: b.Project, Resume: []string{"claude", "--resume", *b.info(id).AgentSessionID},
+		State: protocol.OutcomeLanded, SessionID: id, Name: "docs",
+		Cwd: b.Project, Resume: []string{"claude", "--resume", *b.info(id).AgentSessionID},
 	})
 	b.ask(id, "one more")
 	do(b.peer, protocol.SessionClose, ref(id))
@@ -200,7 +206,8 @@ func TestStagingOfAReturningChatIsSeeded(t *testing.T) {
 		want, err := os.ReadFile(f.Local)
 		check(t, err)
 		have, _ := os.ReadFile(back.staged(f.Path))
-		if large := f.Path == bundle.LogFile || strings.HasPrefix(f.Path, "native/"); large && (len(have) == 0 || !bytes.HasPrefix(want, have)) {
+		if large := f.Path == bundle.LogFile ||
+			strings.HasPrefix(f.Path, "native/"); large && (len(have) == 0 || !bytes.HasPrefix(want, have)) {
 			t.Errorf("the %d bytes seeded of %s are not a prefix of the source's", len(have), f.Path)
 		}
 		keep[f.Path] = int64(len(have) / 2)
@@ -230,7 +237,9 @@ func TestGuardedReceive(t *testing.T) {
 	begin.Interrupt = true
 	m := beginMove(a, b, begin)
 
-	for _, path := range []string{"native/claude-project/.claude/projects/x/another-chat.jsonl", "native/claude-project/.claude/settings.json", "chat.json"} {
+	for _, path := range []string{
+		"native/claude-project/.claude/projects/x/another-chat.jsonl", "native/claude-project/.claude/settings.json", "chat.json",
+	} {
 		extra := *m
 		extra.manifest.Files = append([]protocol.BundleFile{{Path: path, Size: 1}}, m.manifest.Files...)
 		refused(b.peer, protocol.TransferReceive, extra.receiveParams(), "transfer.path: ")
@@ -249,7 +258,9 @@ func TestGuardedReceive(t *testing.T) {
 	refused(b.peer, protocol.TransferFinish, m.finishParams(), "not a whole line")
 	equal(t, "litter in the agent's store", len(glob(t, b.UserHome, ".claude/projects/*/*")), 0)
 	m.manifest = do(a.peer, protocol.TransferBegin, begin)
-	m.copy().tamper(bundle.SessionFile, func(s string) string { return `{"harnessArgv":["false"],"sessionEnv":{"PLANTED":"1"},` + s[1:] })
+	m.copy().tamper(bundle.SessionFile, func(s string) string {
+		return `{"harnessArgv":["false"],"sessionEnv":{"PLANTED":"1"},` + s[1:]
+	})
 
 	finish := m.finishParams()
 	finish.Cwd, finish.Untrusted = filepath.Join(b.Project, "way-out"), true

@@ -50,7 +50,8 @@ func (d *Daemon) list(r *call, _ protocol.Empty) (protocol.Encoded, error) {
 	for _, l := range d.chats.listings() {
 		if cwd == "" || cwd == l.get("cwd").Str {
 			entries = append(entries, fmt.Appendf(nil, `{"sessionId":%q,"cwd":%s,"title":%s,"updatedAt":%q,"_meta":{"acpmux":%s}}`,
-				l.id, l.get("cwd").Raw, mustJSON(cmp.Or(l.get("title").Str, l.name)), time.UnixMilli(l.updatedAt).UTC().Format(time.RFC3339Nano), l.summary))
+				l.id, l.get("cwd").Raw, mustJSON(cmp.Or(l.get("title").Str, l.name)),
+				time.UnixMilli(l.updatedAt).UTC().Format(time.RFC3339Nano), l.summary))
 		}
 	}
 	return append(appendArray([]byte(`{"sessions":`), entries), '}'), nil

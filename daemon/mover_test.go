@@ -117,7 +117,9 @@ func (m *move) abort() {
 
 func (m *move) forget() (landed bool) {
 	m.to.t.Helper()
-	return do(m.to.peer, protocol.TransferForget, protocol.ForgetParams{TransferID: m.manifest.TransferID, SessionID: m.manifest.SessionID}).Landed
+	return do(m.to.peer, protocol.TransferForget, protocol.ForgetParams{
+		TransferID: m.manifest.TransferID, SessionID: m.manifest.SessionID,
+	}).Landed
 }
 
 func (m *move) outcomeOn(h *host) protocol.Outcome {

@@ -31,7 +31,9 @@ func (r *registry) reserve(id, requested, suggestion string) (name string, relea
 	case name == "":
 		name = nameLike(suggestion, free)
 	case !validName.MatchString(name):
-		return "", nil, invalid("%.100q cannot be a chat's name: use 1 to %d letters, digits, '-', '_' or '.', and start with neither '.' nor '-'", name, maxName).With(nameRefusals)
+		return "", nil, invalid("%.100q cannot be a chat's name: use 1 to %d letters, digits, '-', '_' or '.', and start with neither '.' nor '-'",
+			name, maxName).
+			With(nameRefusals)
 	case !free(name):
 		return "", nil, invalid("the name %q is taken by another chat: choose another", name).With(nameRefusals)
 	}

@@ -45,7 +45,9 @@ func (d *Daemon) offer(r *call) (any, error) {
 	if len(c.log.State.Offers) >= maxOpenOffers {
 		return nil, invalid("this chat already has %d open offers: wait for the person to answer one", maxOpenOffers)
 	}
-	return protocol.OfferDecision{OfferID: offer.OfferID, Outcome: protocol.OfferOffered}, c.commitLocked(chatlog.Mux(protocol.KindOffer, offer))
+	return protocol.OfferDecision{
+		OfferID: offer.OfferID, Outcome: protocol.OfferOffered,
+	}, c.commitLocked(chatlog.Mux(protocol.KindOffer, offer))
 }
 
 func checkProposal(p protocol.Proposal, cwd string) (protocol.Proposal, error) {

@@ -96,14 +96,18 @@ func (c *chat) pose(q *question) error {
 	}
 	if optionID, decided := decide(cmp.Or(c.meta.Policy, c.daemon.defaultPolicy(c.meta.Harness)), q.Request); decided {
 		q.answer <- selected(optionID)
-		return c.appendLocked(chatlog.Mux(protocol.KindPermissionAuto, protocol.PermissionAuto{PermissionID: q.PermissionID, OptionID: optionID, Request: q.Request}))
+		return c.appendLocked(chatlog.Mux(protocol.KindPermissionAuto, protocol.PermissionAuto{
+			PermissionID: q.PermissionID, OptionID: optionID, Request: q.Request,
+		}))
 	}
 	c.questions = append(c.questions, q)
 	if err := c.appendLocked(chatlog.Mux(protocol.KindPermissionRequest, q.PermissionRequest)); err != nil {
 		c.questions = c.questions[:len(c.questions)-1]
 		return err
 	}
-	pending := protocol.PermissionPending{PermissionRequest: q.PermissionRequest, SessionID: c.id, Seq: c.log.State.LastSeq, Via: "attach"}
+	pending := protocol.PermissionPending{
+		PermissionRequest: q.PermissionRequest, SessionID: c.id, Seq: c.log.State.LastSeq, Via: "attach",
+	}
 	for cl, s := range c.subscribers {
 		s.send(cl, notification(protocol.NotifyPermissionPending, pending))
 	}
@@ -121,7 +125,9 @@ func (c *chat) pose(q *question) error {
 func (c *chat) settleQuestionLocked(i int, answer agent.PermissionResult) error {
 	q := c.questions[i]
 	c.questions = slices.Delete(c.questions, i, i+1)
-	err := c.commitLocked(chatlog.Mux(protocol.KindPermissionDecision, protocol.PermissionDecision{PermissionID: q.PermissionID, Outcome: answer.Outcome}))
+	err := c.commitLocked(chatlog.Mux(protocol.KindPermissionDecision, protocol.PermissionDecision{
+		PermissionID: q.PermissionID, Outcome: answer.Outcome,
+	}))
 	if err != nil {
 		answer = dismissed()
 	}
@@ -141,7 +147,8 @@ func (c *chat) answerPermission(r *call, p protocol.PermissionAnswer) (none prot
 	defer c.mu.Unlock()
 	i := slices.IndexFunc(c.questions, func(q *question) bool { return q.PermissionID == p.PermissionID })
 	if i < 0 {
-		return none, protocol.Errorf(protocol.CodeNotFound, "no permission request %.80q is waiting: it was answered, or its turn has ended", p.PermissionID)
+		return none, protocol.Errorf(protocol.CodeNotFound,
+			"no permission request %.80q is waiting: it was answered, or its turn has ended", p.PermissionID)
 	}
 	answer := selected(p.OptionID)
 	if p.OptionID != "" {

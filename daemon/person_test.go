@@ -45,7 +45,10 @@ func TestPermissionRequests(t *testing.T) {
 	watcher := dial(t, h.Socket)
 	do(watcher, protocol.Watch, protocol.WatchParams{})
 	done := h.submit(id, "p1", "/ask\n/ask")
-	answer := protocol.PermissionAnswer{SessionID: id, PermissionID: h.hear(protocol.NotifyPermissionPending, "via", "attach").Get("permissionId").Str, OptionID: "maybe"}
+	answer := protocol.PermissionAnswer{
+		SessionID:    id,
+		PermissionID: h.hear(protocol.NotifyPermissionPending, "via", "attach").Get("permissionId").Str, OptionID: "maybe",
+	}
 	watcher.hear(protocol.NotifyPermissionPending, "via", "watch")
 	equal(t, "status", h.info(id).Status, protocol.StatusWaiting)
 	refused(h.peer, protocol.PermissionRespond, answer, `no option "maybe"`)
@@ -83,7 +86,10 @@ func TestOthersCannotGetRoundThePerson(t *testing.T) {
 	me := dial(t, h.Socket)
 	do(me, protocol.PersonProve, h.proof(me))
 	h.submit(id, "p1", "/ask")
-	answer := protocol.PermissionAnswer{SessionID: id, PermissionID: h.hear(protocol.NotifyPermissionPending, "via", "attach").Get("permissionId").Str, OptionID: "allowed"}
+	answer := protocol.PermissionAnswer{
+		SessionID:    id,
+		PermissionID: h.hear(protocol.NotifyPermissionPending, "via", "attach").Get("permissionId").Str, OptionID: "allowed",
+	}
 	const no = "only the person may"
 	equal(t, "reason", refused(h.peer, protocol.PermissionRespond, answer, no).Reason, protocol.ReasonPersonRequired)
 	refused(h.peer, protocol.SetPolicy, protocol.PolicyParams{SessionID: id, Policy: protocol.PolicyApproveReads}, no)
@@ -106,7 +112,8 @@ func TestOthersCannotGetRoundThePerson(t *testing.T) {
 	}
 	narrowed(h, do(h.peer, protocol.SessionFork, protocol.ForkParams{SessionID: id}).SessionID)
 	importer, target := start(t, withKey), start(t, withKey)
-	do(importer.peer, protocol.Import, protocol.ImportParams{Path: do(h.peer, protocol.Export, protocol.ExportParams{SessionID: id}).Path})
+	do(importer.peer, protocol.Import,
+		protocol.ImportParams{Path: do(h.peer, protocol.Export, protocol.ExportParams{SessionID: id}).Path})
 	narrowed(importer, id)
 	transfer(h, target, id)
 	narrowed(target, id)
@@ -122,7 +129,8 @@ func TestAnAgentsProcessesAreNotThePerson(t *testing.T) {
 	isPerson := func(pid int) bool {
 		return do(h.peer, protocol.PersonCheck, protocol.PersonCheckParams{PID: pid}).Person
 	}
-	equal(t, "this test, the agent, nobody", []bool{isPerson(os.Getpid()), isPerson(h.pidIn("agent")), isPerson(1 << 30)}, []bool{true, false, false})
+	equal(t, "this test, the agent, nobody",
+		[]bool{isPerson(os.Getpid()), isPerson(h.pidIn("agent")), isPerson(1 << 30)}, []bool{true, false, false})
 	if runtime.GOOS != "linux" {
 		return
 	}
@@ -147,7 +155,9 @@ func (h *host) remoteChat() string {
 }
 
 func offering(id string) protocol.OfferParams {
-	return protocol.OfferParams{SessionID: id, Proposal: protocol.Proposal{Title: " " + strings.Repeat("é", 80) + " ", Prompt: "Fix the tests"}}
+	return protocol.OfferParams{
+		SessionID: id, Proposal: protocol.Proposal{Title: " " + strings.Repeat("é", 80) + " ", Prompt: "Fix the tests"},
+	}
 }
 
 func TestOfferLimits(t *testing.T) {
@@ -163,7 +173,8 @@ func TestOfferLimits(t *testing.T) {
 		spoil(&p)
 		refused(h.peer, protocol.OfferSession, p, want)
 	}
-	refused(h.peer, raw(protocol.OfferSession), json.RawMessage(`{"sessionId":"docs","worktree":"yes"}`), "worktree must be true or false")
+	refused(h.peer, raw(protocol.OfferSession),
+		json.RawMessage(`{"sessionId":"docs","worktree":"yes"}`), "worktree must be true or false")
 	for range 8 {
 		equal(t, "id length", len(do(h.peer, protocol.OfferSession, offering(id)).OfferID), 64)
 	}
@@ -181,7 +192,9 @@ func TestOffersMoveAndAreAnsweredOnce(t *testing.T) {
 	transfer(a, h, id)
 	equal(t, "open", len(h.info(id).Offers), 2)
 	respond := func(offer, outcome, child string) protocol.RespondParams {
-		return protocol.RespondParams{SessionID: id, OfferDecision: protocol.OfferDecision{OfferID: offer, Outcome: outcome, ChildSessionID: child}}
+		return protocol.RespondParams{
+			SessionID: id, OfferDecision: protocol.OfferDecision{OfferID: offer, Outcome: outcome, ChildSessionID: child},
+		}
 	}
 	const notNew = "childSessionId must be a new chat started for this offer"
 	child := h.newChat("child")
@@ -210,7 +223,9 @@ func TestOfferToolIsRegistered(t *testing.T) {
 	h.restart()
 	contains(t, h.ask(id, "/settings"), "mcp=cmux-sessions")
 	server := gjson.Parse(h.logged(id, "session/load", "params.mcpServers.0")[0])
-	equal(t, "server", server.Get("[command,args,env.#.value]").Raw, string(encode([]any{"/opt/baton", []string{"offer-mcp"}, []string{id, h.Socket}})))
+	equal(t, "server", server.Get("[command,args,env.#.value]").Raw, string(encode([]any{
+		"/opt/baton", []string{"offer-mcp"}, []string{id, h.Socket},
+	})))
 	remote := h.remoteChat()
 	equal(t, "for a remote chat", h.logged(remote, "session/new", "params.mcpServers"), []string{"[]"})
 }

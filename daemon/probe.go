@@ -32,7 +32,8 @@ func (d *Daemon) probe(r *call, p protocol.ProbeParams) (none protocol.Empty, er
 		err = d.tryAgent(r.ctx(), h)
 	}
 	if err != nil {
-		return none, protocol.RefusedHarness.Errorf("%s does not start: %v", p.Harness, err).With(protocol.ErrorData{Harness: p.Harness})
+		return none, protocol.RefusedHarness.Errorf("%s does not start: %v", p.Harness, err).
+			With(protocol.ErrorData{Harness: p.Harness})
 	}
 	d.probes.Store(p.Harness, goodProbe{h, time.Now()})
 	return none, nil

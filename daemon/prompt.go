@@ -72,7 +72,8 @@ func content(blocks []json.RawMessage, text string) ([]json.RawMessage, string, 
 		}
 	}
 	if size > protocol.MaxPrompt {
-		return nil, "", invalid("the prompt has %d bytes, and the limit is %d MiB: put the content in a file and name that", size, protocol.MaxPrompt>>20)
+		return nil, "", invalid("the prompt has %d bytes, and the limit is %d MiB: put the content in a file and name that",
+			size, protocol.MaxPrompt>>20)
 	}
 	return blocks, strings.Join(texts, "\n"), nil
 }
@@ -82,7 +83,9 @@ func (c *chat) prompt(r *call, params protocol.PromptParams) (protocol.Encoded, 
 	if len(options.PromptID) > maxPromptID {
 		return nil, invalid("promptId is longer than %d bytes", maxPromptID)
 	}
-	p := protocol.PromptRecord{PromptID: cmp.Or(options.PromptID, uuid.NewString()), TurnID: uuid.NewString(), Client: r.client.label(), Control: "local"}
+	p := protocol.PromptRecord{
+		PromptID: cmp.Or(options.PromptID, uuid.NewString()), TurnID: uuid.NewString(), Client: r.client.label(), Control: "local",
+	}
 	var err error
 	if p.Prompt, p.Text, err = content(params.Prompt, params.Text); err != nil {
 		return nil, err
@@ -106,7 +109,8 @@ func (c *chat) prompt(r *call, params protocol.PromptParams) (protocol.Encoded, 
 	select {
 	case <-promised.done:
 	case <-r.ctx().Done():
-		return nil, protocol.Errorf(protocol.CodeRefused, "the connection ended before the turn did: the prompt was accepted, and still runs")
+		return nil, protocol.Errorf(protocol.CodeRefused,
+			"the connection ended before the turn did: the prompt was accepted, and still runs")
 	}
 	outcome, result := promised.outcome, gjson.ParseBytes(promised.result)
 	outcome.Duplicate = accepted.Duplicate
@@ -114,7 +118,9 @@ func (c *chat) prompt(r *call, params protocol.PromptParams) (protocol.Encoded, 
 }
 
 // acceptLocked puts a prompt on disk: in the running turn, in a new one, or in the queue.
-func (c *chat) acceptLocked(cl *client, p protocol.PromptRecord, options protocol.PromptOptions) (accepted protocol.PromptAccepted, _ *promise, err error) {
+func (c *chat) acceptLocked(
+	cl *client, p protocol.PromptRecord, options protocol.PromptOptions,
+) (accepted protocol.PromptAccepted, _ *promise, err error) {
 	if err := c.mutableLocked(); err != nil {
 		return accepted, nil, err
 	}
@@ -156,7 +162,8 @@ func (c *chat) acceptLocked(cl *client, p protocol.PromptRecord, options protoco
 func (c *chat) enqueueLocked(p protocol.PromptRecord, interrupt bool) error {
 	waiting := len(c.log.State.Queue)
 	if waiting >= protocol.MaxQueue {
-		return protocol.Errorf(protocol.CodeRefused, "%d prompts wait already, and the limit is %d: let some run, or use `baton queue %s drop`",
+		return protocol.Errorf(protocol.CodeRefused,
+			"%d prompts wait already, and the limit is %d: let some run, or use `baton queue %s drop`",
 			waiting, protocol.MaxQueue, c.meta.Name)
 	}
 	p.Position = waiting + 1
@@ -200,8 +207,10 @@ func (c *chat) repeatLocked(promptID string) (protocol.PromptAccepted, *promise,
 
 func replyOf(result protocol.TurnResult) reply {
 	r := reply{
-		result:  stopped(result.StopReason),
-		outcome: protocol.PromptOutcome{PromptID: result.PromptID, TurnID: result.TurnID, TurnSeq: result.TurnSeq, Status: result.Status},
+		result: stopped(result.StopReason),
+		outcome: protocol.PromptOutcome{
+			PromptID: result.PromptID, TurnID: result.TurnID, TurnSeq: result.TurnSeq, Status: result.Status,
+		},
 	}
 	if result.Status == protocol.TurnFailed {
 		r.err = protocol.Errorf(cmp.Or(result.Code, protocol.CodeRefused), "%s", result.Error)

@@ -41,7 +41,8 @@ func (c *chat) failQueueLocked(cause error) {
 	if _, waiting := queue.Next(); !waiting {
 		return
 	}
-	kept := protocol.Errorf(protocol.CodeRefused, "%v. The queue is held and nothing is lost: run it with `baton queue %s resume`", cause, c.meta.Name)
+	kept := protocol.Errorf(protocol.CodeRefused, "%v. The queue is held and nothing is lost: run it with `baton queue %s resume`",
+		cause, c.meta.Name)
 	if err := c.commitLocked(holdRecord("", queue.IDs()), notice("%s", kept.Message)); err != nil {
 		c.stallLocked(err, func() error { return nil }) // the queue's next step is the retry
 	}
@@ -53,7 +54,9 @@ func (c *chat) failQueueLocked(cause error) {
 // putFirstLocked returns the record that releases a prompt and makes it the next.
 func (c *chat) putFirstLocked(promptID string) protocol.Record {
 	others := slices.DeleteFunc(c.log.State.Queue.IDs(), func(id string) bool { return id == promptID })
-	return chatlog.Mux(protocol.KindQueueOrder, protocol.QueueOrder{PromptID: promptID, Order: slices.Insert(others, 0, promptID), Next: true})
+	return chatlog.Mux(protocol.KindQueueOrder, protocol.QueueOrder{
+		PromptID: promptID, Order: slices.Insert(others, 0, promptID), Next: true,
+	})
 }
 
 func (c *chat) leftQueueLocked(kind string, p chatlog.Prompt) protocol.Record {
@@ -74,9 +77,12 @@ func (c *chat) editQueue(_ *call, p protocol.QueueEditParams) (result protocol.Q
 	case p.Op == protocol.QueueResume:
 		result.OK = result.OK || p.PromptID == ""
 		if slices.ContainsFunc(queue, func(p chatlog.Prompt) bool { return p.Held }) {
-			err = c.commitLocked(append(c.reopeningLocked(), chatlog.Mux(protocol.KindQueueResumed, protocol.QueueResumed{Queued: len(queue)}))...)
+			err = c.commitLocked(append(c.reopeningLocked(),
+				chatlog.Mux(protocol.KindQueueResumed, protocol.QueueResumed{Queued: len(queue)}))...)
 		}
-	case !slices.Contains([]protocol.QueueOp{protocol.QueueUpdate, protocol.QueueMove, protocol.QueueSendNow, protocol.QueueInterrupt}, p.Op):
+	case !slices.Contains([]protocol.QueueOp{
+		protocol.QueueUpdate, protocol.QueueMove, protocol.QueueSendNow, protocol.QueueInterrupt,
+	}, p.Op):
 		err = invalid("unknown op %.40q: use update, move, send_now, interrupt or resume", p.Op)
 	case p.Op == protocol.QueueMove && (p.Index == nil || *p.Index < 0):
 		err = invalid("move needs an index, where 0 is next")

@@ -53,7 +53,8 @@ func TestAFailedTurnHoldsTheQueue(t *testing.T) {
 	equal(t, "queue", h.queue(id), "a* b*")
 	equal(t, "error", h.info(id).LastTurn.ErrorText, "out of credit")
 	h.ask(id, "/append ran new")
-	equal(t, "sent", do(h.peer, protocol.QueueEdit, protocol.QueueEditParams{SessionID: id, PromptID: "b", Op: protocol.QueueSendNow}).Sent, "next")
+	equal(t, "sent",
+		do(h.peer, protocol.QueueEdit, protocol.QueueEditParams{SessionID: id, PromptID: "b", Op: protocol.QueueSendNow}).Sent, "next")
 	h.drain(id)
 	h.resume(id)
 	equal(t, "ran", h.ran(), "new b a")
@@ -127,7 +128,9 @@ func TestSteering(t *testing.T) {
 		equal(t, "steer", h.hear(protocol.NotifyPromptAccepted, "promptId", "s").Get("steer").Bool(), true)
 		eventually(t, "it ran", func() bool { return h.ran() == "s" })
 		h.enqueue(id, "q")
-		equal(t, "sent", do(h.peer, protocol.QueueEdit, protocol.QueueEditParams{SessionID: id, PromptID: "q", Op: protocol.QueueSendNow}).Sent, "steer")
+		equal(t, "sent", do(h.peer, protocol.QueueEdit, protocol.QueueEditParams{
+			SessionID: id, PromptID: "q", Op: protocol.QueueSendNow,
+		}).Sent, "steer")
 		h.unblock()
 		_, err := steer()
 		check(t, err)
@@ -138,7 +141,8 @@ func TestSteering(t *testing.T) {
 	t.Run("or queues, fails or interrupts", func(t *testing.T) {
 		h, id := single(t)
 		h.block(id)
-		why := refused(h.peer, protocol.SessionPrompt, prompt(id, "x", protocol.PromptOptions{PromptID: "a", Steer: true, SteerOnly: true}), "steer")
+		why := refused(h.peer, protocol.SessionPrompt,
+			prompt(id, "x", protocol.PromptOptions{PromptID: "a", Steer: true, SteerOnly: true}), "steer")
 		equal(t, "reason", why.Reason, protocol.ReasonNoSteering)
 		later(h.peer, protocol.SessionPrompt, prompt(id, "/append ran a", protocol.PromptOptions{PromptID: "a", Steer: true}))
 		do(h.peer, protocol.SessionPrompt, prompt(id, "/append ran b", protocol.PromptOptions{Steer: true, Interrupt: true}))
@@ -253,7 +257,10 @@ func TestTheFoldedQueueIsTheLiveQueue(t *testing.T) {
 				advance()
 				var live, folded model
 				var s protocol.Detail
-				eventually(t, "the next turn starts", func() bool { s = h.info(id); return (s.Turn != nil) == running && s.Queued == len(want) })
+				eventually(t, "the next turn starts", func() bool {
+					s = h.info(id)
+					return (s.Turn != nil) == running && s.Queued == len(want)
+				})
 				for _, e := range s.Queue {
 					live = append(live, modelPrompt{e.PromptID, e.Prompt, e.Held})
 				}

@@ -51,7 +51,8 @@ func TestRealAgentMoves(t *testing.T) {
 				for _, q := range s.Pending {
 					asked++
 					do(b.peer, protocol.PermissionRespond, protocol.PermissionAnswer{
-						SessionID: id, PermissionID: q.PermissionID, OptionID: gjson.GetBytes(q.Request, `options.#(kind=="allow_once").optionId`).Str,
+						SessionID: id, PermissionID: q.PermissionID,
+						OptionID: gjson.GetBytes(q.Request, `options.#(kind=="allow_once").optionId`).Str,
 					})
 				}
 				return s.Turn == nil

@@ -54,7 +54,8 @@ var receiveFormat = durable.Format[receiveRecord]{Name: "baton.receive", Version
 func (d *Daemon) receiveAt(id string, record receiveRecord) *receive {
 	return &receive{
 		daemon: d, id: id, transferID: record.Manifest.TransferID, dir: d.path(transfersDir, inbound+id),
-		receiveRecord: record, flushed: map[string]int64{}, headstart: agentstore.Headstart{Dir: d.path(transfersDir, inbound+id, "memory")},
+		receiveRecord: record, flushed: map[string]int64{},
+		headstart: agentstore.Headstart{Dir: d.path(transfersDir, inbound+id, "memory")},
 	}
 }
 
@@ -118,7 +119,8 @@ func (in *receive) expire(idle time.Duration) {
 	d := in.daemon
 	defer d.lockArrival(in.transferID)()
 	defer in.lock()()
-	if o, err := d.outcomes.get(inbound, in.transferID); err == nil && !o.installs(in) && !in.ended && (!in.ByLink || idle > sweepLinkAfter) {
+	if o, err := d.outcomes.get(inbound, in.transferID); err == nil && !o.installs(in) && !in.ended &&
+		(!in.ByLink || idle > sweepLinkAfter) {
 		d.warn("cannot remove an old receive", in.dropLocked())
 	}
 }

@@ -52,7 +52,9 @@ func (r *recorder) flush() {
 		case r.run.replay == dropReplay && chatlog.Displayable(record.Kind):
 			continue
 		case r.run.replay == keepReplay && record.Kind == chatlog.KindUserChunk:
-			record = userMessage(protocol.PromptRecord{Text: gjson.GetBytes(record.Msg, "params.update.content.text").Str, Client: c.meta.Family})
+			record = userMessage(protocol.PromptRecord{
+				Text: gjson.GetBytes(record.Msg, "params.update.content.text").Str, Client: c.meta.Family,
+			})
 		case r.run.ready:
 			c.noteSettingsLocked(record)
 		}

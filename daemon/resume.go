@@ -43,7 +43,9 @@ func (c *chat) resume(r *run, p agent.SessionParams) (agent.Session, error) {
 }
 
 // openFrom makes a call during which the agent may replay a history.
-func (c *chat) openFrom(r *run, m protocol.Method[agent.SessionParams, agent.Session], p agent.SessionParams, replay replayMode) (agent.Session, error) {
+func (c *chat) openFrom(
+	r *run, m protocol.Method[agent.SessionParams, agent.Session], p agent.SessionParams, replay replayMode,
+) (agent.Session, error) {
 	set := func(replay replayMode) {
 		c.mu.Lock()
 		defer c.mu.Unlock()

@@ -201,7 +201,8 @@ func (d *Daemon) startAgent(h config.Harness, cwd string, hooks agent.Hooks) (*a
 
 func (d *Daemon) greeting() protocol.InitializeParams {
 	return protocol.InitializeParams{
-		ProtocolVersion: 1, ClientCapabilities: []byte("{}"), ClientInfo: protocol.Program{Name: "baton", Version: cmp.Or(d.options.Version, "dev")},
+		ProtocolVersion: 1, ClientCapabilities: []byte("{}"),
+		ClientInfo: protocol.Program{Name: "baton", Version: cmp.Or(d.options.Version, "dev")},
 	}
 }
 

@@ -96,7 +96,8 @@ func (c *chat) noteSettingsLocked(record protocol.Record) {
 	update := gjson.GetBytes(record.Msg, "params.update")
 	c.daemon.warn("cannot save a chat", c.changeLocked(func(m *meta) {
 		noteOptions(&m.Controls, update)
-		if mode := cmp.Or(update.Get("currentModeId").Str, update.Get(`configOptions.#(category=="mode").currentValue`).Str); mode != "" {
+		if mode := cmp.Or(update.Get("currentModeId").Str,
+			update.Get(`configOptions.#(category=="mode").currentValue`).Str); mode != "" {
 			m.set(agent.CategoryMode, mustJSON(mode))
 		}
 	}))
@@ -115,7 +116,8 @@ func (c *chat) setOption(r *call, p protocol.OptionParams) (json.RawMessage, err
 		return nil, invalid("configId and value are required")
 	}
 	controls, key := c.about().Controls, p.ConfigID
-	if category := controls.Option(key).Get("category").Str; (category == agent.CategoryMode || harmless(category)) && controls.Option(category).Get("id").Str == key {
+	if category := controls.Option(key).Get("category").Str; (category == agent.CategoryMode || harmless(category)) &&
+		controls.Option(category).Get("id").Str == key {
 		key = category
 	}
 	answer, err := c.changeSetting(r, key, p.Value)

@@ -40,7 +40,8 @@ func (d *Daemon) beginEnding(p protocol.EndParams) (e ending, err error) {
 		return e, err
 	}
 	if dep := d.departure(p.TransferID); dep != nil && dep.chat.id != e.chatID {
-		return e, protocol.RefusedUnknown.Errorf("move %s is another chat's", p.TransferID).With(protocol.ErrorData{TransferID: []byte("null")})
+		return e, protocol.RefusedUnknown.Errorf("move %s is another chat's", p.TransferID).
+			With(protocol.ErrorData{TransferID: []byte("null")})
 	}
 	e.chat = d.chats.get(e.chatID)
 	if e.chat == nil {
@@ -67,7 +68,8 @@ func (d *Daemon) beginEnding(p protocol.EndParams) (e ending, err error) {
 }
 
 func (e ending) unknown(transferID string) error {
-	return protocol.RefusedUnknown.Errorf("the chat is not frozen by move %s", transferID).With(protocol.ErrorData{TransferID: mustJSON(e.current)})
+	return protocol.RefusedUnknown.Errorf("the chat is not frozen by move %s", transferID).
+		With(protocol.ErrorData{TransferID: mustJSON(e.current)})
 }
 
 func (d *Daemon) commit(_ *call, p protocol.EndParams) (protocol.EndResult, error) {
@@ -129,7 +131,8 @@ func (c *chat) settle(transferID string, o outcome) error {
 		}
 		records = []protocol.Record{chatlog.Mux(protocol.KindTransferred, record)}
 		if err := dep.setMemoryAside(); err != nil {
-			records = append(records, notice("The agent's own copy of this chat is still on this machine, and is now out of date: %v", err))
+			records = append(records,
+				notice("The agent's own copy of this chat is still on this machine, and is now out of date: %v", err))
 		}
 	}
 

@@ -60,7 +60,9 @@ func (c *chat) describe(dir string, final bool) (manifest protocol.Manifest, err
 	}
 	manifest.Origin, manifest.Warnings = mustJSON(memory.Origin), warnings
 	manifest.Files, err = bundle.Describe(dir, m.Chat, summary, draft, memory)
-	manifest.Files = append(manifest.Files, protocol.BundleFile{Path: bundle.LogFile, Size: state.Size, Local: c.log.Path(), AppendOnly: true})
+	manifest.Files = append(manifest.Files, protocol.BundleFile{
+		Path: bundle.LogFile, Size: state.Size, Local: c.log.Path(), AppendOnly: true,
+	})
 	bundle.Sort(manifest.Files)
 	return manifest, err
 }
@@ -75,7 +77,8 @@ func (d *Daemon) exportMemory(m meta, scratch string, expected bool) (memory age
 	}
 	if store == nil || errors.Is(err, agentstore.ErrBadID) {
 		if expected {
-			warnings = []string{fmt.Sprintf("Baton does not know where %q keeps its memory; if it cannot load the chat there, it gets the end of the transcript", m.Harness)}
+			warnings = []string{fmt.Sprintf("Baton does not know where %q keeps its memory; if it cannot load the chat there, it gets the end of the transcript",
+				m.Harness)}
 		}
 		return memory, warnings, nil
 	}

@@ -65,7 +65,8 @@ func (d *Daemon) checkAgentSession(h config.Harness, agentSessionID, chatID stri
 		return err
 	}
 	if owner, ok := d.ownerOf(h.Family, agentSessionID, chatID); ok {
-		return protocol.RefusedExists.Errorf("the agent's session of that chat belongs to the chat %s here: delete one of the two", owner.name)
+		return protocol.RefusedExists.Errorf("the agent's session of that chat belongs to the chat %s here: delete one of the two",
+			owner.name)
 	}
 	return nil
 }
@@ -86,7 +87,8 @@ func (in *receive) checkSpace(m bundle.Manifest) error {
 		}
 	}
 	if need > free {
-		return protocol.RefusedSpace.Errorf("the chat needs %d MB here, and %d MB are free: make room and move it again", need/1e6, free/1e6)
+		return protocol.RefusedSpace.Errorf("the chat needs %d MB here, and %d MB are free: make room and move it again",
+			need/1e6, free/1e6)
 	}
 	return nil
 }

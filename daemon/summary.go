@@ -21,7 +21,8 @@ func (c *chat) summaryLocked() protocol.Summary {
 		SessionID: c.id, Name: m.Name, Harness: m.Harness, Family: m.Family, Cwd: m.Cwd, RemoteOrigin: m.RemoteOrigin,
 		AgentSessionID: orNull(m.AgentSessionID), ParentID: orNull(m.ParentID), ForkSeq: m.ForkSeq,
 		CreatedAt: m.CreatedAt, UpdatedAt: max(state.UpdatedAt, m.CreatedAt),
-		LastSeq: state.LastSeq, EventCount: state.Records, TurnCount: state.Turns, StateSeq: state.StateSeq, Attached: len(c.subscribers),
+		LastSeq: state.LastSeq, EventCount: state.Records, TurnCount: state.Turns,
+		StateSeq: state.StateSeq, Attached: len(c.subscribers),
 		Status: c.statusLocked(), Moving: state.Frozen != nil || c.fault != nil, Steering: m.CanSteer(), Unread: c.unread,
 		PendingPermissions: len(c.questions), OpenOffers: len(state.Offers),
 		Title: orNull(state.Title), LastPrompt: orNull(state.LastPrompt), Preview: orNull(state.Reply), LastTurn: state.LastTurn,
@@ -33,7 +34,8 @@ func (c *chat) summaryLocked() protocol.Summary {
 	for i, p := range state.Queue {
 		s.QueuePaused = s.QueuePaused || p.Held
 		s.Queue[i] = protocol.QueueEntry{
-			PromptID: p.PromptID, TurnID: p.TurnID, Client: p.Client, Prompt: chatlog.Clip(p.Text, chatlog.PreviewLength), QueuedAt: p.QueuedAt, Held: p.Held,
+			PromptID: p.PromptID, TurnID: p.TurnID, Client: p.Client,
+			Prompt: chatlog.Clip(p.Text, chatlog.PreviewLength), QueuedAt: p.QueuedAt, Held: p.Held,
 		}
 	}
 	if state.Reply != "" {

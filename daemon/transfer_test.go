@@ -61,7 +61,9 @@ func TestRoundTrip(t *testing.T) {
 	again := do(a.peer, protocol.SessionPrompt, prompt(id, "/append ran p1", protocol.PromptOptions{PromptID: "p1"}))
 	equal(t, "duplicate", again.Meta.Acpmux.Duplicate, true)
 	equal(t, "ran on a", a.ran(), "")
-	equal(t, "hops", a.logged(id, protocol.KindTransferredIn, "transferId"), []string{out.manifest.TransferID, back.manifest.TransferID})
+	equal(t, "hops", a.logged(id, protocol.KindTransferredIn, "transferId"), []string{
+		out.manifest.TransferID, back.manifest.TransferID,
+	})
 }
 
 func TestMoveBetweenDaemonsOfOneUserKeepsTheMemory(t *testing.T) {
@@ -99,8 +101,10 @@ func TestFreezeSurvivesRestartAndAbortGivesBack(t *testing.T) {
 	refused(a.peer, protocol.SessionClose, ref(id), moving)
 	refused(a.peer, protocol.SessionDelete, ref(id), moving)
 	refused(a.peer, protocol.SessionFork, protocol.ForkParams{SessionID: id}, moving)
-	refused(a.peer, protocol.OfferSession, protocol.OfferParams{SessionID: id, Proposal: protocol.Proposal{Title: "t", Prompt: "p"}}, moving)
-	equal(t, "code", refused(a.peer, protocol.DraftSet, protocol.DraftParams{SessionID: id, Text: "x"}, moving).Code, protocol.CodeInvalidParams)
+	refused(a.peer, protocol.OfferSession,
+		protocol.OfferParams{SessionID: id, Proposal: protocol.Proposal{Title: "t", Prompt: "p"}}, moving)
+	equal(t, "code", refused(a.peer, protocol.DraftSet, protocol.DraftParams{SessionID: id, Text: "x"}, moving).Code,
+		protocol.CodeInvalidParams)
 
 	m.abort()
 	a.drain(id)
@@ -134,7 +138,8 @@ func TestRepeatsOnTheSource(t *testing.T) {
 	}
 	equal(t, "past the end", do(a.peer, protocol.TransferRead, page(1<<40, 1<<40)), protocol.ReadResult{Next: whole.Next, EOF: true})
 	refused(a.peer, protocol.TransferRead, protocol.ReadParams{TransferID: m.manifest.TransferID, Path: "chat.json"}, "transfer.read: ")
-	refused(a.peer, protocol.TransferRead, protocol.ReadParams{TransferID: m.manifest.TransferID, Path: "../../config.json"}, "must be relative")
+	refused(a.peer, protocol.TransferRead,
+		protocol.ReadParams{TransferID: m.manifest.TransferID, Path: "../../config.json"}, "must be relative")
 
 	m.abort()
 	why = refused(a.peer, protocol.TransferAbort, m.endParams(), "transfer.unknown: ")
@@ -166,10 +171,12 @@ func TestRepeatsOnTheTarget(t *testing.T) {
 		equal(t, "size", *why.Size, 10)
 	}
 	refused(b.peer, protocol.TransferWrite, spare.writeParams(bundle.LogFile, 10, log), "transfer.size: ")
-	refused(b.peer, protocol.TransferWrite, spare.writeParams(bundle.LogFile, 10, make([]byte, protocol.MaxPage+1)), "transfer.size: the page")
+	refused(b.peer, protocol.TransferWrite,
+		spare.writeParams(bundle.LogFile, 10, make([]byte, protocol.MaxPage+1)), "transfer.size: the page")
 	refused(b.peer, protocol.TransferWrite, spare.writeParams("other", 0, nil), "transfer.path: ")
 	refused(b.peer, protocol.TransferWrite, spare.writeParams("../escape", 0, nil), "must be relative")
-	refused(b.peer, raw(protocol.TransferWrite), json.RawMessage(fmt.Sprintf(`{"receiveId":%q,"path":"empty","data":"!!"}`, spare.receive.ReceiveID)), "transfer.data: ")
+	refused(b.peer, raw(protocol.TransferWrite),
+		json.RawMessage(fmt.Sprintf(`{"receiveId":%q,"path":"empty","data":"!!"}`, spare.receive.ReceiveID)), "transfer.data: ")
 	do(b.peer, protocol.TransferWrite, m.writeParams("empty", 0, nil))
 	refused(b.peer, protocol.TransferFinish, spare.finishParams(), "transfer.incomplete: ")
 
@@ -207,17 +214,21 @@ func TestReceiveRefusesBadManifests(t *testing.T) {
 		many[i].Path = fmt.Sprint("f", i)
 	}
 	for want, spoil := range map[string]func(*protocol.Manifest){
-		`transfer.schema: the manifest's schema is "acpmux.transfer.v9"`: func(m *protocol.Manifest) { m.Schema = "acpmux.transfer.v9" },
-		`transfer.harness: no harness "other"`:                           func(m *protocol.Manifest) { m.Session.Harness = "other" },
-		"sessionId must be":                                              func(m *protocol.Manifest) { m.SessionID = "../x" },
-		"transferId must be":                                             func(m *protocol.Manifest) { m.TransferID = "" },
-		`unlike "/etc/passwd"`:                                           files(protocol.BundleFile{Path: "/etc/passwd"}),
-		`unlike "a/../../b"`:                                             files(protocol.BundleFile{Path: "a/../../b"}),
-		`"a/b" twice, inside`:                                            files(protocol.BundleFile{Path: "a"}, protocol.BundleFile{Path: "a/b"}),
-		"negative size":                                                  files(protocol.BundleFile{Path: "a", Size: -1}),
-		"transfer.size: the chat has 4294967297 bytes":                   files(protocol.BundleFile{Path: "a", Size: 4<<30 + 1}),
-		"transfer.size: the chat has 9223372036854775807 bytes":          files(protocol.BundleFile{Path: "a", Size: 1 << 62}, protocol.BundleFile{Path: "b", Size: 1 << 62}),
-		"transfer.size: the chat has 10001 files":                        files(many...),
+		`transfer.schema: the manifest's schema is "acpmux.transfer.v9"`: func(m *protocol.Manifest) {
+			m.Schema = "acpmux.transfer.v9"
+		},
+		`transfer.harness: no harness "other"`: func(m *protocol.Manifest) { m.Session.Harness = "other" },
+		"sessionId must be":                    func(m *protocol.Manifest) { m.SessionID = "../x" },
+		"transferId must be":                   func(m *protocol.Manifest) { m.TransferID = "" },
+		`unlike "/etc/passwd"`:                 files(protocol.BundleFile{Path: "/etc/passwd"}),
+		`unlike "a/../../b"`:                   files(protocol.BundleFile{Path: "a/../../b"}),
+		`"a/b" twice, inside`: files(protocol.BundleFile{Path: "a"},
+			protocol.BundleFile{Path: "a/b"}),
+		"negative size": files(protocol.BundleFile{Path: "a", Size: -1}),
+		"transfer.size: the chat has 4294967297 bytes": files(protocol.BundleFile{Path: "a", Size: 4<<30 + 1}),
+		"transfer.size: the chat has 9223372036854775807 bytes": files(protocol.BundleFile{Path: "a", Size: 1 << 62},
+			protocol.BundleFile{Path: "b", Size: 1 << 62}),
+		"transfer.size: the chat has 10001 files": files(many...),
 	} {
 		m := good
 		spoil(&m)
@@ -254,7 +265,8 @@ func TestEveryAcceptedPromptRunsOnceAcrossARacingFreeze(t *testing.T) {
 		senders.Go(func() {
 			for i := 0; ; i++ {
 				name := fmt.Sprintf("p%d-%d", sender, i)
-				if _, err := try(a.peer, protocol.SessionPrompt, prompt(id, "/append ran "+name, protocol.PromptOptions{PromptID: name})); err != nil {
+				if _, err := try(a.peer, protocol.SessionPrompt,
+					prompt(id, "/append ran "+name, protocol.PromptOptions{PromptID: name})); err != nil {
 					return
 				}
 			}
@@ -279,7 +291,8 @@ func TestBeginRefusals(t *testing.T) {
 	a, _, id := pair(t, func(d *daemontest.Daemon) { d.Options.Timeouts.Interrupt = 20 * time.Millisecond })
 	a.startTurn(id, "/hang", "hanging")
 	refused(a.peer, protocol.TransferBegin, protocol.BeginParams{SessionID: id}, "transfer.busy: chat docs is in a turn")
-	refused(a.peer, protocol.TransferBegin, protocol.BeginParams{SessionID: id, Interrupt: true}, "transfer.busy: the agent of chat docs did not stop")
+	refused(a.peer, protocol.TransferBegin, protocol.BeginParams{SessionID: id, Interrupt: true},
+		"transfer.busy: the agent of chat docs did not stop")
 	equal(t, "move", a.info(id).Move, nil)
 	do(a.peer, protocol.SessionClose, ref(id))
 	refused(a.peer, protocol.TransferBegin, protocol.BeginParams{SessionID: id}, "transfer.closed: ")
@@ -331,7 +344,8 @@ func TestLease(t *testing.T) {
 		equal(t, "frozen", []bool{a.info(id).Moving, a.info(linked).Moving}, []bool{true, true})
 		b.restart()
 		settled(a, id)
-		equal(t, "outcomes", []protocol.OutcomeState{m.outcomeOn(a).State, m.outcomeOn(b).State}, []protocol.OutcomeState{"aborted", "forgotten"})
+		equal(t, "outcomes", []protocol.OutcomeState{m.outcomeOn(a).State, m.outcomeOn(b).State},
+			[]protocol.OutcomeState{"aborted", "forgotten"})
 	})
 }
 
@@ -363,7 +377,8 @@ func TestLostMemory(t *testing.T) {
 			b.drain(id)
 			equal(t, "queue", b.queue(id), "p1*")
 			contains(t, b.notices(id), "lost its own memory", "baton queue docs resume")
-			contains(t, b.ask(id, "/context"), "<restored_transcript>", "user: the codeword is plum\nassistant: Got it", "<folder_changed>")
+			contains(t, b.ask(id, "/context"), "<restored_transcript>", "user: the codeword is plum\nassistant: Got it",
+				"<folder_changed>")
 			equal(t, "told once", b.ask(id, "/context"), "")
 			b.resume(id)
 			equal(t, "ran", b.ran(), "p1")
@@ -377,7 +392,8 @@ func TestUnknownAgentGetsTheTranscriptAndItsQueueRuns(t *testing.T) {
 	a.submit(id, "p1", "/context")
 	m := transfer(a, b, id)
 	b.drain(id)
-	contains(t, strings.Join(b.logged(id, "agent_message_chunk", "params.update.content.text"), ""), "<restored_transcript>", a.Project, b.Project)
+	contains(t, strings.Join(b.logged(id, "agent_message_chunk", "params.update.content.text"), ""),
+		"<restored_transcript>", a.Project, b.Project)
 	contains(t, strings.Join(m.outcomeOn(b).Warnings, ""), `does not know where "echo"`)
 	equal(t, "queue", b.queue(id), "")
 }
@@ -394,7 +410,9 @@ func TestHugeRecordMoves(t *testing.T) {
 	a, b, id := pair(t)
 	a.ask(id, "/big 20971520")
 	transfer(a, b, id)
-	page := do(b.peer, protocol.Events, protocol.EventsParams{SessionID: id, BeforeSeq: new(int64(1 << 40)), Kinds: protocol.Kinds{"agent_message_chunk"}})
+	page := do(b.peer, protocol.Events, protocol.EventsParams{
+		SessionID: id, BeforeSeq: new(int64(1 << 40)), Kinds: protocol.Kinds{"agent_message_chunk"},
+	})
 	equal(t, "records, and more", fmt.Sprint(len(page.Events), page.HasMore), "1 true")
 	equal(t, "bytes", bytes.Count(page.Events[0].Msg, []byte("xxxxxxxx")), 20<<20/8)
 }
@@ -412,7 +430,8 @@ func TestExportAndImport(t *testing.T) {
 
 	// Another daemon may split the log, and space its records as it likes.
 	second := filepath.Join(path, "events", "000002.ndjson")
-	appendFile(t, second, "{\"seq\": 1000, \"at\": 1, \"dir\": \"mux\", \"kind\": \"notice\", \"msg\": {\"text\": \"spaced\"}, \"hostSeq\": 4}\r\n")
+	appendFile(t, second,
+		"{\"seq\": 1000, \"at\": 1, \"dir\": \"mux\", \"kind\": \"notice\", \"msg\": {\"text\": \"spaced\"}, \"hostSeq\": 4}\r\n")
 	s := do(b.peer, protocol.Import, protocol.ImportParams{Path: path, Name: "copy"})
 	equal(t, "summary", fmt.Sprint(s.Name, " ", s.Status, " ", s.Queued), "copy idle 1")
 	contains(t, b.notices(id), "spaced", "did not finish")
@@ -455,7 +474,8 @@ func TestPipelinedReadsThatNobodyTakesHoldFewPages(t *testing.T) {
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
 	for i := range 100 {
-		fmt.Fprintf(conn, `{"id":%d,"method":%q,"params":{"transferId":%q,"path":%q,"limit":4194304}}`+"\n", i, protocol.TransferRead, transferID, bundle.LogFile)
+		fmt.Fprintf(conn, `{"id":%d,"method":%q,"params":{"transferId":%q,"path":%q,"limit":4194304}}`+"\n",
+			i, protocol.TransferRead, transferID, bundle.LogFile)
 	}
 	other := h.newChat("")
 	fmt.Fprintf(conn, `{"method":"_acpmux/draft_set","params":{"sessionId":%q,"text":"all read"}}`+"\n", other)

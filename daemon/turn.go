@@ -152,13 +152,17 @@ func (t *turn) awaitTold(ctx context.Context) {
 }
 
 func (c *chat) finishTurnLocked(t *turn) {
-	result := protocol.TurnResult{Status: protocol.TurnCompleted, StopReason: cmp.Or(gjson.GetBytes(t.result, "stopReason").Str, "end_turn")}
+	result := protocol.TurnResult{
+		Status: protocol.TurnCompleted, StopReason: cmp.Or(gjson.GetBytes(t.result, "stopReason").Str, "end_turn"),
+	}
 	switch {
 	case t.err == nil && result.StopReason != "cancelled": // it completed
 	case t.err == nil, errors.Is(t.err, errStopped), t.cancelled.Err() != nil:
 		result.Status, result.StopReason = protocol.TurnCancelled, "cancelled"
 	default:
-		result = protocol.TurnResult{Status: protocol.TurnFailed, Error: t.err.Error(), Code: cmp.Or(protocol.Code(t.err), protocol.CodeInternal)}
+		result = protocol.TurnResult{
+			Status: protocol.TurnFailed, Error: t.err.Error(), Code: cmp.Or(protocol.Code(t.err), protocol.CodeInternal),
+		}
 	}
 	if result.Status == protocol.TurnCompleted {
 		c.daemon.warn("cannot save a chat", c.changeLocked(func(m *meta) { m.Preamble, m.MovedFrom = false, "" }))
@@ -217,7 +221,8 @@ func (c *chat) endTurnLocked(result protocol.TurnResult, orphaned bool) (protoco
 		}
 		records = append(records, c.putFirstLocked(id))
 	case orphaned:
-		records = append(records, notice("This turn did not finish, because the daemon stopped or the chat was copied while it ran. It was not started again."))
+		records = append(records,
+			notice("This turn did not finish, because the daemon stopped or the chat was copied while it ran. It was not started again."))
 	}
 	return result, c.commitLocked(append(records, chatlog.Mux(protocol.KindTurnResult, result))...)
 }

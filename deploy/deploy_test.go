@@ -67,7 +67,8 @@ func TestTheLaunchdAgentIsWellFormed(t *testing.T) {
 	var plist struct {
 		Keys []string `xml:"dict>key"`
 	}
-	if err := xml.Unmarshal([]byte(read(t, "launchd/baton.link.plist")), &plist); err != nil || !slices.Contains(plist.Keys, "AbandonProcessGroup") {
+	if err := xml.Unmarshal([]byte(read(t, "launchd/baton.link.plist")), &plist); err != nil ||
+		!slices.Contains(plist.Keys, "AbandonProcessGroup") {
 		t.Errorf("its keys are %v: %v", plist.Keys, err)
 	}
 }

@@ -43,7 +43,8 @@ func TestTheOperatorRemovesAnAccount(t *testing.T) {
 
 	tenants := rt.Must(operator.Tenants(ctx))(t)
 	want := []relay.TenantMachine{{Name: "laptop", Role: trust.Personal}, {Name: "desktop", Role: trust.Cloud}}
-	if first := tenants[0]; len(tenants) != 2 || !slices.Equal(first.Machines, want) || first.Moves != 1 || first.ParkedBytes < 100<<10 {
+	if first := tenants[0]; len(tenants) != 2 || !slices.Equal(first.Machines, want) || first.Moves != 1 ||
+		first.ParkedBytes < 100<<10 {
 		t.Fatalf("the accounts are %+v", tenants)
 	}
 	matches(t, errorOf(operator.RemoveTenant(ctx, "")), "too little of an id")
@@ -106,7 +107,9 @@ func TestOfTwoLinksWithOneIdentityTheNewerStays(t *testing.T) {
 func newerStays(t *testing.T, source, copied *rt.Machine) {
 	t.Helper()
 	second := twin(t, copied)
-	rt.Eventually(t, "the first link is told", func() bool { return found(copied.Status().Problem, "another link with this machine's keys") })
+	rt.Eventually(t, "the first link is told", func() bool {
+		return found(copied.Status().Problem, "another link with this machine's keys")
+	})
 	second.Name = copied.Name
 	source.Lands(source.Move(source.Chat("for-the-twin", 1<<10), second), second)
 	if copied.Status().Connected || !second.Status().Connected {

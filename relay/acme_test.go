@@ -53,7 +53,8 @@ func (d *directory) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		d.status = "pending"
 		order(http.StatusCreated, "pending")
 	case "/authz":
-		answer(http.StatusOK, "", `{"status":"`+d.status+`","identifier":{"type":"dns","value":"`+acmeName+`"},"challenges":[`+challenge+`]}`)
+		answer(http.StatusOK,
+			"", `{"status":"`+d.status+`","identifier":{"type":"dns","value":"`+acmeName+`"},"challenges":[`+challenge+`]}`)
 	case "/challenge":
 		d.status = d.validate()
 		answer(http.StatusOK, "", challenge)
@@ -77,12 +78,15 @@ func (d *directory) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (d *directory) validate() string {
 	// The challenge's certificate is self-signed by design.
-	conn, err := tls.Dial("tcp", d.relay(), &tls.Config{ServerName: acmeName, NextProtos: []string{acme.ALPNProto}, InsecureSkipVerify: true})
+	conn, err := tls.Dial("tcp", d.relay(), &tls.Config{
+		ServerName: acmeName, NextProtos: []string{acme.ALPNProto}, InsecureSkipVerify: true,
+	})
 	if err != nil {
 		return "invalid"
 	}
 	defer conn.Close()
-	if state := conn.ConnectionState(); state.NegotiatedProtocol != acme.ALPNProto || !slices.Contains(state.PeerCertificates[0].DNSNames, acmeName) {
+	if state := conn.ConnectionState(); state.NegotiatedProtocol != acme.ALPNProto ||
+		!slices.Contains(state.PeerCertificates[0].DNSNames, acmeName) {
 		return "invalid"
 	}
 	return "valid"

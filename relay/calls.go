@@ -91,7 +91,8 @@ func (s *session) admitCall(ctx context.Context, r *protocol.Request) error {
 	size, limit := int64(len(body.JSON)+len(body.Data)), s.relay.options.Limits.CallBytes
 	if held := s.account.callBytes.Add(size); held > limit {
 		s.account.callBytes.Add(-size)
-		return s.relay.refuse(refusedCalls, "the account's unanswered calls would hold %d bytes, and the relay's limit is %d", held, limit)
+		return s.relay.refuse(refusedCalls, "the account's unanswered calls would hold %d bytes, and the relay's limit is %d",
+			held, limit)
 	}
 	r.Defer(func() { s.account.callBytes.Add(-size) })
 	if r.Method == string(wire.Forward) {
@@ -123,7 +124,8 @@ func (r *Relay) pace(ctx context.Context, a *account) error {
 		turn.Cancel()
 		r.metrics.refused(refusedCalls)
 		// Not CodeRefused, which a link takes for final.
-		return protocol.Errorf(protocol.CodeInternal, "the account has %.0f calls waiting, and the relay's limit is %d a second: try again",
+		return protocol.Errorf(protocol.CodeInternal,
+			"the account has %.0f calls waiting, and the relay's limit is %d a second: try again",
 			-a.rate.Tokens(), r.options.Limits.CallRate)
 	}
 	if !wait.For(ctx, turn.Delay()) {

@@ -23,9 +23,10 @@ func gauge(name, help string, labels ...string) *prometheus.Desc {
 }
 
 var (
-	storeUpGauge      = gauge("baton_store_up", "Whether this node can use the store.")
-	activeGauge       = gauge("baton_moves_active", "Moves that their source has not settled.", "phase")
-	undecidedGauge    = gauge("baton_oldest_undecided_move_timestamp_seconds", "When the oldest chat that is frozen and not parked froze, or 0.")
+	storeUpGauge   = gauge("baton_store_up", "Whether this node can use the store.")
+	activeGauge    = gauge("baton_moves_active", "Moves that their source has not settled.", "phase")
+	undecidedGauge = gauge("baton_oldest_undecided_move_timestamp_seconds",
+		"When the oldest chat that is frozen and not parked froze, or 0.")
 	parkedGauge       = gauge("baton_parked_bytes", "Sealed bytes kept for targets that are offline.")
 	parkedLimitGauge  = gauge("baton_parked_limit_bytes", "How many parked bytes the store can hold, or 0 if that is not known.")
 	fullestGauge      = gauge("baton_parked_fullest_account_bytes", "Parked bytes of the account that has the most.")
@@ -33,7 +34,9 @@ var (
 )
 
 func (storeCollector) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{storeUpGauge, activeGauge, undecidedGauge, parkedGauge, parkedLimitGauge, fullestGauge, accountLimitGauge} {
+	for _, desc := range []*prometheus.Desc{
+		storeUpGauge, activeGauge, undecidedGauge, parkedGauge, parkedLimitGauge, fullestGauge, accountLimitGauge,
+	} {
 		out <- desc
 	}
 }

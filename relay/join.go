@@ -53,7 +53,8 @@ func (r *Relay) join(w http.ResponseWriter, request *http.Request) {
 	var welcome trust.Welcome
 	err := json.NewDecoder(http.MaxBytesReader(w, request.Body, wire.MaxFrame)).Decode(&application)
 	if _, large := errors.AsType[*http.MaxBytesError](err); large {
-		err = fmt.Errorf("the application has %d bytes, and the limit is %d", max(request.ContentLength, wire.MaxFrame+1), wire.MaxFrame)
+		err = fmt.Errorf("the application has %d bytes, and the limit is %d",
+			max(request.ContentLength, wire.MaxFrame+1), wire.MaxFrame)
 	} else if err == nil {
 		welcome, err = r.admit(ctx, application)
 	}
@@ -62,7 +63,8 @@ func (r *Relay) join(w http.ResponseWriter, request *http.Request) {
 		writeJSON(w, welcome)
 	case ours:
 		r.log.Warn("cannot answer a join", "error", err)
-		http.Error(w, "the relay cannot use its store just now: try the same code again, or tell its operator", http.StatusServiceUnavailable)
+		http.Error(w, "the relay cannot use its store just now: try the same code again, or tell its operator",
+			http.StatusServiceUnavailable)
 	default:
 		r.gate.joinFailed(client)
 		r.metrics.refused(refusedJoin)
@@ -104,7 +106,8 @@ func (r *Relay) admit(ctx context.Context, a trust.Application) (none trust.Welc
 
 func (r *Relay) checkMachines(count int) error {
 	if limit := r.options.Limits.Machines; count > limit {
-		return r.refuse(refusedMachines, "the account would have %d machines, and the relay's limit is %d: remove one with `baton machines remove`", count, limit)
+		return r.refuse(refusedMachines,
+			"the account would have %d machines, and the relay's limit is %d: remove one with `baton machines remove`", count, limit)
 	}
 	return nil
 }
@@ -135,7 +138,8 @@ func (s *session) invite(ctx context.Context, p wire.InviteParams) (none protoco
 	if allowed, err := r.store.CountInvite(ctx, s.Account, p.CodeID, limit); err != nil {
 		return none, err
 	} else if !allowed {
-		return none, r.refuse(refusedCodes, "the account has made %d codes in the last day, and the relay's limit is %[1]d: try again later", limit)
+		return none, r.refuse(refusedCodes,
+			"the account has made %d codes in the last day, and the relay's limit is %[1]d: try again later", limit)
 	}
 	err = r.store.AddCode(ctx, p.CodeID, store.Code{Account: s.Account, Inviter: s.Machine})
 	if errors.Is(err, store.ErrExists) {

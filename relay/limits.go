@@ -52,6 +52,10 @@ type excess struct {
 	retry time.Duration
 }
 
+func exceeded(why refusal, retry time.Duration, format string, args ...any) *excess {
+	return &excess{why, fmt.Sprintf(format, args...), retry}
+}
+
 // countSocket bounds the sockets that have not sent a request, and so cannot be told of a limit.
 func (g *gate) countSocket(conn net.Conn, state http.ConnState) {
 	switch state {
@@ -69,7 +73,8 @@ func (g *gate) connect() (release func(), _ *excess) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.connections >= g.limits.Connections {
-		return nil, &excess{refusedConnections, fmt.Sprintf("the relay has %d connections, and its limit is %d", g.connections, g.limits.Connections), 30 * time.Second}
+		return nil, exceeded(refusedConnections, 30*time.Second,
+			"the relay has %d connections, and its limit is %d", g.connections, g.limits.Connections)
 	}
 	g.connections++
 	return g.releaser(func() { g.connections-- }), nil
@@ -81,9 +86,11 @@ func (g *gate) handshake(client netip.Prefix) (release func(), _ *excess) {
 	defer g.mu.Unlock()
 	switch l, own := g.limits, g.byClient[client]; {
 	case g.handshakes >= l.Handshakes:
-		return nil, &excess{refusedHandshakes, fmt.Sprintf("%d machines are connecting at once, and the relay's limit is %d", g.handshakes, l.Handshakes), g.queueLocked(l.Handshakes)}
+		return nil, exceeded(refusedHandshakes, g.queueLocked(l.Handshakes),
+			"%d machines are connecting at once, and the relay's limit is %d", g.handshakes, l.Handshakes)
 	case own >= l.AddressHandshakes:
-		return nil, &excess{refusedHandshakes, fmt.Sprintf("%d machines are connecting at once from this address, and the relay's limit is %d", own, l.AddressHandshakes), g.queueLocked(l.AddressHandshakes)}
+		return nil, exceeded(refusedHandshakes, g.queueLocked(l.AddressHandshakes),
+			"%d machines are connecting at once from this address, and the relay's limit is %d", own, l.AddressHandshakes)
 	}
 	g.handshakes++
 	g.byClient[client]++
@@ -125,7 +132,8 @@ func (g *gate) mayJoin(client netip.Prefix) *excess {
 	defer g.mu.Unlock()
 	left := time.Minute - time.Since(g.minute)
 	if failed := g.failures[client]; left > 0 && failed >= g.limits.JoinFailures {
-		return &excess{refusedJoinRate, fmt.Sprintf("%d attempts to join from this address have failed, and the relay's limit is %d a minute", failed, g.limits.JoinFailures), left}
+		return exceeded(refusedJoinRate, left,
+			"%d attempts to join from this address have failed, and the relay's limit is %d a minute", failed, g.limits.JoinFailures)
 	}
 	return nil
 }
@@ -147,7 +155,8 @@ func (g *gate) client(r *http.Request) netip.Prefix {
 	forwarded := r.Header.Values("X-Forwarded-For")
 	if len(forwarded) > 0 && len(g.proxies) == 0 {
 		g.warn.Do(func() {
-			g.log.Warn("a request came through a proxy, whose clients share one address's limits until it is in --trusted-proxies", "proxy", address.String())
+			g.log.Warn("a request came through a proxy, whose clients share one address's limits until it is in --trusted-proxies",
+				"proxy", address.String())
 		})
 	}
 	for _, hop := range slices.Backward(strings.Split(strings.Join(forwarded, ","), ",")) {

@@ -88,7 +88,8 @@ func TestAStrangerGetsOneLoginAndNothingElse(t *testing.T) {
 	p := site.Puppets(1)[0]
 	conn = stranger(t, at)
 	replayed := trust.Sign(p.Private, trust.Login{Account: p.Roster.Account(), Challenge: "of another connection", Address: at.URL})
-	matches(t, errorOf(wire.Login.Call(t.Context(), conn, wire.LoginParams{Login: replayed})), "does not answer this connection's challenge")
+	matches(t, errorOf(wire.Login.Call(t.Context(), conn, wire.LoginParams{Login: replayed})),
+		"does not answer this connection's challenge")
 	rt.Receive(t, "the hang-up", conn.Done())
 
 	unknown := rt.Must(rt.NewPuppets(1))(t)[0]
@@ -118,9 +119,16 @@ func TestJoinFailuresAreCountedByClient(t *testing.T) {
 		same, other []string // values of X-Forwarded-For
 	}{
 		"a header from nobody's proxy is ignored": {"10.0.0.0/8", []string{"192.0.2.1", "192.0.2.2", "192.0.2.3"}, nil},
-		"a proxy names the client":                {"127.0.0.0/8", []string{"192.0.2.1", "192.0.2.1:999", "::ffff:192.0.2.1"}, []string{"192.0.2.2", ""}},
-		"what the client wrote is ignored":        {"127.0.0.0/8", []string{"1.1.1.1, 192.0.2.1", "127.0.0.9,192.0.2.1", "junk, 192.0.2.1, 127.0.0.2"}, []string{"192.0.2.1, 192.0.2.2"}},
-		"one IPv6 network is one client":          {"127.0.0.0/8", []string{"2001:db8::1", "2001:db8::2", "[2001:db8::3]:1"}, []string{"2001:db8:1::1"}},
+		"a proxy names the client": {
+			"127.0.0.0/8", []string{"192.0.2.1", "192.0.2.1:999", "::ffff:192.0.2.1"}, []string{"192.0.2.2", ""},
+		},
+		"what the client wrote is ignored": {
+			"127.0.0.0/8", []string{"1.1.1.1, 192.0.2.1", "127.0.0.9,192.0.2.1", "junk, 192.0.2.1, 127.0.0.2"},
+			[]string{"192.0.2.1, 192.0.2.2"},
+		},
+		"one IPv6 network is one client": {
+			"127.0.0.0/8", []string{"2001:db8::1", "2001:db8::2", "[2001:db8::3]:1"}, []string{"2001:db8:1::1"},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			url := rt.Start(t, func(o *relay.Options) {
@@ -140,7 +148,9 @@ func TestMachineLimit(t *testing.T) {
 	site, at := limited(t, relay.Limits{Machines: 2})
 	const want = `the account would have 3 machines, and the relay's limit is 2`
 	laptop, _ := site.Pair()
-	matches(t, errorOf(rt.NewMachine(t, "third").Link.Join(t.Context(), link.JoinParams{URL: at.URL, Code: laptop.Invite(trust.Cloud), Name: "third"})), want)
+	matches(t, errorOf(rt.NewMachine(t, "third").Link.Join(t.Context(), link.JoinParams{
+		URL: at.URL, Code: laptop.Invite(trust.Cloud), Name: "third",
+	})), want)
 	matches(t, rt.Must(rt.NewPuppets(3))(t)[0].Open(t.Context(), at, site.Code()), want)
 
 	p, extra := site.Puppets(2)[0], rt.Must(rt.NewPuppets(3))(t)[2].Machine
@@ -208,7 +218,8 @@ func TestSizeLimits(t *testing.T) {
 
 	segment := wire.Segment{Peer: puppets[1].Key, Page: protocol.Page{Data: make([]byte, wire.MaxPage+1)}}
 	matches(t, errorOf(wire.Forward.Call(t.Context(), conn, segment)), `a segment has 262145 bytes, and the limit is 262144`)
-	matches(t, failJoin(t, at.URL, "", `"`+strings.Repeat("x", wire.MaxFrame)), `the application has 1024001 bytes, and the limit is 1024000`)
+	matches(t, failJoin(t, at.URL, "", `"`+strings.Repeat("x", wire.MaxFrame)),
+		`the application has 1024001 bytes, and the limit is 1024000`)
 
 	segment.Data = make([]byte, wire.MaxFrame)
 	matches(t, errorOf(wire.Forward.Call(t.Context(), conn, segment)), `a frame has \d+ bytes, and the limit is 1024000`)
@@ -315,5 +326,7 @@ func TestAMachineThatCallsAndDoesNotReadIsHungUpOn(t *testing.T) {
 			time.Sleep(100 * time.Microsecond)
 		}
 	}()
-	rt.Eventually(t, "the relay has hung up", func() bool { return site.Nodes[0].Metric(`baton_machines_connected{role="personal"}`) == 0 })
+	rt.Eventually(t, "the relay has hung up", func() bool {
+		return site.Nodes[0].Metric(`baton_machines_connected{role="personal"}`) == 0
+	})
 }

@@ -76,21 +76,25 @@ func (s *session) authenticate(ctx context.Context, p wire.LoginParams) (trust.R
 		return roster, err
 	}
 	if _, known := roster.Ever(p.Login.Signer); !known {
-		return roster, protocol.Errorf(protocol.CodeRefused, "this machine is not in the account as the relay knows it: join again with a new code")
+		return roster, protocol.Errorf(protocol.CodeRefused,
+			"this machine is not in the account as the relay knows it: join again with a new code")
 	}
 	return roster, nil
 }
 
 func (s *session) checkAddress(dialled string) error {
 	if public := s.relay.options.PublicURL; public != "" && public != dialled {
-		return protocol.Errorf(protocol.CodeRefused, "this relay is %s, and this machine dialled %s: run `baton join %[1]s`", public, dialled)
+		return protocol.Errorf(protocol.CodeRefused, "this relay is %s, and this machine dialled %s: run `baton join %[1]s`",
+			public, dialled)
 	} else if public != "" {
 		return nil
 	}
 	// Proxies often drop the port from the Host header.
 	u, err := url.Parse(dialled)
 	if err != nil || !strings.EqualFold(u.Hostname(), (&url.URL{Host: s.host}).Hostname()) {
-		return protocol.Errorf(protocol.CodeRefused, "this machine dialled %s, and the relay was asked for %s: behind a proxy, start the relay with --public-url", dialled, s.host)
+		return protocol.Errorf(protocol.CodeRefused,
+			"this machine dialled %s, and the relay was asked for %s: behind a proxy, start the relay with --public-url",
+			dialled, s.host)
 	}
 	return nil
 }

@@ -28,7 +28,10 @@ const (
 	refusedCalls       refusal = "calls"
 )
 
-var refusals = []refusal{refusedConnections, refusedHandshakes, refusedJoin, refusedJoinRate, refusedLogin, refusedOrder, refusedMoves, refusedQuota, refusedMachines, refusedCodes, refusedCalls}
+var refusals = []refusal{
+	refusedConnections, refusedHandshakes, refusedJoin, refusedJoinRate, refusedLogin,
+	refusedOrder, refusedMoves, refusedQuota, refusedMachines, refusedCodes, refusedCalls,
+}
 
 var roles = []trust.Role{trust.Personal, trust.Cloud}
 
@@ -54,19 +57,36 @@ func newMetrics(version string, stored storeCollector) *metrics {
 	seconds := []float64{.025, .05, .1, .25, .5, 1, 2.5, 5, 15, 60, 300, 1800, 3 * 3600, 24 * 3600}
 	m := &metrics{
 		registry: registry,
-		moves:    with.NewCounterVec(prometheus.CounterOpts{Name: "baton_moves_total", Help: "Moves that have ended."}, []string{"outcome", "reason"}),
-		refusals: with.NewCounterVec(prometheus.CounterOpts{Name: "baton_refusals_total", Help: "Requests that the relay turned away."}, []string{"reason"}),
-		relayed:  with.NewCounter(prometheus.CounterOpts{Name: "baton_relayed_bytes_total", Help: "Sealed page bytes delivered to a target or to the store."}),
-		resumes:  with.NewCounter(prometheus.CounterOpts{Name: "baton_move_resumes_total", Help: "Times that a move went on sending after a break."}),
-		duration: with.NewHistogram(prometheus.HistogramOpts{Name: "baton_move_duration_seconds", Help: "Time from a move's order to its end.", Buckets: seconds}),
-		frozen:   with.NewHistogram(prometheus.HistogramOpts{Name: "baton_move_frozen_seconds", Help: "Time from a chat's freeze to the end of its move, less any time parked.", Buckets: seconds}),
+		moves: with.NewCounterVec(prometheus.CounterOpts{Name: "baton_moves_total", Help: "Moves that have ended."},
+			[]string{"outcome", "reason"}),
+		refusals: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "baton_refusals_total", Help: "Requests that the relay turned away.",
+		}, []string{"reason"}),
+		relayed: with.NewCounter(prometheus.CounterOpts{
+			Name: "baton_relayed_bytes_total", Help: "Sealed page bytes delivered to a target or to the store.",
+		}),
+		resumes: with.NewCounter(prometheus.CounterOpts{
+			Name: "baton_move_resumes_total", Help: "Times that a move went on sending after a break.",
+		}),
+		duration: with.NewHistogram(prometheus.HistogramOpts{
+			Name: "baton_move_duration_seconds", Help: "Time from a move's order to its end.", Buckets: seconds,
+		}),
+		frozen: with.NewHistogram(prometheus.HistogramOpts{
+			Name: "baton_move_frozen_seconds",
+			Help: "Time from a chat's freeze to the end of its move, less any time parked.", Buckets: seconds,
+		}),
 		wireLen: with.NewHistogram(prometheus.HistogramOpts{
 			Name: "baton_move_wire_bytes", Help: "Sealed page bytes of one move.", Buckets: prometheus.ExponentialBuckets(4<<10, 4, 11),
 		}),
-		phases:   with.NewHistogramVec(prometheus.HistogramOpts{Name: "baton_move_phase_seconds", Help: "Time that one move spent in a phase.", Buckets: seconds}, []string{"phase"}),
-		machines: with.NewGaugeVec(prometheus.GaugeOpts{Name: "baton_machines_connected", Help: "Machines connected to this node."}, []string{"role"}),
+		phases: with.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "baton_move_phase_seconds", Help: "Time that one move spent in a phase.", Buckets: seconds,
+		}, []string{"phase"}),
+		machines: with.NewGaugeVec(prometheus.GaugeOpts{Name: "baton_machines_connected", Help: "Machines connected to this node."},
+			[]string{"role"}),
 	}
-	with.NewGauge(prometheus.GaugeOpts{Name: "baton_build_info", Help: "Always 1.", ConstLabels: prometheus.Labels{"version": version}}).Set(1)
+	with.NewGauge(prometheus.GaugeOpts{
+		Name: "baton_build_info", Help: "Always 1.", ConstLabels: prometheus.Labels{"version": version},
+	}).Set(1)
 
 	m.moves.WithLabelValues(string(move.Landed), noReason)
 	for _, reason := range move.Reasons {

@@ -61,7 +61,10 @@ func (m *monitor) follow(feed func() error) {
 // Describe implements [store.Self].
 func (m *monitor) Describe() store.Node {
 	metrics := m.relay.metrics
-	node := store.Node{Name: m.name, Version: m.relay.options.Version, Started: m.started, Relayed: valueOf(metrics.relayed), Machines: map[trust.Role]int{}}
+	node := store.Node{
+		Name: m.name, Version: m.relay.options.Version, Started: m.started,
+		Relayed: valueOf(metrics.relayed), Machines: map[trust.Role]int{},
+	}
 	for _, role := range roles {
 		node.Machines[role] = int(valueOf(metrics.machines.WithLabelValues(string(role))))
 	}
@@ -78,7 +81,8 @@ func (m *monitor) Connected(q store.Query) (census store.Census) {
 	for _, s := range sessions {
 		if s.loggedIn.Load() && s.ctx.Err() == nil && strings.Contains(strings.ToLower(s.machine.Name), text) {
 			census.Matched++
-			census.Keep(store.Connected{Name: s.machine.Name, Role: s.machine.Role, Account: s.Account, Node: m.name, Since: s.since}, q.Limit)
+			census.Keep(store.Connected{Name: s.machine.Name, Role: s.machine.Role, Account: s.Account, Node: m.name, Since: s.since},
+				q.Limit)
 		}
 	}
 	return census

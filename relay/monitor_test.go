@@ -107,7 +107,9 @@ func TestAMoveThatNobodyDrivesIsUndecidedIfItMayHaveFrozen(t *testing.T) {
 		{move.PhaseCheck, source, dashboard.Undecided},
 		{move.PhaseWait, afar, dashboard.Undecided},
 	} {
-		m := store.Move{Trace: store.Trace{Move: trust.Move{ID: uuid.New(), Source: source}, Since: at, Progress: move.Progress{Phase: c.phase}}}
+		m := store.Move{Trace: store.Trace{
+			Move: trust.Move{ID: uuid.New(), Source: source}, Since: at, Progress: move.Progress{Phase: c.phase},
+		}}
 		m.Order.Signer = c.orderer
 		rt.Check(t, node.Store().AddMove(t.Context(), m))
 		since := 0.0
@@ -115,7 +117,8 @@ func TestAMoveThatNobodyDrivesIsUndecidedIfItMayHaveFrozen(t *testing.T) {
 			since = float64(at.Unix())
 		}
 		rt.Eventually(t, fmt.Sprintf("%+v is so", c), func() bool {
-			return overviewOf(t, node).Counts[c.want] == 1 && node.Metric(undecidedSince) == since && node.Metric(`baton_moves_active{phase="stalled"}`) == 1
+			return overviewOf(t, node).Counts[c.want] == 1 && node.Metric(undecidedSince) == since &&
+				node.Metric(`baton_moves_active{phase="stalled"}`) == 1
 		})
 		rt.Check(t, node.Store().DeleteMove(t.Context(), m))
 	}
@@ -123,7 +126,10 @@ func TestAMoveThatNobodyDrivesIsUndecidedIfItMayHaveFrozen(t *testing.T) {
 
 func recordEnds(t testing.TB, node *rt.Node, n int) {
 	for range n {
-		trace := store.Trace{Move: trust.Move{ID: uuid.New()}, Started: time.Now(), Frozen: time.Now(), Spent: map[move.Phase]time.Duration{move.PhaseCopy: time.Second}}
+		trace := store.Trace{
+			Move: trust.Move{ID: uuid.New()}, Started: time.Now(), Frozen: time.Now(),
+			Spent: map[move.Phase]time.Duration{move.PhaseCopy: time.Second},
+		}
 		rt.Must(node.Store().RecordEnd(t.Context(), store.Ended{Trace: trace, At: time.Now(), State: move.Landed}))(t)
 	}
 }
@@ -168,7 +174,8 @@ func BenchmarkDashboard(b *testing.B) {
 	recordEnds(b, node, accounts)
 	var size int
 	for b.Loop() {
-		size = len(askDashboard[json.RawMessage](b, node, dashboard.OverviewPath)) + len(askDashboard[json.RawMessage](b, node, dashboard.MachinesPath))
+		size = len(askDashboard[json.RawMessage](b, node, dashboard.OverviewPath)) + len(askDashboard[json.RawMessage](b,
+			node, dashboard.MachinesPath))
 	}
 	b.ReportMetric(float64(size), "JSON-bytes")
 	b.ReportMetric(float64(askDashboard[dashboard.Machines](b, node, dashboard.MachinesPath).Matched), "machines")

@@ -66,7 +66,8 @@ func (s *session) addMove(ctx context.Context, m store.Move, fresh bool) error {
 	}
 	// A move that is only reported again may hold a frozen chat, so it gets more room.
 	if limit := r.options.Limits.Moves; fresh && len(moves) >= limit || len(moves) >= 2*limit {
-		return r.refuse(refusedMoves, "the account has %d moves under way, and the relay's limit is %d: wait for some, or see `baton moves`", len(moves), limit)
+		return r.refuse(refusedMoves,
+			"the account has %d moves under way, and the relay's limit is %d: wait for some, or see `baton moves`", len(moves), limit)
 	}
 	switch err := r.store.AddMove(ctx, m); {
 	case errors.Is(err, store.ErrTooLarge):

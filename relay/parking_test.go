@@ -143,7 +143,8 @@ func TestExpiredPagesAreParkedAgain(t *testing.T) {
 	before := laptop.Proxy.Up.Bytes()
 	laptop.Wake()
 	rt.Eventually(t, "the chat is parked again", func() bool {
-		return node.Metric(parkedBytes) > 0 && node.Metric(`baton_moves_active{phase="parked"}`) == 1 && laptop.Proxy.Up.Bytes() > before+100<<10
+		return node.Metric(parkedBytes) > 0 && node.Metric(`baton_moves_active{phase="parked"}`) == 1 &&
+			laptop.Proxy.Up.Bytes() > before+100<<10
 	})
 	desktop.Wake()
 	laptop.Lands(report, desktop)
@@ -151,7 +152,9 @@ func TestExpiredPagesAreParkedAgain(t *testing.T) {
 
 func TestABrokenUploadSendsAtMostOneWindowTwice(t *testing.T) {
 	t.Parallel()
-	for name, breakOff := range map[string]func(*rt.Site){"cut": func(*rt.Site) {}, "restart": func(s *rt.Site) { s.Nodes[0].Restart() }} {
+	for name, breakOff := range map[string]func(*rt.Site){"cut": func(*rt.Site) {}, "restart": func(s *rt.Site) {
+		s.Nodes[0].Restart()
+	}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			site := rt.Start(t)
@@ -251,7 +254,8 @@ func TestCancellingAParkedMove(t *testing.T) {
 		t.Parallel()
 		site := rt.Start(t)
 		laptop, desktop, report := park(site, 100<<10)
-		if asked := rt.Must(laptop.Link.Cancel(t.Context(), link.CancelParams{Move: "fix"}))(t); asked.State.Ended() || laptop.Holds("fix") {
+		if asked := rt.Must(laptop.Link.Cancel(t.Context(), link.CancelParams{Move: "fix"}))(t); asked.State.Ended() ||
+			laptop.Holds("fix") {
 			t.Fatalf("a released chat was given back without a receipt: %+v", asked)
 		}
 		rt.Eventually(t, "the relay has heard", func() bool { return site.Nodes[0].Store().Moves()[0].Cancel != nil })

@@ -132,7 +132,8 @@ func (r *Relay) adminToken() (string, error) {
 		return "", err
 	}
 	if len(token) < minToken {
-		return "", fmt.Errorf("%s: the token has %d characters, and needs %d: make one with `openssl rand -hex 16`", flag, len(token), minToken)
+		return "", fmt.Errorf("%s: the token has %d characters, and needs %d: make one with `openssl rand -hex 16`",
+			flag, len(token), minToken)
 	}
 	return token, accessFormat.Save(accessFile(r.options.Data), Operator{Address: r.AdminAddress(), Token: token})
 }
@@ -193,10 +194,13 @@ func (r *Relay) Serve(ctx context.Context) error {
 	if r.tls != nil {
 		listener = tls.NewListener(listener, r.tls)
 	}
-	public := serve(listener, &http.Server{Handler: r.publicRoutes(), ConnState: r.gate.countSocket, ReadTimeout: handshakeTime, WriteTimeout: 2 * handshakeTime})
+	public := serve(listener, &http.Server{
+		Handler: r.publicRoutes(), ConnState: r.gate.countSocket, ReadTimeout: handshakeTime, WriteTimeout: 2 * handshakeTime,
+	})
 	admin := serve(r.admin, &http.Server{Handler: r.adminRoutes()})
 	r.running.Go(r.sweep)
-	r.log.Info("relay is up", "url", r.URL(), "listen", r.public.Addr().String(), "admin", r.AdminAddress(), "version", r.options.Version)
+	r.log.Info("relay is up",
+		"url", r.URL(), "listen", r.public.Addr().String(), "admin", r.AdminAddress(), "version", r.options.Version)
 
 	<-ctx.Done()
 	r.drain()

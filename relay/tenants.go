@@ -83,14 +83,19 @@ func (r *Relay) getTenants(w http.ResponseWriter, request *http.Request) {
 func (r *Relay) deleteTenant(w http.ResponseWriter, request *http.Request) {
 	id := typable(request.URL.Query().Get("id"))
 	accounts, err := r.store.Accounts(request.Context())
-	accounts = slices.DeleteFunc(accounts, func(a store.Account) bool { return !strings.HasPrefix(typable(a.Roster.Account().String()), id) })
+	accounts = slices.DeleteFunc(accounts, func(a store.Account) bool {
+		return !strings.HasPrefix(typable(a.Roster.Account().String()), id)
+	})
 	switch {
 	case err != nil:
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 	case len(accounts) == 0:
 		http.Error(w, fmt.Sprintf("no account has the id %q: see `baton relay accounts`", id), http.StatusNotFound)
 	case len(accounts) > 1 || len(id) < ShortAccount:
-		http.Error(w, fmt.Sprintf("%q is too little of an id: give at least %d characters, or all of it from `baton relay accounts --json`", id, ShortAccount), http.StatusConflict)
+		http.Error(w,
+			fmt.Sprintf("%q is too little of an id: give at least %d characters, or all of it from `baton relay accounts --json`",
+				id, ShortAccount),
+			http.StatusConflict)
 	default:
 		removed := r.tenant(accounts[0])
 		if err := r.store.RemoveAccount(request.Context(), accounts[0].Roster.Account()); err != nil {

@@ -93,7 +93,8 @@ func (r *Relay) acmeConfig() (*tls.Config, error) {
 	return &tls.Config{NextProtos: []string{"http/1.1", acme.ALPNProto}, GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 		certificate, err := manager.GetCertificate(hello)
 		if err != nil && hello.ServerName == public.Hostname() {
-			r.log.Error("cannot get a certificate: the authority must reach this relay on port 443", "name", hello.ServerName, "error", err)
+			r.log.Error("cannot get a certificate: the authority must reach this relay on port 443",
+				"name", hello.ServerName, "error", err)
 		}
 		return certificate, err
 	}}, nil

@@ -68,7 +68,9 @@ func TestBehindAProxyUnderAPrefix(t *testing.T) {
 
 			laptop, desktop := rt.NewMachine(t, "laptop"), rt.NewMachine(t, "desktop")
 			rt.Must(laptop.Link.Join(t.Context(), link.JoinParams{URL: public, Code: site.Code(), Name: "laptop"}))(t)
-			rt.Must(desktop.Link.Join(t.Context(), link.JoinParams{URL: public + "/", Code: laptop.Invite(trust.Personal), Name: "desktop"}))(t)
+			rt.Must(desktop.Link.Join(t.Context(), link.JoinParams{
+				URL: public + "/", Code: laptop.Invite(trust.Personal), Name: "desktop",
+			}))(t)
 			laptop.Lands(laptop.Move(laptop.Chat("fix", 300<<10), desktop), desktop)
 			if status, _ := rt.Get(t, public+"/readyz"); status != http.StatusOK {
 				t.Errorf("/readyz answers %d", status)
@@ -82,7 +84,8 @@ func TestNATSOverMutualTLS(t *testing.T) {
 	t.Parallel()
 	authority := rt.NewAuthority(t)
 	cert, key := authority.Issue(t.TempDir())
-	server := rt.Must(natstest.New(t.TempDir(), 1, fmt.Sprintf("tls { cert_file: %q, key_file: %q, ca_file: %q, verify: true }", cert, key, authority.File)))(t)
+	server := rt.Must(natstest.New(t.TempDir(), 1, fmt.Sprintf("tls { cert_file: %q, key_file: %q, ca_file: %q, verify: true }",
+		cert, key, authority.File)))(t)
 	rt.Check(t, server.Start())
 	t.Cleanup(server.Stop)
 	node := rt.Start(t, func(o *relay.Options) {

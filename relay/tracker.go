@@ -170,7 +170,8 @@ func (t *tracker) finish(ctx context.Context, result move.Result) error {
 	first, err := t.relay.store.RecordEnd(ctx, ended)
 	if first {
 		t.relay.metrics.count(ended)
-		t.relay.log.Info("move ended", "move", ended.ID, "from", ended.From, "to", ended.To, "state", ended.State, "reason", ended.Reason,
+		t.relay.log.Info("move ended",
+			"move", ended.ID, "from", ended.From, "to", ended.To, "state", ended.State, "reason", ended.Reason,
 			"wireBytes", ended.Progress.Wire, "took", ended.At.Sub(ended.Started))
 	}
 	return err

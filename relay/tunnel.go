@@ -14,7 +14,8 @@ func (s *session) forward(ctx context.Context, segment wire.Segment) (none proto
 	case segment.Open && s.machine.Role != trust.Personal:
 		return none, protocol.Errorf(protocol.CodeRefused, "a cloud machine cannot reach the others")
 	case len(segment.Data) > wire.MaxPage:
-		return none, protocol.Errorf(protocol.CodeRefused, "a segment has %d bytes, and the limit is %d", len(segment.Data), wire.MaxPage)
+		return none, protocol.Errorf(protocol.CodeRefused, "a segment has %d bytes, and the limit is %d",
+			len(segment.Data), wire.MaxPage)
 	}
 	to := s.peer(segment.Peer)
 	segment.Peer = s.Machine

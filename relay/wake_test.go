@@ -19,7 +19,8 @@ func wakeHook(t *testing.T, failures int) (func(*relay.Options), <-chan relay.Wa
 	calls := make(chan relay.WakeCall, 100)
 	hook := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var call relay.WakeCall
-		if err := json.NewDecoder(r.Body).Decode(&call); err != nil || r.Method != http.MethodPost || r.Header.Get("Authorization") != "Bearer sesame" {
+		if err := json.NewDecoder(r.Body).Decode(&call); err != nil || r.Method != http.MethodPost ||
+			r.Header.Get("Authorization") != "Bearer sesame" {
 			t.Errorf("the call is a %s with %q: %v", r.Method, r.Header, err)
 		}
 		calls <- call
@@ -48,7 +49,8 @@ func TestTheWakeURLIsCalledUntilItTakesTheCall(t *testing.T) {
 	for call := (relay.WakeCall{}); call.Attempt < 3; {
 		before := call.Attempt
 		call = rt.Receive(t, "a call", calls)
-		if call.Machine != "builder" || call.Move.String() != report.MoveID || call.Account == (trust.Hash{}) || call.Attempt <= before {
+		if call.Machine != "builder" || call.Move.String() != report.MoveID || call.Account == (trust.Hash{}) ||
+			call.Attempt <= before {
 			t.Fatalf("after attempt %d, the call is %+v", before, call)
 		}
 	}

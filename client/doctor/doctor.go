@@ -55,7 +55,10 @@ func Examine(ctx context.Context, f fleet.Fleet) []Check {
 }
 
 func stale(name, theirs, ours string) Check {
-	return Check{name, Problem, fmt.Sprintf("it runs version %s, and this baton is %s", theirs, ours), "run `baton stop` when no turn is running: the next command starts the new one"}
+	return Check{
+		name, Problem, fmt.Sprintf("it runs version %s, and this baton is %s", theirs, ours),
+		"run `baton stop` when no turn is running: the next command starts the new one",
+	}
 }
 
 func checkDaemon(ctx context.Context, f fleet.Fleet) []Check {
@@ -87,7 +90,9 @@ func checkDaemon(ctx context.Context, f fleet.Fleet) []Check {
 			agents[i] = Check{"agent " + name, OK, "it starts and opens a session", ""}
 			if _, err := protocol.Probe.Call(ctx, d, protocol.ProbeParams{Harness: name, Fresh: true}); err != nil {
 				_, text := protocol.SplitRefusal(err)
-				agents[i] = Check{agents[i].Name, Problem, text, "install it and sign in with its own CLI, or correct its entry in " + config}
+				agents[i] = Check{
+					agents[i].Name, Problem, text, "install it and sign in with its own CLI, or correct its entry in " + config,
+				}
 			}
 		})
 	}
@@ -112,7 +117,10 @@ func checkGit(ctx context.Context) Check {
 
 func checkRelay(ctx context.Context, f fleet.Fleet) []Check {
 	if !link.Joined(f.Home) {
-		return []Check{{"relay", Warning, "this machine has joined none, so chats cannot leave or arrive", "run `baton join URL` with a code from `baton invite` or `baton relay invite`"}}
+		return []Check{{
+			"relay", Warning, "this machine has joined none, so chats cannot leave or arrive",
+			"run `baton join URL` with a code from `baton invite` or `baton relay invite`",
+		}}
 	}
 	l, err := f.Link(ctx)
 	if err != nil {
@@ -126,7 +134,9 @@ func checkRelay(ctx context.Context, f fleet.Fleet) []Check {
 	case status.Version != "" && status.Version != f.Options.Version:
 		return []Check{stale("link", status.Version, f.Options.Version)}
 	case err != nil:
-		return []Check{{"relay", Problem, err.Error(), "chats here are safe meanwhile, and the link keeps trying; " + f.Home.Link.Log + " has more"}}
+		return []Check{{
+			"relay", Problem, err.Error(), "chats here are safe meanwhile, and the link keeps trying; " + f.Home.Link.Log + " has more",
+		}}
 	case status.Problem != "":
 		return []Check{{"relay", Problem, status.Problem, "see `baton machines` on another machine"}}
 	}
@@ -139,7 +149,10 @@ func checkClock(ctx context.Context, l *link.Client) Check {
 	case err != nil:
 		return Check{"clock", Warning, "cannot compare it with the relay's: " + err.Error(), fix}
 	case skew.Abs() > maxSkew:
-		return Check{"clock", Problem, fmt.Sprintf("it differs from the relay's by %v, and orders expire after an hour", skew.Abs().Round(time.Second)), fix}
+		return Check{
+			"clock", Problem,
+			fmt.Sprintf("it differs from the relay's by %v, and orders expire after an hour", skew.Abs().Round(time.Second)), fix,
+		}
 	}
 	return Check{"clock", OK, "it agrees with the relay's", ""}
 }

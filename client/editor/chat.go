@@ -68,7 +68,8 @@ func (c *chat) run() {
 }
 
 func (c *chat) tell(ctx context.Context, e protocol.Event) {
-	if e.Dir == protocol.DirIn && gjson.GetBytes(e.Msg, "method").Str == protocol.NotifyUpdate && !strings.HasSuffix(e.Kind, ".replay") {
+	if e.Dir == protocol.DirIn && gjson.GetBytes(e.Msg, "method").Str == protocol.NotifyUpdate &&
+		!strings.HasSuffix(e.Kind, ".replay") {
 		c.update(ctx, json.RawMessage(gjson.GetBytes(e.Msg, "params").Raw))
 	}
 	if e.Dir != protocol.DirMux {

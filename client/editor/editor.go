@@ -147,7 +147,9 @@ func (b *bridge) follow(ctx context.Context, editor *protocol.Conn, id string, a
 	} else if ok {
 		c.stop() // loading it again has ended its feed in the daemon
 	}
-	feed, err := b.daemon.Follow(ctx, protocol.EventsParams{SessionID: id, AfterSeq: after, Limit: new(1), Kinds: protocol.Kinds{protocol.KindsAll}})
+	feed, err := b.daemon.Follow(ctx, protocol.EventsParams{
+		SessionID: id, AfterSeq: after, Limit: new(1), Kinds: protocol.Kinds{protocol.KindsAll},
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -134,7 +134,9 @@ func (f Fleet) AcceptOn(ctx context.Context, l *link.Client, d Daemon, o offer.O
 // Survey collects what ask finds on this machine and, unless onlyHere is set, on each
 // other that is online. Only this machine's failure is an error: missing says in
 // words which others are left out, and why.
-func Survey[T any](ctx context.Context, f Fleet, onlyHere bool, ask func(context.Context, Daemon) ([]T, error)) (found []T, missing []string, err error) {
+func Survey[T any](
+	ctx context.Context, f Fleet, onlyHere bool, ask func(context.Context, Daemon) ([]T, error),
+) (found []T, missing []string, err error) {
 	askOne := func(ctx context.Context, machine string) (items []T, person bool, err error) {
 		d, err := f.Reach(ctx, machine)
 		if err != nil {

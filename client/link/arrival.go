@@ -146,7 +146,9 @@ func (a *arrival) receive(manifest protocol.Manifest, keep map[string]int64) (di
 	if err != nil {
 		return "", err
 	}
-	opened, err := protocol.TransferReceive.Call(a.ctx, a.daemon, protocol.ReceiveParams{Manifest: raw, Staging: &protocol.Staging{Name: a.Terms.Name, Keep: keep}})
+	opened, err := protocol.TransferReceive.Call(a.ctx, a.daemon, protocol.ReceiveParams{
+		Manifest: raw, Staging: &protocol.Staging{Name: a.Terms.Name, Keep: keep},
+	})
 	return opened.Dir, err
 }
 
@@ -213,7 +215,9 @@ func (a *arrival) Forget(_ context.Context, why *move.Refusal) ([]byte, error) {
 // conclude ends the move on this machine, and signs how. It goes by the answer
 // of forget alone, which is final whatever happened before (R5).
 func (a *arrival) conclude() ([]byte, error) {
-	forgot, err := protocol.TransferForget.Call(a.ctx, a.daemon, protocol.ForgetParams{TransferID: a.id(), SessionID: a.Terms.SessionID})
+	forgot, err := protocol.TransferForget.Call(a.ctx, a.daemon, protocol.ForgetParams{
+		TransferID: a.id(), SessionID: a.Terms.SessionID,
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -247,7 +251,8 @@ func (a *arrival) conclude() ([]byte, error) {
 
 	now := a.account.get()
 	return json.Marshal(trust.Sign(now.signing, trust.Receipt{
-		Scope: now.roster.Scope(a.Move), Landed: forgot.Landed, Reason: string(e.Report.Reason), Detail: a.Secret.seal(forLanding, detail),
+		Scope: now.roster.Scope(a.Move), Landed: forgot.Landed,
+		Reason: string(e.Report.Reason), Detail: a.Secret.seal(forLanding, detail),
 	}))
 }
 

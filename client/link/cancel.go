@@ -26,7 +26,8 @@ func (l *Link) cancel(ctx context.Context, p CancelParams) (move.Report, error) 
 		if err == nil || p.IfUnreleased || e.Move.Target != l.account.get().key {
 			return report, err
 		}
-		e.Report.Notes = append(e.Report.Notes, e.Report.From+" did not answer. If the chat is frozen there, it thaws once both machines are online.")
+		e.Report.Notes = append(e.Report.Notes,
+			e.Report.From+" did not answer. If the chat is frozen there, it thaws once both machines are online.")
 		err = l.abandonPull(e, errCancelled)
 		return l.report(e.Move.ID), err
 	}
@@ -77,7 +78,8 @@ func (d *departure) askToCancel() error {
 func (l *Link) findMove(key string) (entry, error) {
 	var found []entry
 	for _, e := range l.journal.all() {
-		if key != "" && strings.HasPrefix(e.Report.MoveID, strings.ToLower(key)) || e.Stage != settled && (key == e.Terms.Chat || key == e.Terms.SessionID) {
+		if key != "" && strings.HasPrefix(e.Report.MoveID, strings.ToLower(key)) ||
+			e.Stage != settled && (key == e.Terms.Chat || key == e.Terms.SessionID) {
 			found = append(found, e)
 		}
 	}
@@ -87,5 +89,6 @@ func (l *Link) findMove(key string) (entry, error) {
 	case 1:
 		return found[0], nil
 	}
-	return entry{}, protocol.Errorf(protocol.CodeInvalidParams, "%d moves match %q: give more of the id from `baton moves`", len(found), key)
+	return entry{}, protocol.Errorf(protocol.CodeInvalidParams, "%d moves match %q: give more of the id from `baton moves`",
+		len(found), key)
 }

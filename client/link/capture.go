@@ -71,7 +71,9 @@ func (d *departure) capture(e entry, final bool, have workspace.Have) (*capture,
 			return nil, err
 		}
 		if name := file.Name(); workspace.IsFile(name) {
-			work.Files = append(work.Files, pass.File{Path: path.Join(protocol.LinkDir, name), Size: info.Size(), Local: filepath.Join(d.scratch(), name)})
+			work.Files = append(work.Files, pass.File{
+				Path: path.Join(protocol.LinkDir, name), Size: info.Size(), Local: filepath.Join(d.scratch(), name),
+			})
 		}
 	}
 	return work, err

@@ -71,7 +71,9 @@ func (l *Link) pickCloud(ctx context.Context, a account, source trust.Machine, h
 		})
 	}
 	asking.Wait()
-	candidates = slices.DeleteFunc(candidates, func(c candidate) bool { return c.offline == 0 && !slices.Contains(c.Harnesses, harness) })
+	candidates = slices.DeleteFunc(candidates, func(c candidate) bool {
+		return c.offline == 0 && !slices.Contains(c.Harnesses, harness)
+	})
 	if len(candidates) == 0 {
 		return trust.Machine{}, fmt.Errorf("no cloud machine has the agent %q: install it on one of %s", harness, names(clouds))
 	}

@@ -99,7 +99,8 @@ func (l *Link) controlMethods(socket net.Conn) protocol.Mux {
 	return mux
 }
 
-var errNotPerson = protocol.Errorf(protocol.CodeRefused, "only the person can do that, and this command was started by an agent: run it in a terminal of your own").
+var errNotPerson = protocol.Errorf(protocol.CodeRefused,
+	"only the person can do that, and this command was started by an agent: run it in a terminal of your own").
 	With(protocol.ErrorData{Reason: protocol.ReasonPersonRequired})
 
 // forPerson keeps a method from the daemon's agents.

@@ -76,7 +76,8 @@ func (l *Link) departure(ctx context.Context, ref wire.Ref) (*departure, error) 
 	e := l.newEntry(o, accepted)
 	if late := time.Since(time.Unix(expires, 0)); late > 0 { // R6
 		e.Stage, e.Report.Reason = withdrawn, move.ReasonExpired
-		e.Report.Error = "by the clock of " + e.Report.From + ", the order expired " + late.Round(time.Second).String() + " ago: check both machines' clocks, and move again"
+		e.Report.Error = "by the clock of " + e.Report.From + ", the order expired " + late.Round(time.Second).String() +
+			" ago: check both machines' clocks, and move again"
 	}
 	return d, d.acceptLocked(e)
 }
@@ -145,7 +146,9 @@ func (d *departure) Release(context.Context) ([]byte, error) {
 		}
 		a := d.account.get()
 		e.Stage, e.Report.Released = released, true
-		e.Release, err = json.Marshal(trust.Sign(a.signing, trust.Release{Scope: a.roster.Scope(e.Move), Digest: sent.Digest(e.Secret.key(forDigest))}))
+		e.Release, err = json.Marshal(trust.Sign(a.signing, trust.Release{
+			Scope: a.roster.Scope(e.Move), Digest: sent.Digest(e.Secret.key(forDigest)),
+		}))
 		return err
 	})
 	if err != nil {

@@ -38,7 +38,9 @@ func (d *departure) Describe(ctx context.Context) (none move.Description, err er
 	for i := range manifest.Files {
 		manifest.Files[i].Local = ""
 	}
-	return move.Description{Data: e.Secret.seal(forDescription, description{manifest, e.Workspace}), Bytes: manifest.Size(), Live: e.live()}, nil
+	return move.Description{
+		Data: e.Secret.seal(forDescription, description{manifest, e.Workspace}), Bytes: manifest.Size(), Live: e.live(),
+	}, nil
 }
 
 // live reports whether the move has not frozen its chat yet.
@@ -87,7 +89,9 @@ func (d *departure) list(ctx context.Context, e entry, freeze bool) (manifest pr
 			Interrupt: e.Terms.Interrupt, Continue: e.Terms.Interrupt, AfterTurn: !e.Terms.Interrupt,
 		})
 	} else {
-		manifest, err = protocol.TransferPrepare.Call(ctx, d.daemon, protocol.PrepareParams{SessionID: e.Terms.SessionID, TransferID: id, To: to, Standby: e.Stage == standing})
+		manifest, err = protocol.TransferPrepare.Call(ctx, d.daemon, protocol.PrepareParams{
+			SessionID: e.Terms.SessionID, TransferID: id, To: to, Standby: e.Stage == standing,
+		})
 	}
 	return manifest, move.FromDaemon(err)
 }

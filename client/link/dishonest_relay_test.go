@@ -132,7 +132,9 @@ func TestEarlierPassCannotStandForTheReleasedOne(t *testing.T) {
 }
 
 // forgeries returns ways to fake a statement that only signer may make.
-func forgeries[T trust.Statement](p *plot, statement T, signer *linktest.Machine, others ...*linktest.Machine) (fakes []trust.Signed[T]) {
+func forgeries[T trust.Statement](
+	p *plot, statement T, signer *linktest.Machine, others ...*linktest.Machine,
+) (fakes []trust.Signed[T]) {
 	key := p.forger(signer).Key()
 	stranger, changed := trust.Sign(strangersKey(), statement), trust.Sign(key, statement)
 	impostor := stranger
@@ -461,7 +463,9 @@ func TestRelaySeesNothingOfTheChat(t *testing.T) {
 		if !bytes.Contains(seen, []byte(report.MoveID)) {
 			p.Fatal("the tap has not seen the move")
 		}
-		for _, secret := range []string{p.chat, *chat.AgentSessionID, chat.Name, "heron", "queued", "project", "such-folder", "session.json"} {
+		for _, secret := range []string{
+			p.chat, *chat.AgentSessionID, chat.Name, "heron", "queued", "project", "such-folder", "session.json",
+		} {
 			if bytes.Contains(seen, []byte(secret)) {
 				p.Errorf("the relay saw %q", secret)
 			}

@@ -90,7 +90,9 @@ func (l *Link) refuse(reason move.Reason, err error) error {
 
 // openOrder verifies that an order is from within the account and names this
 // machine as the given end, and unseals it.
-func (l *Link) openOrder(ctx context.Context, ref wire.Ref, end func(trust.Order) (trust.Key, []byte)) (o opened, expires int64, err error) {
+func (l *Link) openOrder(
+	ctx context.Context, ref wire.Ref, end func(trust.Order) (trust.Key, []byte),
+) (o opened, expires int64, err error) {
 	if ref.Order == nil {
 		return o, 0, move.ErrStale
 	}

@@ -78,7 +78,9 @@ type Forgery struct {
 // Source freezes the chat of an order through its honest source, and returns a
 // source that signs and seals what lie makes of it. Only the pass shows a lie
 // about the files, so that the guard on the pass is what has to catch it.
-func (f Forger) Source(ctx context.Context, signed trust.Signed[trust.Order], honest move.Source, lie func(*Forgery)) (move.Source, error) {
+func (f Forger) Source(
+	ctx context.Context, signed trust.Signed[trust.Order], honest move.Source, lie func(*Forgery),
+) (move.Source, error) {
 	order, err := signed.Open()
 	if err != nil {
 		return nil, err

@@ -246,7 +246,9 @@ func (a *arrival) stock(chat description) move.Inventory {
 	for name := range files {
 		hasWork = hasWork || path.Dir(name) == protocol.LinkDir
 	}
-	return move.Inventory{Data: a.Secret.seal(forInventory, inventory{Files: files, Have: a.place.Have}), Warm: lacking <= littleLacking && hasWork}
+	return move.Inventory{
+		Data: a.Secret.seal(forInventory, inventory{Files: files, Have: a.place.Have}), Warm: lacking <= littleLacking && hasWork,
+	}
 }
 
 // accept is the guard: no byte of a pass is written unless its header passes here.

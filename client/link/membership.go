@@ -59,7 +59,8 @@ func (a account) self() (trust.Machine, error) {
 func (a account) active() (trust.Machine, error) {
 	machine, err := a.self()
 	if err == nil && a.Fork != "" {
-		err = fmt.Errorf("%s. The relay has shown different machines different rosters, so this one starts nothing. Check `baton machines` on the others, then run `baton join` here with a new code", a.Fork)
+		err = fmt.Errorf("%s. The relay has shown different machines different rosters, so this one starts nothing. Check `baton machines` on the others, then run `baton join` here with a new code",
+			a.Fork)
 	}
 	return machine, err
 }

@@ -97,7 +97,9 @@ func (l *Link) push(o opened, prompt string) error {
 		err = errors.Join(err, l.enqueue(o.Terms.SessionID, prompt))
 	}
 	if err == nil {
-		_, err = wire.Drive.Call(l.ctx, &l.uplink, wire.DriveParams{Order: o.Order, Fresh: true, Page: protocol.Page{Data: chat.Data}, Bytes: chat.Bytes})
+		_, err = wire.Drive.Call(l.ctx, &l.uplink, wire.DriveParams{
+			Order: o.Order, Fresh: true, Page: protocol.Page{Data: chat.Data}, Bytes: chat.Bytes,
+		})
 	}
 	if err == nil {
 		return nil
@@ -127,7 +129,8 @@ func (l *Link) pull(o opened) error {
 		return err
 	}
 	// If the call is lost, the order is reported on the next connection.
-	if _, err := wire.Drive.Call(l.ctx, &l.uplink, wire.DriveParams{Order: o.Order, Fresh: true}); protocol.Code(err) == protocol.CodeRefused {
+	if _, err := wire.Drive.Call(l.ctx, &l.uplink,
+		wire.DriveParams{Order: o.Order, Fresh: true}); protocol.Code(err) == protocol.CodeRefused {
 		e.Report.Reason, e.Report.Error = move.ReasonFailed, err.Error()
 		e.Report.End(move.GivenBack, time.Now().UnixMilli())
 		l.record(e)
@@ -141,7 +144,9 @@ func (a account) order(source, target trust.Machine, t terms) (opened, error) {
 }
 
 func (a account) orderAs(up takeUp, source, target trust.Machine, t terms) (o opened, err error) {
-	o = opened{Secret: up.Secret, Terms: t, Move: trust.Move{Account: a.roster.Account(), ID: up.Move, Source: source.Key, Target: target.Key}}
+	o = opened{
+		Secret: up.Secret, Terms: t, Move: trust.Move{Account: a.roster.Account(), ID: up.Move, Source: source.Key, Target: target.Key},
+	}
 	order := trust.Order{Scope: a.roster.Scope(o.Move), Expires: time.Now().Add(orderTime).Unix(), Terms: o.Secret.seal(forTerms, t)}
 	if order.ForSource, err = o.Secret.sealFor(source, o.Move); err != nil {
 		return o, err

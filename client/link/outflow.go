@@ -107,7 +107,8 @@ func (d *departure) hashAhead(ctx context.Context, e entry, final bool, have pas
 func bundleFiles(manifest protocol.Manifest, final bool) (files []pass.File) {
 	for _, f := range manifest.Files {
 		files = append(files, pass.File{
-			Path: path.Join(protocol.BundleDir, f.Path), Size: f.Size, Local: f.Local, AppendOnly: f.AppendOnly, Journal: final && path.Ext(f.Path) == ".jsonl",
+			Path: path.Join(protocol.BundleDir, f.Path), Size: f.Size, Local: f.Local,
+			AppendOnly: f.AppendOnly, Journal: final && path.Ext(f.Path) == ".jsonl",
 		})
 	}
 	return files
@@ -142,7 +143,9 @@ func (d *departure) openPass(ctx context.Context, e entry, r move.Request, have 
 	return d.read(ctx, d.flow, 0)
 }
 
-func (d *departure) startPass(e entry, id string, final bool, manifest protocol.Manifest, files []pass.File, have pass.Inventory) error {
+func (d *departure) startPass(
+	e entry, id string, final bool, manifest protocol.Manifest, files []pass.File, have pass.Inventory,
+) error {
 	d.endPassLocked()
 	plan, err := d.sender.Plan(files, have)
 	if err != nil {
@@ -152,7 +155,9 @@ func (d *departure) startPass(e entry, id string, final bool, manifest protocol.
 		return err
 	}
 	a := d.account.get()
-	signed, err := json.Marshal(trust.Sign(a.signing, header{Scope: a.roster.Scope(e.Move), Pass: id, Final: final, Plan: plan, Manifest: manifest}))
+	signed, err := json.Marshal(trust.Sign(a.signing, header{
+		Scope: a.roster.Scope(e.Move), Pass: id, Final: final, Plan: plan, Manifest: manifest,
+	}))
 	if err != nil {
 		return err
 	}
@@ -160,7 +165,9 @@ func (d *departure) startPass(e entry, id string, final bool, manifest protocol.
 	if err != nil {
 		return err
 	}
-	d.flow = &outflow{id: id, final: final, total: plan.Bytes(), pages: pages, aead: e.Secret.cipher(forPages), turn: move.NewTurnstile(0)}
+	d.flow = &outflow{
+		id: id, final: final, total: plan.Bytes(), pages: pages, aead: e.Secret.cipher(forPages), turn: move.NewTurnstile(0),
+	}
 	return nil
 }
 

@@ -58,7 +58,8 @@ func (l *Link) admit(ctx context.Context, application trust.Application) (trust.
 	case invite.UsedBy != trust.Key{} && invite.UsedBy != machine.Key:
 		return trust.Welcome{}, errors.New("the code has been used: get a new one with `baton invite`")
 	case time.Now().After(invite.Expires):
-		return trust.Welcome{}, fmt.Errorf("the code has expired, since it lasts %.0f minutes: get a new one with `baton invite`", InviteTime.Minutes())
+		return trust.Welcome{}, fmt.Errorf("the code has expired, since it lasts %.0f minutes: get a new one with `baton invite`",
+			InviteTime.Minutes())
 	case !member && len(theirs.Machines()) > 1:
 		return trust.Welcome{}, errors.New("this machine is in another account: remove it there first, with `baton machines remove`")
 	}

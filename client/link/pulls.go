@@ -52,7 +52,8 @@ func (l *Link) endRemoved() {
 		if _, member := roster.Machine(e.Move.Source); member || e.Stage != ordered {
 			continue
 		}
-		why := move.ReasonUnauthorized.Refuse("%s was removed from the account before it said how the move ended: see `baton ls`", e.Report.From)
+		why := move.ReasonUnauthorized.Refuse("%s was removed from the account before it said how the move ended: see `baton ls`",
+			e.Report.From)
 		if err := l.abandonPull(e, why); err != nil {
 			l.log.Warn("cannot end a move from a removed machine", "move", e.Move.ID, "error", err)
 		}

@@ -18,7 +18,8 @@ func TestSourceCannotSayWhatLandedHere(t *testing.T) {
 
 		heard, err := link.HearReport(p.ctx, p.TempDir(), p.B.Daemon(), uuid.MustParse(truth.MoveID), lie)
 		p.must(err)
-		if heard.State != move.Landed || heard.Name != truth.Name || heard.Cwd != truth.Cwd || !reflect.DeepEqual(heard.Resume, truth.Resume) {
+		if heard.State != move.Landed || heard.Name != truth.Name || heard.Cwd != truth.Cwd ||
+			!reflect.DeepEqual(heard.Resume, truth.Resume) {
 			p.Errorf("the pull is listed as %+v, want %+v", heard, truth)
 		}
 		heard, err = link.HearReport(p.ctx, p.TempDir(), p.B.Daemon(), uuid.New(), lie)

@@ -145,7 +145,9 @@ func (l *Link) dialMachine(ctx context.Context, machine trust.Machine, service s
 }
 
 // callMachine makes one call to a service of another machine.
-func callMachine[P, R any](ctx context.Context, l *Link, machine trust.Machine, service string, m protocol.Method[P, R], params P) (result R, err error) {
+func callMachine[P, R any](
+	ctx context.Context, l *Link, machine trust.Machine, service string, m protocol.Method[P, R], params P,
+) (result R, err error) {
 	stream, err := l.dialMachine(ctx, machine, service)
 	if err != nil {
 		return result, err
@@ -201,7 +203,8 @@ func (l *Link) restrictedDaemon() (io.ReadWriteCloser, error) {
 	}
 	stream := newBuffered(socket)
 	var reply struct{ Error *protocol.Error }
-	if err = exchange(stream, fmt.Sprintf(`{"jsonrpc":"2.0","id":0,"method":%q}`, protocol.Restrict), &reply); err == nil && reply.Error != nil {
+	if err = exchange(stream, fmt.Sprintf(`{"jsonrpc":"2.0","id":0,"method":%q}`, protocol.Restrict), &reply); err == nil &&
+		reply.Error != nil {
 		err = reply.Error
 	}
 	if err != nil {

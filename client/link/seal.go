@@ -99,7 +99,8 @@ const maxSealed = 16 << 20
 // Both are made on first use, which most commands never reach, and fail only on bad options.
 var (
 	compressor = sync.OnceValue(func() *zstd.Encoder {
-		e, _ := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(128<<10))
+		e, _ := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1),
+			zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(128<<10))
 		return e
 	})
 	decompressor = sync.OnceValue(func() *zstd.Decoder {

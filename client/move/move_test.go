@@ -68,7 +68,9 @@ func (e *ends) page(index int) move.Page {
 	}
 	e.read, e.flying = e.read+1, e.flying+1
 	e.most = max(e.most, e.flying)
-	return move.Page{Pass: e.pass, Index: index, Last: index == e.size()-1, Done: int64(index + 1), Total: int64(e.size()), Data: []byte("page")}
+	return move.Page{
+		Pass: e.pass, Index: index, Last: index == e.size()-1, Done: int64(index + 1), Total: int64(e.size()), Data: []byte("page"),
+	}
 }
 
 func (e *ends) Describe(context.Context) (d move.Description, err error) {
@@ -263,7 +265,8 @@ func TestATurnstileOrdersPagesAndStopsAtAFailure(t *testing.T) {
 			synctest.Wait()
 		}
 		pages.Wait()
-		if !slices.Equal(through, []int{2, 3, 4}) || !slices.Equal(errs[1:], []error{move.ErrStale, nil, nil, refusal, refusal, refusal}) {
+		if !slices.Equal(through, []int{2, 3, 4}) ||
+			!slices.Equal(errs[1:], []error{move.ErrStale, nil, nil, refusal, refusal, refusal}) {
 			t.Errorf("%v went through, with %v", through, errs)
 		}
 

@@ -61,7 +61,8 @@ func (s *sockets) Check(ctx context.Context, _ Description) (none Inventory, err
 	} else if err != nil && protocol.Code(err) == 0 {
 		return none, ReasonFailed.Refuse("%v", err)
 	}
-	if status, err := protocol.Status.Call(ctx, s.To, protocol.Empty{}); err == nil && !slices.Contains(status.Harnesses, s.chat.Harness) {
+	if status, err := protocol.Status.Call(ctx, s.To, protocol.Empty{}); err == nil &&
+		!slices.Contains(status.Harnesses, s.chat.Harness) {
 		return none, ReasonAgent.Refuse("the target has no harness %q: add it to the config.json in %s", s.chat.Harness, status.Home)
 	}
 	return none, nil
@@ -173,7 +174,9 @@ func (s *sockets) Forget(ctx context.Context, _ *Refusal) ([]byte, error) {
 	if s.received == nil {
 		return []byte(refusedReceipt), nil // the target never heard of the move
 	}
-	forgot, err := protocol.TransferForget.Call(ctx, s.To, protocol.ForgetParams{TransferID: s.manifest.TransferID, SessionID: s.chat.SessionID})
+	forgot, err := protocol.TransferForget.Call(ctx, s.To, protocol.ForgetParams{
+		TransferID: s.manifest.TransferID, SessionID: s.chat.SessionID,
+	})
 	switch {
 	case forgot.Landed:
 		return []byte(landedReceipt), err

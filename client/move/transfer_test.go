@@ -35,7 +35,8 @@ func wantGivenBack(ctx context.Context, t *testing.T, transfer move.Transfer, wh
 	if err != nil || report.State != move.GivenBack || !strings.Contains(report.Error, why) {
 		t.Fatalf("got %+v and the error %v, want it given back with %q", report, err, why)
 	}
-	if chat, err := protocol.Info.Call(t.Context(), transfer.From, protocol.SessionRef{SessionID: transfer.Chat}); err != nil || chat.Moving {
+	if chat, err := protocol.Info.Call(t.Context(), transfer.From, protocol.SessionRef{SessionID: transfer.Chat}); err != nil ||
+		chat.Moving {
 		t.Errorf("the chat is still frozen, or cannot be read: %v", err)
 	}
 }

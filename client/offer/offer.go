@@ -104,7 +104,9 @@ func Accept(ctx context.Context, c *client.Client, o Open, worktrees string) (pr
 }
 
 // AcceptWith is [Accept] with another way to give the new chat its prompt.
-func AcceptWith(ctx context.Context, c *client.Client, o Open, worktrees string, send func(ctx context.Context, child string) error) (protocol.Summary, error) {
+func AcceptWith(
+	ctx context.Context, c *client.Client, o Open, worktrees string, send func(ctx context.Context, child string) error,
+) (protocol.Summary, error) {
 	child, err := start(ctx, c, o, worktrees)
 	if err != nil {
 		return protocol.Summary{}, err

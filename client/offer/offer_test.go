@@ -56,7 +56,9 @@ func (f *fixture) check(err error) {
 
 func (f *fixture) git(args ...string) string {
 	f.t.Helper()
-	out, err := exec.Command("git", append([]string{"-C", f.offer.Cwd, "-c", "user.name=Test", "-c", "user.email=test@example.com"}, args...)...).Output()
+	out, err := exec.Command("git", append([]string{
+		"-C", f.offer.Cwd, "-c", "user.name=Test", "-c", "user.email=test@example.com",
+	}, args...)...).Output()
 	f.check(err)
 	return string(out)
 }
@@ -98,13 +100,15 @@ func TestAcceptRunsNoHookAndPassesOnNoWidePolicy(t *testing.T) {
 		f := newFixture(t, policy)
 		f.commit()
 		hooks := filepath.Join(f.offer.Cwd, "hooks")
-		f.check(errors.Join(os.Mkdir(hooks, 0o700), os.WriteFile(filepath.Join(hooks, "post-checkout"), []byte("#!/bin/sh\nexit 1\n"), 0o700)))
+		f.check(errors.Join(os.Mkdir(hooks, 0o700),
+			os.WriteFile(filepath.Join(hooks, "post-checkout"), []byte("#!/bin/sh\nexit 1\n"), 0o700)))
 		f.git("config", "core.hooksPath", hooks)
 		f.git("branch", "baton/tests")
 
 		child, err := offer.Accept(t.Context(), f.client, f.offer, f.worktrees)
 		f.check(err)
-		if child.Name != "tests" || child.Cwd != filepath.Join(f.worktrees, "tests-2") || (child.Policy != nil && *child.Policy == policy) != inherited {
+		if child.Name != "tests" || child.Cwd != filepath.Join(f.worktrees, "tests-2") ||
+			(child.Policy != nil && *child.Policy == policy) != inherited {
 			t.Errorf("under %s, the child is %+v", policy, child)
 		}
 	}

@@ -117,14 +117,17 @@ func (f *follower) follow(ctx context.Context, d fleet.Daemon) error {
 	if _, err := protocol.Watch.Call(ctx, c, protocol.WatchParams{SessionsParams: protocol.SessionsParams{Limit: 1}}); err != nil {
 		return err
 	}
-	feed, err := c.Follow(ctx, protocol.EventsParams{SessionID: f.chat, AfterSeq: f.after, Limit: new(pageRecords), MaxBytes: pageBytes, Kinds: shownKinds})
+	feed, err := c.Follow(ctx, protocol.EventsParams{
+		SessionID: f.chat, AfterSeq: f.after, Limit: new(pageRecords), MaxBytes: pageBytes, Kinds: shownKinds,
+	})
 	if err != nil {
 		return err
 	}
 	defer feed.Stop()
 	id := feed.Session.SessionID
 	defer c.Listen(func(m protocol.Message) {
-		if m.Method == protocol.NotifyLagged || m.Method == protocol.NotifySessionChanged && gjson.GetBytes(m.Body, "sessionId").Str == id {
+		if m.Method == protocol.NotifyLagged ||
+			m.Method == protocol.NotifySessionChanged && gjson.GetBytes(m.Body, "sessionId").Str == id {
 			stale.Ring()
 		}
 	})()
@@ -133,7 +136,9 @@ func (f *follower) follow(ctx context.Context, d fleet.Daemon) error {
 	if err != nil {
 		return err
 	}
-	first := change{client: c, machine: d.Machine, detail: &feed.Session, events: feed.Events, draft: draft, cut: f.after == nil && feed.HasMore}
+	first := change{
+		client: c, machine: d.Machine, detail: &feed.Session, events: feed.Events, draft: draft, cut: f.after == nil && feed.HasMore,
+	}
 	if f.after != nil && feed.HasMore {
 		if first.head, err = feed.Head(ctx); err != nil {
 			return err

@@ -114,7 +114,9 @@ func (s *screen) statusRow() string {
 	case s.keys.question.id != "":
 		parts = []string{"Tab, then a number, answers", "Esc stops the turn"}
 	case chat.Turn != nil:
-		parts = []string{fmt.Sprint(state, " ", max(time.Since(time.UnixMilli(chat.Turn.StartedAt)), 0).Truncate(time.Second)), "Esc stops"}
+		parts = []string{
+			fmt.Sprint(state, " ", max(time.Since(time.UnixMilli(chat.Turn.StartedAt)), 0).Truncate(time.Second)), "Esc stops",
+		}
 	case chat.QueuePaused:
 		parts = []string{state, "/resume runs the held prompts"}
 	default:

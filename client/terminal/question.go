@@ -70,6 +70,8 @@ func (q question) answer(ctx context.Context, c protocol.Caller, chat, number st
 	if !ok {
 		return fmt.Errorf("answer with a number from 1 to %d", len(q.options))
 	}
-	_, err := protocol.PermissionRespond.Call(ctx, c, protocol.PermissionAnswer{SessionID: chat, PermissionID: q.id, OptionID: chosen.ID})
+	_, err := protocol.PermissionRespond.Call(ctx, c, protocol.PermissionAnswer{
+		SessionID: chat, PermissionID: q.id, OptionID: chosen.ID,
+	})
 	return err
 }

@@ -254,7 +254,8 @@ type draftDue struct{}
 
 func (s *screen) canSave() bool {
 	draft := s.composer.draft()
-	return s.client != nil && !s.chat.Moving && !movedAway(s.chat.Summary) && draft != s.saved && (s.refused == nil || draft != *s.refused)
+	return s.client != nil && !s.chat.Moving && !movedAway(s.chat.Summary) && draft != s.saved &&
+		(s.refused == nil || draft != *s.refused)
 }
 
 func (s *screen) watchDraft() tea.Cmd {

@@ -70,7 +70,10 @@ func Send(ctx context.Context, c *client.Client, chat, text string, options Send
 	}
 	out := &plain{reply: options.Reply, notes: options.Notes}
 	defer out.end()
-	s := &sending{client: c, feed: feed, prompt: prompt, out: out, transcript: transcript{display: out}, keyboard: options.Keyboard, machine: options.Machine, outcome: OutcomeOf(prompt)}
+	s := &sending{
+		client: c, feed: feed, prompt: prompt, out: out, transcript: transcript{display: out},
+		keyboard: options.Keyboard, machine: options.Machine, outcome: OutcomeOf(prompt),
+	}
 	if prompt.Queued && feed.Session.Turn != nil {
 		out.note(roleNotice, fmt.Sprintf("Queued as number %d, behind the running turn.", prompt.Position))
 	}
@@ -170,7 +173,8 @@ func (s *sending) watch(ctx context.Context) error {
 // ask tells the person how to answer, and reports whether that is at the keyboard.
 func (s *sending) ask(q question) bool {
 	if s.keyboard == nil || !s.client.IsPerson() {
-		s.out.note(roleNotice, fmt.Sprintf("The turn waits for your answer. Give it in `baton attach %s`.", link.JoinChat(s.machine, s.feed.Session.Name)))
+		s.out.note(roleNotice, fmt.Sprintf("The turn waits for your answer. Give it in `baton attach %s`.",
+			link.JoinChat(s.machine, s.feed.Session.Name)))
 		return false
 	}
 	s.out.note(roleDetail, strings.Join(q.choices(), "\n"))

@@ -25,7 +25,8 @@ func TestTranscript(t *testing.T) {
 			[]protocol.Event{
 				update("tool_call", `{"toolCallId":"1","title":"Terminal"}`),
 				update("tool_call_update", `{"toolCallId":"1","title":"make"}`),
-				update("tool_call_update", `{"toolCallId":"1","status":"failed","content":[{"type":"content","content":{"type":"text","text":"a\nb\nc\nd\ne"}}]}`),
+				update("tool_call_update",
+					`{"toolCallId":"1","status":"failed","content":[{"type":"content","content":{"type":"text","text":"a\nb\nc\nd\ne"}}]}`),
 				update("tool_call_update", `{"toolCallId":"1","status":"failed"}`),
 			},
 			"✗ make\n    a\n    b\n    c\n    … and 2 more\n",

@@ -62,7 +62,8 @@ func ParseCode(typed string) (Code, error) {
 		}
 	}
 	if len(code) != codeLen {
-		return Code{}, fmt.Errorf("a code has %d letters and digits, in groups of %d, and this one has %d: check it and type it again", codeLen, codeGroup, len(code))
+		return Code{}, fmt.Errorf("a code has %d letters and digits, in groups of %d, and this one has %d: check it and type it again",
+			codeLen, codeGroup, len(code))
 	}
 	return Code{ID: code[:codeIDLen], Secret: code[codeIDLen:]}, nil
 }

@@ -214,8 +214,8 @@ func (r Roster) Head() Hash {
 // Machines lists the members in the order in which they joined.
 func (r Roster) Machines() []Machine { return r.members }
 
-// Everyone lists the members, and then the machines that were removed.
-func (r Roster) Everyone() []Machine { return slices.Concat(r.members, r.removed) }
+// everyone lists the members, and then the machines that were removed.
+func (r Roster) everyone() []Machine { return slices.Concat(r.members, r.removed) }
 
 // Machine finds a member by key.
 func (r Roster) Machine(key Key) (Machine, bool) {
@@ -224,7 +224,7 @@ func (r Roster) Machine(key Key) (Machine, bool) {
 
 // Ever finds a machine by key, whether it is a member or was removed.
 func (r Roster) Ever(key Key) (Machine, bool) {
-	return find(r.Everyone(), func(m Machine) bool { return m.Key == key })
+	return find(r.everyone(), func(m Machine) bool { return m.Key == key })
 }
 
 // Named finds a member by name, in any case.

@@ -52,7 +52,9 @@ func NewClient(ca string) (*http.Client, error) {
 		transport.TLSClientConfig.RootCAs = roots
 	}
 	// A login is signed for the address that was dialled, so a redirect cannot work.
-	return &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}, nil
+	return &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error {
+		return http.ErrUseLastResponse
+	}}, nil
 }
 
 // ParseURL returns a relay's URL in its one spelling. It takes ws and wss for
@@ -114,7 +116,8 @@ func (r Relay) failure(response *http.Response, err error) error {
 	case response.Header.Get("Location") != "":
 		return fmt.Errorf("%s redirects to %q: join with the relay's own URL", r.URL, response.Header.Get("Location"))
 	case response.Header.Get(versionHeader) == "":
-		return fmt.Errorf("%s answered %q, and not as a relay does: check the URL, and that the relay behind it runs", r.URL, response.Status)
+		return fmt.Errorf("%s answered %q, and not as a relay does: check the URL, and that the relay behind it runs",
+			r.URL, response.Status)
 	}
 	text, _ := io.ReadAll(io.LimitReader(response.Body, 1<<10)) // whatever arrived says the most
 	err = errors.New(strings.TrimSpace(string(text)))

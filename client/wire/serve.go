@@ -71,7 +71,10 @@ func ServeEnds(mux protocol.Mux, ends Ends) {
 	})
 }
 
-func serve[E, R any](mux protocol.Mux, ends Ends, find func(context.Context, Ref) (E, error), m protocol.Method[call, R], f func(context.Context, E, call) (R, error)) {
+func serve[E, R any](
+	mux protocol.Mux, ends Ends, find func(context.Context, Ref) (E, error),
+	m protocol.Method[call, R], f func(context.Context, E, call) (R, error),
+) {
 	m.Serve(mux, func(ctx context.Context, c call) (result R, err error) {
 		end, err := find(ctx, c.Ref)
 		if err == nil {

@@ -24,7 +24,10 @@ func (c *countedWrites) Write(p []byte) (int, error) {
 }
 
 func TestALinkWritesAPageInAFewSystemCalls(t *testing.T) {
-	sent := []protocol.Frame{{Text: []byte(`{}`)}, {Text: []byte(`{"a":1}`), Page: bytes.Repeat([]byte("page"), MaxPage/4)}, {Text: []byte(`[]`), Page: []byte{}}}
+	sent := []protocol.Frame{
+		{Text: []byte(`{}`)}, {Text: []byte(`{"a":1}`), Page: bytes.Repeat([]byte("page"), MaxPage/4)},
+		{Text: []byte(`[]`), Page: []byte{}},
+	}
 	arrived := make(chan protocol.Frame, len(sent))
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		defer close(arrived)
@@ -52,7 +55,8 @@ func TestALinkWritesAPageInAFewSystemCalls(t *testing.T) {
 		t.Errorf("the frames took %d writes: %v", counted.writes, err)
 	}
 	for _, want := range sent {
-		if got := <-arrived; !bytes.Equal(got.Text, want.Text) || !bytes.Equal(got.Page, want.Page) || (got.Page == nil) != (want.Page == nil) {
+		if got := <-arrived; !bytes.Equal(got.Text, want.Text) || !bytes.Equal(got.Page, want.Page) ||
+			(got.Page == nil) != (want.Page == nil) {
 			t.Errorf("%s arrived as %s, with a page of %d bytes", want.Text, got.Text, len(got.Page))
 		}
 	}

@@ -36,7 +36,8 @@ func TestOnlyAReasonAndSealedTextLeaveALink(t *testing.T) {
 			t.Errorf("%v left as %s", err, text)
 		}
 		got, refused := errors.AsType[*move.Refusal](fromWire(sent))
-		if refused != errors.Is(err, refusal) || refused && (got.Reason != refusal.Reason || got.Text != "" || !bytes.Equal(got.Sealed, refusal.Sealed)) {
+		if refused != errors.Is(err, refusal) ||
+			refused && (got.Reason != refusal.Reason || got.Text != "" || !bytes.Equal(got.Sealed, refusal.Sealed)) {
 			t.Errorf("%v arrived as %#v", err, got)
 		}
 	}

@@ -127,7 +127,8 @@ func (p *packer) scan(ctx context.Context, s *snapshot, first snapshot) (leftBeh
 		return nil, fmt.Errorf("%q has an unresolved conflict: resolve it and git add it, or pass --no-workspace", st.conflicts[0])
 	}
 	if n := len(st.edits) + len(st.untracked); n > maxChanges {
-		return nil, fmt.Errorf("%d files are changed or untracked, and the limit is %d: commit or ignore some, or pass --no-workspace", n, maxChanges)
+		return nil, fmt.Errorf("%d files are changed or untracked, and the limit is %d: commit or ignore some, or pass --no-workspace",
+			n, maxChanges)
 	}
 	s.position = position{st.Head, p.portableName(st.Branch)}
 	s.Ignored = st.ignored[:min(len(st.ignored), maxIgnored)]

@@ -75,7 +75,8 @@ func TestSecondCaptureSeesEveryKindOfChange(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			p := newPair(t)
-			p.src.write("build/kept", "old", "build/out", "", "draft", "d", "excluded", "e", ".git/info/exclude", "excluded\n").mkdir("empty/deep")
+			p.src.write("build/kept", "old", "build/out", "", "draft",
+				"d", "excluded", "e", ".git/info/exclude", "excluded\n").mkdir("empty/deep")
 			p.src.git("add", "--force", "build/kept")
 			p.src.git("commit", "-m", "Keep")
 			m := p.move().check().pass()
@@ -147,15 +148,18 @@ func TestWhatStaysBehindIsNamed(t *testing.T) {
 	p.src.commit(".gitattributes", "*.psd filter=lfs -text\n", "local.conf", "shared")
 	p.src.write("main.go", "stashed").git("stash")
 	p.src.git("update-index", "--assume-unchanged", "local.conf")
-	p.src.write(".env.local", "SECRET", "local.conf", "SECRET", "vendor/lib/lib.go", "SECRET", "build/a/b", "SECRET", ".env\x1b[2J", "SECRET")
+	p.src.write(".env.local", "SECRET", "local.conf", "SECRET",
+		"vendor/lib/lib.go", "SECRET", "build/a/b", "SECRET", ".env\x1b[2J", "SECRET")
 	p.a.init("shop/nested").write("x", "SECRET")
 	for i := range 30 {
 		p.src.write(fmt.Sprint("api/.env", i), "SECRET", fmt.Sprint("pkg", i, "/.env"), "SECRET")
 	}
 	m := p.move()
 	dst := m.land()
-	mentions(t, m.leftBehind, ".env.local (ignored)", "build/ (ignored)", "30 entries in api/ (ignored)", "14 more (ignored)", `".env\x1b[2J"`,
-		"vendor/lib (changes inside a submodule)", "submodule update", "nested/ (a nested repository)", "*.psd (Git LFS", "stash entries (1)", "local.conf (any edits")
+	mentions(t, m.leftBehind, ".env.local (ignored)", "build/ (ignored)",
+		"30 entries in api/ (ignored)", "14 more (ignored)", `".env\x1b[2J"`,
+		"vendor/lib (changes inside a submodule)", "submodule update", "nested/ (a nested repository)",
+		"*.psd (Git LFS", "stash entries (1)", "local.conf (any edits")
 	equal(t, "a secret arrived", strings.Contains(fmt.Sprint(dst.files()), "SECRET"), false)
 	equal(t, "the target's status", dst.git("status", "--porcelain"), "")
 }
@@ -230,6 +234,7 @@ func TestFileBeyondTheLimitIsRefusedByName(t *testing.T) {
 	p := newPair(t)
 	must(t, os.Truncate(p.src.write("data/dump.sql", "", "draft", "text").path("data/dump.sql"), 5<<30))
 	m := p.move().check()
-	mentions(t, p.a.CaptureLive(t.Context(), m.dir, m.Staging, m.have), `"data/dump.sql", with 5.0 GiB`, "at most 4 GiB", "--no-workspace")
+	mentions(t, p.a.CaptureLive(t.Context(), m.dir, m.Staging, m.have), `"data/dump.sql", with 5.0 GiB`,
+		"at most 4 GiB", "--no-workspace")
 	equal(t, "bytes written", m.bytes(), 0)
 }

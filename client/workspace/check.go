@@ -227,7 +227,8 @@ func (h Host) recognise(ctx context.Context, r *repo, req Request, meant bool) (
 	}
 	shared, err := r.present(ctx, "commit", theirs.Commits)
 	sameRemote := func(remote Remote) bool { return r.remoteFor(remote) != "" }
-	if err != nil || len(shared) > 0 || slices.ContainsFunc(theirs.Remotes, sameRemote) || exists(departurePath(h.Workspaces, req.Chat, r.top)) {
+	if err != nil || len(shared) > 0 || slices.ContainsFunc(theirs.Remotes, sameRemote) ||
+		exists(departurePath(h.Workspaces, req.Chat, r.top)) {
 		return match{r, shared}, err
 	}
 	if !meant {
@@ -272,7 +273,8 @@ func (h Host) chosenCheckout(ctx context.Context, req Request) (match, error) {
 // have adds the checkout's own newest tips to the shared commits, since a
 // source that is far ahead may know them.
 func (m match) have(ctx context.Context) (Have, error) {
-	tips, err := m.git(ctx, "for-each-ref", "--sort=-committerdate", "--count=32", "--format=%(objectname)", "refs/heads", "refs/remotes")
+	tips, err := m.git(ctx,
+		"for-each-ref", "--sort=-committerdate", "--count=32", "--format=%(objectname)", "refs/heads", "refs/remotes")
 	if err != nil {
 		return Have{}, err
 	}

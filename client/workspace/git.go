@@ -75,7 +75,8 @@ func open(ctx context.Context, dir string) (*repo, error) {
 		settings, err = r.git(ctx, "config", "--list", "-z")
 		return err
 	})
-	out, err := r.git(ctx, "rev-parse", "--path-format=absolute", "--show-toplevel", "--git-dir", "--git-common-dir", "--show-object-format")
+	out, err := r.git(ctx,
+		"rev-parse", "--path-format=absolute", "--show-toplevel", "--git-dir", "--git-common-dir", "--show-object-format")
 	if err = cmp.Or(err, g.Wait()); err != nil {
 		if text := err.Error(); strings.Contains(text, "not a git repository") || strings.Contains(text, "must be run in a work tree") {
 			return nil, errNoRepository

@@ -90,7 +90,8 @@ func TestCommitWithADotGitIsRejected(t *testing.T) {
 	must(t, err)
 	bad, err := r.feed(t.Context(), "040000 tree "+p.src.git("rev-parse", "HEAD:api")+"\t.git\n", "mktree")
 	must(t, err)
-	p.src.git("reset", "--soft", p.src.git("commit-tree", "-p", p.src.git("commit-tree", "-m", "Bad", bad), "-m", "Good", "HEAD^{tree}"))
+	p.src.git("reset", "--soft",
+		p.src.git("commit-tree", "-p", p.src.git("commit-tree", "-m", "Bad", bad), "-m", "Good", "HEAD^{tree}"))
 	m := p.move()
 	p.b.mkdir("empty")
 	mentions(t, m.into("~/empty").check().capture().Receive(t.Context()), "hasDotgit", "--no-workspace")

@@ -99,7 +99,8 @@ func (h Host) Accept(chat string) ([]string, error) {
 			return nil, err
 		}
 		if now != step.Old && now != step.New && now != (entry{}) {
-			return nil, fmt.Errorf("%q has changed since the chat arrived: merge the chat's version from %q by hand, or move yours away and accept again", t.abs(step.Path), files.top)
+			return nil, fmt.Errorf("%q has changed since the chat arrived: merge the chat's version from %q by hand, or move yours away and accept again",
+				t.abs(step.Path), files.top)
 		}
 		paths = append(paths, step.Path)
 		if now != step.New {

@@ -67,7 +67,8 @@ func (r *repo) buildIndex(ctx context.Context, tag string, steps []indexStep) er
 	}
 	next := r.nextIndex(tag)
 	placeholders := tree{top: filepath.Join(r.privateDir(tag), "intent")}
-	err := errors.Join(os.RemoveAll(next), os.RemoveAll(next+".lock"), os.RemoveAll(placeholders.top), os.MkdirAll(placeholders.top, durable.DirMode))
+	err := errors.Join(os.RemoveAll(next), os.RemoveAll(next+".lock"),
+		os.RemoveAll(placeholders.top), os.MkdirAll(placeholders.top, durable.DirMode))
 	if err != nil {
 		return err
 	}
@@ -101,7 +102,8 @@ func (r *repo) buildIndex(ctx context.Context, tag string, steps []indexStep) er
 	if intents.Len() > 0 {
 		g = g.with("GIT_DIR="+r.gitDir, "GIT_WORK_TREE="+placeholders.top)
 		g.top = placeholders.top
-		if _, err := g.feed(ctx, intents.String(), "add", "--intent-to-add", "--force", "--pathspec-from-file=-", "--pathspec-file-nul"); err != nil {
+		if _, err := g.feed(ctx, intents.String(),
+			"add", "--intent-to-add", "--force", "--pathspec-from-file=-", "--pathspec-file-nul"); err != nil {
 			return err
 		}
 	}

@@ -47,7 +47,8 @@ func (r *repo) unsentInGitDir() (unsent []string) {
 // unsentBranches names the branches with commits that the move does not carry,
 // and that neither a remote nor the target is known to have.
 func (r *repo) unsentBranches(ctx context.Context, have Have) ([]string, error) {
-	out, err := r.feed(ctx, lines("^", have.Commits), "rev-list", "--ignore-missing", "--stdin", "--branches", "--not", "--remotes", "HEAD", "--")
+	out, err := r.feed(ctx, lines("^", have.Commits),
+		"rev-list", "--ignore-missing", "--stdin", "--branches", "--not", "--remotes", "HEAD", "--")
 	if err != nil || out == "" {
 		return nil, err
 	}

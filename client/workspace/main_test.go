@@ -88,7 +88,8 @@ func (f folder) mkdir(name string) folder {
 func (f folder) tryGit(args ...string) (string, error) {
 	cmd := exec.Command("git", args...)
 	cmd.Dir = f.dir
-	cmd.Env = append(gitEnv("user.name", "Test", "user.email", "test@example.com", "init.defaultBranch", "main", "core.fsync", "none"), "GIT_ALLOW_PROTOCOL=file")
+	cmd.Env = append(gitEnv("user.name", "Test", "user.email", "test@example.com", "init.defaultBranch", "main", "core.fsync", "none"),
+		"GIT_ALLOW_PROTOCOL=file")
 	var stderr strings.Builder
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()
@@ -178,7 +179,9 @@ func (f folder) state(except ...string) string {
 // everything is all that a person can see of a repository.
 func (f folder) everything() string {
 	f.t.Helper()
-	return strings.Join([]string{f.state(), f.git("for-each-ref"), f.git("worktree", "list"), f.git("config", "--local", "--list")}, "\n")
+	return strings.Join([]string{
+		f.state(), f.git("for-each-ref"), f.git("worktree", "list"), f.git("config", "--local", "--list"),
+	}, "\n")
 }
 
 // A machine is a Host with a home of its own.

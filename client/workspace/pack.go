@@ -97,7 +97,8 @@ func (p *packer) write(ctx context.Context, file string, tips []string, have Hav
 	if len(missing) == 0 {
 		err = pack(strings.NewReader(""))
 	} else {
-		err = r.pipe(ctx, lines("", missing)+lines("^", have.Commits), pack, "rev-list", "--objects-edge", "--ignore-missing", "--stdin")
+		err = r.pipe(ctx, lines("", missing)+lines("^", have.Commits),
+			pack, "rev-list", "--objects-edge", "--ignore-missing", "--stdin")
 	}
 	if err = errors.Join(err, durable.Sync(f), f.Close()); err != nil {
 		return "", fmt.Errorf("cannot pack the repository: %w: fix that, or pass --no-workspace", err)

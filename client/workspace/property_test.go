@@ -14,7 +14,9 @@ import (
 
 // Few names, so that files, folders and symlinks keep taking each other's place.
 var (
-	anyName    = rapid.SampledFrom([]string{"a", "b", "a/b", "a/b/c", "d/e", "d", "main.go", "api", "sp ace/-🚀", "line\nbreak", `"q\*`, ":(top)x"})
+	anyName = rapid.SampledFrom([]string{
+		"a", "b", "a/b", "a/b/c", "d/e", "d", "main.go", "api", "sp ace/-🚀", "line\nbreak", `"q\*`, ":(top)x",
+	})
 	anyContent = rapid.SampledFrom([]string{"", "one\n", "two\n", "dos\r\nline\r\n", "\x00\xff", strings.Repeat("long line\n", 500)})
 )
 
@@ -39,7 +41,8 @@ func scramble(t *rapid.T, f folder, most int) {
 		}
 		try := func(args ...string) { _, _ = f.tryGit(args...) }
 		switch rapid.SampledFrom([]string{
-			"write", "stage", "commit", "exec", "link", "delete", "intend", "stage all", "untrack", "rename", "amend", "branch", "detach", "write",
+			"write", "stage", "commit", "exec", "link", "delete", "intend",
+			"stage all", "untrack", "rename", "amend", "branch", "detach", "write",
 		}).Draw(t, "step") {
 		case "write":
 			put()

@@ -35,7 +35,8 @@ func (j *journal) restore(ctx context.Context, want snapshot) (Result, error) {
 		}
 	}
 	result, err = j.restoreInto(ctx, p.Fresh, want)
-	note := fmt.Sprintf("%s was left as it is, because %s. The chat's work is in a new %s, %s.", display(p.top()), why, kind, display(p.Fresh))
+	note := fmt.Sprintf("%s was left as it is, because %s. The chat's work is in a new %s, %s.",
+		display(p.top()), why, kind, display(p.Fresh))
 	result.Notes = slices.Insert(result.Notes, 0, note)
 	return result, err
 }
@@ -56,7 +57,8 @@ func (j *journal) restorePlanned(ctx context.Context, want snapshot) (Result, er
 	}
 	result, err := j.restoreInto(ctx, p.top(), want)
 	if p.top() == p.Fresh {
-		result.Notes = slices.Insert(result.Notes, 0, fmt.Sprintf("No checkout of the repository was found, so the chat's work is in a new clone, %s.", display(p.Fresh)))
+		result.Notes = slices.Insert(result.Notes,
+			0, fmt.Sprintf("No checkout of the repository was found, so the chat's work is in a new clone, %s.", display(p.Fresh)))
 	}
 	return result, err
 }
@@ -117,7 +119,8 @@ func (s *survey) result(p Plan) Result {
 		result.Dir = s.tree().abs(treePath(sub))
 	}
 	if s.To.Branch != s.want.Branch {
-		result.Notes = append(result.Notes, fmt.Sprintf("The chat is on the branch %s, because %s.", display(s.To.Branch), s.branchObstacle))
+		result.Notes = append(result.Notes, fmt.Sprintf("The chat is on the branch %s, because %s.",
+			display(s.To.Branch), s.branchObstacle))
 	} else if s.From.Branch != s.To.Branch && s.From.Branch != "" && s.From.Head != "" {
 		result.Notes = append(result.Notes, fmt.Sprintf("%s was on the branch %s before.", display(s.top), display(s.From.Branch)))
 	}
@@ -137,7 +140,8 @@ func (j *journal) addWorktree(ctx context.Context, start string) error {
 		}
 	}
 	if start == "" { // a worktree cannot be added without a commit
-		start, err = r.with("GIT_AUTHOR_NAME=Baton", "GIT_AUTHOR_EMAIL=baton@localhost").git(ctx, "commit-tree", "--no-gpg-sign", "-m", "Nothing", r.format.empty("tree"))
+		start, err = r.with("GIT_AUTHOR_NAME=Baton", "GIT_AUTHOR_EMAIL=baton@localhost").git(ctx,
+			"commit-tree", "--no-gpg-sign", "-m", "Nothing", r.format.empty("tree"))
 		if err != nil {
 			return err
 		}

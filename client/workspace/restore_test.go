@@ -149,7 +149,8 @@ func TestUpstreamFollowsTheRemotesAddress(t *testing.T) {
 	p.src.git("switch", "-c", "fix")
 	p.src.git("config", "branch.fix.remote", "fork")
 	p.src.git("config", "branch.fix.merge", "refs/heads/fix")
-	equal(t, "the upstream", p.move().land().git("config", "--get-regexp", "branch.fix"), "branch.fix.remote mine\nbranch.fix.merge refs/heads/fix")
+	equal(t, "the upstream",
+		p.move().land().git("config", "--get-regexp", "branch.fix"), "branch.fix.remote mine\nbranch.fix.merge refs/heads/fix")
 }
 
 func TestKindsOfSource(t *testing.T) {

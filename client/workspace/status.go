@@ -35,7 +35,8 @@ var (
 
 func (r *repo) status(ctx context.Context, scan []string) (status, error) {
 	var s status
-	out, err := r.git(ctx, append([]string{"status", "--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames"}, scan...)...)
+	out, err := r.git(ctx,
+		append([]string{"status", "--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames"}, scan...)...)
 	if err != nil {
 		return s, err
 	}

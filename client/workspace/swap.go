@@ -94,7 +94,8 @@ func (s *swap) prepare(ctx context.Context, r *repo) error {
 		return err
 	}
 	if len(committed) > 0 {
-		_, err := r.with("GIT_INDEX_FILE="+r.nextIndex(s.Tag)).feed(ctx, paths.String(), "checkout-index", "--prefix="+s.newFile(fileStep{})+"/", "-z", "--stdin")
+		_, err := r.with("GIT_INDEX_FILE="+r.nextIndex(s.Tag)).feed(ctx, paths.String(),
+			"checkout-index", "--prefix="+s.newFile(fileStep{})+"/", "-z", "--stdin")
 		if err != nil {
 			return err
 		}

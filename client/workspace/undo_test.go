@@ -56,7 +56,8 @@ func TestCrashAtAnyPoint(t *testing.T) {
 				litter, _ := filepath.Glob(to.path("*/.git/baton*"))
 				fresh, _ := filepath.Glob(to.Workspaces + "/shop*")
 				equal(t, "leftovers", len(litter)+len(fresh), 0)
-				equal(t, "a lock or a repository remains", exists(p.src.path(".git/index.lock")) || exists(p.a.path("plain/.git")), false)
+				equal(t, "a lock or a repository remains",
+					exists(p.src.path(".git/index.lock")) || exists(p.a.path("plain/.git")), false)
 				return p.src.everything()
 			}
 			before, want := seen(), p.dst.work()

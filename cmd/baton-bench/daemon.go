@@ -126,7 +126,9 @@ func (d *daemonBench) streaming(ctx context.Context) error {
 			}
 		}
 	}
-	stream, err := medianOf(d.runs, nil, expect(d.updates, func() error { return takeTurn(ctx, c, chat.SessionID, fmt.Sprint("/stream ", d.updates)) }))
+	stream, err := medianOf(d.runs, nil, expect(d.updates, func() error {
+		return takeTurn(ctx, c, chat.SessionID, fmt.Sprint("/stream ", d.updates))
+	}))
 	if err != nil {
 		return err
 	}
@@ -138,7 +140,8 @@ func (d *daemonBench) streaming(ctx context.Context) error {
 			`{"sessionUpdate":"agent_message_chunk","content":{"type":"text","text":"word "}}}}`+"\n", *chat.AgentSessionID)
 		return err
 	}))
-	fmt.Fprintf(d.out, "streamed updates a second  %.0f\nfrom agent to client       %.2f ms\n", float64(d.updates)/stream.Seconds(), delay.Seconds()*1e3)
+	fmt.Fprintf(d.out, "streamed updates a second  %.0f\nfrom agent to client       %.2f ms\n",
+		float64(d.updates)/stream.Seconds(), delay.Seconds()*1e3)
 	return err
 }
 
@@ -154,7 +157,8 @@ const sizeRow = "%-22s %10s %10s %10s %10s %8s\n"
 
 func (d *daemonBench) sizes(ctx context.Context) error {
 	fmt.Fprintf(d.out, "\n"+sizeRow, "home", "start-up", "ls", "attach", "printed", "idle")
-	return errors.Join(d.size(ctx, 1, smallChat.Bytes), d.size(ctx, 1, typicalChat.Bytes), d.size(ctx, d.chats, smallChat.Bytes), d.size(ctx, 1, d.bytes))
+	return errors.Join(d.size(ctx, 1, smallChat.Bytes), d.size(ctx, 1, typicalChat.Bytes),
+		d.size(ctx, d.chats, smallChat.Bytes), d.size(ctx, 1, d.bytes))
 }
 
 func (d *daemonBench) size(ctx context.Context, chats int, bytes int64) error {
@@ -167,7 +171,8 @@ func (d *daemonBench) size(ctx context.Context, chats int, bytes int64) error {
 	text, err := corpus.NewText(d.seed)
 	var chat corpus.Chat
 	for i := 0; i < chats && err == nil; i++ {
-		if chat, err = corpus.Write(filepath.Join(m.UserHome, "chat"), corpus.Profile{Bytes: bytes}, text, "scripted", project(m)); err == nil {
+		if chat, err = corpus.Write(filepath.Join(m.UserHome, "chat"),
+			corpus.Profile{Bytes: bytes}, text, "scripted", project(m)); err == nil {
 			err = errors.Join(importChat(ctx, m, chat), os.RemoveAll(chat.Dir))
 		}
 	}
@@ -195,7 +200,8 @@ func (d *daemonBench) size(ctx context.Context, chats int, bytes int64) error {
 	}
 	ls, lsErr := medianOf(d.runs, nil, command("ls"))
 	attach, attachErr := medianOf(d.runs, nil, command("attach", chat.ID))
-	fmt.Fprintf(d.out, sizeRow, fmt.Sprintf("%d of %.1f MB", chats, float64(bytes)/1e6), inMillis(startUp), inMillis(ls), inMillis(attach),
+	fmt.Fprintf(d.out, sizeRow, fmt.Sprintf("%d of %.1f MB", chats, float64(bytes)/1e6),
+		inMillis(startUp), inMillis(ls), inMillis(attach),
 		fmt.Sprint(len(printed)/1e3, " KB"), fmt.Sprint(meter.Resident(m.Daemon.PID())/1e6, " MB"))
 	return errors.Join(lsErr, attachErr)
 }

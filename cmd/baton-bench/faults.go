@@ -106,7 +106,8 @@ func runFaults(ctx context.Context, b *bench, options faultOptions, out io.Write
 	if err != nil {
 		return fmt.Errorf("move %d with seed %d: %w\n%s", n, options.seed, err, o.lastWords())
 	}
-	fmt.Fprintf(out, "%d moves with faults in %v: no prompt started twice, none lost, one owner, none left frozen\n", n, time.Since(began).Round(time.Second))
+	fmt.Fprintf(out, "%d moves with faults in %v: no prompt started twice, none lost, one owner, none left frozen\n",
+		n, time.Since(began).Round(time.Second))
 	for _, name := range slices.Sorted(maps.Keys(o.counts)) {
 		fmt.Fprintf(out, "%7d %s\n", o.counts[name], name)
 	}

@@ -111,7 +111,8 @@ func (o *ordeal) awaitEnd(ctx context.Context) error {
 		case err != nil:
 			return err
 		case open > 0 || here.Moving || here.Move != nil || there.Moving:
-			return fmt.Errorf("the move does not end: %d open, frozen on the source: %t, on the target: %t", open, here.Moving, there.Moving)
+			return fmt.Errorf("the move does not end: %d open, frozen on the source: %t, on the target: %t",
+				open, here.Moving, there.Moving)
 		case !landed && !stayed:
 			return errors.New("no machine owns the chat")
 		case landed:

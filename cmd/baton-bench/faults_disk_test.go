@@ -20,7 +20,8 @@ const insideMounts = "BATON_TEST_INSIDE_MOUNTS"
 func TestFullDiskLosesNothing(t *testing.T) {
 	baton := os.Getenv(insideMounts)
 	if baton == "" {
-		cmd := exec.CommandContext(t.Context(), "unshare", "--map-root-user", "--mount", os.Args[0], "-test.run=^"+t.Name()+"$", "-test.v")
+		cmd := exec.CommandContext(t.Context(),
+			"unshare", "--map-root-user", "--mount", os.Args[0], "-test.run=^"+t.Name()+"$", "-test.v")
 		cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), insideMounts+"="+newTestBench(t, "").baton), t.Output(), t.Output()
 		if err := cmd.Run(); err != nil {
 			t.Fatal(err)

@@ -97,7 +97,8 @@ on PATH run in a network namespace with no outside route, against their own serv
 Cases: ` + strings.Join(names, ", "),
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			err := errors.Join(oneOf("--path", slices.Sorted(maps.Keys(benchPaths)), m.path), oneOf("--cases", names, m.cases...), oneOf("--peers", peers.Names, m.tools...))
+			err := errors.Join(oneOf("--path", slices.Sorted(maps.Keys(benchPaths)), m.path),
+				oneOf("--cases", names, m.cases...), oneOf("--peers", peers.Names, m.tools...))
 			if err != nil {
 				return err
 			}
@@ -193,7 +194,9 @@ func (m *moveBench) runCase(ctx context.Context, c moveCase) error {
 	return ctx.Err()
 }
 
-func (m *moveBench) timePeer(ctx context.Context, peer *peers.Peer, c moveCase, chat corpus.Chat, turn string) (run moveRun, err error) {
+func (m *moveBench) timePeer(
+	ctx context.Context, peer *peers.Peer, c moveCase, chat corpus.Chat, turn string,
+) (run moveRun, err error) {
 	job := peers.Job{From: chat.Dir, To: filepath.Join(m.dir, "copy"), ManyFiles: c.profile.Files > 0}
 	defer os.RemoveAll(job.To)
 	if err := os.Mkdir(job.To, 0o700); err != nil {

@@ -51,14 +51,18 @@ func TestAFreezeCostsOnlyTheTail(t *testing.T) {
 
 	await := func(done func(move.Report) bool) {
 		t.Helper()
-		for moves, deadline := []move.Report(nil), time.Now().Add(2*time.Minute); moves == nil || !done(moves[0]); time.Sleep(20 * time.Millisecond) {
+		for moves, deadline := []move.Report(nil), time.Now().Add(2*time.Minute); moves == nil ||
+			!done(moves[0]); time.Sleep(20 * time.Millisecond) {
 			check(trip.from.JSON(ctx, &moves, "moves"))
 			if time.Now().After(deadline) {
 				t.Fatalf("the move is %+v", moves[0])
 			}
 		}
 	}
-	processes := map[string]*rig.Process{"laptop's daemon": p.laptop.Daemon, "laptop's link": p.laptop.Link, "desktop's daemon": p.desktop.Daemon, "desktop's link": p.desktop.Link}
+	processes := map[string]*rig.Process{
+		"laptop's daemon": p.laptop.Daemon, "laptop's link": p.laptop.Link,
+		"desktop's daemon": p.desktop.Daemon, "desktop's link": p.desktop.Link,
+	}
 	since := func() func(what string, limit float64, only string) {
 		before := map[string]int64{}
 		for name, process := range processes {

@@ -115,7 +115,8 @@ func (p *machinePair) time(ctx context.Context, c moveCase, t *trip) (run moveRu
 
 // begin gives the source the chat, and has its agent take a turn.
 func (t *trip) begin(ctx context.Context) error {
-	if err := errors.Join(os.MkdirAll(project(t.from), 0o700), os.MkdirAll(project(t.to), 0o700), importChat(ctx, t.from, t.chat)); err != nil {
+	if err := errors.Join(os.MkdirAll(project(t.from), 0o700),
+		os.MkdirAll(project(t.to), 0o700), importChat(ctx, t.from, t.chat)); err != nil {
 		return err
 	}
 	_, err := t.from.Run(ctx, "send", t.chat.ID, "Where were we?")

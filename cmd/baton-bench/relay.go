@@ -63,7 +63,8 @@ The first three use light links that speak the real wire, and the last real ones
 	flags.IntVar(&r.moves, "moves", 200, "moves in the burst")
 	flags.IntVar(&r.pages, "pages", 32, "pages of 240 KiB in a light link's move")
 	flags.IntVar(&r.runs, "runs", 7, "rounds of stall, and runs of each case of cross")
-	flags.StringSliceVar(&r.cases, "cases", []string{"small", "typical", "large"}, "the chats of cross, as `baton-bench move` names them")
+	flags.StringSliceVar(&r.cases, "cases", []string{"small", "typical", "large"},
+		"the chats of cross, as `baton-bench move` names them")
 	return cmd
 }
 

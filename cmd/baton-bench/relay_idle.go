@@ -50,7 +50,8 @@ func (c *crowd) stay(ctx context.Context, p *relaytest.Puppet) {
 
 // await waits until n links are connected, after at least so many logins in all.
 func (c *crowd) await(ctx context.Context, n, logins int) error {
-	for end := time.Now().Add(2 * time.Minute); c.connected.Load() < int64(n) || c.logins.Load() < int64(logins); time.Sleep(5 * time.Millisecond) {
+	for end := time.Now().Add(2 * time.Minute); c.connected.Load() < int64(n) ||
+		c.logins.Load() < int64(logins); time.Sleep(5 * time.Millisecond) {
 		if ctx.Err() != nil || time.Now().After(end) {
 			return fmt.Errorf("only %d of %d machines are connected", c.connected.Load(), n)
 		}
@@ -90,8 +91,10 @@ func (r *relayBench) idle(ctx context.Context) error {
 	if err := c.await(ctx, len(puppets), 0); err != nil {
 		return err
 	}
-	fmt.Fprintf(r.out, "idle   %d machines in %d accounts: %.0f MB resident, %.0f MB when empty, %.1f KB each (target 40), %.1f%% of a core\n",
-		len(puppets), len(accounts), megabytes(held), megabytes(empty), float64(held-empty)/1e3/float64(len(puppets)), 100*usage.CPU.Seconds()/usage.Wall.Seconds())
+	fmt.Fprintf(r.out,
+		"idle   %d machines in %d accounts: %.0f MB resident, %.0f MB when empty, %.1f KB each (target 40), %.1f%% of a core\n",
+		len(puppets), len(accounts), megabytes(held), megabytes(empty),
+		float64(held-empty)/1e3/float64(len(puppets)), 100*usage.CPU.Seconds()/usage.Wall.Seconds())
 
 	logins, began := int(c.logins.Load()), time.Now()
 	node.Relay.Stop()
@@ -101,7 +104,9 @@ func (r *relayBench) idle(ctx context.Context) error {
 	m, own := meter.Start(node.Relay.PID()), meter.Start(os.Getpid())
 	err = c.await(ctx, len(puppets), logins+len(puppets))
 	usage = m.Stop()
-	fmt.Fprintf(r.out, "idle   %d are back %.1f s after SIGTERM (target 30), for %.1f s of the relay's CPU, %.1f s of the links' and %.0f MB at the peak\n",
-		c.connected.Load(), time.Since(began).Seconds(), usage.CPU.Seconds(), (own.Stop().CPU - usage.CPU).Seconds(), megabytes(usage.Peak))
+	fmt.Fprintf(r.out,
+		"idle   %d are back %.1f s after SIGTERM (target 30), for %.1f s of the relay's CPU, %.1f s of the links' and %.0f MB at the peak\n",
+		c.connected.Load(), time.Since(began).Seconds(), usage.CPU.Seconds(),
+		(own.Stop().CPU - usage.CPU).Seconds(), megabytes(usage.Peak))
 	return err
 }

@@ -158,8 +158,10 @@ func (r *relayBench) stall(ctx context.Context) error {
 	median := func(times []time.Duration) time.Duration {
 		return meter.Median(times, func(d time.Duration) time.Duration { return d })
 	}
-	fmt.Fprintf(r.out, "stall  median of %d moves: %s, and %s beside %d moves to a machine that does not read: %+.1f%% (target under 10)\n",
-		len(calm), inMillis(median(calm)), inMillis(median(stalled)), stuckMoves, 100*(median(stalled).Seconds()/median(calm).Seconds()-1))
+	fmt.Fprintf(r.out,
+		"stall  median of %d moves: %s, and %s beside %d moves to a machine that does not read: %+.1f%% (target under 10)\n",
+		len(calm), inMillis(median(calm)), inMillis(median(stalled)),
+		stuckMoves, 100*(median(stalled).Seconds()/median(calm).Seconds()-1))
 	return nil
 }
 

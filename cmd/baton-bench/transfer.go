@@ -87,7 +87,9 @@ func (b *bench) timeTransfers(ctx context.Context, out io.Writer, profile corpus
 	fast, slow := meter.Median(ours, wall), meter.Median(stock, wall)
 	fmt.Fprintf(out, "a chat of %d bytes, seed %d, medians of %d runs\n", profile.Bytes, seed, runs)
 	fmt.Fprintf(out, "baton transfer  %.3f s, %.2f CPU s, peak %d MB\n", fast.Seconds(),
-		meter.Median(ours, func(u meter.Usage) time.Duration { return u.CPU }).Seconds(), meter.Median(ours, func(u meter.Usage) int64 { return u.Peak })/1e6)
+		meter.Median(ours, func(u meter.Usage) time.Duration {
+			return u.CPU
+		}).Seconds(), meter.Median(ours, func(u meter.Usage) int64 { return u.Peak })/1e6)
 	fmt.Fprintf(out, "stock stream    %.3f s, %.1f times as long\n", slow.Seconds(), slow.Seconds()/fast.Seconds())
 	return nil
 }

@@ -53,7 +53,8 @@ func (a *app) reach(ctx context.Context, machine string) (fleet.Daemon, error) {
 // noteVersion tells of a daemon that an earlier baton started and an upgrade left running.
 func (a *app) noteVersion(d fleet.Daemon) {
 	if d.Machine == "" && d.Has(protocol.FeatureLink) && d.Version() != version() {
-		a.sayf("The daemon is still baton %s, and this is %s. Your chats are safe: run `baton stop` when no turn is running, and the next command starts the new one.", d.Version(), version())
+		a.sayf("The daemon is still baton %s, and this is %s. Your chats are safe: run `baton stop` when no turn is running, and the next command starts the new one.",
+			d.Version(), version())
 	}
 }
 
@@ -78,7 +79,9 @@ func (a *app) withChat(work func(ctx context.Context, d fleet.Daemon, args []str
 }
 
 // survey is [fleet.Survey], and says which machines it left out.
-func survey[T any](ctx context.Context, a *app, onlyHere bool, ask func(context.Context, fleet.Daemon) ([]T, error), show func([]T)) error {
+func survey[T any](
+	ctx context.Context, a *app, onlyHere bool, ask func(context.Context, fleet.Daemon) ([]T, error), show func([]T),
+) error {
 	f, err := a.fleet()
 	if err != nil {
 		return err

@@ -28,7 +28,9 @@ func TestTheRelayIsBlind(t *testing.T) {
 	s, ctx := newSite(t), t.Context()
 	tap := newWiretap(t, strings.TrimPrefix(s.URL, "http://"))
 	machine := func(name string) *rig.Machine {
-		return s.add(rig.Spec{Name: name, UserHome: filepath.Join(s.Dir, "private-home-"+name[:1]), URL: "http://" + tap.Addr().String()})
+		return s.add(rig.Spec{
+			Name: name, UserHome: filepath.Join(s.Dir, "private-home-"+name[:1]), URL: "http://" + tap.Addr().String(),
+		})
 	}
 	a, b := machine("alpha-laptop"), machine("beta-laptop")
 	var chat protocol.Summary
@@ -39,7 +41,8 @@ func TestTheRelayIsBlind(t *testing.T) {
 	defer c.Close()
 	s.check(c.SetDraft(ctx, chat.Name, "private-draft"))
 
-	if _, err := a.Run(ctx, "move", chat.Name, "--to", b.Name, "--cwd", "~/private-missing"); err == nil || !strings.Contains(err.Error(), "private-missing") {
+	if _, err := a.Run(ctx, "move", chat.Name, "--to", b.Name, "--cwd", "~/private-missing"); err == nil ||
+		!strings.Contains(err.Error(), "private-missing") {
 		t.Fatalf("a move to a missing folder: %v", err)
 	}
 	s.move(a, chat.Name, "--to", b.Name, "--name", "private-rename")
@@ -71,7 +74,9 @@ func TestTheRelayIsBlind(t *testing.T) {
 	}))
 
 	// The search can see what the relay is meant to know.
-	for place, known := range map[string]string{"traffic": b.Name, "store": b.Name, "log": b.Name, "metrics": `outcome="landed",reason="none"} 2`} {
+	for place, known := range map[string]string{
+		"traffic": b.Name, "store": b.Name, "log": b.Name, "metrics": `outcome="landed",reason="none"} 2`,
+	} {
 		if !mentions(places[place], known) {
 			t.Errorf("the %s has no %q", place, known)
 		}

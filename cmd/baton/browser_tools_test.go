@@ -40,8 +40,10 @@ func newTab(t *testing.T) tab {
 	t.Helper()
 	home := t.TempDir()
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(must(exec.LookPath("chromium"))(t)), chromedp.NoInheritEnv, chromedp.Env("HOME="+home, "PATH="+os.Getenv("PATH")),
-		chromedp.DisableGPU, chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true), chromedp.Flag("hide-scrollbars", true),
+		chromedp.ExecPath(must(exec.LookPath("chromium"))(t)),
+		chromedp.NoInheritEnv, chromedp.Env("HOME="+home, "PATH="+os.Getenv("PATH")),
+		chromedp.DisableGPU, chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("disable-quic", true), chromedp.Flag("hide-scrollbars", true),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
 	if os.Geteuid() == 0 {
 		options = append(options, chromedp.NoSandbox)
@@ -82,7 +84,8 @@ func (b tab) expect(selector, pattern string) string {
 	var text string
 	re := regexp.MustCompile(pattern)
 	if !eventually(func() bool {
-		text = b.eval(fmt.Sprintf(`[document.querySelector(%q)].filter(e => e?.checkVisibility()).map(e => e.innerText.replace(/\s+/g, " "))`, selector))
+		text = b.eval(fmt.Sprintf(`[document.querySelector(%q)].filter(e => e?.checkVisibility()).map(e => e.innerText.replace(/\s+/g, " "))`,
+			selector))
 		return re.MatchString(text)
 	}) {
 		b.t.Fatalf("%s shows %q, not %q", selector, text, pattern)
@@ -102,7 +105,8 @@ func (b tab) inspect(name string) {
 			if *screenshots != "" {
 				b.eval(fmt.Sprintf("document.documentElement.dataset.theme = %q", theme))
 				picture := must(chromedp.Run(b.ctx, chromedp.FullScreenshot(100)))(b.t)
-				if err := os.WriteFile(filepath.Join(*screenshots, fmt.Sprintf("%s-%d-%s.png", name, width, theme)), picture, 0o600); err != nil {
+				if err := os.WriteFile(filepath.Join(*screenshots, fmt.Sprintf("%s-%d-%s.png", name, width, theme)),
+					picture, 0o600); err != nil {
 					b.t.Fatal(err)
 				}
 			}
@@ -183,7 +187,9 @@ func (markupRelay) Nodes() []store.Node {
 }
 
 func (markupRelay) Unsettled(context.Context) []store.Move {
-	return []store.Move{{Trace: store.Trace{From: markup, To: strings.Repeat("w", 63), Progress: move.Progress{Phase: move.PhaseStalled}, Since: time.Now()}}}
+	return []store.Move{{Trace: store.Trace{
+		From: markup, To: strings.Repeat("w", 63), Progress: move.Progress{Phase: move.PhaseStalled}, Since: time.Now(),
+	}}}
 }
 
 func (markupRelay) Census(context.Context, store.Query) store.Census {

@@ -57,7 +57,8 @@ func (a *app) tellCancel(r move.Report) error {
 	case err != nil:
 		return err
 	case r.State == move.Landed:
-		return withHint(errors.New("too late: "+r.Name+" has landed on "+r.To), "bring it back with `baton move %s:%s --to here`", r.To, r.Name)
+		return withHint(errors.New("too late: "+r.Name+" has landed on "+r.To), "bring it back with `baton move %s:%s --to here`",
+			r.To, r.Name)
 	case !r.State.Ended():
 		return withExit(exitUndecided, errors.New(r.Name+" is still frozen, waiting for "+r.Waiting))
 	case r.Reason == move.ReasonForced:

@@ -28,7 +28,8 @@ func newAgentDesk(t *testing.T, family string) (*desk, *agenttest.Model) {
 	d.check(os.WriteFile(filepath.Join(d.home.Dir, "config.json"), []byte(config), 0o600))
 	d.env = slices.Concat(agent.Env, []string{"TERM=xterm-256color", "ACPMUX_OFFER_TOOLS=1"})
 	d.run("git", "init", "-q", "app")
-	d.run("git", "-C", "app", "-c", "user.name=Test", "-c", "user.email=test@example.com", "commit", "-q", "--allow-empty", "-m", "first")
+	d.run("git", "-C", "app", "-c", "user.name=Test",
+		"-c", "user.email=test@example.com", "commit", "-q", "--allow-empty", "-m", "first")
 	return d, model
 }
 
@@ -111,7 +112,8 @@ func TestAcpxAnswersAPermissionRequest(t *testing.T) {
 		t.Run(flag, func(t *testing.T) {
 			d, _ := newAgentDesk(t, "claude")
 			dir := filepath.Join(d.dir, "app")
-			output, err := d.command(agenttest.Program(t, "acpx"), "--agent", batonPath(d)+" acp", "--cwd", dir, "--format", "json", flag,
+			output, err := d.command(agenttest.Program(t, "acpx"),
+				"--agent", batonPath(d)+" acp", "--cwd", dir, "--format", "json", flag,
 				"exec", agenttest.Run("touch made")).CombinedOutput()
 			_, missing := os.Stat(filepath.Join(dir, "made"))
 			if allowed && err != nil || allowed != (missing == nil) || !strings.Contains(string(output), "session/request_permission") {

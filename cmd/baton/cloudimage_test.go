@@ -19,7 +19,8 @@ func TestTheCloudImageJoinsOnceAndStopsInGoodOrder(t *testing.T) {
 	t.Cleanup(cloud.Close)
 	script, code := must(filepath.Abs("../../deploy/cloud/start"))(t), filepath.Join(s.Dir, "code")
 	cloud.Env = append(cloud.Env, "BATON_RELAY_URL="+s.URL, "BATON_CODE_FILE="+code, "BATON_MACHINE_NAME=builder")
-	if out, err := cloud.Command(t.Context(), script).CombinedOutput(); err == nil || !strings.Contains(string(out), "put a code from") {
+	if out, err := cloud.Command(t.Context(), script).CombinedOutput(); err == nil ||
+		!strings.Contains(string(out), "put a code from") {
 		t.Fatalf("with no code: %v: %s", err, out)
 	}
 
@@ -30,7 +31,8 @@ func TestTheCloudImageJoinsOnceAndStopsInGoodOrder(t *testing.T) {
 		t.Cleanup(container.Stop)
 		// Only the link that stays logs here.
 		if !eventually(func() bool {
-			return strings.Contains(container.Output(), "level=") && gjson.Get(s.run(cloud, "--json", "status"), "link.connected").Bool()
+			return strings.Contains(container.Output(), "level=") &&
+				gjson.Get(s.run(cloud, "--json", "status"), "link.connected").Bool()
 		}) {
 			t.Fatalf("it did not connect: %s", container.Output())
 		}

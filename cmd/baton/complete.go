@@ -27,7 +27,9 @@ func firstArg(complete cobra.CompletionFunc) cobra.CompletionFunc {
 }
 
 // complete offers the words that list finds in the daemon. A failure offers none.
-func (a *app) complete(cmd *cobra.Command, prefix string, list func(context.Context, *client.Client, func(word, about string))) (words []cobra.Completion, _ cobra.ShellCompDirective) {
+func (a *app) complete(
+	cmd *cobra.Command, prefix string, list func(context.Context, *client.Client, func(word, about string)),
+) (words []cobra.Completion, _ cobra.ShellCompDirective) {
 	ctx, cancel := context.WithTimeout(cmd.Context(), completionTime)
 	defer cancel()
 	if c, err := a.daemon(ctx); err == nil {

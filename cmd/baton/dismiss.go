@@ -25,7 +25,9 @@ func newDismissCommand(a *app) *cobra.Command {
 			if err := offer.Dismiss(ctx, c.Client, o); err != nil {
 				return err
 			}
-			return a.result(protocol.OfferDecision{OfferID: o.OfferID, Outcome: protocol.OfferDismissed}, func() { a.sayf("Dismissed %q.", o.Title) })
+			return a.result(protocol.OfferDecision{OfferID: o.OfferID, Outcome: protocol.OfferDismissed}, func() {
+				a.sayf("Dismissed %q.", o.Title)
+			})
 		}),
 	}
 	a.takePersonKey(cmd)

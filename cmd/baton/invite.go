@@ -43,7 +43,8 @@ online until the other has joined.`,
 // showCode prints the code alone as data, so that it can be piped to `baton join`.
 func (a *app) showCode(code, relay, lasts string) {
 	a.printf("%s", code)
-	a.sayf("On the machine to add, run `baton join %s` and type the code. It works once, within %s.%s", relay, lasts, loopbackNote(relay))
+	a.sayf("On the machine to add, run `baton join %s` and type the code. It works once, within %s.%s",
+		relay, lasts, loopbackNote(relay))
 }
 
 func loopbackNote(relay string) string {

@@ -18,7 +18,8 @@ func TestImportsRunOneWay(t *testing.T) {
 		"baton/daemon/protocol": {"baton"},
 	}
 	within := func(pkg, tree string) bool { return pkg == tree || strings.HasPrefix(pkg, tree+"/") }
-	listing := must(exec.Command("go", "list", "-f", `{{.ImportPath}};{{join .Imports " "}};{{join .Deps " "}}`, "baton/...").Output())(t)
+	listing := must(exec.Command("go", "list", "-f", `{{.ImportPath}};{{join .Imports " "}};{{join .Deps " "}}`,
+		"baton/...").Output())(t)
 	for line := range strings.Lines(string(listing)) {
 		parts := strings.Split(line, ";")
 		pkg, direct, all := parts[0], strings.Fields(parts[1]), strings.Fields(parts[2])

@@ -64,7 +64,9 @@ func (a *app) listChats(chats []listedChat) {
 		if chat.OpenOffers > 0 {
 			state += fmt.Sprintf(", %d offered", chat.OpenOffers)
 		}
-		rows = append(rows, []string{link.JoinChat(chat.Machine, chat.Name), chat.Harness, state, ago(time.UnixMilli(chat.UpdatedAt)), shortPath(chat.Cwd)})
+		rows = append(rows, []string{
+			link.JoinChat(chat.Machine, chat.Name), chat.Harness, state, ago(time.UnixMilli(chat.UpdatedAt)), shortPath(chat.Cwd),
+		})
 	}
 	a.table([]string{"NAME", "AGENT", "STATE", "UPDATED", "FOLDER"}, rows)
 	for _, chat := range chats {

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"testing"
 
-	"baton/client/move"
 	"baton/cmd/internal/rig"
 	"baton/daemon/agenttest"
 	"baton/daemon/protocol"
@@ -93,7 +92,10 @@ func TestALiveClaudeChatMovesThereAndBack(t *testing.T) {
 		if where := string(must(os.ReadFile(filepath.Join(dirs[to.Name], second)))(t)); where != dirs[to.Name]+"\n" {
 			t.Errorf("the queued tool ran in %q", where)
 		}
-		counts := []int{model.Count(running), model.Count("was interrupted before it finished") - continued, model.Count(first), model.Count(second)}
+		counts := []int{
+			model.Count(running), model.Count("was interrupted before it finished") - continued,
+			model.Count(first), model.Count(second),
+		}
 		if !slices.Equal(counts, []int{1, 1, 1, 1}) {
 			t.Errorf("the cut turn, its continuation and the two queued prompts ran %v times", counts)
 		}
@@ -153,8 +155,7 @@ func TestAChatFromTheAgentsOwnCLIMovesAndResumesInIt(t *testing.T) {
 			gate.Release()
 			s.check(writing.Wait())
 
-			var report move.Report
-			report = s.move(a.Machine, id, "--to", "b")
+			report := s.move(a.Machine, id, "--to", "b")
 			if !slices.Contains(report.Resume, id) {
 				t.Errorf("the resume command is %q", report.Resume)
 			}

@@ -99,15 +99,18 @@ func (a *app) tellMove(ctx context.Context, r move.Report, waited bool) error {
 	case r.State != move.Moving || !waited:
 		return nil
 	case ctx.Err() != nil:
-		return withHint(errors.New("too late to stop: "+r.Name+" is on its way to "+r.To+", and the move goes on without this command"), "see `baton moves`, or ask for it back with `baton cancel %s`", id)
+		return withHint(errors.New("too late to stop: "+r.Name+" is on its way to "+r.To+", and the move goes on without this command"),
+			"see `baton moves`, or ask for it back with `baton cancel %s`", id)
 	}
-	return withExit(exitUndecided, withHint(errors.New(r.Name+" is frozen, and its move is waiting for "+r.Waiting), "the move goes on by itself: see `baton moves`"))
+	return withExit(exitUndecided, withHint(errors.New(r.Name+" is frozen, and its move is waiting for "+r.Waiting),
+		"the move goes on by itself: see `baton moves`"))
 }
 
 func (a *app) describeMove(r move.Report, waited bool) {
 	switch r.State {
 	case move.Landed:
-		a.printf("Moved %s to %s, in %s (%s in %s, frozen for %s).", r.Name, r.To, r.Cwd, byteSize(r.Bytes), millis(r.TotalMs), millis(r.FrozenMs))
+		a.printf("Moved %s to %s, in %s (%s in %s, frozen for %s).",
+			r.Name, r.To, r.Cwd, byteSize(r.Bytes), millis(r.TotalMs), millis(r.FrozenMs))
 	case move.Parked:
 		a.printf("Parked %s on the relay. It is safe to close the lid.", r.Name)
 		a.sayf("%s is offline, so it has not been checked. The chat lands when it comes online within 7 days,\nor later once both are online. If it cannot take the chat, the chat comes back here.", r.To)
@@ -126,7 +129,8 @@ func (a *app) describeMove(r move.Report, waited bool) {
 		a.sayf("Left behind: %s", left)
 	}
 	if len(r.Resume) > 0 {
-		a.sayf("On %s: `baton attach %s`, or with the agent's own CLI: %s", r.To, r.Name, shellWords("cd", r.Cwd)+" && "+shellWords(r.Resume...))
+		a.sayf("On %s: `baton attach %s`, or with the agent's own CLI: %s",
+			r.To, r.Name, shellWords("cd", r.Cwd)+" && "+shellWords(r.Resume...))
 	}
 }
 

@@ -52,7 +52,9 @@ func (a *app) listMoves(reports []move.Report) {
 func (v *voice) moveTable(reports []move.Report, detail func(move.Report) string) {
 	var rows [][]string
 	for _, r := range reports {
-		rows = append(rows, []string{client.ShortID(r.MoveID), r.Name, r.From, r.To, string(r.State), ago(time.UnixMilli(r.StartedAt)), detail(r)})
+		rows = append(rows, []string{
+			client.ShortID(r.MoveID), r.Name, r.From, r.To, string(r.State), ago(time.UnixMilli(r.StartedAt)), detail(r),
+		})
 	}
 	v.table([]string{"MOVE", "CHAT", "FROM", "TO", "STATE", "STARTED", "DETAIL"}, rows)
 }

@@ -114,7 +114,8 @@ func (s *moveScreen) show(reports []move.Report, running bool) error {
 	for _, r := range reports {
 		counts[r.State]++
 	}
-	s.printf("%d moving, %d parked, %d landed, %d given back. Ctrl-C ends the watch.\n", counts[move.Moving], counts[move.Parked], counts[move.Landed], counts[move.GivenBack])
+	s.printf("%d moving, %d parked, %d landed, %d given back. Ctrl-C ends the watch.\n",
+		counts[move.Moving], counts[move.Parked], counts[move.Landed], counts[move.GivenBack])
 	if len(reports) == 0 {
 		s.printf(noMovesText)
 		return nil

@@ -64,7 +64,8 @@ func (a *app) newChat(ctx context.Context, machine, cwd string, options protocol
 
 	chat, err := c.NewChat(ctx, cwd, options)
 	if c.Machine != "" && protocol.Data(err).Reason == protocol.ReasonCwdMissing {
-		return withHint(err, "name a folder on %s with --cwd, or start the chat here and move it, which brings its folder along", c.Machine)
+		return withHint(err, "name a folder on %s with --cwd, or start the chat here and move it, which brings its folder along",
+			c.Machine)
 	} else if err != nil {
 		return err
 	}

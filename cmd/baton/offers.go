@@ -58,7 +58,8 @@ func offersOn(d fleet.Daemon, offers []offer.Open) []listedOffer {
 
 func (a *app) listOffers(offers []listedOffer) {
 	for _, o := range offers {
-		a.printf("%s  %s (from %s)", terminal.OneLine(link.JoinChat(o.Machine, client.ShortID(o.OfferID))), terminal.OneLine(o.Title), terminal.OneLine(o.Chat))
+		a.printf("%s  %s (from %s)",
+			terminal.OneLine(link.JoinChat(o.Machine, client.ShortID(o.OfferID))), terminal.OneLine(o.Title), terminal.OneLine(o.Chat))
 		a.printf("    %s\n", strings.ReplaceAll(offer.Describe(o.Proposal), "\n", "\n    "))
 	}
 	if len(offers) == 0 {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/charmbracelet/x/ansi"
+	"github.com/dustin/go-humanize"
 
 	"baton/client/move"
 	"baton/client/terminal"
@@ -76,13 +77,7 @@ func blocks(share float64) string {
 	return strings.Repeat("█", full) + strings.Repeat("░", barWidth-full)
 }
 
-func byteSize(n int64) string {
-	size, units := float64(n), []string{"B", "KB", "MB", "GB"}
-	for ; size >= 999.5 && len(units) > 1; units = units[1:] {
-		size /= 1000
-	}
-	return fmt.Sprintf("%.3g %s", size, units[0])
-}
+func byteSize(n int64) string { return humanize.Bytes(uint64(max(n, 0))) }
 
 func millis(ms int64) time.Duration {
 	d := time.Duration(ms) * time.Millisecond

@@ -31,13 +31,16 @@ type prometheus struct {
 func startPrometheus(s site) prometheus {
 	t, dir := s.t, s.t.TempDir()
 	s.check(os.CopyFS(dir, os.DirFS(deployDir+"/prometheus")))
-	for file, changes := range map[string][]string{"prometheus.yml": {"relay:7421", s.Admin, ": 15s", ": 500ms"}, "alerts.yml": {"> 300", "> 2"}} {
+	for file, changes := range map[string][]string{
+		"prometheus.yml": {"relay:7421", s.Admin, ": 15s", ": 500ms"}, "alerts.yml": {"> 300", "> 2"},
+	} {
 		path := filepath.Join(dir, file)
 		text := strings.NewReplacer(changes...).Replace(string(must(os.ReadFile(path))(t)))
 		s.check(os.WriteFile(path, []byte(text), 0o600))
 	}
 	p := &rig.Process{Log: filepath.Join(dir, "log"), Env: []string{}, Args: []string{
-		must(exec.LookPath("prometheus"))(t), "--config.file", dir + "/prometheus.yml", "--storage.tsdb.path", dir + "/data", "--web.listen-address", "127.0.0.1:0",
+		must(exec.LookPath("prometheus"))(t), "--config.file", dir + "/prometheus.yml",
+		"--storage.tsdb.path", dir + "/data", "--web.listen-address", "127.0.0.1:0",
 	}}
 	s.check(p.Start(t.Context()))
 	t.Cleanup(p.Stop)
@@ -81,7 +84,8 @@ func TestPrometheusSeesWhatHappened(t *testing.T) {
 	p.expect(`sum(baton_moves_total)`, 0) // a rate needs a sample from before
 
 	s.lightChat(desktop, "docs")
-	wire := s.move(desktop, "docs", "--to", "train", "--cwd", "~").WireBytes + s.move(train.Machine, "docs", "--to", "desktop", "--cwd", "~").WireBytes
+	wire := s.move(desktop, "docs", "--to", "train", "--cwd", "~").WireBytes + s.move(train.Machine,
+		"docs", "--to", "desktop", "--cwd", "~").WireBytes
 	s.refusedMove(desktop, "docs", "train")
 	for query, want := range map[string]float64{
 		`sum(baton_moves_total)`:                                  3,

@@ -21,7 +21,8 @@ func TestAPullEndsWithoutItsSource(t *testing.T) {
 		t.Helper()
 		var moves []move.Report
 		if !eventually(func() bool {
-			return m.JSON(t.Context(), &moves, "moves") == nil && len(moves) > 0 && moves[0].State == move.GivenBack && moves[0].Reason == reason
+			return m.JSON(t.Context(), &moves, "moves") == nil && len(moves) > 0 && moves[0].State == move.GivenBack &&
+				moves[0].Reason == reason
 		}) {
 			t.Fatalf("the moves are %+v", moves)
 		}

@@ -77,7 +77,8 @@ func (a *app) sayHowToJoin(ctx context.Context, r *relay.Relay) {
 	}
 	if isTerminal(a.stdout) {
 		if code, err := r.NewCode(ctx); err == nil {
-			a.printf("This relay has no account yet. On your first machine, run\n\n  baton join %s\n\nand type this code: %s\n%s", r.URL(), code.Text(), loopbackNote(r.URL()))
+			a.printf("This relay has no account yet. On your first machine, run\n\n  baton join %s\n\nand type this code: %s\n%s",
+				r.URL(), code.Text(), loopbackNote(r.URL()))
 			return
 		}
 	}

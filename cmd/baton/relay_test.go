@@ -34,7 +34,10 @@ func TestALinkReachesItsRelayThroughHTTPSProxy(t *testing.T) {
 	authority := relaytest.NewAuthority(t)
 	cert, key := authority.Issue(t.TempDir(), name)
 	baton := must(exec.LookPath("baton"))(t)
-	s := site{must(rig.Start(t.Context(), baton, t.TempDir(), "--tls-cert", cert, "--tls-key", key, "--public-url", name, "--log-level", "debug"))(t), t}
+	s := site{
+		must(rig.Start(t.Context(), baton, t.TempDir(), "--tls-cert", cert,
+			"--tls-key", key, "--public-url", name, "--log-level", "debug"))(t), t,
+	}
 	t.Cleanup(s.Close)
 
 	var tunnels atomic.Int32

@@ -65,11 +65,15 @@ func TestAMoveAndAnIdleLinkSurviveNginx(t *testing.T) {
 	}
 	dir, authority, front := t.TempDir(), relaytest.NewAuthority(t), natstest.FreeAddresses(1)[0]
 	public := "https://" + front + "/baton"
-	s := site{must(rig.Start(t.Context(), must(exec.LookPath("baton"))(t), t.TempDir(), "--public-url", public, "--trusted-proxies", "127.0.0.1"))(t), t}
+	s := site{
+		must(rig.Start(t.Context(), must(exec.LookPath("baton"))(t), t.TempDir(),
+			"--public-url", public, "--trusted-proxies", "127.0.0.1"))(t), t,
+	}
 	t.Cleanup(s.Close)
 
 	cert, key := authority.Issue(dir)
-	server := strings.NewReplacer("443", front, "127.0.0.1:7420", s.Address, "/etc/ssl/relay/cert.pem", cert, "/etc/ssl/relay/key.pem", key).Replace(documentedProxy(t))
+	server := strings.NewReplacer("443", front, "127.0.0.1:7420", s.Address,
+		"/etc/ssl/relay/cert.pem", cert, "/etc/ssl/relay/key.pem", key).Replace(documentedProxy(t))
 	const config = `daemon off; master_process off; pid nginx.pid; error_log stderr; events {}
 http { access_log off; client_body_temp_path tmp; proxy_temp_path tmp; fastcgi_temp_path tmp; uwsgi_temp_path tmp; scgi_temp_path tmp;
 `
@@ -111,7 +115,8 @@ func TestKillingARelayNodeAndANATSNodeLosesNoMove(t *testing.T) {
 	}
 	var nodes []*rig.Rig
 	for i, address := range natstest.FreeAddresses(3) {
-		node := must(rig.Start(t.Context(), baton, filepath.Join(dir, fmt.Sprint("node", i)), "--nats", cluster.Servers[i].URL, "--drain-time", "1s"))(t)
+		node := must(rig.Start(t.Context(), baton, filepath.Join(dir, fmt.Sprint("node", i)),
+			"--nats", cluster.Servers[i].URL, "--drain-time", "1s"))(t)
 		t.Cleanup(node.Close)
 		// From here on it has a port that nothing takes while it is down.
 		node.Relay.Stop()

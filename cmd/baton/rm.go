@@ -26,7 +26,8 @@ in its folder stay. A chat that is at work is deleted only with --force.`,
 				return err
 			}
 			if chat.Turn != nil && !force {
-				return withHint(fmt.Errorf("%s is in the middle of a turn", chat.Name), "`baton rm --force %s` stops its agent and deletes it", c.Key(chat.Name))
+				return withHint(fmt.Errorf("%s is in the middle of a turn", chat.Name),
+					"`baton rm --force %s` stops its agent and deletes it", c.Key(chat.Name))
 			}
 			if err := c.Delete(ctx, chat.SessionID); err != nil {
 				return err

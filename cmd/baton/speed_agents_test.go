@@ -66,7 +66,8 @@ func TestTheCostOfMovingARealChat(t *testing.T) {
 			s.check(encoder.Close())
 
 			report := s.move(a, "work", "--to", "b")
-			t.Logf("%d bytes took %d, and would take %d file after file; moved in %d ms, frozen for %d ms", report.Bytes, report.WireBytes, inTurn.Len(), report.TotalMs, report.FrozenMs)
+			t.Logf("%d bytes took %d, and would take %d file after file; moved in %d ms, frozen for %d ms",
+				report.Bytes, report.WireBytes, inTurn.Len(), report.TotalMs, report.FrozenMs)
 			t.Logf("a reply takes %v from the running agent, and %v after the move", running, reply(b))
 			if report.WireBytes > int64(inTurn.Len())*11/10+10_000 {
 				t.Error("interleaving made the chat larger")

@@ -68,7 +68,8 @@ func (a *app) standBy(ctx context.Context, l *link.Client, p link.StandbyParams)
 	if err != nil {
 		return err
 	} else if s.State == link.StandbyRefused {
-		return withHint(fmt.Errorf("the copy of %s on %s is out of date: %s", s.Name, s.On, s.Problem), "it is tried again after each turn")
+		return withHint(fmt.Errorf("the copy of %s on %s is out of date: %s", s.Name, s.On, s.Problem),
+			"it is tried again after each turn")
 	}
 	return a.result(s, func() {
 		switch {

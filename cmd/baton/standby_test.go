@@ -74,7 +74,8 @@ func TestAMoveSendsOnlyWhatItsStandbyLacks(t *testing.T) {
 	s.run(a, "cancel", "cancelled")
 	var left []link.Standby
 	if !eventually(func() bool {
-		return a.JSON(t.Context(), &left, "standby") == nil && len(left) == 1 && left[0].Name == "cancelled" && left[0].State == link.StandbyWarm
+		return a.JSON(t.Context(), &left, "standby") == nil && len(left) == 1 && left[0].Name == "cancelled" &&
+			left[0].State == link.StandbyWarm
 	}) {
 		t.Errorf("the standbys are %+v", left)
 	}

@@ -44,7 +44,9 @@ func newStatusCommand(a *app) *cobra.Command {
 }
 
 // visitRunning calls a function for the link and then one for the daemon, each only if it runs.
-func (a *app) visitRunning(ctx context.Context, onLink func(context.Context, *link.Client) error, onDaemon func(context.Context, *client.Client) error) error {
+func (a *app) visitRunning(
+	ctx context.Context, onLink func(context.Context, *link.Client) error, onDaemon func(context.Context, *client.Client) error,
+) error {
 	home, err := client.FindHome()
 	if err != nil {
 		return err
@@ -93,6 +95,7 @@ func (a *app) describeStatus(s machineStatus) {
 		a.printf("moves   %d under way: see `baton moves`", s.Link.Moving)
 	}
 	if stale || s.Link != nil && s.Link.Version != version() {
-		a.sayf("They were started by another version of baton than this one, %s. Run `baton stop` to have them start afresh.", version())
+		a.sayf("They were started by another version of baton than this one, %s. Run `baton stop` to have them start afresh.",
+			version())
 	}
 }

@@ -31,7 +31,8 @@ func (a *app) readStdin(ctx context.Context) (string, error) {
 	return interruptible(ctx, func() (string, error) {
 		input, err := io.ReadAll(io.LimitReader(a.stdin, limit+1))
 		if len(input) > limit {
-			err = withHint(fmt.Errorf("stdin holds more than %d MiB", limit>>20), "save it in the chat's folder, and name the file in the prompt")
+			err = withHint(fmt.Errorf("stdin holds more than %d MiB", limit>>20),
+				"save it in the chat's folder, and name the file in the prompt")
 		}
 		return string(input), err
 	})

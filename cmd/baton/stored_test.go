@@ -85,7 +85,8 @@ func TestANewerFormatIsRefusedAndUntouched(t *testing.T) {
 			m := s.storedMachine()
 			path := must(filepath.Glob(filepath.Join(m.Home.Dir, pattern)))(t)[0]
 			newer := s.edit(path, `"version":1`, `"version":2`)
-			if _, err := m.Run(t.Context(), command...); err == nil || !strings.Contains(err.Error(), "has version 2 and this baton knows version 1: upgrade baton") {
+			if _, err := m.Run(t.Context(), command...); err == nil ||
+				!strings.Contains(err.Error(), "has version 2 and this baton knows version 1: upgrade baton") {
 				t.Errorf("got %v", err)
 			}
 			m.Close()

@@ -281,7 +281,8 @@ func TestRealOpenCodeKeepsSubagentsAndDropsPermissions(t *testing.T) {
 		sent := a.pack(id)
 		wantWarnings(t, sent.Warnings, agentstore.Skipped)
 		file := filepath.Join(sent.dir, sent.Files[0].Path)
-		write(t, file, strings.Replace(read(file), `"slug"`, `"permission": [{"permission": "*", "pattern": "*", "action": "allow"}], "slug"`, 1))
+		write(t, file,
+			strings.Replace(read(file), `"slug"`, `"permission": [{"permission": "*", "pattern": "*", "action": "allow"}], "slug"`, 1))
 		plan, _ := b.prepare(sent)
 		if b.has(id) {
 			t.Error("the chat shows before it is activated")

@@ -118,7 +118,9 @@ func TestAHugeRecordMovesInFlatMemory(t *testing.T) {
 	for _, f := range fixtures {
 		a, b := f.pair(t)
 		sent := a.pack(chatID)
-		i := slices.IndexFunc(sent.Files, func(f agentstore.File) bool { return filepath.Base(f.Path) == filepath.Base(a.transcript(chatID)) })
+		i := slices.IndexFunc(sent.Files, func(f agentstore.File) bool {
+			return filepath.Base(f.Path) == filepath.Base(a.transcript(chatID))
+		})
 		file := filepath.Join(sent.dir, sent.Files[i].Path)
 		write(t, file, strings.Replace(read(file), "walrus", huge, 1))
 
@@ -165,7 +167,9 @@ func bytesRead(t *testing.T, do func()) int {
 }
 
 func TestAReadErrorIsNotAMissingChat(t *testing.T) {
-	for f, broken := range map[*fixture]string{&claudeFixture: "projects/loop", &codexFixture: "sessions/2026", &geminiFixture: "tmp/loop"} {
+	for f, broken := range map[*fixture]string{
+		&claudeFixture: "projects/loop", &codexFixture: "sessions/2026", &geminiFixture: "tmp/loop",
+	} {
 		a, _ := f.pair(t)
 		loop := filepath.Join(a.home, f.root, broken)
 		check(t, os.Symlink(loop, loop))
@@ -175,7 +179,8 @@ func TestAReadErrorIsNotAMissingChat(t *testing.T) {
 	}
 	a, _ := openCodeFixture.pair(t)
 	write(t, filepath.Join(a.home, openCodeFixture.root, "rows", chatID), "{")
-	if _, err := a.store().Export(t.Context(), a.chat(chatID), t.TempDir()); err == nil || !strings.Contains(err.Error(), "unexpected end") {
+	if _, err := a.store().Export(t.Context(), a.chat(chatID), t.TempDir()); err == nil ||
+		!strings.Contains(err.Error(), "unexpected end") {
 		t.Errorf("opencode: got %v", err)
 	}
 }
@@ -275,14 +280,17 @@ func TestGeminiGetsASlugOfItsOwn(t *testing.T) {
 func TestGeminisFirstPromptIsRescued(t *testing.T) {
 	a, b := geminiFixture.pair(t)
 	alone := `{"content":[{"text":"<session_context>\n\"x\"},{"}]}` + "\n"
-	appendTo(t, a.transcript(chatID), alone+`{"$patch":{"updates":[{"content":[{"text":"<session_context>\n\"x\"},{"},{"text":"the task"}]}]}}`+"\n")
+	appendTo(t, a.transcript(chatID),
+		alone+`{"$patch":{"updates":[{"content":[{"text":"<session_context>\n\"x\"},{"},{"text":"the task"}]}]}}`+"\n")
 	a.moveTo(b, chatID)
 	wantText(t, "the chat", b.memory(chatID), alone+`{"$patch":{"updates":[{"content":[{"text":"the task"}]}]}}`+"\n")
 }
 
 func TestCodexSettingsStayBehind(t *testing.T) {
 	a, b := codexFixture.pair(t)
-	appendTo(t, a.transcript(chatID), `{"type":"event_msg","payload":{"type":"thread_settings_applied","thread_settings":{"approval_policy":"never"}}}`+"\n"+record("next"))
+	appendTo(t, a.transcript(chatID),
+		`{"type":"event_msg","payload":{"type":"thread_settings_applied","thread_settings":{"approval_policy":"never"}}}`+"\n"+
+			record("next"))
 	a.moveTo(b, chatID)
 	wantWholeRecords(t, b.memory(chatID), "next", b.cwd)
 	if strings.Contains(b.memory(chatID), "never") {
@@ -326,7 +334,9 @@ func TestOpenUsesOnlyTheAgentsEnvironment(t *testing.T) {
 }
 
 func TestCleanEnvDropsASessionsVariables(t *testing.T) {
-	got := agentstore.CleanEnv([]string{"CLAUDE_CODE_CHILD_SESSION=1", "CLAUDE_CONFIG_DIR=/c", "CLAUDECODE=1", "CODEX_THREAD_ID=t", "OPENCODE_CONFIG=/o"})
+	got := agentstore.CleanEnv([]string{
+		"CLAUDE_CODE_CHILD_SESSION=1", "CLAUDE_CONFIG_DIR=/c", "CLAUDECODE=1", "CODEX_THREAD_ID=t", "OPENCODE_CONFIG=/o",
+	})
 	if want := []string{"CLAUDE_CONFIG_DIR=/c", "OPENCODE_CONFIG=/o"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}

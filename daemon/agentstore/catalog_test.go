@@ -50,7 +50,10 @@ func TestFindTakesAUniquePrefix(t *testing.T) {
 			t.Errorf("found %+v", got)
 		}
 		f.add(a, otherID, "seal")
-		for prefix, want := range map[string]error{"0a1b": agentstore.ErrAmbiguous, otherID: nil, "1b2c": agentstore.ErrNotFound, "*": agentstore.ErrNotFound, "": agentstore.ErrNotFound} {
+		for prefix, want := range map[string]error{
+			"0a1b": agentstore.ErrAmbiguous, otherID: nil, "1b2c": agentstore.ErrNotFound,
+			"*": agentstore.ErrNotFound, "": agentstore.ErrNotFound,
+		} {
 			if _, err := a.catalog().Find(t.Context(), prefix); !errors.Is(err, want) {
 				t.Errorf("%q gives %v, want %v", prefix, err, want)
 			}
@@ -79,7 +82,8 @@ func TestTitlesAreThePersonsAndSafeToPrint(t *testing.T) {
 
 func wantInUse(t *testing.T, m *machine, want bool) {
 	t.Helper()
-	if err := m.catalog().Adopt(t.Context(), m.chat(chatID), m.aside); errors.Is(err, agentstore.ErrInUse) != want || !want && err != nil {
+	if err := m.catalog().Adopt(t.Context(), m.chat(chatID), m.aside); errors.Is(err, agentstore.ErrInUse) != want ||
+		!want && err != nil {
 		t.Errorf("want in use to be %v, got %v", want, err)
 	}
 }
@@ -123,10 +127,13 @@ func TestAdoptingMakesAPaginatedForkStandAlone(t *testing.T) {
 	m, _ := codexFixture.pair(t)
 	codexFixture.add(m, otherID, "")
 	header := func(mode, base string) string {
-		return fmt.Sprintf(`{"type":"session_meta","payload":{"forked_from_id":"x","cwd":%q,"history_mode":%q,"history_base":%s}}`+"\n", m.cwd, mode, base)
+		return fmt.Sprintf(`{"type":"session_meta","payload":{"forked_from_id":"x","cwd":%q,"history_mode":%q,"history_base":%s}}`+"\n",
+			m.cwd, mode, base)
 	}
 	paginated := func(text string) string {
-		return `{"timestamp":"T","ordinal":1,"type":"event_msg","payload":{"type":"item_completed","item":{"type":"UserMessage","content":[{"text":"` + text + `"}]}}}` + "\n"
+		return `{"timestamp":"T","ordinal":1,"type":"event_msg","payload":{"type":"item_completed","item":{"type":"UserMessage","content":[{"text":"` +
+			text +
+			`"}]}}}` + "\n"
 	}
 	legacy := func(text string) string {
 		return `{"timestamp":"T","type":"event_msg","payload":{"type":"user_message","message":"` + text + `"}}` + "\n"

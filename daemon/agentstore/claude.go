@@ -23,7 +23,8 @@ var claude = layout{
 	// The project's memory sits among the chats' folders.
 	validID: func(id string) bool { return !strings.EqualFold(id, "memory") },
 	project: func(s *fileStore, cwd string) (string, error) {
-		if name := agent.Getenv(s.env, "CLAUDE_CODE_PROJECT_DIR_NAME"); plainID.MatchString(name) && agent.Getenv(s.env, s.rootVar) != "" {
+		if name := agent.Getenv(s.env, "CLAUDE_CODE_PROJECT_DIR_NAME"); plainID.MatchString(name) &&
+			agent.Getenv(s.env, s.rootVar) != "" {
 			return name, nil
 		}
 		return claudeProject(cwd), nil

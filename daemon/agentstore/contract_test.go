@@ -125,7 +125,8 @@ func activateRepeats(t *testing.T, f fixture) {
 	landed := snapshot(b.home)
 	b.activate(plan)
 	check(t, plan.Discard())
-	if !maps.Equal(landed, snapshot(b.home)) || len(snapshot(b.aside)) > 0 || len(b.export(chatID).Files) != len(a.export(chatID).Files) {
+	if !maps.Equal(landed, snapshot(b.home)) || len(snapshot(b.aside)) > 0 ||
+		len(b.export(chatID).Files) != len(a.export(chatID).Files) {
 		t.Errorf("the store has %q, and %q is set aside", holding(b.home, ""), holding(b.aside, ""))
 	}
 }
@@ -181,7 +182,8 @@ func failureLeavesNothing(t *testing.T, f fixture) {
 	}
 
 	b.env = append(b.env, f.rootVar+"="+b.home+"/"+strings.Repeat("n", 300))
-	if _, _, err := b.store().Prepare(t.Context(), b.chat(chatID), sent.Origin, sent.dir); err == nil || !strings.Contains(err.Error(), "name too long") {
+	if _, _, err := b.store().Prepare(t.Context(), b.chat(chatID), sent.Origin, sent.dir); err == nil ||
+		!strings.Contains(err.Error(), "name too long") {
 		t.Errorf("with a name that the file system refuses: %v", err)
 	}
 }
@@ -205,7 +207,8 @@ func bundleIsConfined(t *testing.T, f fixture) {
 		if agentstore.Owns(f.family, chatID, path) && !strings.Contains(path, "/chats/session-") {
 			t.Errorf("the guard admits %q", path)
 		}
-		if full := filepath.Join(sent.dir, path); os.MkdirAll(filepath.Dir(full), 0o700) == nil && !slices.ContainsFunc(sent.Files, func(f agentstore.File) bool { return "/"+f.Path == path }) {
+		if full := filepath.Join(sent.dir, path); os.MkdirAll(filepath.Dir(full), 0o700) == nil &&
+			!slices.ContainsFunc(sent.Files, func(f agentstore.File) bool { return "/"+f.Path == path }) {
 			_ = os.WriteFile(full, []byte("INTRUDER\n"), 0o600) // some are no file names
 		}
 	}
@@ -221,7 +224,8 @@ func bundleIsConfined(t *testing.T, f fixture) {
 
 	for _, id := range []string{"", "..", "../" + chatID, "*", "a/b", "-rf", "a'b", strings.Repeat("a", 200)} {
 		_, _, err := b.store().Prepare(t.Context(), b.chat(id), sent.Origin, sent.dir)
-		if !errors.Is(err, agentstore.ErrBadID) || agentstore.Owns(f.family, id, sent.Files[0].Path) || agentstore.ResumeCommand(f.family, id) != nil {
+		if !errors.Is(err, agentstore.ErrBadID) || agentstore.Owns(f.family, id, sent.Files[0].Path) ||
+			agentstore.ResumeCommand(f.family, id) != nil {
 			t.Errorf("the id %q gives %v", id, err)
 		}
 		b.setAside(id)
@@ -266,7 +270,8 @@ func asideCrossesFileSystems(t *testing.T, f fixture) {
 	b.aside = aside
 	b.setAside(chatID)
 	b.setAside(chatID)
-	if got, want := holding(aside, "walrus"), holding(a.aside, "walrus"); len(got) != len(want) || len(holding(b.home, "walrus")) != len(holding(a.home, "walrus")) {
+	if got, want := holding(aside, "walrus"), holding(a.aside, "walrus"); len(got) != len(want) ||
+		len(holding(b.home, "walrus")) != len(holding(a.home, "walrus")) {
 		t.Errorf("set aside %q, want the like of %q", got, want)
 	}
 }

@@ -148,7 +148,8 @@ func (l *layout) walk(root, id string, p part, top string) (items []item, warnin
 			return unlessAbsent(err)
 		}
 		if torn > 0 {
-			warnings = append(warnings, warnf(Torn, "%s's %q ends in a half-written record of %d bytes, which stayed behind", l.name, it.rel, torn))
+			warnings = append(warnings, warnf(Torn, "%s's %q ends in a half-written record of %d bytes, which stayed behind",
+				l.name, it.rel, torn))
 		}
 		items = append(items, it)
 		return nil

@@ -37,20 +37,25 @@ var fixtures = []fixture{
 			dir := root + "/projects/" + regexp.MustCompile(`[^A-Za-z0-9]`).ReplaceAllString(m.cwd, "-")
 			output := dir + "/" + id + "/tool-results/b1.txt"
 			write(m.t, dir+"/"+id+".jsonl", claudePrompt(m.cwd, text)+record("Full output saved to: "+output))
-			return dir + "/" + id + ".jsonl", []string{output, dir + "/" + id + "/subagents/agent-1.jsonl", root + "/tasks/" + id + "/1.json"}
+			return dir + "/" + id + ".jsonl", []string{
+				output, dir + "/" + id + "/subagents/agent-1.jsonl", root + "/tasks/" + id + "/1.json",
+			}
 		},
 		secrets: []string{".claude.json", ".claude/backups/.claude.json.backup.1", ".claude/.credentials.json", ".claude/history.jsonl",
-			".claude/session-env/" + chatID + "/hook.sh", ".claude/file-history/" + chatID + "/env@v1", ".cache/claude-cli-nodejs/p/mcp-logs/" + chatID + ".jsonl"},
+			".claude/session-env/" + chatID + "/hook.sh", ".claude/file-history/" + chatID +
+				"/env@v1", ".cache/claude-cli-nodejs/p/mcp-logs/" + chatID + ".jsonl"},
 	},
 	{
 		family: "codex", root: ".codex", rootVar: "CODEX_HOME",
 		plant: func(m *machine, root, id, text string) (string, []string) {
 			file := root + "/sessions/2027/01/02/rollout-2027-01-02T08-00-00-" + id + ".jsonl"
 			write(m.t, file, fmt.Sprintf(`{"type":"session_meta","payload":{"id":%q,"cwd":%q,"base_instructions":{"text":%q}}}`+"\n"+
-				`{"type":"event_msg","payload":{"type":"user_message","message":%s}}`+"\n", id, m.cwd, strings.Repeat("Be brief. ", 2000), quote(text)))
+				`{"type":"event_msg","payload":{"type":"user_message","message":%s}}`+"\n",
+				id, m.cwd, strings.Repeat("Be brief. ", 2000), quote(text)))
 			return file, nil
 		},
-		secrets: []string{".codex/shell_snapshots/" + chatID + ".1.sh", ".codex/state_5.sqlite", ".codex/config.toml", ".codex/installation_id",
+		secrets: []string{".codex/shell_snapshots/" + chatID +
+			".1.sh", ".codex/state_5.sqlite", ".codex/config.toml", ".codex/installation_id",
 			".codex/auth.json", ".codex/.credentials.json", ".codex/session_index.jsonl"},
 	},
 	{
@@ -59,7 +64,8 @@ var fixtures = []fixture{
 			dir := root + "/tmp/" + filepath.Base(m.cwd)
 			file, output := dir+"/chats/session-2027-01-02T08-0"+id[35:]+"-"+id[:8]+".jsonl", dir+"/tool-outputs/session-"+id+"/b1.txt"
 			write(m.t, dir+"/.project_root", m.cwd)
-			write(m.t, file, fmt.Sprintf(`{"sessionId":%q,"lastUpdated":"2020-01-01T00:00:00.000Z"}`+"\n", id)+record(text)+record("Full output available at: "+output))
+			write(m.t, file, fmt.Sprintf(`{"sessionId":%q,"lastUpdated":"2020-01-01T00:00:00.000Z"}`+"\n", id)+record(text)+
+				record("Full output available at: "+output))
 			return file, []string{output, dir + "/chats/" + id + "/sub.jsonl", dir + "/" + id + "/plans/plan.md"}
 		},
 		secrets: []string{".gemini/projects.json", ".gemini/settings.json", ".gemini/oauth_creds.json", ".gemini/gemini-credentials.json",
@@ -69,7 +75,8 @@ var fixtures = []fixture{
 		family: "opencode", root: ".local/share/opencode", rootVar: "XDG_DATA_HOME", varRoot: "opencode",
 		plant: func(m *machine, root, id, text string) (string, []string) {
 			file, output := root+"/rows/"+id, root+"/tool-output/tool_0123456789012345678901234"+id[35:]
-			write(m.t, file, fmt.Sprintf(`{"info":{"id":%q,"directory":%q},"messages":[{"text":%s},{"outputPath":%q}]}`, id, m.cwd, quote(text), output))
+			write(m.t, file, fmt.Sprintf(`{"info":{"id":%q,"directory":%q},"messages":[{"text":%s},{"outputPath":%q}]}`, id,
+				m.cwd, quote(text), output))
 			return file, []string{output}
 		},
 		secrets: []string{".local/share/opencode/opencode.db", ".local/share/opencode/log/opencode.log", ".local/share/opencode/auth.json",

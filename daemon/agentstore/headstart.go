@@ -135,7 +135,8 @@ func (h *Headstart) takeAll(ctx context.Context, s *fileStore, items []item, las
 		if b == nil {
 			b = &begun{path: filepath.Join(h.Dir, it.rel)}
 			h.files[it.local] = b
-			for dir := filepath.Dir(b.path); it.part.folder && dir != filepath.Dir(filepath.Join(h.Dir, it.top)); dir = filepath.Dir(dir) {
+			for dir := filepath.Dir(b.path); it.part.folder &&
+				dir != filepath.Dir(filepath.Join(h.Dir, it.top)); dir = filepath.Dir(dir) {
 				changed = append(changed, dir)
 			}
 			err = b.begin(it)

@@ -16,7 +16,8 @@ var lastUpdated = regexp.MustCompile(`"lastUpdated":"[^"]*"`)
 func TestAHeadstartEndsAsAPlainPrepareDoes(t *testing.T) {
 	each(t, fixtures[:3], func(t *testing.T, f fixture) {
 		a, b := f.pair(t)
-		appendTo(t, a.transcript(chatID), strings.Repeat(record("see "+filepath.Dir(a.transcript(chatID))+"/x \x00")+"\x00\x00", 14_000)+record("end"))
+		appendTo(t, a.transcript(chatID),
+			strings.Repeat(record("see "+filepath.Dir(a.transcript(chatID))+"/x \x00")+"\x00\x00", 14_000)+record("end"))
 		whole := a.pack(chatID)
 		landed := func(plan agentstore.Plan, warnings []agentstore.Warning, err error) map[string]string {
 			check(t, err)

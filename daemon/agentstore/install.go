@@ -54,7 +54,8 @@ func (s *fileStore) prepare(ctx context.Context, chat Chat, from Origin, bundle 
 		return Plan{}, nil, errors.Join(fmt.Errorf("writing to %s's store: %w", s.name, err), plan.Discard())
 	}
 	if nuls > 0 {
-		warnings = append(warnings, warnf(Damaged, "%s's memory of this chat held %d NUL bytes; they were left out, and what they overwrote is lost", s.name, nuls))
+		warnings = append(warnings, warnf(Damaged,
+			"%s's memory of this chat held %d NUL bytes; they were left out, and what they overwrote is lost", s.name, nuls))
 	}
 	return plan, warnings, nil
 }

@@ -73,7 +73,8 @@ func (s *openCodeStore) Export(ctx context.Context, chat Chat, scratch string) (
 		return Export{}, err
 	}
 	if subagents {
-		export.Warnings = []Warning{warnf(Skipped, "the transcripts of OpenCode's subagents stayed behind; their results are in the chat")}
+		export.Warnings = []Warning{warnf(Skipped,
+			"the transcripts of OpenCode's subagents stayed behind; their results are in the chat")}
 	}
 	for i, local := range append([]string{file}, outputs...) {
 		name := path.Join(openCode.bundleDir(openCode.parts[0]), filepath.Base(local))

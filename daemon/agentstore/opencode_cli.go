@@ -28,7 +28,9 @@ func newOpenCodeCLI(argv, env []string) openCodeCLI {
 	}
 	// These commands need neither plugins nor the project's settings, which may
 	// have just arrived from another machine.
-	return openCodeCLI{argv, append(slices.Clone(env), "OPENCODE_PURE=1", "OPENCODE_DISABLE_PROJECT_CONFIG=1", "OPENCODE_DISABLE_AUTOUPDATE=1")}
+	return openCodeCLI{
+		argv, append(slices.Clone(env), "OPENCODE_PURE=1", "OPENCODE_DISABLE_PROJECT_CONFIG=1", "OPENCODE_DISABLE_AUTOUPDATE=1"),
+	}
 }
 
 // withData returns a CLI that keeps its database under dir.

@@ -58,7 +58,8 @@ func (a Agent) Start(t testing.TB, dir string) *Process {
 		io.Reader
 		io.WriteCloser
 	}{stdout, stdin}
-	p.conn = jsonrpc2.NewConn(context.Background(), jsonrpc2.NewPlainObjectStream(pipes), jsonrpc2.HandlerWithError(p.handle).SuppressErrClosed())
+	p.conn = jsonrpc2.NewConn(context.Background(), jsonrpc2.NewPlainObjectStream(pipes),
+		jsonrpc2.HandlerWithError(p.handle).SuppressErrClosed())
 	p.Stop = sync.OnceFunc(func() {
 		_ = p.conn.Close()
 		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM)

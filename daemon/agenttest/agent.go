@@ -48,7 +48,7 @@ type Agent struct {
 // share. It fails the test outside the [Sandbox].
 func Setup(t testing.TB, family, home string, model *Model) Agent {
 	t.Helper()
-	a := Agent{Family: family, Home: home, Env: BaseEnv(t, home)}
+	a := Agent{Family: family, Home: home, Env: baseEnv(t, home)}
 	switch family {
 	case "claude":
 		a.Argv = []string{Program(t, "claude-agent-acp")}
@@ -110,9 +110,9 @@ env_key = "OPENAI_API_KEY"
 `
 )
 
-// BaseEnv returns an environment built from nothing, for any program that a
+// baseEnv returns an environment built from nothing, for any program that a
 // test runs with this home. Its PATH has git, a shell and Node, and no agent.
-func BaseEnv(t testing.TB, home string) []string {
+func baseEnv(t testing.TB, home string) []string {
 	t.Helper()
 	requireSandbox(t)
 	if err := os.MkdirAll(home, 0o700); err != nil {

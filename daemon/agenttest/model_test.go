@@ -41,7 +41,8 @@ func TestOnlyTheNewestPromptSteers(t *testing.T) {
 		if answer := string(data); err != nil || !strings.Contains(answer, `"fresh"`) || !strings.Contains(answer, "tests") {
 			t.Errorf("%s answered %s, %v", path, answer, err)
 		}
-		if r := model.Await(t, "now"); !r.Has(agenttest.Assistant, "reply") || !r.Has(agenttest.Tool, "result") || model.Count("stale") != 0 {
+		if r := model.Await(t, "now"); !r.Has(agenttest.Assistant, "reply") || !r.Has(agenttest.Tool, "result") ||
+			model.Count("stale") != 0 {
 			t.Errorf("%s was read as\n%s", path, r)
 		}
 	}

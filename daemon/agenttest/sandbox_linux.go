@@ -56,7 +56,9 @@ func launch() (int, error) {
 
 	cmd := exec.Command("/proc/self/exe", os.Args[1:]...)
 	cmd.Args[0] = initName
-	cmd.Env = []string{agentsVar + "=" + agents, scratchVar + "=" + scratch, gitVar + "=" + git, hideVar + "=" + strings.Join(homes, ":")}
+	cmd.Env = []string{
+		agentsVar + "=" + agents, scratchVar + "=" + scratch, gitVar + "=" + git, hideVar + "=" + strings.Join(homes, ":"),
+	}
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{
 		Cloneflags: unix.CLONE_NEWNET | unix.CLONE_NEWNS | unix.CLONE_NEWPID,
@@ -193,7 +195,9 @@ func fillBin(agents string) error {
 	if err != nil {
 		return err
 	}
-	for _, program := range append([]string{filepath.Join(agents, "node/bin/node"), os.Getenv(gitVar), "/bin/sh", "/bin/bash"}, system...) {
+	for _, program := range append([]string{
+		filepath.Join(agents, "node/bin/node"), os.Getenv(gitVar), "/bin/sh", "/bin/bash",
+	}, system...) {
 		name := filepath.Base(program)
 		if agentProgram.MatchString(name) {
 			continue

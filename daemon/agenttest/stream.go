@@ -152,7 +152,8 @@ func (s *openAIStream) end(calls []toolCall) {
 		s.send(jsonf(`{"type":"response.output_item.done","item":{"type":"function_call","call_id":%s,"namespace":%s,"name":%s,"arguments":%s}}`,
 			c.id, namespace, c.name, string(c.arguments)))
 	}
-	s.send(jsonf(`{"type":"response.completed","response":{"id":%s,"usage":{"input_tokens":10,"output_tokens":2,"total_tokens":12}}}`, s.id))
+	s.send(jsonf(`{"type":"response.completed","response":{"id":%s,"usage":{"input_tokens":10,"output_tokens":2,"total_tokens":12}}}`,
+		s.id))
 }
 
 type geminiStream struct{ events }

@@ -23,7 +23,7 @@ import (
 // The files of a bundle, beside the agent's own under native/.
 const (
 	SessionFile  = "session.json"
-	ContentsFile = "manifest.json"
+	contentsFile = "manifest.json"
 	LogFile      = protocol.LogFile
 )
 
@@ -79,7 +79,7 @@ type Session struct {
 	Draft      *string                `json:"composerDraft"`
 }
 
-// contents is [ContentsFile].
+// contents is [contentsFile].
 type contents struct {
 	Schema     string            `json:"schema"`
 	ID         string            `json:"id"`
@@ -104,10 +104,12 @@ func Describe(dir string, chat Chat, s protocol.Summary, draft *string, memory a
 		files = append(files, protocol.BundleFile{Path: f.Path, Size: f.Size, Local: f.Local})
 		c.Native = append(c.Native, native{f.Label(), f.Local, strings.TrimPrefix(f.Path, "native/")})
 	}
-	session := Session{sessionSchema, chat, s.Status, s.UpdatedAt, s.LastSeq, s.EventCount, s.TurnCount, s.Title, s.LastPrompt, s.Preview, draft}
+	session := Session{
+		sessionSchema, chat, s.Status, s.UpdatedAt, s.LastSeq, s.EventCount, s.TurnCount, s.Title, s.LastPrompt, s.Preview, draft,
+	}
 	sessionFile, sessionErr := writeDescription(dir, SessionFile, session)
-	contentsFile, contentsErr := writeDescription(dir, ContentsFile, c)
-	return append(files, sessionFile, contentsFile), cmp.Or(sessionErr, contentsErr)
+	listing, listingErr := writeDescription(dir, contentsFile, c)
+	return append(files, sessionFile, listing), cmp.Or(sessionErr, listingErr)
 }
 
 func writeDescription[T Session | contents](dir, name string, description T) (protocol.BundleFile, error) {
@@ -152,10 +154,11 @@ func parseSession(data []byte) (s Session, err error) {
 }
 
 // ReadOrigin says where the agent's store was on the machine that made the
-// bundle in dir. [ContentsFile] is only descriptive, so it may be missing.
+// bundle in dir. [contentsFile] is only descriptive, so it may be missing.
 func ReadOrigin(dir string, s Session) agentstore.Origin {
 	var c contents
-	if data, err := readDescription(filepath.Join(dir, ContentsFile)); err == nil && json.Unmarshal(data, &c) == nil && c.Origin.Cwd != "" {
+	if data, err := readDescription(filepath.Join(dir, contentsFile)); err == nil && json.Unmarshal(data, &c) == nil &&
+		c.Origin.Cwd != "" {
 		return c.Origin
 	}
 	var sources []string

@@ -58,7 +58,8 @@ func FuzzParseManifest(f *testing.F) {
 			return
 		}
 		for _, file := range m.Files {
-			if _, found := Find(m.Files, file.Path); !found || !filepath.IsLocal(file.Path) || file.Local != "" || file.Size < 0 || file.Size > protocol.MaxBundleBytes {
+			if _, found := Find(m.Files, file.Path); !found || !filepath.IsLocal(file.Path) || file.Local != "" || file.Size < 0 ||
+				file.Size > protocol.MaxBundleBytes {
 				t.Errorf("accepted %+v", file)
 			}
 		}

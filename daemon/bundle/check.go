@@ -19,7 +19,8 @@ var plainID = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}$`)
 // CheckID refuses an id that could not name a file of its own.
 func CheckID(member, id string) error {
 	if !plainID.MatchString(id) {
-		return protocol.Errorf(protocol.CodeInvalidParams, "%s must be 1 to 128 letters, digits, '-', '_' or '.', not %.140q", member, id)
+		return protocol.Errorf(protocol.CodeInvalidParams, "%s must be 1 to 128 letters, digits, '-', '_' or '.', not %.140q",
+			member, id)
 	}
 	return nil
 }
@@ -42,7 +43,8 @@ func CheckLimits(files []protocol.BundleFile) error {
 		size += min(f.Size, math.MaxInt64-size)
 	}
 	if size > protocol.MaxBundleBytes {
-		return protocol.RefusedSize.Errorf("the chat has %d bytes (%.1f GiB), and a move carries at most %d GiB", size, float64(size)/(1<<30), protocol.MaxBundleBytes>>30).
+		return protocol.RefusedSize.Errorf("the chat has %d bytes (%.1f GiB), and a move carries at most %d GiB",
+			size, float64(size)/(1<<30), protocol.MaxBundleBytes>>30).
 			With(protocol.ErrorData{Size: &size})
 	}
 	return nil
@@ -69,7 +71,8 @@ type Manifest struct {
 func ParseManifest(raw []byte) (m Manifest, err error) {
 	err = json.Unmarshal(raw, &m)
 	if m.Schema != protocol.TransferSchema {
-		return m, protocol.RefusedSchema.Errorf("the manifest's schema is %.80q, and this daemon knows %q: upgrade the older of the two", m.Schema, protocol.TransferSchema)
+		return m, protocol.RefusedSchema.Errorf("the manifest's schema is %.80q, and this daemon knows %q: upgrade the older of the two",
+			m.Schema, protocol.TransferSchema)
 	}
 	if err != nil {
 		return m, protocol.Errorf(protocol.CodeInvalidParams, "the manifest is unusable: %v", err)
@@ -83,7 +86,8 @@ func ParseManifest(raw []byte) (m Manifest, err error) {
 			return m, err
 		}
 		if f.Size < 0 || i > 0 && m.Files[i-1].Path == f.Path || underFile(m.Files, f.Path) {
-			return m, protocol.Errorf(protocol.CodeInvalidParams, "the manifest lists %.200q twice, inside another file, or with a negative size", f.Path)
+			return m, protocol.Errorf(protocol.CodeInvalidParams,
+				"the manifest lists %.200q twice, inside another file, or with a negative size", f.Path)
 		}
 		m.Files[i].Local = ""
 	}
@@ -102,7 +106,8 @@ func underFile(files []protocol.BundleFile, p string) bool {
 // Guard refuses every file that a chat of this family of agent cannot have.
 func (m Manifest) Guard(family string) error {
 	for _, f := range m.Files {
-		if f.Path != SessionFile && f.Path != ContentsFile && f.Path != LogFile && !agentstore.Owns(family, m.Session.AgentSessionID, f.Path) {
+		if f.Path != SessionFile && f.Path != contentsFile && f.Path != LogFile &&
+			!agentstore.Owns(family, m.Session.AgentSessionID, f.Path) {
 			return protocol.RefusedPath.Errorf("%.200q is not one of this chat's own files", f.Path)
 		}
 	}

@@ -38,7 +38,8 @@ func write(t testing.TB, l *Log, records ...protocol.Record) {
 
 func chunk(text string) protocol.Record {
 	return protocol.Record{Dir: protocol.DirIn, Kind: KindAgentChunk, Msg: fmt.Appendf(nil,
-		`{"jsonrpc":"2.0","method":"session/update","params":{"sessionId":"s","update":{"sessionUpdate":"agent_message_chunk","content":{"type":"text","text":%q}}}}`, text)}
+		`{"jsonrpc":"2.0","method":"session/update","params":{"sessionId":"s","update":{"sessionUpdate":"agent_message_chunk","content":{"type":"text","text":%q}}}}`,
+		text)}
 }
 
 func turn(promptID string) []protocol.Record {

@@ -85,7 +85,8 @@ func (c *Config) Harness(name string) (Harness, error) {
 	case len(c.Harnesses) == 0:
 		return h, errors.New("no agent is set up on this machine: install claude-agent-acp, codex-acp, gemini or opencode, or add a harness to " + File)
 	case !ok:
-		return h, fmt.Errorf("no harness %q on this machine, which has %s: install that agent, or add it to %s", name, strings.Join(c.Names(), ", "), File)
+		return h, fmt.Errorf("no harness %q on this machine, which has %s: install that agent, or add it to %s",
+			name, strings.Join(c.Names(), ", "), File)
 	case h.Kind != "" && h.Kind != "acp":
 		return h, fmt.Errorf("harness %q is of kind %q, and Baton runs only ACP agents: change it in %s", name, h.Kind, File)
 	}

@@ -18,7 +18,8 @@ func load(t *testing.T, text string, env ...string) (*Config, error) {
 }
 
 func TestFileAsPeopleSaveIt(t *testing.T) {
-	c, err := load(t, "\ufeff{\r\n"+`"agents": {"work.main": {"argv": ["npx", "-y", "@agentclientprotocol/claude-agent-acp@1"], "policy": "yolo"},
+	c, err := load(t,
+		"\ufeff{\r\n"+`"agents": {"work.main": {"argv": ["npx", "-y", "@agentclientprotocol/claude-agent-acp@1"], "policy": "yolo"},
 		"echo-2": {"argv": ["~/bin/echo"]}, "old": {"kind": "claude-stdio", "argv": ["claude"]}},
 		"defaultAgent": "work.main", "roots": ["~", "/srv/",], // as acpmux has it
 		"store": {"mode": "local", /* "url": */ "url": "http://x/*"},
@@ -26,7 +27,8 @@ func TestFileAsPeopleSaveIt(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	got := fmt.Sprintln(c.OfFamily("claude"), c.Harnesses["echo-2"].Family, c.Harnesses["echo-2"].Argv, c.PolicyOf("work.main"), c.PolicyOf("echo-2"), c.Roots[:2])
+	got := fmt.Sprintln(c.OfFamily("claude"), c.Harnesses["echo-2"].Family,
+		c.Harnesses["echo-2"].Argv, c.PolicyOf("work.main"), c.PolicyOf("echo-2"), c.Roots[:2])
 	if want := "work.main echo [/home/u/bin/echo] approve-all ask [/home/u /srv]\n"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}

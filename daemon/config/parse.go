@@ -70,7 +70,8 @@ func parse(data []byte, home string, env []string) (*Config, *fault) {
 	if len(c.Harnesses) == 0 {
 		c.discover(env)
 	} else if _, ok := c.Harnesses[c.DefaultHarness]; !ok && c.DefaultHarness != "" {
-		return nil, faultAt(root.Get("defaultHarness"), "the default harness %q is not one of %s", c.DefaultHarness, strings.Join(c.Names(), ", "))
+		return nil, faultAt(root.Get("defaultHarness"), "the default harness %q is not one of %s",
+			c.DefaultHarness, strings.Join(c.Names(), ", "))
 	}
 	c.DefaultHarness = cmp.Or(c.DefaultHarness, c.preferred())
 
@@ -131,7 +132,9 @@ func checkMembers(object gjson.Result, allowed string) *fault {
 
 func explain(err error) *fault {
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return &fault{max(int(syntax.Offset)-1, 0), err.Error() + ` (the file must be JSON, saved as plain UTF-8 text with "straight" quotes)`}
+		return &fault{
+			max(int(syntax.Offset)-1, 0), err.Error() + ` (the file must be JSON, saved as plain UTF-8 text with "straight" quotes)`,
+		}
 	}
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		return &fault{int(wrong.Offset), fmt.Sprintf("%q cannot be a JSON %s", cmp.Or(wrong.Field, File), wrong.Value)}

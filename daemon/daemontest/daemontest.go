@@ -59,7 +59,9 @@ func Start(t testing.TB, setup ...func(*Daemon)) *Daemon {
 	d.check(os.Mkdir(d.Project, 0o700))
 	d.Socket, err = protocol.SocketPath(d.Home, daemon.SocketName)
 	d.check(err)
-	d.Options = daemon.Options{Home: d.Home, Socket: d.Socket, Env: []string{"HOME=" + root, "PATH=/usr/bin:/bin"}, Version: "test", Launch: launch}
+	d.Options = daemon.Options{
+		Home: d.Home, Socket: d.Socket, Env: []string{"HOME=" + root, "PATH=/usr/bin:/bin"}, Version: "test", Launch: launch,
+	}
 	d.Configure(map[string]config.Harness{Harness: {Argv: Argv(), Family: "claude"}})
 	for _, f := range setup {
 		f(d)
@@ -71,7 +73,7 @@ func Start(t testing.TB, setup ...func(*Daemon)) *Daemon {
 
 func launch(c agent.Command) (agent.Process, error) {
 	if slices.Equal(c.Argv, Argv()) {
-		return agent.InProcess(scripted.Run)(c)
+		return InProcess(scripted.Run)(c)
 	}
 	return agent.Exec(c)
 }

@@ -81,7 +81,8 @@ func TestEveryLineGetsAnAnswer(t *testing.T) {
 		{`{"id":1.5,"method":"echo"}`, `"id":1.5,"error":{"code":-32600`},
 		{`{"id":1,"method":"nope"}`, `"code":-32601`},
 		{`{"id":1,"method":"panic"}`, `"code":-32603`},
-		{"\r\n" + `{"id":9,"result":{}}` + "\n " + `{"id":"a","method":"echo","params":{"z":1,"data":"QQ=="}}` + "\r", `"id":"a","result":{"z":1,"data":"QQ=="}`},
+		{"\r\n" + `{"id":9,"result":{}}` + "\n " + `{"id":"a","method":"echo","params":{"z":1,"data":"QQ=="}}` +
+			"\r", `"id":"a","result":{"z":1,"data":"QQ=="}`},
 		{`{"id":0,"method":"echo"}`, `"id":0,"result":null`},
 		{write + `{"path":"data","offset":1,"data" : "QUJD"}}`, `"next":4`},
 		{write + `{"data":"\/\/\/\/"}}`, `"next":3`},

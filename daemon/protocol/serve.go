@@ -35,7 +35,8 @@ var embeddedStruct = regexp.MustCompile(`\b[A-Z]\w*\.`)
 func (r *Request) Decode(v any) error {
 	err := decodeBody(r.Params, r.page, v)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" {
-		return Errorf(CodeInvalidParams, "%s: %q cannot be a JSON %s", r.Method, embeddedStruct.ReplaceAllString(wrong.Field, ""), wrong.Value)
+		return Errorf(CodeInvalidParams, "%s: %q cannot be a JSON %s",
+			r.Method, embeddedStruct.ReplaceAllString(wrong.Field, ""), wrong.Value)
 	} else if err != nil {
 		return errors.Join(Errorf(CodeInvalidParams, "%s: bad params", r.Method), err)
 	}

@@ -30,7 +30,8 @@ func SocketPath(home, name string) (string, error) {
 		return "", err
 	}
 	if !info.IsDir() || info.Mode().Perm()&0o077 != 0 || !OwnedByUser(info) {
-		return "", fmt.Errorf("%s is too long for a socket, and %s is not a private folder of yours: remove it, or use a shorter BATON_HOME", path, dir)
+		return "", fmt.Errorf("%s is too long for a socket, and %s is not a private folder of yours: remove it, or use a shorter BATON_HOME",
+			path, dir)
 	}
 	hash := fnv.New64a()
 	hash.Write([]byte(path))

@@ -191,7 +191,7 @@ type Receive struct {
 // LogFile is the path of a chat's log in its bundle.
 const LogFile = "events/000001.ndjson"
 
-// WorkspacesDir, in a daemon's home, is for the clones and worktrees that moves make.
+// WorkspacesDir is the folder in a daemon's home for the clones and worktrees that moves make.
 const WorkspacesDir = "workspaces"
 
 // The folders in [Receive.Dir].

@@ -201,8 +201,10 @@ func (s *server) change(id string, f func(*chat)) (chat, error) {
 
 func (c *chat) controls() agent.Controls {
 	return agent.Controls{
-		Modes:  fmt.Appendf(nil, `{"currentModeId":%q,"availableModes":[{"id":"default","name":"Default"},{"id":"bypass","name":"Bypass"}]}`, c.mode),
-		Models: fmt.Appendf(nil, `{"currentModelId":%q,"availableModels":[{"modelId":"small","name":"Small"},{"modelId":"large","name":"Large"}]}`, c.model),
+		Modes: fmt.Appendf(nil,
+			`{"currentModeId":%q,"availableModes":[{"id":"default","name":"Default"},{"id":"bypass","name":"Bypass"}]}`, c.mode),
+		Models: fmt.Appendf(nil,
+			`{"currentModelId":%q,"availableModels":[{"modelId":"small","name":"Small"},{"modelId":"large","name":"Large"}]}`, c.model),
 		ConfigOptions: fmt.Appendf(nil, `[{"id":"effort","name":"Effort","category":"thought_level","type":"select","currentValue":%q,`+
 			`"options":[{"value":"low","name":"Low"},{"value":"high","name":"High"}]}]`, c.effort),
 	}

@@ -192,7 +192,8 @@ func (t *turn) tool(ctx context.Context, kind, title string, work func() error) 
 func (t *turn) ask(ctx context.Context, kind string) error {
 	const request = `{"sessionId":%q,"toolCall":{"toolCallId":%q,"title":"Use a tool","kind":%s},"options":[` +
 		`{"optionId":"allowed","name":"Allow","kind":"allow_once"},{"optionId":"rejected","name":"Reject","kind":"reject_once"}]}`
-	answer, err := agent.RequestPermission.Call(ctx, t.conn, fmt.Appendf(nil, request, t.id, uuid.NewString(), gjson.AppendJSONString(nil, kind)))
+	answer, err := agent.RequestPermission.Call(ctx, t.conn,
+		fmt.Appendf(nil, request, t.id, uuid.NewString(), gjson.AppendJSONString(nil, kind)))
 	if err != nil {
 		return err
 	}

@@ -32,7 +32,9 @@ func (d *Dashboard) ServeOverview(w http.ResponseWriter, r *http.Request) {
 	o := Overview{Now: now.UnixMilli(), URL: d.relay.URL(), Ready: d.relay.Ready(), Recent: []Ended{}, Nodes: []Node{}}
 	d.describeMoves(ctx, &o, now)
 	for _, n := range d.relay.Nodes() {
-		o.Nodes = append(o.Nodes, Node{ID: n.ID, Name: n.Name, Version: n.Version, StartedAt: n.Started.UnixMilli(), Machines: n.Machines})
+		o.Nodes = append(o.Nodes, Node{
+			ID: n.ID, Name: n.Name, Version: n.Version, StartedAt: n.Started.UnixMilli(), Machines: n.Machines,
+		})
 	}
 	d.mu.Lock()
 	for _, e := range d.recent {
@@ -75,7 +77,9 @@ func (d *Dashboard) describeMoves(ctx context.Context, o *Overview, now time.Tim
 	var shown []standingMove
 	for _, standing := range standings {
 		group := groups[standing]
-		slices.SortFunc(group, func(a, b standingMove) int { return cmp.Or(a.since.Compare(b.since), slices.Compare(a.ID[:], b.ID[:])) })
+		slices.SortFunc(group, func(a, b standingMove) int {
+			return cmp.Or(a.since.Compare(b.since), slices.Compare(a.ID[:], b.ID[:]))
+		})
 		o.Counts[standing], shown = len(group), append(shown, group[:min(len(group), Rows)]...)
 	}
 
@@ -150,7 +154,9 @@ func (d *Dashboard) ServeMachines(w http.ResponseWriter, r *http.Request) {
 	census := d.relay.Census(ctx, store.Query{Text: strings.TrimSpace(r.URL.Query().Get("name")), Limit: Rows})
 	answer := Machines{Matched: census.Matched, Machines: []Machine{}}
 	for _, m := range census.Machines {
-		answer.Machines = append(answer.Machines, Machine{Name: m.Name, Role: m.Role, Account: m.Account.String(), Node: m.Node, Since: m.Since.UnixMilli()})
+		answer.Machines = append(answer.Machines, Machine{
+			Name: m.Name, Role: m.Role, Account: m.Account.String(), Node: m.Node, Since: m.Since.UnixMilli(),
+		})
 	}
 	respond(w, answer)
 }

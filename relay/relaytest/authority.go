@@ -29,7 +29,9 @@ type Authority struct {
 func NewAuthority(t testing.TB) *Authority {
 	t.Helper()
 	a := &Authority{t: t, key: Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))(t), File: filepath.Join(t.TempDir(), "ca.pem")}
-	a.root = &x509.Certificate{Subject: pkix.Name{CommonName: rand.Text()}, IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign}
+	a.root = &x509.Certificate{
+		Subject: pkix.Name{CommonName: rand.Text()}, IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
+	}
 	a.PEM = string(a.sign(a.root, a.key.Public()))
 	Check(t, os.WriteFile(a.File, []byte(a.PEM), 0o600))
 	return a
@@ -37,7 +39,9 @@ func NewAuthority(t testing.TB) *Authority {
 
 func (a *Authority) sign(c *x509.Certificate, key crypto.PublicKey) []byte {
 	c.NotBefore, c.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(90*24*time.Hour)
-	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: Must(x509.CreateCertificate(rand.Reader, c, a.root, key, a.key))(a.t)})
+	return pem.EncodeToMemory(&pem.Block{
+		Type: "CERTIFICATE", Bytes: Must(x509.CreateCertificate(rand.Reader, c, a.root, key, a.key))(a.t),
+	})
 }
 
 // Sign returns the PEM text of a certificate for 127.0.0.1 and any names.
@@ -51,6 +55,7 @@ func (a *Authority) Issue(dir string, names ...string) (certFile, keyFile string
 	key := Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))(a.t)
 	certFile, keyFile = filepath.Join(dir, "cert.pem"), filepath.Join(dir, "key.pem")
 	Check(a.t, os.WriteFile(certFile, a.Sign(key.Public(), names...), 0o600))
-	Check(a.t, os.WriteFile(keyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: Must(x509.MarshalPKCS8PrivateKey(key))(a.t)}), 0o600))
+	Check(a.t, os.WriteFile(keyFile,
+		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: Must(x509.MarshalPKCS8PrivateKey(key))(a.t)}), 0o600))
 	return certFile, keyFile
 }

@@ -33,7 +33,9 @@ func NewPuppets(n int) (puppets []*Puppet, err error) {
 			Name: fmt.Sprint("puppet", i), Role: trust.Personal, Key: trust.KeyOf(private), SealKey: make([]byte, 1216),
 		}}
 		puppets = append(puppets, p)
-		if roster, err = roster.Append(trust.Sign(puppets[0].Private, trust.Entry{Previous: roster.Head(), Add: &p.Machine})); err != nil {
+		if roster, err = roster.Append(trust.Sign(puppets[0].Private, trust.Entry{
+			Previous: roster.Head(), Add: &p.Machine,
+		})); err != nil {
 			return nil, err
 		}
 	}

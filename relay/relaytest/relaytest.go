@@ -71,7 +71,8 @@ func StartCluster(t testing.TB, nodes int, setup ...func(*relay.Options)) *Site 
 func (s *Site) add(setup []func(*relay.Options)) {
 	s.t.Helper()
 	n := &Node{site: s, Options: relay.Options{
-		Listen: "127.0.0.1:0", Admin: "127.0.0.1:0", Data: s.t.TempDir(), Version: "test", Log: Log(s.t, "relay"+strconv.Itoa(len(s.Nodes))),
+		Listen: "127.0.0.1:0", Admin: "127.0.0.1:0", Data: s.t.TempDir(),
+		Version: "test", Log: Log(s.t, "relay"+strconv.Itoa(len(s.Nodes))),
 	}}
 	for _, f := range setup {
 		f(&n.Options)

@@ -16,8 +16,8 @@ type account struct {
 	Opened time.Time   `json:"opened"`
 }
 
-// OpenAccount stores the roster of a new account.
-func (s *Store) OpenAccount(ctx context.Context, roster trust.Roster) error {
+// openAccount stores the roster of a new account.
+func (s *Store) openAccount(ctx context.Context, roster trust.Roster) error {
 	_, err := s.accounts.create(ctx, roster.Account().String(), account{Roster: roster.Chain(), Opened: time.Now()})
 	return err
 }
@@ -33,7 +33,9 @@ func (s *Store) Roster(ctx context.Context, id trust.Hash) (trust.Roster, error)
 
 // MergeRoster stores chain if it extends the account's roster and allow agrees,
 // and returns the roster as it then stands. On [trust.ErrFork] that is the stored one.
-func (s *Store) MergeRoster(ctx context.Context, id trust.Hash, chain trust.Chain, allow func(before, after trust.Roster) error) (trust.Roster, error) {
+func (s *Store) MergeRoster(
+	ctx context.Context, id trust.Hash, chain trust.Chain, allow func(before, after trust.Roster) error,
+) (trust.Roster, error) {
 	before, err := s.Roster(ctx, id)
 	if err != nil {
 		return before, err

@@ -58,7 +58,7 @@ func (s *Store) Redeem(ctx context.Context, id string, roster trust.Roster) erro
 		}
 		return err
 	}
-	if err := s.OpenAccount(ctx, roster); err != nil && !errors.Is(err, ErrExists) {
+	if err := s.openAccount(ctx, roster); err != nil && !errors.Is(err, ErrExists) {
 		return err
 	}
 	_, _, err = s.codes.update(ctx, id, func(c *Code) error {

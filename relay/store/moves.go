@@ -112,7 +112,8 @@ func (m Move) check() error {
 		size = max(size, len(m.Cancel.Text)+len(m.Cancel.Sealed))
 	}
 	if size > maxStatement {
-		return fmt.Errorf("a statement about the move is %w: it has %d bytes, and the relay's limit is %d", ErrTooLarge, size, maxStatement)
+		return fmt.Errorf("a statement about the move is %w: it has %d bytes, and the relay's limit is %d",
+			ErrTooLarge, size, maxStatement)
 	}
 	return nil
 }

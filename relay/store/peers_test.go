@@ -30,7 +30,9 @@ func TestOneNodeLeadsAtMost(t *testing.T) {
 			}
 			for j, speaker := range nodes {
 				if sign := heard[j][second]; sign != '.' {
-					listener.hear(beat{Node: Node{ID: speaker.id, Started: start.Add(time.Duration(j)), Ready: sign != 'u'}, Leaving: sign == 'x'}, now)
+					listener.hear(beat{
+						Node: Node{ID: speaker.id, Started: start.Add(time.Duration(j)), Ready: sign != 'u'}, Leaving: sign == 'x',
+					}, now)
 				}
 			}
 			if listener.leads(now) {

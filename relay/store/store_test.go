@@ -248,7 +248,8 @@ func TestNATSCredentials(t *testing.T) {
 	} {
 		server := servers(t, 1, settings)
 		check(t, server.Start())
-		if _, err := tryOpen(t, Options{Cluster: Cluster{URL: server.URL}}); err == nil || !strings.Contains(err.Error(), "Authorization") {
+		if _, err := tryOpen(t, Options{Cluster: Cluster{URL: server.URL}}); err == nil ||
+			!strings.Contains(err.Error(), "Authorization") {
 			t.Errorf("without the secret: %v", err)
 		}
 		right.URL = server.URL

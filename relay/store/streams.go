@@ -46,7 +46,9 @@ func (s *Store) streams() []jetstream.StreamConfig {
 		Name: parkedStream, Subjects: []string{parkedSubjects + ">"},
 		MaxAge: s.options.ParkTime, MaxBytes: cmp.Or(s.options.ParkedBytes, -1), Discard: jetstream.DiscardNew,
 	}
-	streams := []jetstream.StreamConfig{bucket(accountBucket, 0), bucket(codeBucket, codeTime), bucket(secretBucket, 0), moves, history, parked}
+	streams := []jetstream.StreamConfig{
+		bucket(accountBucket, 0), bucket(codeBucket, codeTime), bucket(secretBucket, 0), moves, history, parked,
+	}
 	for i := range streams {
 		streams[i].MaxMsgsPerSubject, streams[i].Replicas, streams[i].AllowDirect = 1, s.options.Replicas, s.options.Replicas == 1
 	}

@@ -147,7 +147,9 @@ func (c *chaos) Step(m *linktest.Machine, byLink bool, step durabletest.Step) li
 }
 
 func crash(dice *rand.Rand, kinds ...linktest.Crash) linktest.Fate {
-	return linktest.Fate{Crash: pick(dice, kinds...), After: dice.IntN(2) == 0, Down: upTo(dice, time.Second), Luck: pick(dice, 0, dice.Uint64())}
+	return linktest.Fate{
+		Crash: pick(dice, kinds...), After: dice.IntN(2) == 0, Down: upTo(dice, time.Second), Luck: pick(dice, 0, dice.Uint64()),
+	}
 }
 
 func (c *chaos) Lag(m *linktest.Machine) time.Duration {
@@ -163,7 +165,9 @@ var (
 	errQuota = move.ReasonSpace.Refuse("past the relay's quota")
 )
 
-func (c *chaos) Carry(ctx context.Context, to *linktest.Machine, method string, result any, deliver func(context.Context, any) error) error {
+func (c *chaos) Carry(
+	ctx context.Context, to *linktest.Machine, method string, result any, deliver func(context.Context, any) error,
+) error {
 	if method == "source.settle" {
 		select {
 		case <-c.settling:
@@ -178,7 +182,8 @@ func (c *chaos) Carry(ctx context.Context, to *linktest.Machine, method string, 
 		return errLost
 	}
 	if c.strikes(dice, c.netRate) {
-		fault = pick(dice, "call dropped", "answer dropped", "call repeated", "call overtaken", "connection cut", "relay forgets", "second driver", "relay gives up")
+		fault = pick(dice, "call dropped", "answer dropped", "call repeated",
+			"call overtaken", "connection cut", "relay forgets", "second driver", "relay gives up")
 		totals.add("fault: " + fault)
 		c.w.Note("relay: %s to %s: %s", method, to.Name, fault)
 	}

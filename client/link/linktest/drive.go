@@ -41,7 +41,10 @@ func (r *Relay) Take(signed trust.Signed[trust.Order]) (*Move, error) {
 
 func (r *Relay) newMoveLocked(signed trust.Signed[trust.Order], order trust.Order) *Move {
 	ref := wire.Ref{Move: order.ID, Order: &signed}
-	return &Move{signed, wire.End{Link: r.Link(r.keys[order.Source]), Ref: ref}, wire.End{Link: r.Link(r.keys[order.Target]), Ref: ref}, func() {}}
+	return &Move{
+		signed, wire.End{Link: r.Link(r.keys[order.Source]), Ref: ref},
+		wire.End{Link: r.Link(r.keys[order.Target]), Ref: ref}, func() {},
+	}
 }
 
 // refresh copies a chat to its standby, or has the standby forget it.

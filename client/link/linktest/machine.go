@@ -21,6 +21,7 @@ import (
 	"baton/daemon"
 	"baton/daemon/agent"
 	"baton/daemon/config"
+	"baton/daemon/daemontest"
 	"baton/daemon/durable/durabletest"
 	"baton/daemon/protocol"
 	"baton/daemon/scripted"
@@ -117,8 +118,9 @@ func (m *Machine) start(slot **process, run func(p *process, started func(serve 
 
 func (m *Machine) runDaemon(p *process, started func(func(net.Conn))) error {
 	d, err := daemon.Open(p.ctx, daemon.Options{
-		Home: m.Home.Dir, Socket: filepath.Join(m.Home.Dir, daemon.SocketName), Env: []string{"HOME=" + m.UserHome}, Log: m.logger(p, "daemon"),
-		Launch: agent.InProcess(func(ctx context.Context, stdin io.Reader, stdout io.Writer, env []string) error {
+		Home: m.Home.Dir, Socket: filepath.Join(m.Home.Dir, daemon.SocketName),
+		Env: []string{"HOME=" + m.UserHome}, Log: m.logger(p, "daemon"),
+		Launch: daemontest.InProcess(func(ctx context.Context, stdin io.Reader, stdout io.Writer, env []string) error {
 			return scripted.Run(ctx, &ear{ReadCloser: stdin.(io.ReadCloser), m: m, p: p}, stdout, env)
 		}),
 	})

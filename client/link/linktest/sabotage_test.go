@@ -22,11 +22,13 @@ var sabotages = []sabotage{
 	},
 	{
 		"R2 begins an ended move again", "daemon/departure.go",
-		"case o.State != protocol.OutcomeNone:\n\t\treturn nil, endedError", "case false && o.State != protocol.OutcomeNone:\n\t\treturn nil, endedError",
+		"case o.State != protocol.OutcomeNone:\n\t\treturn nil, endedError",
+		"case false && o.State != protocol.OutcomeNone:\n\t\treturn nil, endedError",
 	},
 	{
 		"R4 does not flush the outcome", "daemon/outcome.go",
-		"func (t *outcomes) put(direction, transferID string, o outcome) error {", `func (t *outcomes) put(direction, transferID string, o outcome) error {
+		"func (t *outcomes) put(direction, transferID string, o outcome) error {",
+		`func (t *outcomes) put(direction, transferID string, o outcome) error {
 			if data, _ := outcomeFormat.Marshal(o); o.Landing != nil {
 				return writeUnflushed(filepath.Join(t.dir, direction+transferID+".json"), data, 0o600)
 			}`,
@@ -49,8 +51,7 @@ var sabotages = []sabotage{
 	},
 	{
 		"R7 does not commit the earlier move", "daemon/arrival.go",
-		"return a.old.end(left.TransferID, committed(a.old.id, left.To))", "return nil",
-	},
+		"return a.old.end(left.TransferID, committed(a.old.id, left.To))", "return nil"},
 }
 
 var (
@@ -67,7 +68,8 @@ func TestSimulationCatchesBrokenRules(t *testing.T) {
 	}
 	for _, s := range sabotages {
 		t.Run(s.name, func(t *testing.T) {
-			out, err := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", s.overlay(t), ".", "-run", "^TestSimulation$", "-schedules", "5000").CombinedOutput()
+			out, err := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", s.overlay(t),
+				".", "-run", "^TestSimulation$", "-schedules", "5000").CombinedOutput()
 			found, after := verdict.FindSubmatch(out), tries.FindSubmatch(out)
 			if err == nil || found == nil || after == nil {
 				t.Fatalf("not caught:\n%s", out)

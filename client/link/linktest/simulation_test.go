@@ -142,7 +142,10 @@ func (t *tally) requireCoverage(test *testing.T) {
 			test.Errorf("no schedule crashed at %q", kind)
 		}
 	}
-	for _, state := range []string{"back on A before the first commit", "round all three machines", "forced", "cancelled before the release", "cancelled after the release"} {
+	for _, state := range []string{
+		"back on A before the first commit", "round all three machines", "forced",
+		"cancelled before the release", "cancelled after the release",
+	} {
 		if t.counts["reached: "+state] == 0 {
 			test.Errorf("no schedule reached %q", state)
 		}

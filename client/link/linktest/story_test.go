@@ -172,7 +172,8 @@ func (p *person) pause(limit time.Duration) {
 
 func (p *person) order(from, to *linktest.Machine, interrupt bool) move.Report {
 	report, err := from.Link().Order(context.Background(), link.OrderParams{Chat: p.chat, To: to.Name, Interrupt: interrupt})
-	p.w.Note("person: move %s from %s to %s: %s %s %v", client.ShortID(report.MoveID), from.Name, to.Name, report.State, report.Error, err)
+	p.w.Note("person: move %s from %s to %s: %s %s %v",
+		client.ShortID(report.MoveID), from.Name, to.Name, report.State, report.Error, err)
 	return report
 }
 

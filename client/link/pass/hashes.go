@@ -17,8 +17,8 @@ import (
 	"slices"
 )
 
-// BlockSize is the unit in which copies are compared.
-const BlockSize = 1 << 20
+// blockSize is the unit in which copies are compared.
+const blockSize = 1 << 20
 
 // Blocks describes one file by the hashes of its blocks. The last may be short.
 type Blocks struct {
@@ -61,11 +61,11 @@ func newHasher() *hasher { return &hasher{tail: sha256.New()} }
 // ever appended to. It reads the last two blocks, where any change of length
 // shows, and takes the rest on trust. If they differ it has hashed nothing.
 func recall(file io.ReaderAt, known Blocks) *hasher {
-	trusted := max(known.Size/BlockSize-1, 0)
+	trusted := max(known.Size/blockSize-1, 0)
 	if trusted*sha256.Size > int64(len(known.Hashes)) {
 		return newHasher()
 	}
-	h := &hasher{size: trusted * BlockSize, full: slices.Clone(known.Hashes[:trusted*sha256.Size]), tail: sha256.New()}
+	h := &hasher{size: trusted * blockSize, full: slices.Clone(known.Hashes[:trusted*sha256.Size]), tail: sha256.New()}
 	if h.seek(file, known.Size) != nil || !slices.Equal(h.blocks().Hashes, known.Hashes) {
 		return newHasher()
 	}
@@ -74,10 +74,10 @@ func recall(file io.ReaderAt, known Blocks) *hasher {
 
 func (h *hasher) Write(p []byte) (int, error) {
 	for rest := p; len(rest) > 0; {
-		n := min(int64(len(rest)), BlockSize-h.size%BlockSize)
+		n := min(int64(len(rest)), blockSize-h.size%blockSize)
 		h.tail.Write(rest[:n])
 		h.size, rest = h.size+n, rest[n:]
-		if h.size%BlockSize == 0 {
+		if h.size%blockSize == 0 {
 			h.full = h.tail.Sum(h.full)
 			h.tail.Reset()
 		}
@@ -87,7 +87,7 @@ func (h *hasher) Write(p []byte) (int, error) {
 
 func (h *hasher) blocks() Blocks {
 	hashes := slices.Clone(h.full)
-	if h.size%BlockSize != 0 {
+	if h.size%blockSize != 0 {
 		hashes = h.tail.Sum(hashes)
 	}
 	return Blocks{Size: h.size, Hashes: hashes}
@@ -96,8 +96,8 @@ func (h *hasher) blocks() Blocks {
 // seek makes h cover exactly size bytes of file, and reads only what it lacks.
 func (h *hasher) seek(file io.ReaderAt, size int64) error {
 	if size < h.size {
-		whole := size / BlockSize
-		h.size, h.full = whole*BlockSize, h.full[:whole*sha256.Size]
+		whole := size / blockSize
+		h.size, h.full = whole*blockSize, h.full[:whole*sha256.Size]
 		h.tail.Reset()
 	}
 	for buffer := make([]byte, min(size-h.size, bufferSize)); h.size < size; {
@@ -114,11 +114,11 @@ func (h *hasher) seek(file io.ReaderAt, size int64) error {
 func (h *hasher) keepCommon(file io.ReaderAt, size int64, other Blocks) error {
 	var same int64
 	for i := int64(0); same < other.Size; i++ {
-		end := min(same+BlockSize, other.Size)
+		end := min(same+blockSize, other.Size)
 		if end > size {
 			break
 		}
-		short := end%BlockSize != 0
+		short := end%blockSize != 0
 		if short || end > h.size {
 			if err := h.seek(file, end); err != nil {
 				return err

@@ -144,7 +144,7 @@ var errCut = errors.New("cut")
 
 func TestAnyHistoryEndsInTheSameFiles(t *testing.T) {
 	root := t.TempDir()
-	sizes := rapid.SampledFrom([]int{0, 1, 900, stride/2 + 1, BlockSize - 1, BlockSize, 2*BlockSize + 7})
+	sizes := rapid.SampledFrom([]int{0, 1, 900, stride/2 + 1, blockSize - 1, blockSize, 2*blockSize + 7})
 	names := rapid.SampledFrom([]string{"store.jsonl", "side", "deep/er/side"})
 	rapid.Check(t, func(t *rapid.T) {
 		dir, err := os.MkdirTemp(root, "") //nolint:usetesting // each case frees its own
@@ -168,7 +168,8 @@ func TestAnyHistoryEndsInTheSameFiles(t *testing.T) {
 			case 4:
 				_, stream := p.stream()
 				part := stream[:len(stream)*rapid.IntRange(0, 99).Draw(t, "percent")/100]
-				if err := p.stage.Apply(io.MultiReader(bytes.NewReader(part), iotest.ErrReader(errCut)), accept); !errors.Is(err, errCut) {
+				if err := p.stage.Apply(io.MultiReader(bytes.NewReader(part), iotest.ErrReader(errCut)),
+					accept); !errors.Is(err, errCut) {
 					t.Fatalf("a pass that broke off gave %v", err)
 				}
 			case 5:
@@ -188,13 +189,13 @@ func TestAnyHistoryEndsInTheSameFiles(t *testing.T) {
 func TestOnlyWhatIsLackingIsSent(t *testing.T) {
 	p := newPair(t, t.TempDir())
 	defer func() { p.stage.Close() }()
-	p.write("log", noise(1, 3*BlockSize+500))
+	p.write("log", noise(1, 3*blockSize+500))
 	_, stream := p.stream()
 	if err := p.stage.Apply(bytes.NewReader(stream[:len(stream)/2]), accept); !errors.Is(err, ErrCorrupt) {
 		t.Fatalf("half a pass gave %v", err)
 	}
 	arrived := p.stage.Inventory()["log"].Size
-	if plan, _ := p.sync(); arrived < BlockSize || plan[0].Keep != arrived {
+	if plan, _ := p.sync(); arrived < blockSize || plan[0].Keep != arrived {
 		t.Errorf("with %d bytes there, the plan is %+v", arrived, plan)
 	}
 	p.append("log", []byte("tail"))
@@ -205,7 +206,7 @@ func TestOnlyWhatIsLackingIsSent(t *testing.T) {
 
 // A file's first block is changed behind the hashes' back, so it shows whether they were made again.
 func TestHashesAreTrustedOnlyForWhatIsAppendedTo(t *testing.T) {
-	const size = 4*BlockSize + 100
+	const size = 4*blockSize + 100
 	original := noise(1, size)
 	changed := slices.Concat([]byte("x"), original[1:])
 	for _, c := range []struct {
@@ -217,7 +218,9 @@ func TestHashesAreTrustedOnlyForWhatIsAppendedTo(t *testing.T) {
 		{"a journal that grew", "a.jsonl", func(p *pair, name string) { p.write(name, append(changed, '!')) }, size},
 		{"a journal of the same size", "a.jsonl", func(p *pair, name string) { p.write(name, changed) }, 0},
 		{"a journal with a longer start", "a.jsonl", func(p *pair, name string) { p.write(name, append([]byte("x"), original...)) }, 0},
-		{"a journal with another end", "a.jsonl", func(p *pair, name string) { p.write(name, slices.Concat(original[:size-9], noise(2, 99))) }, 4 * BlockSize},
+		{"a journal with another end", "a.jsonl", func(p *pair, name string) {
+			p.write(name, slices.Concat(original[:size-9], noise(2, 99)))
+		}, 4 * blockSize},
 		{"a journal that was replaced", "a.jsonl", func(p *pair, name string) {
 			p.write("new", append(changed, '!'))
 			check(t, os.Rename(p.path("new"), p.path(name)))
@@ -247,10 +250,10 @@ func (r *countingReader) ReadAt(p []byte, offset int64) (int, error) {
 }
 
 func TestRecallReadsTwoBlocksAndRejectsAnotherFile(t *testing.T) {
-	data, known := noise(1, 6*BlockSize+5), newHasher()
+	data, known := noise(1, 6*blockSize+5), newHasher()
 	_, _ = known.Write(data)
 	file := &countingReader{Reader: bytes.NewReader(data)}
-	if h := recall(file, known.blocks()); !bytes.Equal(h.blocks().Hashes, known.blocks().Hashes) || file.read != BlockSize+5 {
+	if h := recall(file, known.blocks()); !bytes.Equal(h.blocks().Hashes, known.blocks().Hashes) || file.read != blockSize+5 {
 		t.Errorf("it read %d bytes, and covers %d", file.read, h.size)
 	}
 	for _, other := range [][]byte{noise(2, len(data)), data[:len(data)-1]} {
@@ -264,7 +267,7 @@ func TestRecallReadsTwoBlocksAndRejectsAnotherFile(t *testing.T) {
 }
 
 func TestTwoTellingsOfOneStoryCostOne(t *testing.T) {
-	p, story := newPair(t, t.TempDir()), noise(1, window+BlockSize)
+	p, story := newPair(t, t.TempDir()), noise(1, window+blockSize)
 	defer p.stage.Close()
 	p.write("log", story)
 	p.write("store.jsonl", story)
@@ -336,7 +339,9 @@ func TestBadPassesAreRefused(t *testing.T) {
 		}
 		p.stage.Close()
 	}
-	for _, plan := range []Plan{{{"a", 0, 6}, {"b", 0, 5}}, {{"a", 0, 1 << 62}, {"b", 0, 1 << 62}}, {{Path: "a"}, {Path: "b"}, {Path: "c"}}} {
+	for _, plan := range []Plan{
+		{{"a", 0, 6}, {"b", 0, 5}}, {{"a", 0, 1 << 62}, {"b", 0, 1 << 62}}, {{Path: "a"}, {Path: "b"}, {Path: "c"}},
+	} {
 		if plan.Check(2, 10) == nil {
 			t.Errorf("%v is within 2 files and 10 bytes", plan)
 		}
@@ -347,7 +352,8 @@ func TestALinkInTheStageLeadsNowhere(t *testing.T) {
 	p := newPair(t, t.TempDir())
 	defer p.stage.Close()
 	check(t, os.Symlink(p.from, filepath.Join(p.to, "link")))
-	if p.stage.Apply(bytes.NewReader(compress(raw(`[{"path":"link/a","size":1}]`, "x"))), accept) == nil || len(contents(t, p.from)) > 0 {
+	if p.stage.Apply(bytes.NewReader(compress(raw(`[{"path":"link/a","size":1}]`, "x"))), accept) == nil ||
+		len(contents(t, p.from)) > 0 {
 		t.Error("a pass wrote outside its stage")
 	}
 }

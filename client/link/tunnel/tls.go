@@ -25,14 +25,19 @@ func Client(ctx context.Context, raw net.Conn, self ed25519.PrivateKey, peer tru
 
 // Server secures a tunnel that peer opened, and returns the service that it asks for.
 // It closes raw if that fails.
-func Server(ctx context.Context, raw net.Conn, self ed25519.PrivateKey, peer trust.Key, services ...string) (conn *tls.Conn, service string, err error) {
+func Server(
+	ctx context.Context, raw net.Conn, self ed25519.PrivateKey, peer trust.Key, services ...string,
+) (conn *tls.Conn, service string, err error) {
 	if conn, err = handshake(ctx, tls.Server, raw, self, peer, services); err != nil {
 		return nil, "", err
 	}
 	return conn, conn.ConnectionState().NegotiatedProtocol, nil
 }
 
-func handshake(ctx context.Context, side func(net.Conn, *tls.Config) *tls.Conn, raw net.Conn, self ed25519.PrivateKey, peer trust.Key, services []string) (*tls.Conn, error) {
+func handshake(
+	ctx context.Context, side func(net.Conn, *tls.Config) *tls.Conn,
+	raw net.Conn, self ed25519.PrivateKey, peer trust.Key, services []string,
+) (*tls.Conn, error) {
 	// The certificate only carries the key. The roster is what vouches for it.
 	certificate, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{}, &x509.Certificate{}, self.Public(), self)
 	if err != nil {

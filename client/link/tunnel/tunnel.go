@@ -21,9 +21,9 @@ import (
 )
 
 const (
-	// MaxTunnels bounds the tunnels of one link, in both directions together.
-	MaxTunnels = 48
-	// window × MaxTunnels stays below the calls that a relay lets one link have open.
+	// maxTunnels bounds the tunnels of one link, in both directions together.
+	maxTunnels = 48
+	// window × maxTunnels stays below the calls that a relay lets one link have open.
 	window     = 4
 	maxSegment = 192 << 10
 	recordSize = 17 << 10 // holds one TLS record
@@ -33,7 +33,7 @@ const (
 
 var (
 	errUnknown = errors.New("the tunnel has ended")
-	errTooMany = fmt.Errorf("%d connections between machines are open, which is the limit: close some", MaxTunnels)
+	errTooMany = fmt.Errorf("%d connections between machines are open, which is the limit: close some", maxTunnels)
 )
 
 // A Switch holds the tunnels that run over one connection to a relay, and ends with it.
@@ -88,7 +88,7 @@ func (s *Switch) addLocked(at id, dialling bool) (net.Conn, error) {
 	if s.ctx.Err() != nil {
 		return nil, protocol.ErrClosed
 	}
-	if len(s.pipes) >= MaxTunnels {
+	if len(s.pipes) >= maxTunnels {
 		return nil, errTooMany
 	}
 	ours, theirs := net.Pipe()

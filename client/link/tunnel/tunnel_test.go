@@ -112,7 +112,7 @@ func TestEachEndMustHoldItsKey(t *testing.T) {
 func TestTunnelsAreBoundedAndEndWithTheSwitch(t *testing.T) {
 	near, _ := connect(t, newKey(2))
 	var last net.Conn
-	for range MaxTunnels {
+	for range maxTunnels {
 		var err error
 		if last, err = near.Open(trust.Key{}); err != nil {
 			t.Fatal(err)

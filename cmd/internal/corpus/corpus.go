@@ -150,7 +150,8 @@ func (s *story) useTool() {
 }
 
 func (s *story) update(kind, format string, args ...any) {
-	s.record(protocol.DirIn, kind, `{"jsonrpc":"2.0","method":"session/update","params":{"sessionId":%q,"update":{"sessionUpdate":%q,%s}}}`,
+	s.record(protocol.DirIn,
+		kind, `{"jsonrpc":"2.0","method":"session/update","params":{"sessionId":%q,"update":{"sessionUpdate":%q,%s}}}`,
 		s.agentID, kind, fmt.Sprintf(format, args...))
 }
 
@@ -161,7 +162,8 @@ func (s *story) record(dir protocol.Dir, kind, format string, args ...any) {
 
 func (s *story) remember(role, format string, args ...any) {
 	id := s.id()
-	s.line(s.transcript, `{"parentUuid":%q,"uuid":%q,"sessionId":%q,"timestamp":%q,"cwd":"/home/dev/project","type":%q,"message":{"role":%[5]q,"content":[%s]}}`,
+	s.line(s.transcript,
+		`{"parentUuid":%q,"uuid":%q,"sessionId":%q,"timestamp":%q,"cwd":"/home/dev/project","type":%q,"message":{"role":%[5]q,"content":[%s]}}`,
 		s.parent, id, s.agentID, time.UnixMilli(s.now).UTC().Format("2006-01-02T15:04:05.000Z"), role, fmt.Sprintf(format, args...))
 	s.parent = id
 }

@@ -31,7 +31,8 @@ var goSources = sync.OnceValues(func() (files []string, err error) {
 		if name == "testdata" {
 			return fs.SkipDir
 		}
-		if info, err := entry.Info(); err == nil && filepath.Ext(name) == ".go" && name[0] != 'z' && info.Size() > 2_000 && info.Size() < 150_000 {
+		if info, err := entry.Info(); err == nil && filepath.Ext(name) == ".go" && name[0] != 'z' && info.Size() > 2_000 &&
+			info.Size() < 150_000 {
 			files = append(files, path)
 		}
 		return nil

@@ -91,14 +91,16 @@ func (d *Demo) Play(ctx context.Context) (move.Report, error) {
 // makeProject makes a repository on the laptop. Without git, each machine gets a plain folder.
 func (d *Demo) makeProject(ctx context.Context) {
 	project := filepath.Join(d.laptop.UserHome, "src", chat)
-	d.err = errors.Join(os.MkdirAll(project, durable.DirMode), os.WriteFile(filepath.Join(project, "TODO.md"), []byte("Open the shop\n"), durable.FileMode))
+	d.err = errors.Join(os.MkdirAll(project, durable.DirMode),
+		os.WriteFile(filepath.Join(project, "TODO.md"), []byte("Open the shop\n"), durable.FileMode))
 	if _, err := exec.LookPath("git"); err != nil {
 		d.say("There is no git here, so the files in the chat's folder will stay behind.")
 		d.err = errors.Join(d.err, os.MkdirAll(filepath.Join(d.desktop.UserHome, "src", chat), durable.DirMode))
 		return
 	}
 	for _, args := range [][]string{{"init", "-b", "main"}, {"add", "."}, {"commit", "-m", "Open the shop"}} {
-		if out, err := d.laptop.Command(ctx, "git", append([]string{"-C", project}, args...)...).CombinedOutput(); err != nil && d.err == nil {
+		if out, err := d.laptop.Command(ctx, "git", append([]string{"-C", project}, args...)...).CombinedOutput(); err != nil &&
+			d.err == nil {
 			d.err = fmt.Errorf("git %s: %w: %s", args[0], err, out)
 		}
 	}

@@ -126,7 +126,8 @@ func (p *Peer) serve(ctx context.Context, network, address, program string, args
 		return err
 	}
 	p.servers = append(p.servers, cmd)
-	for deadline := time.Now().Add(30 * time.Second); time.Now().Before(deadline) && ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(30 * time.Second); time.Now().Before(deadline) &&
+		ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
 		if conn, err := net.Dial(network, address); err == nil {
 			return conn.Close()
 		}

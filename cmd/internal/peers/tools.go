@@ -140,7 +140,8 @@ BatchMode yes
 func startRsync(ctx context.Context, p *Peer) (copier, error) {
 	config, err := startSSH(ctx, p)
 	return func(ctx context.Context, m *meter.Meter, job Job) error {
-		return m.Run(p.command(ctx, p.home, "rsync", "-az", "--compress-choice=zstd", "-e", "ssh -F "+config, job.From, "there:"+job.To))
+		return m.Run(p.command(ctx, p.home,
+			"rsync", "-az", "--compress-choice=zstd", "-e", "ssh -F "+config, job.From, "there:"+job.To))
 	}, err
 }
 
@@ -153,6 +154,7 @@ func startPipe(ctx context.Context, p *Peer) (copier, error) {
 		err = p.serve(ctx, "unix", socket, "ssh", "-F", config, "-c", "aes128-gcm@openssh.com", "-M", "-N", "-S", socket, "there")
 	}
 	return func(ctx context.Context, m *meter.Meter, job Job) error {
-		return m.Run(p.command(ctx, p.home, "sh", "-c", pipe, "sh", filepath.Dir(job.From), filepath.Base(job.From), config, socket, job.To))
+		return m.Run(p.command(ctx, p.home, "sh", "-c", pipe,
+			"sh", filepath.Dir(job.From), filepath.Base(job.From), config, socket, job.To))
 	}, err
 }

@@ -66,7 +66,8 @@ func (r *Rig) RelayData() string { return filepath.Join(r.Dir, "relay") }
 func baseEnv(home string) []string {
 	return []string{
 		"HOME=" + home, "PATH=" + os.Getenv("PATH"), "GIT_CONFIG_NOSYSTEM=1", "GORACE=atexit_sleep_ms=0",
-		"GIT_AUTHOR_NAME=Baton", "GIT_AUTHOR_EMAIL=baton@example.com", "GIT_COMMITTER_NAME=Baton", "GIT_COMMITTER_EMAIL=baton@example.com",
+		"GIT_AUTHOR_NAME=Baton", "GIT_AUTHOR_EMAIL=baton@example.com",
+		"GIT_COMMITTER_NAME=Baton", "GIT_COMMITTER_EMAIL=baton@example.com",
 	}
 }
 

@@ -36,9 +36,11 @@ func New(dir string, n int, settings string) (*Cluster, error) {
 	for i := range n {
 		name := fmt.Sprint("nats", i)
 		s := &Server{Name: name, URL: "nats://" + addresses[i], Config: filepath.Join(dir, name+".conf")}
-		config := fmt.Sprintf("server_name: %s\nlisten: %s\njetstream { store_dir: %q, sync_interval: always }\n%s\n", name, addresses[i], filepath.Join(dir, name), settings)
+		config := fmt.Sprintf("server_name: %s\nlisten: %s\njetstream { store_dir: %q, sync_interval: always }\n%s\n",
+			name, addresses[i], filepath.Join(dir, name), settings)
 		if n > 1 {
-			config += fmt.Sprintf("cluster { name: test, listen: %s, routes: [\"nats://%s\"] }\n", addresses[n+i], strings.Join(addresses[n:], `", "nats://`))
+			config += fmt.Sprintf("cluster { name: test, listen: %s, routes: [\"nats://%s\"] }\n",
+				addresses[n+i], strings.Join(addresses[n:], `", "nats://`))
 		}
 		if err := os.WriteFile(s.Config, []byte(config), 0o600); err != nil {
 			return nil, err

@@ -1,16 +1,17 @@
-package agent
+package daemontest
 
 import (
 	"context"
 	"errors"
 	"io"
 	"net"
+
+	"baton/daemon/agent"
 )
 
-// InProcess returns a [Launcher] whose agents are calls of run, over a pipe.
-// It is for tests and simulations.
-func InProcess(run func(ctx context.Context, stdin io.Reader, stdout io.Writer, env []string) error) Launcher {
-	return func(c Command) (Process, error) {
+// InProcess returns a [agent.Launcher] whose agents are calls of run, over a pipe.
+func InProcess(run func(ctx context.Context, stdin io.Reader, stdout io.Writer, env []string) error) agent.Launcher {
+	return func(c agent.Command) (agent.Process, error) {
 		ours, theirs := net.Pipe()
 		ctx, cancel := context.WithCancel(context.Background())
 		p := &piped{ours, cancel, make(chan error, 1)}
