@@ -216,9 +216,12 @@ func (a *arrival) prepareMemory() (warnings []agentstore.Warning, err error) {
 	if store == nil || a.meta.AgentSessionID == "" {
 		return nil, err
 	}
-	origin := cmp.Or(a.Manifest.Origin, bundle.ReadOrigin(a.source, a.session))
-	a.plan, warnings, err = a.headstart.Prepare(a.daemon.ctx,
-		store, agentstore.Chat{ID: a.meta.AgentSessionID, Cwd: a.meta.Cwd}, origin, a.source)
+	origin := a.Manifest.Origin
+	if origin == (agentstore.Origin{}) {
+		origin = bundle.ReadOrigin(a.source, a.session)
+	}
+	chat := agentstore.Chat{ID: a.meta.AgentSessionID, Cwd: a.meta.Cwd}
+	a.plan, warnings, err = a.headstart.Prepare(a.daemon.ctx, store, chat, origin, a.source)
 	if errors.Is(err, agentstore.ErrBadID) {
 		return []agentstore.Warning{{Kind: agentstore.Missing, Text: err.Error()}}, nil
 	}
