@@ -58,24 +58,6 @@ func newDaemonBench(b *bench) *cobra.Command {
 	return cmd
 }
 
-// medianOf times f so many times, with prepare, if given, off the clock before each.
-func medianOf(runs int, prepare func(), f func() error) (time.Duration, error) {
-	var times []time.Duration
-	for range runs {
-		if prepare != nil {
-			prepare()
-		}
-		began := time.Now()
-		if err := f(); err != nil {
-			return 0, err
-		}
-		times = append(times, time.Since(began))
-	}
-	return meter.Median(times, func(d time.Duration) time.Duration { return d }), nil
-}
-
-func inMillis(d time.Duration) string { return fmt.Sprintf("%.1f ms", d.Seconds()*1e3) }
-
 // streaming gives the agent a second mouth, a pipe, through which the benchmark
 // knows when an update left. The delay so includes a pass through cat.
 func (d *daemonBench) streaming(ctx context.Context) error {
@@ -121,6 +103,8 @@ func (d *daemonBench) streaming(ctx context.Context) error {
 			select {
 			case <-heardAll:
 				return nil
+			case <-ctx.Done():
+				return ctx.Err()
 			case <-time.After(30 * time.Second):
 				return fmt.Errorf("%d of %d updates did not arrive", missing.Load(), n)
 			}
@@ -132,7 +116,11 @@ func (d *daemonBench) streaming(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := expect(1, func() error { _, err := c.Send(ctx, chat.SessionID, "/wait"); return err })(); err != nil {
+	beginTurn := expect(1, func() error {
+		_, err := c.Send(ctx, chat.SessionID, "/wait")
+		return err
+	})
+	if err := beginTurn(); err != nil {
 		return err
 	}
 	delay, err := medianOf(50*d.runs, func() { time.Sleep(time.Millisecond) }, expect(1, func() error {
@@ -140,9 +128,12 @@ func (d *daemonBench) streaming(ctx context.Context) error {
 			`{"sessionUpdate":"agent_message_chunk","content":{"type":"text","text":"word "}}}}`+"\n", *chat.AgentSessionID)
 		return err
 	}))
+	if err != nil {
+		return err
+	}
 	fmt.Fprintf(d.out, "streamed updates a second  %.0f\nfrom agent to client       %.2f ms\n",
 		float64(d.updates)/stream.Seconds(), delay.Seconds()*1e3)
-	return err
+	return nil
 }
 
 func takeTurn(ctx context.Context, c *client.Client, chat, text string) error {
@@ -171,10 +162,7 @@ func (d *daemonBench) size(ctx context.Context, chats int, bytes int64) error {
 	text, err := corpus.NewText(d.seed)
 	var chat corpus.Chat
 	for i := 0; i < chats && err == nil; i++ {
-		if chat, err = corpus.Write(filepath.Join(m.UserHome, "chat"),
-			corpus.Profile{Bytes: bytes}, text, "scripted", project(m)); err == nil {
-			err = errors.Join(importChat(ctx, m, chat), os.RemoveAll(chat.Dir))
-		}
+		chat, err = seedChat(ctx, m, text, bytes)
 	}
 	if err != nil {
 		return err
@@ -183,12 +171,7 @@ func (d *daemonBench) size(ctx context.Context, chats int, bytes int64) error {
 		if err := m.Daemon.Start(ctx); err != nil {
 			return err
 		}
-		c, err := m.Dial(ctx)
-		if err != nil {
-			return err
-		}
-		defer c.Close()
-		_, err = c.Chat(ctx, chat.ID)
+		_, err := describeChat(ctx, m, chat.ID)
 		return err
 	})
 	if err != nil {
@@ -196,7 +179,10 @@ func (d *daemonBench) size(ctx context.Context, chats int, bytes int64) error {
 	}
 	var printed string
 	command := func(args ...string) func() error {
-		return func() (err error) { printed, err = m.Run(ctx, args...); return err }
+		return func() (err error) {
+			printed, err = m.Run(ctx, args...)
+			return err
+		}
 	}
 	ls, lsErr := medianOf(d.runs, nil, command("ls"))
 	attach, attachErr := medianOf(d.runs, nil, command("attach", chat.ID))

@@ -7,20 +7,17 @@ import (
 	"io"
 	"maps"
 	"math/rand/v2"
-	"net"
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"baton/client"
 	"baton/client/link"
 	"baton/cmd/internal/rig"
 	"baton/cmd/internal/shaper"
-	"baton/daemon/protocol"
+	"baton/daemon/wait"
 )
 
 type faultOptions struct {
@@ -143,86 +140,6 @@ func (o *ordeal) move(ctx context.Context, interrupt bool, meanwhile func() erro
 	return o.awaitEnd(ctx)
 }
 
-// A fault is something that goes wrong some time after the one before, or the order.
-type fault struct {
-	name  string
-	after time.Duration
-	do    func(context.Context) error
-}
-
-func (o *ordeal) pickFaults(dice *rand.Rand, within time.Duration) (faults []fault) {
-	kill := func(p *rig.Process, s client.Service) func(context.Context) error {
-		return func(ctx context.Context) error { return killService(ctx, p, s) }
-	}
-	cut := fault{name: "connections cut", do: func(context.Context) error { o.line.Cut(); return nil }}
-	kinds := []fault{
-		cut,
-		{name: "kill -9 relay", do: func(ctx context.Context) error { o.Relay.Kill(); return o.Relay.Start(ctx) }},
-		{name: "kill -9 source daemon", do: kill(o.from.Daemon, o.from.Home.Daemon)},
-		{name: "kill -9 source link", do: kill(o.from.Link, o.from.Home.Link)},
-		{name: "kill -9 target daemon", do: kill(o.to.Daemon, o.to.Home.Daemon)},
-		{name: "kill -9 target link", do: kill(o.to.Link, o.to.Home.Link)},
-	}
-	for range 1 + dice.IntN(4)/3 {
-		f := kinds[dice.IntN(len(kinds))]
-		f.after = time.Duration(dice.Float64() * float64(within))
-		faults = append(faults, f)
-	}
-	return faults
-}
-
-func (o *ordeal) inflict(ctx context.Context, faults []fault) error {
-	for _, f := range faults {
-		time.Sleep(f.after)
-		o.counts["fault: "+f.name]++
-		if open, _ := openMoves(ctx, o.from); open > 0 {
-			o.counts["faults while the move was open"]++
-		}
-		if err := f.do(ctx); err != nil {
-			return fmt.Errorf("%s: %w", f.name, err)
-		}
-	}
-	// Links that lose their relay again and again wait up to 20 s to dial. A command cuts that short.
-	for _, m := range o.Machines {
-		if err := eventually(ctx, func() error {
-			return withLink(ctx, m, func(l *link.Client) error { _, err := l.Machines(ctx); return err })
-		}); err != nil {
-			return fmt.Errorf("%s did not reconnect: %w", m.Name, err)
-		}
-	}
-	return nil
-}
-
-// killService kills what serves a socket of the rig's, which may be a daemon
-// that a link has started on demand, and starts another.
-func killService(ctx context.Context, p *rig.Process, s client.Service) error {
-	conn, err := s.Dial(ctx)
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	pid, err := protocol.PeerPID(conn.(*net.UnixConn))
-	if err != nil {
-		return err
-	}
-	if err := syscall.Kill(pid, syscall.SIGKILL); err != nil {
-		return err
-	}
-	_, _ = io.Copy(io.Discard, conn) // ends with the process
-	// The dying process may hold its lock for a moment longer.
-	return eventually(ctx, func() error { return p.Start(ctx) })
-}
-
-func withLink(ctx context.Context, m *rig.Machine, use func(*link.Client) error) error {
-	conn, err := m.Home.Link.Dial(ctx)
-	if err != nil {
-		return err
-	}
-	l := link.NewClient(conn)
-	defer l.Close()
-	return use(l)
-}
-
 func openMoves(ctx context.Context, m *rig.Machine) (open int, err error) {
 	err = withLink(ctx, m, func(l *link.Client) error {
 		status, err := l.Status(ctx)
@@ -237,16 +154,17 @@ type brokenPromise struct{ error }
 
 // eventually repeats try until it succeeds, and returns its last error if ctx ends first.
 func eventually(ctx context.Context, try func() error) (last error) {
-	for wait := 5 * time.Millisecond; ; wait = min(wait+wait/4, 200*time.Millisecond) {
+	for delay := 5 * time.Millisecond; ; delay = min(delay+delay/4, 200*time.Millisecond) {
 		err := try()
 		if _, broken := errors.AsType[brokenPromise](err); err == nil || broken {
 			return err
 		}
-		if ctx.Err() != nil {
+		if ctx.Err() == nil { // or else err may only say so
+			last = err
+		}
+		if !wait.For(ctx, delay) {
 			return errors.Join(last, ctx.Err())
 		}
-		last = err
-		time.Sleep(wait)
 	}
 }
 

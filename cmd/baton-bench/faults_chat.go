@@ -18,6 +18,7 @@ import (
 	"baton/cmd/internal/rig"
 	"baton/daemon/chatlog"
 	"baton/daemon/protocol"
+	"baton/daemon/wait"
 )
 
 const (
@@ -40,20 +41,11 @@ func (o *ordeal) makeChat(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return withDaemon(ctx, m, func(c *client.Client) error {
+	return m.WithDaemon(ctx, func(c *client.Client) error {
 		chat, err := c.NewChat(ctx, project(m), protocol.NewOptions{Name: "work"})
 		o.chat = chat.SessionID
 		return err
 	})
-}
-
-func withDaemon(ctx context.Context, m *rig.Machine, use func(*client.Client) error) error {
-	c, err := m.Dial(ctx)
-	if err != nil {
-		return err
-	}
-	defer c.Close()
-	return use(c)
 }
 
 // startTyping keeps a few prompts queued on whichever machine takes them. They are
@@ -62,7 +54,8 @@ func (o *ordeal) startTyping(ctx context.Context, seed uint64) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var typing sync.WaitGroup
 	typing.Go(func() {
-		for dice := rand.New(rand.NewPCG(seed, 1)); ctx.Err() == nil; time.Sleep(time.Duration(dice.IntN(300)) * time.Millisecond) {
+		dice := rand.New(rand.NewPCG(seed, 1))
+		for pause := time.Duration(0); wait.For(ctx, pause); pause = time.Duration(dice.IntN(300)) * time.Millisecond {
 			for _, m := range o.Machines {
 				if o.sendNext(ctx, m) == nil {
 					o.acknowledged++
@@ -74,7 +67,7 @@ func (o *ordeal) startTyping(ctx context.Context, seed uint64) (stop func()) {
 }
 
 func (o *ordeal) sendNext(ctx context.Context, m *rig.Machine) error {
-	return withDaemon(ctx, m, func(c *client.Client) error {
+	return m.WithDaemon(ctx, func(c *client.Client) error {
 		if chat, err := c.Chat(ctx, o.chat); err != nil || chat.Queued >= 3 {
 			return errors.Join(err, errors.New("not now"))
 		}
@@ -88,10 +81,7 @@ func (o *ordeal) sendNext(ctx context.Context, m *rig.Machine) error {
 
 // look describes the chat on m, and says whether m would run its prompts.
 func (o *ordeal) look(ctx context.Context, m *rig.Machine) (chat protocol.Detail, owns bool, err error) {
-	err = withDaemon(ctx, m, func(c *client.Client) (err error) {
-		chat, err = c.Chat(ctx, o.chat)
-		return err
-	})
+	chat, err = describeChat(ctx, m, o.chat)
 	if client.IsNoChat(err) {
 		return chat, false, nil
 	}
@@ -177,7 +167,7 @@ func (o *ordeal) resumeIfHeld(ctx context.Context, chat protocol.Detail) error {
 		return nil
 	}
 	o.counts["held queues resumed"]++
-	return withDaemon(ctx, o.from, func(c *client.Client) error { return c.ResumeQueue(ctx, o.chat) })
+	return o.from.WithDaemon(ctx, func(c *client.Client) error { return c.ResumeQueue(ctx, o.chat) })
 }
 
 func (o *ordeal) countMoves(ctx context.Context) (err error) {

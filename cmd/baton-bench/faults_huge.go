@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"time"
 
 	"baton/client/move"
@@ -34,11 +33,8 @@ func moveHugeChat(ctx context.Context, b *bench, out io.Writer) error {
 	if err = errors.Join(err, os.Mkdir(project(from), 0o700), os.Mkdir(project(to), 0o700)); err != nil {
 		return err
 	}
-	chat, err := corpus.Write(filepath.Join(b.dir, "chat"), corpus.Profile{Bytes: hugeBytes}, text, "scripted", project(from))
+	chat, err := seedChat(ctx, from, text, hugeBytes)
 	if err != nil {
-		return err
-	}
-	if err := errors.Join(importChat(ctx, from, chat), os.RemoveAll(chat.Dir)); err != nil {
 		return err
 	}
 

@@ -7,7 +7,6 @@ import (
 	"io"
 	"maps"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -25,39 +24,6 @@ var benchPaths = map[string]shaper.Shape{
 	"wan":      {RoundTrip: 40 * time.Millisecond, BitsPerSecond: 50e6},
 	"slow":     {RoundTrip: 200 * time.Millisecond, BitsPerSecond: 5e6},
 	"loopback": {},
-}
-
-// A moveCase is a chat, and what happens to it before the move that is timed.
-type moveCase struct {
-	name    string
-	profile corpus.Profile
-	// before sets the scene. Without it, the move is a cold one from a plain folder.
-	before func(context.Context, *trip) error
-	peers  []string // that have something like it
-}
-
-var (
-	smallChat   = corpus.Profile{Bytes: 200e3}
-	typicalChat = corpus.Profile{Bytes: 5e6}
-	largeChat   = corpus.Profile{Bytes: 55e6}
-	hugeChat    = corpus.Profile{Bytes: 1e9}
-)
-
-var moveCases = []moveCase{
-	{"small", smallChat, nil, peers.Names},
-	{"typical", typicalChat, nil, peers.Names},
-	{"large", largeChat, nil, peers.Names},
-	{"huge", hugeChat, nil, peers.Names},
-	{"many", corpus.Profile{Bytes: 20e3, Files: 9_990}, nil, peers.Names},
-	{"noise", corpus.Profile{Bytes: 20e3, Noise: 256e6}, nil, peers.Names},
-	{"return", largeChat, goAndWork, []string{"rsync"}},
-	{"return-huge", hugeChat, goAndWork, []string{"rsync"}},
-	{"standby", largeChat, standBy, nil},
-	{"standby-huge", hugeChat, standBy, nil},
-	{"parked", typicalChat, sleepTarget, nil},
-	{"git", typicalChat, shareRepository, nil},
-	{"git-standby", typicalChat, shareRepositoryAndStandBy, nil},
-	{"clone", smallChat, makeLargeRepository, nil},
 }
 
 // A moveBench is one run of `baton-bench move`.
@@ -193,59 +159,6 @@ func (m *moveBench) runCase(ctx context.Context, c moveCase) error {
 	}
 	return ctx.Err()
 }
-
-func (m *moveBench) timePeer(
-	ctx context.Context, peer *peers.Peer, c moveCase, chat corpus.Chat, turn string,
-) (run moveRun, err error) {
-	job := peers.Job{From: chat.Dir, To: filepath.Join(m.dir, "copy"), ManyFiles: c.profile.Files > 0}
-	defer os.RemoveAll(job.To)
-	if err := os.Mkdir(job.To, 0o700); err != nil {
-		return run, err
-	}
-	if c.before != nil { // the receiver has the chat as it was a turn ago
-		if err := exec.CommandContext(ctx, "cp", "-Rp", job.From, job.To).Run(); err != nil {
-			return run, err
-		}
-		for _, path := range []string{chat.Log(), chat.Transcript()} {
-			undo, err := extend(path, turn)
-			if err != nil {
-				return run, err
-			}
-			defer undo()
-		}
-	}
-	sent, err := fingerprint(job.From)
-	if err = errors.Join(err, settleDisk(ctx)); err != nil {
-		return run, err
-	}
-	bounded, cancel := context.WithTimeout(ctx, m.timeout)
-	defer cancel()
-	before := peer.Line.Sent()
-	run.Usage, err = peer.Copy(bounded, job)
-	if bounded.Err() != nil {
-		return run, fmt.Errorf("stopped after %v", m.timeout)
-	} else if err != nil {
-		return run, err
-	}
-	run.wire = peer.Line.Sent() - before
-	return run, sent.arrivedIn(filepath.Join(job.To, filepath.Base(job.From)))
-}
-
-func extend(path, text string) (undo func(), err error) {
-	info, err := os.Stat(path)
-	if err != nil {
-		return nil, err
-	}
-	f, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
-	if err != nil {
-		return nil, err
-	}
-	_, err = fmt.Fprintf(f, "%q\n", text)
-	return func() { _ = os.Truncate(path, info.Size()) }, errors.Join(err, f.Close())
-}
-
-// settleDisk keeps what was written beforehand from being flushed on the clock.
-func settleDisk(ctx context.Context) error { return exec.CommandContext(ctx, "sync").Run() }
 
 const moveRow = "%-13s %-9s %8s %7s %7s %8s %7s %8s %9s %10s\n"
 

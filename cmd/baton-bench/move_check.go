@@ -5,6 +5,7 @@ import (
 	"hash/crc32"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 )
@@ -25,13 +26,16 @@ func fingerprint(dir string) (fingerprints, error) {
 		case name == ".git" && entry.IsDir():
 			return fs.SkipDir
 		case name != ".git" && !entry.IsDir():
-			prints[name], err = printOf(filepath.Join(dir, name), 1<<62)
+			prints[name], err = printOf(filepath.Join(dir, name), wholeFile)
 		}
 		return err
 	})
 	return prints, err
 }
 
+const wholeFile = math.MaxInt64
+
+// printOf describes the first limit bytes of a file.
 func printOf(path string, limit int64) (filePrint, error) {
 	f, err := os.Open(path)
 	if err != nil {

@@ -19,10 +19,10 @@ import (
 // A relayBench is one run of `baton-bench relay`.
 type relayBench struct {
 	*bench
-	out                   io.Writer
-	machines, moves, runs int
-	pages                 int
-	cases                 []string
+	out             io.Writer
+	machines, moves int
+	pages, runs     int
+	cases           []string
 }
 
 func newRelayBench(b *bench) *cobra.Command {
@@ -99,5 +99,3 @@ func inParallel(n int, f func(i int) error) error {
 	}
 	return group.Wait()
 }
-
-func megabytes(bytes int64) float64 { return float64(bytes) / 1e6 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -44,10 +43,10 @@ func (r *relayBench) cross(ctx context.Context) error {
 		return err
 	}
 	across := *within
-	var err2 error
-	within.desktop, err = first.Add(ctx, rig.Spec{Name: "near"})
-	across.desktop, err2 = first.Add(ctx, rig.Spec{Name: "far", URL: second.URL})
-	if err := errors.Join(err, err2); err != nil {
+	if within.desktop, err = first.Add(ctx, rig.Spec{Name: "near"}); err != nil {
+		return err
+	}
+	if across.desktop, err = first.Add(ctx, rig.Spec{Name: "far", URL: second.URL}); err != nil {
 		return err
 	}
 	for _, name := range r.cases {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -12,6 +13,7 @@ import (
 
 	"baton/client/wire"
 	"baton/cmd/internal/meter"
+	"baton/daemon/wait"
 	"baton/relay/relaytest"
 )
 
@@ -41,18 +43,16 @@ func (c *crowd) stay(ctx context.Context, p *relaytest.Puppet) {
 			backoff = firstBackoff
 		}
 		backoff = wire.Backoff(err, backoff)
-		select {
-		case <-time.After(backoff/2 + rand.N(backoff/2)):
-		case <-ctx.Done():
-		}
+		wait.For(ctx, backoff/2+rand.N(backoff/2))
 	}
 }
 
 // await waits until n links are connected, after at least so many logins in all.
 func (c *crowd) await(ctx context.Context, n, logins int) error {
-	for end := time.Now().Add(2 * time.Minute); c.connected.Load() < int64(n) ||
-		c.logins.Load() < int64(logins); time.Sleep(5 * time.Millisecond) {
-		if ctx.Err() != nil || time.Now().After(end) {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+	defer cancel()
+	for c.connected.Load() < int64(n) || c.logins.Load() < int64(logins) {
+		if !wait.For(ctx, 5*time.Millisecond) {
 			return fmt.Errorf("only %d of %d machines are connected", c.connected.Load(), n)
 		}
 	}
@@ -86,9 +86,9 @@ func (r *relayBench) idle(ctx context.Context) error {
 
 	// The memory of a large crowd settles only once each has been pinged twice.
 	m := meter.Start(node.Relay.PID())
-	time.Sleep(2 * wire.PingInterval * time.Duration(min(len(puppets), 10_000)) / 10_000)
+	wait.For(ctx, 2*wire.PingInterval*time.Duration(min(len(puppets), 10_000))/10_000)
 	usage, held := m.Stop(), meter.Resident(node.Relay.PID())
-	if err := c.await(ctx, len(puppets), 0); err != nil {
+	if err := cmp.Or(ctx.Err(), c.await(ctx, len(puppets), 0)); err != nil {
 		return err
 	}
 	fmt.Fprintf(r.out,

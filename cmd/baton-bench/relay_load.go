@@ -116,9 +116,9 @@ func (r *relayBench) stall(ctx context.Context) error {
 	}
 	source, target, deaf := accounts[0][0], accounts[0][1], accounts[0][2]
 	conn, err := connectPuppet(ctx, source, node.URL)
-	_, err2 := connectPuppet(ctx, target, node.URL)
-	_, err3 := connectPuppet(ctx, deaf, proxy.URL())
-	if err := errors.Join(err, err2, err3); err != nil {
+	_, targetErr := connectPuppet(ctx, target, node.URL)
+	_, deafErr := connectPuppet(ctx, deaf, proxy.URL())
+	if err := errors.Join(err, targetErr, deafErr); err != nil {
 		return err
 	}
 	order := func(to *relaytest.Puppet, cargo *relaytest.Cargo) error {
@@ -154,9 +154,6 @@ func (r *relayBench) stall(ctx context.Context) error {
 				return err
 			}
 		}
-	}
-	median := func(times []time.Duration) time.Duration {
-		return meter.Median(times, func(d time.Duration) time.Duration { return d })
 	}
 	fmt.Fprintf(r.out,
 		"stall  median of %d moves: %s, and %s beside %d moves to a machine that does not read: %+.1f%% (target under 10)\n",

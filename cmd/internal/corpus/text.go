@@ -27,18 +27,25 @@ var goSources = sync.OnceValues(func() (files []string, err error) {
 		if err != nil {
 			return err
 		}
-		name := entry.Name()
-		if name == "testdata" {
+		if entry.Name() == "testdata" {
 			return fs.SkipDir
 		}
-		if info, err := entry.Info(); err == nil && filepath.Ext(name) == ".go" && name[0] != 'z' && info.Size() > 2_000 &&
-			info.Size() < 150_000 {
+		if isHandWritten(entry) {
 			files = append(files, path)
 		}
 		return nil
 	})
 	return files, err
 })
+
+// isHandWritten goes by Go's habits: its generated files start with z, or are very large.
+func isHandWritten(entry fs.DirEntry) bool {
+	if name := entry.Name(); filepath.Ext(name) != ".go" || name[0] == 'z' {
+		return false
+	}
+	info, err := entry.Info()
+	return err == nil && info.Size() > 2_000 && info.Size() < 150_000
+}
 
 // A Text is a seeded supply of code, and of English from its comments.
 type Text struct {

@@ -5,13 +5,13 @@ package demo
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
 
+	"baton/client"
 	"baton/client/move"
 	"baton/cmd/internal/rig"
 	"baton/daemon/durable"
@@ -67,25 +67,28 @@ func (d *Demo) Play(ctx context.Context) (move.Report, error) {
 	d.say("\nIt is busy with a long turn, with a prompt queued and a draft half typed, when it is time to leave.")
 	d.show(ctx, d.laptop, "send", chat, "--no-wait", "/wait")
 	d.show(ctx, d.laptop, "send", chat, "--no-wait", "/append TODO.md Add a test")
-	d.setDraft(ctx)
+	d.ask(ctx, d.laptop, func(c *client.Client) error { return c.SetDraft(ctx, chat, draft) })
 	d.show(ctx, d.laptop, "move", chat, "--to", "desktop", "--interrupt")
 	d.show(ctx, d.laptop, "ls")
 
 	d.say("\nOn the desktop the queue has run, the agent remembers, and the uncommitted work is there.")
 	d.show(ctx, d.desktop, "send", chat, "/recall")
-	var moves []move.Report
-	if d.err == nil {
-		d.err = d.laptop.JSON(ctx, &moves, "moves")
-	}
+	d.show(ctx, d.desktop, "send", chat, "/run pwd; cat TODO.md")
+	d.ask(ctx, d.desktop, func(c *client.Client) error {
+		text, err := c.Draft(ctx, chat)
+		if err == nil {
+			d.say("  `baton attach %s` would open with the draft %q.", chat, text)
+		}
+		return err
+	})
 	if d.err != nil {
 		return move.Report{}, d.err
 	}
-	d.show(ctx, d.desktop, "send", chat, "/run pwd; cat TODO.md")
-	d.showDraft(ctx)
-	if d.err == nil {
-		d.say("\nThe relay carried %d sealed bytes, and could read none of them.", moves[0].WireBytes)
+	report, err := d.laptop.LatestMove(ctx)
+	if err == nil {
+		d.say("\nThe relay carried %d sealed bytes, and could read none of them.", report.WireBytes)
 	}
-	return moves[0], d.err
+	return report, err
 }
 
 // makeProject makes a repository on the laptop. Without git, each machine gets a plain folder.
@@ -99,9 +102,8 @@ func (d *Demo) makeProject(ctx context.Context) {
 		return
 	}
 	for _, args := range [][]string{{"init", "-b", "main"}, {"add", "."}, {"commit", "-m", "Open the shop"}} {
-		if out, err := d.laptop.Command(ctx, "git", append([]string{"-C", project}, args...)...).CombinedOutput(); err != nil &&
-			d.err == nil {
-			d.err = fmt.Errorf("git %s: %w: %s", args[0], err, out)
+		if d.err == nil {
+			d.err = d.laptop.Git(ctx, project, args...)
 		}
 	}
 }
@@ -126,31 +128,9 @@ func (d *Demo) show(ctx context.Context, m *rig.Machine, args ...string) {
 	}
 }
 
-func (d *Demo) setDraft(ctx context.Context) {
-	if d.err != nil {
-		return
-	}
-	c, err := d.laptop.Dial(ctx)
-	d.err = err
-	if err == nil {
-		defer c.Close()
-		d.err = c.SetDraft(ctx, chat, draft)
-	}
-}
-
-func (d *Demo) showDraft(ctx context.Context) {
-	if d.err != nil {
-		return
-	}
-	c, err := d.desktop.Dial(ctx)
-	d.err = err
-	if err != nil {
-		return
-	}
-	defer c.Close()
-	var text string
-	text, d.err = c.Draft(ctx, chat)
+// ask is a step that has no command, and so goes to a machine's daemon.
+func (d *Demo) ask(ctx context.Context, m *rig.Machine, step func(*client.Client) error) {
 	if d.err == nil {
-		d.say("  `baton attach %s` would open with the draft %q.", chat, text)
+		d.err = m.WithDaemon(ctx, step)
 	}
 }

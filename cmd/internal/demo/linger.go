@@ -9,6 +9,7 @@ import (
 
 	"baton/cmd/internal/rig"
 	"baton/daemon/durable"
+	"baton/daemon/wait"
 	"baton/relay"
 )
 
@@ -29,8 +30,10 @@ func (d *Demo) Linger(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	d.say("\nThe dashboard is at\n\n  %s\n\nA second chat goes back and forth, so that there is something to see. To move the first one yourself, in another terminal:\n", link)
-	d.say("  BATON_HOME=%s baton move %s --to laptop\n\nCtrl-C ends the demo and deletes its folder.", d.desktop.Home.Dir, chat)
+	d.say("\nThe dashboard is at\n\n  %s\n", link)
+	d.say("A second chat goes back and forth, so that there is something to see. To move the first one yourself, in another terminal:\n")
+	d.say("  BATON_HOME=%s baton move %s --to laptop\n", d.desktop.Home.Dir, chat)
+	d.say("Ctrl-C ends the demo and deletes its folder.")
 	if err := d.runShuttle(ctx); ctx.Err() == nil && err != nil {
 		d.say("The second chat has stopped: %v", err)
 	}
@@ -55,10 +58,8 @@ func (d *Demo) runShuttle(ctx context.Context) error {
 			return err
 		}
 		from, to = to, from
-		select {
-		case <-ctx.Done():
+		if !wait.For(ctx, shuttlePause) {
 			return ctx.Err()
-		case <-time.After(shuttlePause):
 		}
 	}
 	return nil

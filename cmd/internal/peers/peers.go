@@ -19,6 +19,7 @@ import (
 
 	"baton/cmd/internal/meter"
 	"baton/cmd/internal/shaper"
+	"baton/daemon/wait"
 )
 
 var errNotIsolated = errors.New("it runs only in a network namespace, and none could be made")
@@ -126,8 +127,9 @@ func (p *Peer) serve(ctx context.Context, network, address, program string, args
 		return err
 	}
 	p.servers = append(p.servers, cmd)
-	for deadline := time.Now().Add(30 * time.Second); time.Now().Before(deadline) &&
-		ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
+	starting, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	for wait.For(starting, 20*time.Millisecond) {
 		if conn, err := net.Dial(network, address); err == nil {
 			return conn.Close()
 		}

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"baton/client"
+	"baton/client/move"
 	"baton/daemon/durable"
 )
 
@@ -102,9 +103,40 @@ func (m *Machine) JSON(ctx context.Context, result any, args ...string) error {
 	return cmp.Or(err, json.Unmarshal([]byte(stdout), result))
 }
 
+// LatestMove returns the newest move that `baton moves` lists.
+func (m *Machine) LatestMove(ctx context.Context) (move.Report, error) {
+	var moves []move.Report
+	if err := m.JSON(ctx, &moves, "moves"); err != nil {
+		return move.Report{}, err
+	}
+	if len(moves) == 0 {
+		return move.Report{}, fmt.Errorf("%s lists no move", m.Name)
+	}
+	return moves[0], nil
+}
+
 // Dial connects to the machine's daemon.
 func (m *Machine) Dial(ctx context.Context) (*client.Client, error) {
 	return client.Dial(ctx, m.Home.Daemon.Socket, client.Options{})
+}
+
+// WithDaemon runs use on a connection of its own to the machine's daemon.
+func (m *Machine) WithDaemon(ctx context.Context, use func(*client.Client) error) error {
+	c, err := m.Dial(ctx)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	return use(c)
+}
+
+// Git runs git in dir. An error quotes what it printed.
+func (m *Machine) Git(ctx context.Context, dir string, args ...string) error {
+	out, err := m.Command(ctx, "git", append([]string{"-C", dir}, args...)...).CombinedOutput()
+	if err != nil {
+		return fmt.Errorf("git %s: %w: %s", args[0], err, out)
+	}
+	return nil
 }
 
 // Close ends the link and the daemon, also ones that a command started on demand.

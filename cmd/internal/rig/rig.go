@@ -4,7 +4,7 @@
 package rig
 
 import (
-	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -49,7 +49,7 @@ func Start(ctx context.Context, baton, dir string, flags ...string) (*Rig, error
 	}
 	defer context.AfterFunc(ctx, func() { out.Close() })()
 	var addresses struct{ URL, Listen, Admin string }
-	if err := json.NewDecoder(bufio.NewReader(out)).Decode(&addresses); err != nil {
+	if err := json.NewDecoder(out).Decode(&addresses); err != nil {
 		r.Close()
 		return nil, errors.Join(ctx.Err(), fmt.Errorf("the relay did not start: %s", r.Relay.Output()))
 	}
@@ -90,10 +90,8 @@ func (r *Rig) Add(ctx context.Context, spec Spec) (*Machine, error) {
 	if err != nil {
 		return nil, err
 	}
-	if spec.URL == "" {
-		spec.URL = r.URL
-	}
-	_, err = m.Feed(ctx, invitation.Code, append([]string{"join", spec.URL, "--name", spec.Name}, spec.JoinFlags...)...)
+	join := append([]string{"join", cmp.Or(spec.URL, r.URL), "--name", spec.Name}, spec.JoinFlags...)
+	_, err = m.Feed(ctx, invitation.Code, join...)
 	return m, err
 }
 

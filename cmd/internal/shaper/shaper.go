@@ -4,6 +4,8 @@
 package shaper
 
 import (
+	"bytes"
+	"io"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -33,7 +35,7 @@ type Line struct {
 	up, down direction
 
 	mu      sync.Mutex
-	open    map[interface{ Close() error }]bool // nil once closed
+	open    map[io.Closer]bool // nil once closed
 	running sync.WaitGroup
 }
 
@@ -45,7 +47,7 @@ type direction struct {
 
 // New returns a line with no proxy on it yet.
 func New(s Shape) *Line {
-	l := &Line{open: map[interface{ Close() error }]bool{}}
+	l := &Line{open: map[io.Closer]bool{}}
 	l.Reshape(s)
 	return l
 }
@@ -79,7 +81,7 @@ func (l *Line) Proxy(address, target string) (string, error) {
 }
 
 // own runs use, and closes c when use returns or the line is closed.
-func (l *Line) own(c interface{ Close() error }, use func()) {
+func (l *Line) own(c io.Closer, use func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.open == nil {
@@ -126,7 +128,7 @@ func (l *Line) carry(d *direction, to, from *net.TCPConn) {
 			n, err := from.Read(buffer)
 			shape := l.shape.Load()
 			left := d.take(n, shape.BitsPerSecond)
-			packets <- packet{append([]byte(nil), buffer[:n]...), left.Add(shape.RoundTrip / 2)}
+			packets <- packet{bytes.Clone(buffer[:n]), left.Add(shape.RoundTrip / 2)}
 			if err != nil {
 				return
 			}

@@ -1,4 +1,5 @@
-// Package durabletest simulates the disk under package durable.
+// Package durabletest owns the simulated disk under package durable, and [Pin],
+// which holds a stored format to its bytes.
 //
 // Files are real, so any code may read and write them. A [Disk] only remembers
 // what has been flushed, and can put its folder back to what a crash would leave.
@@ -14,11 +15,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"syscall"
-
-	"baton/daemon/durable"
 )
 
 // A Step is one flush, or one rename, by package durable.
@@ -59,7 +57,7 @@ type rename struct {
 func Mount(root string, intercept Interceptor) (d *Disk, err error) {
 	d = &Disk{root: root, intercept: intercept, nodes: map[uint64]*node{}}
 	if d.top, err = d.nodeAt(root); err == nil {
-		err = d.walk(func(n *node, path string) error { return d.flush(n, path) })
+		err = d.walk(d.flush)
 	}
 	install()
 	mounts.Store(d, nil)
@@ -74,40 +72,6 @@ func (d *Disk) Unmount() {
 	for _, n := range d.nodes {
 		n.pin.Close()
 	}
-}
-
-var (
-	mounts  sync.Map // of *Disk
-	actual  durable.Disk
-	install = sync.OnceFunc(func() { actual = durable.Simulate(router{}) })
-)
-
-// router sends each step to the disk that its path is on.
-type router struct{}
-
-func diskOf(path string) (found *Disk) {
-	for key := range mounts.Range {
-		if d := key.(*Disk); strings.HasPrefix(path+"/", d.root+"/") {
-			found = d
-		}
-	}
-	return found
-}
-
-func (router) Sync(f *os.File) error {
-	d := diskOf(f.Name())
-	if d == nil {
-		return actual.Sync(f)
-	}
-	return d.intercept(Step{Path: f.Name()}, func() error { return d.sync(f) })
-}
-
-func (router) Rename(from, to string) error {
-	d := diskOf(to)
-	if d == nil {
-		return actual.Rename(from, to)
-	}
-	return d.intercept(Step{Rename: true, Path: to}, func() error { return d.rename(from, to) })
 }
 
 func (d *Disk) sync(f *os.File) error {

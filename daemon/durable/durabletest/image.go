@@ -65,14 +65,17 @@ func (d *Disk) AfterPowerCut(luck *rand.Rand) (Image, error) {
 		err = d.walk(func(n *node, path string) error { return d.writeBack(n, path, luck) })
 	}
 	d.renames = nil
-	return Image{disk: d, path: d.root, top: flushed(d.top, map[*node]bool{}), spare: func(string) bool { return false }}, err
+	spareNothing := func(string) bool { return false }
+	return Image{disk: d, path: d.root, top: flushed(d.top, map[*node]bool{}), spare: spareNothing}, err
 }
 
 func (d *Disk) writeBack(n *node, path string, luck *rand.Rand) error {
-	before, written, share := n.data, luck.IntN(2) == 0, min(2*luck.Float64(), 1)
+	written := luck.IntN(2) == 0
+	share := min(2*luck.Float64(), 1) // of what a file has grown by
 	if !written {
 		return nil
 	}
+	before := n.data
 	err := d.flush(n, path)
 	if !n.folder && bytes.HasPrefix(n.data, before) {
 		n.data = n.data[:len(before)+int(share*float64(len(n.data)-len(before)))]
@@ -114,7 +117,8 @@ func (im Image) restore(p *picture, path string) error {
 	}
 	now, err := im.disk.list(path)
 	for name, n := range now {
-		if want, path := p.entries[name], filepath.Join(path, name); (want == nil || want.of != n) && !im.spare(path) {
+		want, path := p.entries[name], filepath.Join(path, name)
+		if (want == nil || want.of != n) && !im.spare(path) {
 			err = errors.Join(err, os.RemoveAll(path))
 		}
 	}
