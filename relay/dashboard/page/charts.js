@@ -36,7 +36,10 @@ const plots = [
     layers: ["landed", "given_back"],
     heights: (p) => [p.landed, p.givenBack],
     label: count,
-    reading: (points) => [count(sum(points, (p) => p.landed)), `landed, ${count(sum(points, (p) => p.givenBack))} given back`],
+    reading(points) {
+      const givenBack = sum(points, (p) => p.givenBack);
+      return [count(sum(points, (p) => p.landed)), `landed, ${count(givenBack)} given back`];
+    },
   },
   {
     id: "frozen",
@@ -55,6 +58,7 @@ const plots = [
 
 const top = 16; // leaves room for the scale
 const floor = 84;
+const thinnest = 1.5; // keeps a small value in sight
 
 /** @type {Chart} */
 let chart = { stepMs: 1, points: [] };
@@ -63,6 +67,23 @@ let chart = { stepMs: 1, points: [] };
 function scaleFor(value) {
   const power = 10 ** Math.floor(Math.log10(Math.max(value, 1)));
   return power * ([1, 2, 5].find((digit) => digit * power >= value) ?? 10);
+}
+
+/**
+ * Piles up one step's layers.
+ * @param {Plot} plot
+ * @param {number[]} shares the height of each layer, where 1 fills the chart
+ * @param {{x: string, width: string}} place
+ */
+function bar(plot, shares, place) {
+  let y = floor;
+  const layers = shares.map((share, layer) => {
+    if (share <= 0) return false;
+    const height = Math.max(share * (floor - top), thinnest);
+    y -= height;
+    return h(`rect.${plot.layers[layer]}`, { ...place, y, height, rx: 1 });
+  });
+  return h("g", {}, ...layers);
 }
 
 /** @param {Plot} plot */
@@ -74,14 +95,8 @@ function draw(plot) {
   const scale = scaleFor(highest);
   const slot = 100 / points.length;
 
-  const bars = stacks.map((stack, i) => {
-    let y = floor;
-    const layers = stack.map((value, layer) => {
-      const height = Math.max((value / scale) * (floor - top), 1.5);
-      return value > 0 && h(`rect.${plot.layers[layer]}`, { x: `${(i + 0.14) * slot}%`, width: `${0.72 * slot}%`, y: (y -= height), height, rx: 1 });
-    });
-    return h("g", {}, ...layers);
-  });
+  const bars = stacks.map((stack, i) =>
+    bar(plot, stack.map((value) => value / scale), { x: `${(i + 0.14) * slot}%`, width: `${0.72 * slot}%` }));
   const picked = plot.cursor === undefined ? undefined : points[plot.cursor];
   const [figure, words] = plot.reading(picked ? [picked] : points, seconds);
   render(
@@ -106,7 +121,8 @@ export function drawCharts(latest) {
   plots.forEach(draw);
 }
 
-for (const plot of plots) {
+/** Lets the pointer and the keys pick a step. @param {Plot} plot */
+function listen(plot) {
   const figure = byId(plot.id);
   /** @param {number} [step] */
   const pick = (step) => {
@@ -121,10 +137,18 @@ for (const plot of plots) {
   figure.addEventListener("blur", () => pick());
   figure.addEventListener("keydown", (event) => {
     const at = plot.cursor ?? chart.points.length;
-    const steps = new Map([["ArrowLeft", at - 1], ["ArrowRight", at + 1], ["Home", 0], ["End", Infinity], ["Escape", undefined]]);
+    const steps = new Map([
+      ["ArrowLeft", at - 1],
+      ["ArrowRight", at + 1],
+      ["Home", 0],
+      ["End", Infinity],
+      ["Escape", undefined],
+    ]);
     if (steps.has(event.key) && !event.altKey && !event.metaKey) {
       event.preventDefault();
       pick(steps.get(event.key));
     }
   });
 }
+
+plots.forEach(listen);

@@ -13,12 +13,18 @@ const rounded = (n) => Number(n.toFixed(n < 10 ? 1 : 0));
 /** @param {number} n */
 export function bytes(n) {
   const units = ["B", "KB", "MB", "GB", "TB"];
-  for (; n >= 999.5 && units.length > 1; units.shift()) n /= 1000;
+  while (n >= 999.5 && units.length > 1) {
+    n /= 1000;
+    units.shift();
+  }
   return `${rounded(n)} ${units[0]}`;
 }
 
 /** @param {number} ms */
-export const duration = (ms) => (ms < 999.5 ? `${Math.round(ms)} ms` : ms < 10_000 ? `${rounded(ms / 1000)} s` : age(ms));
+export function duration(ms) {
+  if (ms < 999.5) return `${Math.round(ms)} ms`;
+  return ms < 10_000 ? `${rounded(ms / 1000)} s` : age(ms);
+}
 
 /** @param {number} ms */
 export function age(ms) {

@@ -39,42 +39,59 @@ const reasons = {
 /** @param {Trip} move */
 const route = (move) =>
   h("div.route", {},
-    h("div.names", {}, h("span", { title: move.from }, move.from), h("span.arrow", { role: "img", "aria-label": "to" }, "→"), h("span", { title: move.to }, move.to)),
+    h("div.names", {},
+      h("span", { title: move.from }, move.from),
+      h("span.arrow", { role: "img", "aria-label": "to" }, "→"),
+      h("span", { title: move.to }, move.to)),
     h("div.muted.id", { title: `Move ${move.id}\nAccount ${move.account}` }, move.id.slice(0, 8)));
 
-/** @type {(first: string, second: string) => Element} */
-const aside = (first, second) => h("div.aside", {}, h("div", {}, first), h("div.muted", {}, second));
+/** @type {(move: Trip, detail: Element[], figure: string, note: string) => Element} */
+const row = (move, detail, figure, note) =>
+  h("li.move", { "data-key": move.id },
+    route(move),
+    h("div.detail", {}, ...detail),
+    h("div.aside", {}, h("div", {}, figure), h("div.muted", {}, note)));
 
-/** @type {(kind: string, text: string, ...more: (Element | false)[]) => Element} */
-const status = (kind, text, ...more) => h("div.status", {}, h(`span.dot.${kind}`), h("span.doing", {}, text), ...more);
+/** @type {(kind: string, text: string, amount?: string | false) => Element} */
+const status = (kind, text, amount) =>
+  h("div.status", {}, h(`span.dot.${kind}`), h("span.doing", {}, text), amount && h("span.muted.amount", {}, amount));
+
+/** @param {Trip} move */
+const sent = (move) => `${bytes(move.wireBytes)} sent`;
 
 /** @type {(move: Move, now: number) => Element} */
 function flyingRow(move, now) {
   const sending = move.total > 0;
-  const sent = ["wait", "finish", "commit"].includes(move.phase) && move.wireBytes > 0;
-  const share = sending ? Math.min(move.done / move.total, 1) : Number(sent);
-  const frozen = move.standing === "undecided" && `frozen ${age(now - move.since)}`;
-  return h("li.move", { "data-key": move.id },
-    route(move),
-    h("div.detail", {},
-      status(move.phase, doings[move.phase] ?? move.phase, sending && h("span.muted.amount", {}, `${Math.floor(100 * share)}% of ${bytes(move.total)}`)),
-      h(`progress.${move.phase}`, { max: 1, value: share, "aria-label": "Progress" })),
-    aside(sending ? `${bytes(move.rate)}/s` : `${bytes(move.wireBytes)} sent`, frozen || age(now - move.startedAt)));
+  const passDone = ["wait", "finish", "commit"].includes(move.phase) && move.wireBytes > 0;
+  const share = sending ? Math.min(move.done / move.total, 1) : Number(passDone);
+  const amount = sending && `${Math.floor(100 * share)}% of ${bytes(move.total)}`;
+  const detail = [
+    status(move.phase, doings[move.phase] ?? move.phase, amount),
+    h(`progress.${move.phase}`, { max: 1, value: share, "aria-label": "Progress" }),
+  ];
+  const time = move.standing === "undecided" ? `frozen ${age(now - move.since)}` : age(now - move.startedAt);
+  return row(move, detail, sending ? `${bytes(move.rate)}/s` : sent(move), time);
+}
+
+/** @type {(move: Move) => [kind: string, text: string, why: string]} */
+function explainWait({ standing, offline, frozenAt, from, to }) {
+  const missing = offline.length > 0 && `${offline.join(" and ")} ${offline.length > 1 ? "are" : "is"} offline`;
+  switch (standing) {
+    case "undecided":
+      return ["stalled", frozenAt ? "Frozen" : "Asked to freeze, then silent", missing || "Both are online; the relay keeps trying"];
+    case "parked":
+      return ["parked", "Parked", `Lands when ${to} wakes`];
+    case "decided":
+      return ["landed", "Decided", `${from} hears of it when it wakes`];
+    default:
+      return ["check", "Stalled before the freeze", missing || "The relay keeps trying"];
+  }
 }
 
 /** @type {(move: Move, now: number) => Element} */
 function waitingRow(move, now) {
-  const missing = move.offline.length > 0 && `${move.offline.join(" and ")} ${move.offline.length > 1 ? "are" : "is"} offline`;
-  const [kind, text, why] = {
-    undecided: ["stalled", move.frozenAt ? "Frozen" : "Asked to freeze, then silent", missing || "Both are online; the relay keeps trying"],
-    stalled: ["check", "Stalled before the freeze", missing || "The relay keeps trying"],
-    parked: ["parked", "Parked", `Lands when ${move.to} wakes`],
-    decided: ["landed", "Decided", `${move.from} hears of it when it wakes`],
-  }[move.standing === "moving" ? "stalled" : move.standing];
-  return h("li.move", { "data-key": move.id },
-    route(move),
-    h("div.detail", {}, status(kind, text), h("div.muted.why", {}, why)),
-    aside(`for ${age(now - move.since)}`, `${bytes(move.wireBytes)} sent`));
+  const [kind, text, why] = explainWait(move);
+  return row(move, [status(kind, text), h("div.muted.why", {}, why)], `for ${age(now - move.since)}`, sent(move));
 }
 
 /** Where the time went. @param {Ended} move */
@@ -95,16 +112,24 @@ function endedRow(move, now) {
   const took = duration(move.endedAt - move.startedAt);
   const frozen = move.frozenMs === undefined ? "never frozen" : `frozen ${duration(move.frozenMs)}`;
   const outcome = move.state === "landed"
-    ? status("landed", `Landed in ${took}`, h("span.muted.amount", {}, frozen))
-    : status("given_back", `Given back: ${move.reason}`, h("span.muted.amount", {}, reasons[move.reason ?? "failed"]));
-  return h("li.move", { "data-key": move.id },
-    route(move),
-    h("div.detail", {}, outcome, phaseBar(move)),
-    aside(`${age(now - move.endedAt)} ago`, `${bytes(move.wireBytes)} sent`));
+    ? status("landed", `Landed in ${took}`, frozen)
+    : status("given_back", `Given back: ${move.reason}`, reasons[move.reason ?? "failed"]);
+  return row(move, [outcome, phaseBar(move)], `${age(now - move.endedAt)} ago`, sent(move));
 }
 
 /** @type {(text: string, command?: string) => Element} */
 export const emptyRow = (text, command) => h("li.empty", {}, text, command && h("pre", {}, command));
+
+/** @type {(recent: Ended[], now: number) => void} */
+function drawRecent(recent, now) {
+  const none = emptyRow("No move has ended yet. Each one shows here with where its time went. To start one:",
+    "baton move CHAT --to MACHINE");
+  render(byId("recent"), ...recent.map((move) => endedRow(move, now)), recent.length === 0 && none);
+
+  const seen = new Set(recent.flatMap((move) => move.phases.map((p) => p.phase)));
+  const legend = Object.keys(doings).filter((phase) => seen.has(phase));
+  render(byId("legend"), ...legend.map((phase) => h("li", {}, h(`span.dot.${phase}`), phase)));
+}
 
 /** @param {Overview} overview */
 export function drawMoves({ moves, counts, recent, now }) {
@@ -122,9 +147,5 @@ export function drawMoves({ moves, counts, recent, now }) {
   byId("undecided").hidden = list("undecided", ["undecided"]) === 0;
   byId("waiting-section").hidden = list("waiting", ["stalled", "parked", "decided"]) === 0;
   list("flight", ["moving"]);
-
-  render(byId("recent"), ...recent.map((move) => endedRow(move, now)),
-    recent.length === 0 && emptyRow("No move has ended yet. Each one shows here with where its time went. To start one:", "baton move CHAT --to MACHINE"));
-  const seen = new Set(recent.flatMap((move) => move.phases.map((p) => p.phase)));
-  render(byId("legend"), ...Object.keys(doings).map((phase) => seen.has(phase) && h("li", {}, h(`span.dot.${phase}`), phase)));
+  drawRecent(recent, now);
 }
