@@ -28,7 +28,9 @@ func newRelayAccountsCommand(a *app) *cobra.Command {
 		Short: "Remove an account, with its moves and parked chats",
 		Long: `Remove an account and disconnect its machines. Their chats stay on them. A chat
 that was parked stays frozen on its source until the account joins a relay again,
-or until "baton cancel --force".`,
+or until "baton cancel --force".
+
+Put -- before an ID that starts with a dash.`,
 		Example: `  baton relay accounts remove Zk3v9QxA`,
 		Args:    takes("ID"),
 	}, func(ctx context.Context, o relay.Operator, args []string) error {
