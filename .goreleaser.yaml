@@ -11,7 +11,12 @@ builds:
     mod_timestamp: "{{ .CommitTimestamp }}"
 
 archives:
-  - files: [README.md, CHANGELOG.md, docs, deploy]
+  # Not all of deploy: Compose needs the source, and keeps its passwords and keys there.
+  - files:
+      - README.md
+      - CHANGELOG.md
+      - docs
+      - deploy/{grafana,kubernetes,launchd,prometheus,systemd}/**
 
 nfpms:
   - formats: [deb]
@@ -22,6 +27,18 @@ nfpms:
     contents:
       - src: docs
         dst: /usr/share/doc/baton/docs
+        type: tree
+      - src: deploy/grafana
+        dst: /usr/share/doc/baton/deploy/grafana
+        type: tree
+      - src: deploy/kubernetes
+        dst: /usr/share/doc/baton/deploy/kubernetes
+        type: tree
+      - src: deploy/prometheus
+        dst: /usr/share/doc/baton/deploy/prometheus
+        type: tree
+      - src: deploy/systemd
+        dst: /usr/share/doc/baton/deploy/systemd
         type: tree
       - src: README.md
         dst: /usr/share/doc/baton/README.md

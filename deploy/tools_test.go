@@ -76,7 +76,7 @@ func TestKubernetes(t *testing.T) {
 func TestSystemdUnits(t *testing.T) {
 	// The program of a unit must exist.
 	relay := filepath.Join(t.TempDir(), "baton-relay.service")
-	unit := strings.Replace(read(t, "systemd/baton-relay.service"), "/usr/local/bin/baton", "/bin/true", 1)
+	unit := strings.Replace(read(t, "systemd/baton-relay.service"), "ExecStart=baton", "ExecStart=true", 1)
 	if err := os.WriteFile(relay, []byte(unit), 0o644); err != nil {
 		t.Fatal(err)
 	}
