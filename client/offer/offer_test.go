@@ -104,6 +104,8 @@ func TestAcceptRunsNoHookAndPassesOnNoWidePolicy(t *testing.T) {
 			os.WriteFile(filepath.Join(hooks, "post-checkout"), []byte("#!/bin/sh\nexit 1\n"), 0o700)))
 		f.git("config", "core.hooksPath", hooks)
 		f.git("branch", "baton/tests")
+		f.git("config", "hook.My.Hook.event", "post-checkout") // git 2.54 and later runs it whatever core.hooksPath says
+		f.git("config", "hook.My.Hook.command", "false")
 
 		child, err := offer.Accept(t.Context(), f.client, f.offer, f.worktrees)
 		f.check(err)

@@ -6,10 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 
+	"baton/client/workspace"
 	"baton/daemon/durable"
 )
 
@@ -82,14 +82,7 @@ func (w worktree) removeBranch(ctx context.Context) error {
 }
 
 func (r repository) git(ctx context.Context, args ...string) (string, error) {
-	cmd := exec.CommandContext(ctx, "git",
-		append([]string{"-C", r.dir, "-c", "core.hooksPath=" + os.DevNull, "-c", "core.fsmonitor=false"}, args...)...)
-	cmd.Env = append(cmd.Environ(), r.mark)
-	out, err := cmd.Output()
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
-		err = fmt.Errorf("git %s: %s", args[0], cmp.Or(strings.TrimSpace(string(exit.Stderr)), exit.Error()))
-	}
-	return strings.TrimSuffix(string(out), "\n"), err
+	return workspace.Git(ctx, r.dir, []string{r.mark}, args...)
 }
 
 // slug makes of a title a name that suits a chat, a folder and a branch.

@@ -95,7 +95,30 @@ func open(ctx context.Context, dir string) (*repo, error) {
 		name, value, _ := strings.Cut(setting, "\n")
 		r.config[name] = value
 	}
+	r.env = gitEnv(r.hooksOff()...)
 	return r, nil
+}
+
+// hooksOff returns the settings that turn off the hooks which are defined in the
+// configuration. Git 2.54 and later runs those whatever core.hooksPath says.
+func (r *repo) hooksOff() (off []string) {
+	for name := range r.config {
+		if hook, ok := strings.CutSuffix(name, ".event"); ok && strings.HasPrefix(name, "hook.") {
+			off = append(off, hook+".enabled", "false")
+		}
+	}
+	return off
+}
+
+// Git runs git in a folder of a checkout, without hooks, and returns what it
+// prints. The checkout's filters do run, with env added to their environment.
+func Git(ctx context.Context, dir string, env []string, args ...string) (string, error) {
+	r, err := open(ctx, dir)
+	if err != nil {
+		return "", err
+	}
+	r.top = dir
+	return r.with(env...).git(ctx, args...)
 }
 
 // openTarget is open with every filter off, so that received attributes
@@ -105,7 +128,7 @@ func openTarget(ctx context.Context, dir string) (*repo, error) {
 	if err != nil {
 		return nil, err
 	}
-	var off []string
+	off := r.hooksOff()
 	for name := range r.config {
 		if strings.HasPrefix(name, "filter.") {
 			off = append(off, name, "") // no command, and not required

@@ -23,6 +23,9 @@ func TestNoProgramRunsOnTheTarget(t *testing.T) {
 		for name, value := range map[string]string{
 			"core.hooksPath": "hooks", "core.fsmonitor": program, "filter.My.Filter.required": "true",
 			"filter.My.Filter.clean": program, "filter.My.Filter.smudge": program, "filter.My.Filter.process": program,
+			// Git 2.54 and later runs these whatever core.hooksPath says.
+			"hook.My.Hook.event": "reference-transaction", "hook.My.Hook.command": program,
+			"hook.index.event": "post-index-change", "hook.index.command": program,
 		} {
 			p.dst.git("config", name, value)
 		}
