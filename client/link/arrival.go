@@ -191,7 +191,11 @@ func (a *arrival) land(release trust.Release) error {
 		return move.ReasonCorrupt.Refuse("what arrived is not what the source released")
 	}
 	defer a.background.Go(func() { a.rememberLog(a.Terms.SessionID, arrived) })
-	restored, err := a.workspace().Restore(a.ctx)
+	if a.place.Plan.Checkout != "" {
+		a.landing.Lock()
+		defer a.landing.Unlock()
+	}
+	restored, err := a.restore()
 	if err != nil {
 		return a.refuse(move.ReasonWorkspace, err)
 	}

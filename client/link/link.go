@@ -67,6 +67,10 @@ type Link struct {
 	daemon   *client.Redialer
 	standbys keepers
 
+	// landing is held from the restore into a checkout until its chat is listed,
+	// so that the next chat to arrive there knows of it.
+	landing wait.Mutex
+
 	// recording orders the journal's writes for moves that do not leave from here.
 	recording sync.Mutex
 

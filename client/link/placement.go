@@ -42,11 +42,8 @@ func (a *arrival) choosePlace(folder workspace.Description) (placement, error) {
 	for _, chat := range chats.Sessions {
 		if chat.SessionID == a.Terms.SessionID {
 			request.Previous = chat.Cwd
-			continue
-		}
-		request.Known = append(request.Known, chat.Cwd)
-		if chat.Status != protocol.StatusClosed && !chat.Moving {
-			request.InUse = append(request.InUse, chat.Cwd)
+		} else {
+			request.Known = append(request.Known, chat.Cwd)
 		}
 	}
 	place := placement{SessionID: a.Terms.SessionID, Standby: a.Terms.Standby}
@@ -57,4 +54,21 @@ func (a *arrival) choosePlace(folder workspace.Description) (placement, error) {
 		return place, err
 	}
 	return place, placementFormat.Save(path, place)
+}
+
+// restore puts the arriving work in place. For an existing checkout, the caller holds a.landing.
+func (a *arrival) restore() (workspace.Result, error) {
+	work := a.workspace()
+	if a.place.Plan.Checkout != "" {
+		chats, err := protocol.Sessions.Call(a.ctx, a.daemon, protocol.SessionsParams{})
+		if err != nil {
+			return workspace.Result{}, err
+		}
+		for _, chat := range chats.Sessions {
+			if chat.SessionID != a.Terms.SessionID && chat.Status != protocol.StatusClosed {
+				work.InUse = append(work.InUse, chat.Cwd)
+			}
+		}
+	}
+	return work.Restore(a.ctx)
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"baton/daemon/durable"
 )
@@ -16,6 +17,9 @@ type Arrival struct {
 	Plan    Plan
 	Staging string // holds the files of the source's capture
 	State   string // a folder for this move alone, which must outlive a crash
+	// InUse are the folders of the other chats on this machine, at the time of
+	// Restore. It leaves their checkouts on the branches that they are on.
+	InUse []string
 }
 
 // A Result says where a chat's work was restored.
@@ -37,7 +41,8 @@ type journal struct {
 	Result  *Result  `json:"result,omitempty"`
 	Kept    bool     `json:"kept,omitempty"` // the person has worked on what was restored
 
-	path string
+	path   string
+	shared bool // another chat works in the plan's checkout
 }
 
 var journalFormat = durable.Format[*journal]{Name: "baton.workspace.journal", Version: 1}
@@ -49,7 +54,8 @@ func (j *journal) save() error {
 }
 
 func (j *journal) incomingRef() string { return "refs/baton/incoming/" + j.Plan.Tag }
-func (j *journal) savedRef() string    { return "refs/baton/saved/" + j.Plan.Tag }
+
+func savedRef(tag string) string { return "refs/baton/saved/" + tag }
 
 // load returns the move's journal, which is blank if the move has done nothing.
 func (a Arrival) load() (*journal, error) {
@@ -129,6 +135,7 @@ func (a Arrival) Restore(ctx context.Context) (Result, error) {
 	if want.Partial {
 		return Result{}, errors.New("the last part of the workspace did not arrive: move the chat again")
 	}
+	j.shared = !a.Plan.Chosen && slices.ContainsFunc(a.InUse, func(dir string) bool { return checkoutAbove(dir) == j.Plan.Checkout })
 	result, err := j.restore(ctx, want)
 	if err != nil {
 		return Result{}, fmt.Errorf("cannot restore the workspace: %w", err)

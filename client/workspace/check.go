@@ -22,7 +22,6 @@ type Request struct {
 	Cwd         string   // the person's --cwd, if any; may start with ~/
 	Previous    string   // the chat's folder when it was last on this machine, if ever
 	Known       []string // the folders of other chats here
-	InUse       []string // those of Known whose chats still run here
 	Untrusted   bool     // set changes to agent configuration aside; see [Host.Accept]
 }
 
@@ -38,7 +37,7 @@ type Plan struct {
 	Untrusted  bool        `json:"untrusted,omitempty"`
 	Repository *Repository `json:"repository,omitempty"` // nil if nothing is carried
 	Checkout   string      `json:"checkout,omitempty"`   // an existing checkout to restore into
-	Shared     bool        `json:"shared,omitempty"`     // another chat works in it, so it keeps its branch
+	Chosen     bool        `json:"chosen,omitempty"`     // by the person, with --cwd
 	Plain      string      `json:"plain,omitempty"`      // a plain folder that becomes the checkout
 	Fresh      string      `json:"fresh,omitempty"`      // the place for a new clone or worktree
 }
@@ -83,8 +82,7 @@ func (h Host) Check(ctx context.Context, req Request) (Plan, Have, error) {
 		p.Dir = filepath.Join(p.top(), d.Repository.Subfolder)
 		return p, Have{}, ctx.Err()
 	}
-	p.Checkout, p.Dir = found.top, req.Cwd
-	p.Shared = req.Cwd == "" && slices.ContainsFunc(req.InUse, func(dir string) bool { return checkoutAbove(dir) == found.top })
+	p.Checkout, p.Dir, p.Chosen = found.top, req.Cwd, req.Cwd != ""
 	if p.Dir == "" || p.Dir == found.top {
 		p.Dir = filepath.Join(found.top, d.Repository.Subfolder)
 	}

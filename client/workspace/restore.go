@@ -74,7 +74,7 @@ func (j *journal) restoreInto(ctx context.Context, top string, want snapshot) (R
 	if err != nil {
 		return Result{}, err
 	}
-	s := survey{repo: r, want: want, fresh: top == p.Fresh, shared: p.Shared && top == p.Checkout, untrusted: p.Untrusted}
+	s := survey{repo: r, want: want, fresh: top == p.Fresh, shared: j.shared && top == p.Checkout, untrusted: p.Untrusted}
 	s.swap = swap{Top: r.top, Tag: p.Tag, Scratch: r.scratchDir(p.Tag)}
 	s.left, _ = snapshotFormat.Load(departurePath(p.Workspaces, p.Chat, r.top)) // without it, all work here is the person's
 	if err := s.plan(ctx, p.Repository.Remotes); err != nil {
@@ -96,10 +96,10 @@ func (j *journal) restoreInto(ctx context.Context, top string, want snapshot) (R
 		return Result{}, err
 	}
 	if len(s.replaced) > 0 || s.rewritten {
-		if err := r.save(ctx, j.savedRef(), s.From.Head, s.replaced); err != nil {
+		if err := r.save(ctx, savedRef(j.Plan.Tag), s.From.Head, s.replaced); err != nil {
 			return Result{}, err
 		}
-		s.notes = append(s.notes, "The work that the chat had left here is saved as "+j.savedRef()+".")
+		s.notes = append(s.notes, "The work that the chat had left here is saved as "+savedRef(j.Plan.Tag)+".")
 	}
 	if err := s.apply(ctx, r, s.indexStamp); err != nil {
 		return Result{}, err

@@ -294,4 +294,11 @@ func TestAnotherChatsCheckoutKeepsItsBranch(t *testing.T) {
 	m = p.move()
 	m.InUse = []string{p.dst.dir}
 	equal(t, "the folder of a chat on the same branch", m.land().dir, p.dst.dir)
+
+	p.dst.git("switch", "--detach")
+	p.src.git("switch", "--detach")
+	p.src.commit("new", "more work")
+	m = p.move()
+	m.InUse = []string{p.dst.dir}
+	equal(t, "the folder of a chat on another detached HEAD", m.land().dir, m.Plan.Fresh)
 }

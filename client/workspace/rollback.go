@@ -57,7 +57,7 @@ func (j *journal) revertSwap(ctx context.Context) error {
 		return err
 	}
 	if whole {
-		if _, err := r.git(ctx, "update-ref", "-d", j.savedRef()); err != nil {
+		if _, err := r.git(ctx, "update-ref", "-d", savedRef(j.Plan.Tag)); err != nil {
 			return err
 		}
 	}

@@ -69,7 +69,7 @@ func (s *survey) plan(ctx context.Context, remotes []Remote) error {
 	if len(st.conflicts) > 0 {
 		return obstaclef("%s has an unresolved conflict", display(string(st.conflicts[0])))
 	}
-	if s.shared && s.portableName(st.Branch) != s.want.Branch {
+	if s.shared && (s.portableName(st.Branch) != s.want.Branch || st.Branch == "" && st.Head != s.want.Head) {
 		return obstacle("another chat works in it, on a different branch")
 	}
 	s.From, s.To.Head = st.position, s.want.Head

@@ -214,7 +214,22 @@ func (s *swap) apply(ctx context.Context, r *repo, indexStamp string) error {
 			return err
 		}
 	}
+	if err := s.flushRefs(r); err != nil {
+		return err
+	}
 	return r.unlockIndex(s.Tag)
+}
+
+// flushRefs flushes the refs that the swap wrote. Git flushes no folder, and
+// before version 2.36 no ref either.
+func (s *swap) flushRefs(r *repo) error {
+	paths := []string{filepath.Join(r.gitDir, "HEAD")}
+	for _, ref := range []string{heads + s.To.Branch, savedRef(s.Tag)} {
+		for ; ref != "." && exists(filepath.Join(r.common, ref)); ref = filepath.Dir(ref) {
+			paths = append(paths, filepath.Join(r.common, ref))
+		}
+	}
+	return syncAll(paths)
 }
 
 // settleFolders removes the folders that the swap emptied, gives submodules
