@@ -111,11 +111,11 @@ func isFolder(path string) bool {
 
 // syncWithParents flushes files and their folders, and those above as far as they are in top.
 func syncWithParents(top string, files []string) error {
-	paths, seen := slices.Clone(files), map[string]bool{}
+	paths, seen, inside := slices.Clone(files), map[string]bool{}, filepath.Clean(top)+"/"
 	for _, path := range files {
 		for dir := filepath.Dir(path); !seen[dir]; dir = filepath.Dir(dir) {
 			paths, seen[dir] = append(paths, dir), true
-			if !strings.HasPrefix(dir, top+"/") {
+			if !strings.HasPrefix(dir, inside) {
 				break
 			}
 		}

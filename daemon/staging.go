@@ -46,8 +46,11 @@ func (d *Daemon) receiveStaged(m bundle.Manifest, s protocol.Staging, h config.H
 	if !in.ByLink || in.Manifest.SessionID != m.SessionID {
 		return protocol.Receive{}, invalid("transferId %s is in use for another chat", m.TransferID)
 	}
-	if err := in.checkSpace(m); err != nil {
-		return protocol.Receive{}, err
+	if in.checkSpace(m) != nil {
+		// The link's spool only saves time, so its room goes to the chat.
+		if err := errors.Join(os.RemoveAll(filepath.Join(in.dir, protocol.SpoolDir)), in.checkSpace(m)); err != nil {
+			return protocol.Receive{}, err
+		}
 	}
 	in.Manifest = m
 	if err := in.saveLocked(); err != nil {

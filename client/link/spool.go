@@ -21,25 +21,35 @@ type spool string
 
 var spooledFormat = durable.Format[move.Page]{Name: "baton.link.spooled-page", Version: 1}
 
-// maxSpooled stops a sender whose pages decompress to nothing from filling the disk.
-const maxSpooled = 2 * protocol.MaxBundleBytes / wire.MaxPage
+const (
+	// spoolMargin is more than a daemon wants left free, so a spool never makes it refuse a chat.
+	spoolMargin = 128 << 20
+	// maxSpooled stops a sender whose pages decompress to nothing.
+	maxSpooled = 2 * protocol.MaxBundleBytes / wire.MaxPage
+)
 
 func (a *arrival) spool() spool { return spool(filepath.Join(a.dir, protocol.SpoolDir)) }
 
 func (s spool) file(index int) string { return filepath.Join(string(s), strconv.Itoa(index)) }
 
-// put keeps a page, or else gives the spool's room to the chat.
+// put keeps a page while the disk has room for the spool and twice the chat.
+// Otherwise it gives the spool's room to the chat.
 func (s spool) put(page move.Page) {
+	free, err := durable.FreeSpace(filepath.Dir(string(s)))
+	if err != nil || (free-spoolMargin)/3 < page.Total || page.Index > maxSpooled || s.write(page) != nil {
+		s.clear()
+	}
+}
+
+func (s spool) write(page move.Page) error {
 	text, err := spooledFormat.Marshal(page)
 	if err == nil && page.Index == 0 {
 		err = os.MkdirAll(string(s), durable.DirMode)
 	}
-	if err == nil {
-		err = os.WriteFile(s.file(page.Index), wire.JoinFrame(protocol.Frame{Text: text, Page: page.Data}), durable.FileMode)
+	if err != nil {
+		return err
 	}
-	if err != nil || page.Index > maxSpooled {
-		s.clear()
-	}
+	return os.WriteFile(s.file(page.Index), wire.JoinFrame(protocol.Frame{Text: text, Page: page.Data}), durable.FileMode)
 }
 
 // get returns a page as the disk has it, which a power cut may have damaged.
