@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -15,6 +16,10 @@ import (
 )
 
 const requestPermission protocol.Method[json.RawMessage, permissionReply] = "session/request_permission"
+
+// cancelGrace lets an editor's cancel of the turn overtake its dismissal of the
+// turn's question. An agent that heard only the second would take it for a no, and work on.
+const cancelGrace = time.Second
 
 type permissionReply struct {
 	Outcome protocol.PermissionOutcome `json:"outcome"`
@@ -126,6 +131,9 @@ func (c *chat) ask(ctx context.Context, request protocol.PermissionRequest) {
 	c.bridge.tasks.Go(func() {
 		var reply permissionReply
 		err := answer(ctx, &reply)
+		if err == nil && reply.Outcome.Outcome == "cancelled" && !wait.For(ctx, cancelGrace) {
+			return // the turn was cancelled, which settled the request
+		}
 		if err == nil {
 			_, err = protocol.PermissionRespond.Call(ctx, c.bridge.daemon, protocol.PermissionAnswer{
 				SessionID: c.feed.Session.SessionID, PermissionID: request.PermissionID, OptionID: reply.Outcome.OptionID,

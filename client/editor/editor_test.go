@@ -59,6 +59,9 @@ func (e *fakeEditor) ask(ctx context.Context, r *protocol.Request) (any, error) 
 	e.questions <- string(r.Params)
 	select {
 	case option := <-e.answers:
+		if option == "" {
+			return json.RawMessage(`{"outcome":{"outcome":"cancelled"}}`), nil
+		}
 		return json.RawMessage(`{"outcome":{"outcome":"selected","optionId":"` + option + `"}}`), nil
 	case <-ctx.Done():
 		return nil, ctx.Err()
@@ -162,5 +165,18 @@ func TestLoadReplaysAndResumeDoesNot(t *testing.T) {
 	second.prompt(id, "/say two")()
 	if text, _ := second.heard(""); text != "/askallowed/say oneonetwo" {
 		t.Errorf("after load, heard %q", text)
+	}
+}
+
+func TestAnEditorMayDismissAQuestionAndLetTheTurnGoOn(t *testing.T) {
+	d := daemontest.Start(t)
+	e := connect(t, d, protocol.NewOptions{})
+	id := e.newChat(d).Get("sessionId").Str
+	wait := e.prompt(id, "/ask")
+	<-e.questions
+	e.answers <- ""
+	wait()
+	if text, _ := e.heard(""); text != "cancelled" {
+		t.Errorf("after a dismissal alone, heard %q", text)
 	}
 }
