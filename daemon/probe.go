@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"reflect"
@@ -52,7 +53,8 @@ func (d *Daemon) tryAgent(ctx context.Context, h config.Harness) error {
 	defer a.Stop()
 	ctx, cancel := context.WithTimeout(ctx, d.options.Timeouts.AgentStart)
 	defer cancel()
-	if _, err = agent.Initialize.Call(ctx, a, d.greeting()); err == nil {
+	greeting, err := agent.Initialize.Call(ctx, a, d.greeting())
+	if err = cmp.Or(err, greeting.Check()); err == nil {
 		_, err = agent.New.Call(ctx, a, agent.SessionParams{Cwd: dir, MCPServers: []agent.MCPServer{}})
 	}
 	if err != nil {

@@ -179,10 +179,11 @@ func (c *chat) start(r *run, open opener) error {
 	if err != nil {
 		return err
 	}
-	r.hello, err = startupCall(c, r, agent.Initialize, d.greeting())
-	if err != nil {
+	greeting, err := startupCall(c, r, agent.Initialize, d.greeting())
+	if err := cmp.Or(err, greeting.Check()); err != nil {
 		return err
 	}
+	r.hello = greeting.Hello
 	session, err := open(r, agent.SessionParams{SessionID: m.AgentSessionID, Cwd: cwd, MCPServers: c.toolServers(r.harness, m)})
 	if err != nil {
 		return err
@@ -201,7 +202,7 @@ func (d *Daemon) startAgent(h config.Harness, cwd string, hooks agent.Hooks) (*a
 
 func (d *Daemon) greeting() protocol.InitializeParams {
 	return protocol.InitializeParams{
-		ProtocolVersion: 1, ClientCapabilities: []byte("{}"),
+		ProtocolVersion: agent.Version, ClientCapabilities: []byte("{}"),
 		ClientInfo: protocol.Program{Name: "baton", Version: cmp.Or(d.options.Version, "dev")},
 	}
 }

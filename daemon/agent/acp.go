@@ -2,6 +2,7 @@ package agent
 
 import (
 	"encoding/json"
+	"fmt"
 
 	"github.com/tidwall/gjson"
 
@@ -10,16 +11,33 @@ import (
 
 // The ACP methods that differ from their namesakes on the daemon's socket.
 const (
-	Initialize protocol.Method[protocol.InitializeParams, Hello] = "initialize"
-	New        protocol.Method[SessionParams, Session]           = "session/new"
-	Load       protocol.Method[SessionParams, Session]           = "session/load"
-	Fork       protocol.Method[SessionParams, Session]           = "session/fork"
-	Prompt     protocol.Method[PromptParams, json.RawMessage]    = "session/prompt"
+	Initialize protocol.Method[protocol.InitializeParams, Greeting] = "initialize"
+	New        protocol.Method[SessionParams, Session]              = "session/new"
+	Load       protocol.Method[SessionParams, Session]              = "session/load"
+	Fork       protocol.Method[SessionParams, Session]              = "session/fork"
+	Prompt     protocol.Method[PromptParams, json.RawMessage]       = "session/prompt"
 	// RequestPermission is the one call that an agent may make.
 	RequestPermission protocol.Method[json.RawMessage, PermissionResult] = "session/request_permission"
 )
 
-// Hello is an agent's answer to [Initialize].
+// Version is the version of ACP that Baton speaks.
+const Version = 1
+
+// A Greeting is an agent's answer to [Initialize].
+type Greeting struct {
+	ProtocolVersion int `json:"protocolVersion"`
+	Hello
+}
+
+// Check refuses an agent that has answered in a later version, as one does that lacks ours.
+func (g Greeting) Check() error {
+	if g.ProtocolVersion > Version {
+		return fmt.Errorf("the agent speaks version %d of ACP, and this baton version %d: upgrade baton", g.ProtocolVersion, Version)
+	}
+	return nil
+}
+
+// Hello is what an agent says of itself.
 type Hello struct {
 	AgentInfo    json.RawMessage `json:"agentInfo,omitempty"`
 	Capabilities json.RawMessage `json:"agentCapabilities,omitempty"`

@@ -131,17 +131,17 @@ func (s *server) methods() protocol.Mux {
 	return mux
 }
 
-func (s *server) initialize(ctx context.Context, _ protocol.InitializeParams) (agent.Hello, error) {
+func (s *server) initialize(ctx context.Context, _ protocol.InitializeParams) (agent.Greeting, error) {
 	if agent.Getenv(s.env, "SCRIPTED_START") == "hang" {
 		fmt.Fprintln(s.stdio, "Press Enter to accept the terms")
 		<-ctx.Done()
-		return agent.Hello{}, ctx.Err()
+		return agent.Greeting{}, ctx.Err()
 	}
-	return agent.Hello{
+	return agent.Greeting{ProtocolVersion: agent.Version, Hello: agent.Hello{
 		AgentInfo:    json.RawMessage(`{"name":"scripted","title":"Baton's scripted agent","version":"1"}`),
 		Capabilities: fmt.Appendf(nil, `{"loadSession":%t}`, agent.Getenv(s.env, "SCRIPTED_LOAD") != "unsupported"),
 		Meta:         fmt.Appendf(nil, `{"steering":{"supported":%t}}`, agent.Getenv(s.env, "SCRIPTED_STEER") == "1"),
-	}, nil
+	}}, nil
 }
 
 func (s *server) open(id string, p agent.SessionParams, m memory) (agent.Session, error) {
