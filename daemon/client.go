@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/google/uuid"
+	"golang.org/x/sync/semaphore"
 
 	"baton/daemon/chatlog"
 	"baton/daemon/protocol"
@@ -22,7 +23,7 @@ const pagesInFlight = 4
 type client struct {
 	daemon    *Daemon
 	challenge protocol.PersonChallenge
-	pages     chan struct{}
+	pages     *semaphore.Weighted
 	agent     bool        // an agent's command opened it
 	remote    atomic.Bool // see [protocol.Restrict]
 
@@ -42,7 +43,7 @@ func (d *Daemon) Serve(conn net.Conn) {
 	fromAgent := d.fromAgent(conn)
 	cl := &client{
 		daemon: d, challenge: protocol.PersonChallenge{Nonce: randomHex(32), Connection: uuid.NewString()},
-		pages: make(chan struct{}, pagesInFlight), follows: map[string]bool{}, lagBegan: make(chan struct{}, 1),
+		pages: semaphore.NewWeighted(pagesInFlight), follows: map[string]bool{}, lagBegan: make(chan struct{}, 1),
 		agent: fromAgent, person: !fromAgent && d.options.PersonKey == nil,
 	}
 	d.mu.Lock()

@@ -33,13 +33,14 @@ func (r *call) sessionKey() string {
 
 // awaitRoom holds a large reply back while the caller has not read earlier ones.
 func (r *call) awaitRoom() error {
-	select {
-	case r.client.pages <- struct{}{}:
-		r.Defer(func() { <-r.client.pages })
-		return nil
-	case <-r.ctx().Done():
-		return r.ctx().Err()
+	// Room comes first: a caller that has closed only its writing side still reads the reply.
+	if !r.client.pages.TryAcquire(1) {
+		if err := r.client.pages.Acquire(r.ctx(), 1); err != nil {
+			return err
+		}
 	}
+	r.Defer(func() { r.client.pages.Release(1) })
+	return nil
 }
 
 func invalid(format string, args ...any) *protocol.Error {
