@@ -95,8 +95,17 @@ func (w *waker) wake(ctx context.Context, target store.Address, m store.Move) er
 	if online, err := w.relay.isOnline(ctx, target); online || err != nil {
 		return err
 	}
+	roster, err := w.relay.store.Roster(ctx, m.Account)
+	if _, member := roster.Machine(m.Target); !member {
+		return err
+	}
+	// A node that stops hands back the call it has claimed, or nobody would make it for a whole bootTime.
+	storing, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(lastWrites, cancel) })()
+
 	attempt, claimed := m.Wake.Calls+1, false
-	err := w.relay.store.UpdateMove(ctx, m.Move, func(now *store.Move) {
+	err = w.relay.store.UpdateMove(storing, m.Move, func(now *store.Move) {
 		claimed = now.Wake != nil && now.Wake.Calls < attempt && now.Parking != nil
 		if claimed {
 			now.Wake = &store.Wake{Calls: attempt, Next: time.Now().Add(bootTime)}
@@ -105,17 +114,13 @@ func (w *waker) wake(ctx context.Context, target store.Address, m store.Move) er
 	if err != nil || !claimed {
 		return err
 	}
-	roster, err := w.relay.store.Roster(ctx, m.Account)
-	if _, member := roster.Machine(m.Target); !member {
-		return err
-	}
 	failure := w.post(ctx, WakeCall{Account: m.Account, Machine: m.To, Key: m.Target, Move: m.ID, Attempt: attempt})
 	if failure == nil {
 		w.relay.log.Info("asked for a machine to be started", "account", m.Account, "machine", m.To, "attempt", attempt)
 		return nil
 	}
 	retry := min(time.Second<<min(attempt-1, 10), bootTime)
-	return errors.Join(failure, w.relay.store.UpdateMove(ctx, m.Move, func(now *store.Move) {
+	return errors.Join(failure, w.relay.store.UpdateMove(storing, m.Move, func(now *store.Move) {
 		now.Wake = &store.Wake{Calls: attempt, Next: time.Now().Add(retry)}
 	}))
 }

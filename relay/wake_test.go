@@ -2,11 +2,13 @@ package relay_test
 
 import (
 	"encoding/json"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"baton/client/move"
 	"baton/client/trust"
@@ -58,5 +60,30 @@ func TestTheWakeURLIsCalledUntilItTakesTheCall(t *testing.T) {
 	cloud.AwaitChat("build")
 	if len(calls) > 0 {
 		t.Errorf("the call was made again: %+v", <-calls)
+	}
+}
+
+func TestACallThatARestartCutsIsSoonMadeAgain(t *testing.T) {
+	t.Parallel()
+	called := make(chan struct{}, 100)
+	hook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body) // only then is a hang-up noticed
+		called <- struct{}{}
+		<-r.Context().Done()
+	}))
+	t.Cleanup(hook.Close)
+	site := rt.Start(t, func(o *relay.Options) { o.Wake.URL = hook.URL })
+	laptop := site.Join("laptop", site.Code())
+	cloud := site.Join("builder", laptop.Invite(trust.Cloud))
+	cloud.Sleep()
+	laptop.AwaitPeer(cloud, false)
+	laptop.Await(laptop.Move(laptop.Chat("build", 1<<10), cloud), move.Parked)
+	rt.Receive(t, "a call", called)
+
+	node := site.Nodes[0]
+	node.Options.Wake.URL = "" // so that no further call changes what is stored
+	node.Restart()
+	if wait := time.Until(node.Store().Moves()[0].Wake.Next); wait > time.Second {
+		t.Errorf("the next call is %v away", wait)
 	}
 }
