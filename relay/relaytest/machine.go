@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"encoding/base64"
 	"net"
+	"path/filepath"
 	"slices"
 	"testing"
 
@@ -75,6 +76,7 @@ func (m *Machine) Wake() {
 		if err := <-ended; err != nil {
 			m.t.Errorf("the link of %s: %v", m.Name, err)
 		}
+		awaitUnlocked(m.t, filepath.Join(home.Dir, "link.lock"))
 	}
 	Eventually(m.t, "the link listens", func() bool {
 		socket, err := net.Dial("unix", home.Link.Socket)

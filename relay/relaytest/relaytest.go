@@ -16,6 +16,7 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"sync"
@@ -122,6 +123,7 @@ func (n *Node) Restart() {
 			t.Errorf("stopping the relay: %v", err)
 		}
 		n.set(nil)
+		awaitUnlocked(t, filepath.Join(n.Options.Data, "lock"))
 	}
 }
 
