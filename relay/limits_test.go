@@ -259,7 +259,8 @@ func TestCallsForAMachineThatDoesNotReadAreBounded(t *testing.T) {
 		t.Run("", func(t *testing.T) {
 			site, at := limited(t, limits)
 			puppets := site.Puppets(2)
-			proxy, conn := deaf(site, puppets[1]), site.Connect(puppets[0], at.URL)
+			// A login counts as a call until a moment after its answer, so the caller's comes first.
+			conn, proxy := site.Connect(puppets[0], at.URL), deaf(site, puppets[1])
 			answers := make(chan error, 11)
 			segment := wire.Segment{Peer: puppets[1].Key, Page: protocol.Page{Data: make([]byte, 100<<10)}}
 			for range cap(answers) {

@@ -289,8 +289,10 @@ func TestARemovedSourcesParkedChatNeverLands(t *testing.T) {
 	laptop, desktop, _ := park(site, 100<<10)
 	phone := site.Join("phone", laptop.Invite(trust.Personal))
 	rt.Must(phone.Link.Remove(t.Context(), "laptop"))(t)
-	rt.Eventually(t, "the laptop knows", func() bool { return !laptop.Status().Connected })
-	matches(t, laptop.Status().Problem, "removed from its account")
+	rt.Eventually(t, "the laptop knows", func() bool {
+		status := laptop.Status()
+		return !status.Connected && found(status.Problem, "removed from its account")
+	})
 	awaitNoMoves(t, site.Nodes[0])
 	desktop.Wake()
 	phone.AwaitPeer(desktop, true)

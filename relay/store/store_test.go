@@ -217,7 +217,11 @@ func TestNodesOnAClusterAgree(t *testing.T) {
 	}
 
 	t.Log("the leader goes, and its node misses a delete")
-	leader := cluster.Leader("KV_" + moveBucket)
+	var leader *natstest.Server
+	eventually(t, "no election is under way", func() bool {
+		leader = cluster.Leader("KV_" + moveBucket)
+		return leader != nil
+	})
 	var stranded, other *Store
 	for i, s := range nodes {
 		if cluster.Servers[i] == leader {
