@@ -243,8 +243,10 @@ func halt(service client.Service, signal syscall.Signal) error {
 	return nil
 }
 
-// exited counts a zombie too: in a container, nothing may reap an orphan.
+// exited counts a zombie too: in a container, nothing may reap an orphan. Its
+// sockets and locks are open until the last of its other threads has gone.
 func exited(pid int) bool {
-	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	return syscall.Kill(pid, 0) != nil || bytes.Contains(stat, []byte(") Z "))
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	return syscall.Kill(pid, 0) != nil ||
+		bytes.Contains(status, []byte("\nState:\tZ")) && bytes.Contains(status, []byte("\nThreads:\t1\n"))
 }

@@ -21,7 +21,8 @@ func (s site) standBy(m *rig.Machine, chat, on string) {
 		noise = append(noise, rand.Text()...)
 	}
 	s.check(os.WriteFile(filepath.Join(m.UserHome, "noise"), noise, 0o600))
-	s.run(m, "new", "--name", chat, "--cwd", s.folder(m, chat), "/run cat ../noise")
+	s.run(m, "new", "--name", chat, "--cwd", s.folder(m, chat))
+	s.run(m, "send", chat, "/run cat ../noise")
 	s.run(m, "standby", chat, "--on", on, "--wait")
 }
 
