@@ -2,6 +2,7 @@ package terminal
 
 import (
 	"encoding/json"
+	"flag"
 	"slices"
 	"strings"
 	"testing"
@@ -9,6 +10,11 @@ import (
 	"github.com/charmbracelet/x/ansi"
 	"pgregory.net/rapid"
 )
+
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.seed", "1") // unless the command line has another
+	m.Run()
+}
 
 func TestHarmless(t *testing.T) {
 	for text, want := range map[string]string{
