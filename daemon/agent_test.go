@@ -98,8 +98,13 @@ func TestKilledDaemonLosesNothingAndLeavesNoAgent(t *testing.T) {
 func TestDaemonWaitsForTheAgentsOfAKilledOne(t *testing.T) {
 	h, _ := single(t)
 	h.Stop()
-	lock, err := protocol.Lock(filepath.Join(h.Home, "agents.lock"))
-	check(t, err)
+	var lock *os.File
+	// A child of another test has a copy of the lock from its fork until its exec.
+	eventually(t, "the lock is free", func() bool {
+		var err error
+		lock, err = protocol.Lock(filepath.Join(h.Home, "agents.lock"))
+		return err == nil
+	})
 	var released atomic.Bool
 	time.AfterFunc(50*time.Millisecond, func() {
 		released.Store(true)
