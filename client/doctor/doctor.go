@@ -13,6 +13,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"baton/client/fleet"
 	"baton/client/link"
 	"baton/daemon/durable"
@@ -163,7 +165,7 @@ func checkDisk(home string) Check {
 	if err != nil {
 		return Check{"disk", Problem, home + ": " + err.Error(), "set BATON_HOME to a folder that you can write"}
 	}
-	detail := fmt.Sprintf("%d MB are free in %s", free/1e6, home)
+	detail := humanize.Bytes(uint64(free)) + " are free in " + home
 	switch {
 	case free < fullDisk:
 		return Check{"disk", Problem, detail, fix}

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"baton/client/link"
+	"baton/client/trust"
 )
 
 func newMachinesCommand(a *app) *cobra.Command {
@@ -60,7 +61,13 @@ func presence(m link.Machine) string {
 // takeMachine gives cmd a flag that names a machine.
 func (a *app) takeMachine(cmd *cobra.Command, machine *string, flag, usage string) {
 	cmd.Flags().StringVar(machine, flag, "", usage)
-	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, a.completeMachines)) // only if it is there twice
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, a.completePlaces)) // only if it is there twice
+}
+
+// completePlaces offers the machines, and the words that stand for one.
+func (a *app) completePlaces(cmd *cobra.Command, args []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	names, directive := a.completeMachines(cmd, args, prefix)
+	return append(names, cobra.CompletionWithDesc(trust.AnyCloud, "the least busy cloud machine"), trust.Here), directive
 }
 
 func (a *app) completeMachines(cmd *cobra.Command, _ []string, _ string) (names []string, _ cobra.ShellCompDirective) {

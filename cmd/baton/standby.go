@@ -48,11 +48,10 @@ With no arguments, list the standbys of this machine's chats.`,
 		}),
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&p.On, "on", "", "the `MACHINE` that keeps the copy")
+	a.takeMachine(cmd, &p.On, "on", "the `MACHINE` that keeps the copy")
 	flags.StringVar(&p.Cwd, "cwd", "", "the chat's `DIR` there (default: found from its folder here)")
 	flags.BoolVar(&p.Off, "off", false, "remove the copy")
 	flags.BoolVar(&p.Wait, "wait", false, "return once the copy is up to date")
-	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("on", a.completeMachines))
 	return cmd
 }
 
