@@ -105,9 +105,9 @@ func TestPersonKey(t *testing.T) {
 		}
 		c.Close()
 	}
-	if _, err := client.Dial(t.Context(), d.Socket,
-		client.Options{PersonKey: key[1:]}); protocol.Data(err).Reason != protocol.ReasonProofRefused {
-		t.Errorf("with a wrong key: %v", err)
+	_, wrongKey := client.Dial(t.Context(), d.Socket, client.Options{PersonKey: key[1:]})
+	if protocol.Data(wrongKey).Reason != protocol.ReasonProofRefused {
+		t.Errorf("with a wrong key: %v", wrongKey)
 	}
 }
 

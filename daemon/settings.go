@@ -96,8 +96,8 @@ func (c *chat) noteSettingsLocked(record protocol.Record) {
 	update := gjson.GetBytes(record.Msg, "params.update")
 	c.daemon.warn("cannot save a chat", c.changeLocked(func(m *meta) {
 		noteOptions(&m.Controls, update)
-		if mode := cmp.Or(update.Get("currentModeId").Str,
-			update.Get(`configOptions.#(category=="mode").currentValue`).Str); mode != "" {
+		mode := cmp.Or(update.Get("currentModeId").Str, update.Get(`configOptions.#(category=="mode").currentValue`).Str)
+		if mode != "" {
 			m.set(agent.CategoryMode, mustJSON(mode))
 		}
 	}))

@@ -25,8 +25,10 @@ const spareSpace = 64 << 20
 // finish would refuse later, while that costs the person nothing.
 func (d *Daemon) receiveStaged(m bundle.Manifest, s protocol.Staging, h config.Harness, old *chat) (protocol.Receive, error) {
 	if m.Session.Family != "" && m.Session.Family != h.Family {
-		return protocol.Receive{}, protocol.RefusedHarness.Errorf("harness %q runs %.80q on the source and %q here: give it the same family in both configurations",
-			m.Session.Harness, m.Session.Family, h.Family).With(protocol.ErrorData{Harness: m.Session.Harness})
+		return protocol.Receive{}, protocol.RefusedHarness.Errorf(
+			"harness %q runs %.80q on the source and %q here: give it the same family in both configurations",
+			m.Session.Harness, m.Session.Family, h.Family,
+		).With(protocol.ErrorData{Harness: m.Session.Harness})
 	}
 	if err := cmp.Or(m.Guard(h.Family), d.checkAgentSession(h, m.Session.AgentSessionID, m.SessionID)); err != nil {
 		return protocol.Receive{}, err

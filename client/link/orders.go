@@ -129,8 +129,8 @@ func (l *Link) pull(o opened) error {
 		return err
 	}
 	// If the call is lost, the order is reported on the next connection.
-	if _, err := wire.Drive.Call(l.ctx, &l.uplink,
-		wire.DriveParams{Order: o.Order, Fresh: true}); protocol.Code(err) == protocol.CodeRefused {
+	_, err := wire.Drive.Call(l.ctx, &l.uplink, wire.DriveParams{Order: o.Order, Fresh: true})
+	if protocol.Code(err) == protocol.CodeRefused {
 		e.Report.Reason, e.Report.Error = move.ReasonFailed, err.Error()
 		e.Report.End(move.GivenBack, time.Now().UnixMilli())
 		l.record(e)

@@ -33,8 +33,8 @@ agent's own CLI first. "baton move" takes such an id too.`,
 			if err != nil {
 				return err
 			} else if !found {
-				return withHint(withExit(exitNotFound, fmt.Errorf("no chat of claude or codex matches %q, or it is adopted already",
-					args[0])), "`baton adopt` lists those of this folder, and `baton ls` the adopted ones")
+				err := fmt.Errorf("no chat of claude or codex matches %q, or it is adopted already", args[0])
+				return withHint(withExit(exitNotFound, err), "`baton adopt` lists those of this folder, and `baton ls` the adopted ones")
 			}
 			return a.started(chat, "")
 		}),

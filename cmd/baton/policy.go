@@ -14,8 +14,8 @@ func newPolicyCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "policy CHAT POLICY",
 		Short: "Set what a chat's agent may do without asking",
-		Long: "Set which permission requests are answered without you. From narrow to wide:\n" + strings.Join(protocol.Policies,
-			", ") + ".",
+		Long: "Set which permission requests are answered without you. From narrow to wide:\n" +
+			strings.Join(protocol.Policies, ", ") + ".",
 		Example: `  baton policy docs approve-edits`,
 		Args:    takes("CHAT", "POLICY"),
 		ValidArgsFunction: func(cmd *cobra.Command, args []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {

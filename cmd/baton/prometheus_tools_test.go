@@ -84,8 +84,8 @@ func TestPrometheusSeesWhatHappened(t *testing.T) {
 	p.expect(`sum(baton_moves_total)`, 0) // a rate needs a sample from before
 
 	s.lightChat(desktop, "docs")
-	wire := s.move(desktop, "docs", "--to", "train", "--cwd", "~").WireBytes + s.move(train.Machine,
-		"docs", "--to", "desktop", "--cwd", "~").WireBytes
+	wire := s.move(desktop, "docs", "--to", "train", "--cwd", "~").WireBytes +
+		s.move(train.Machine, "docs", "--to", "desktop", "--cwd", "~").WireBytes
 	s.refusedMove(desktop, "docs", "train")
 	for query, want := range map[string]float64{
 		`sum(baton_moves_total)`:                                  3,

@@ -66,10 +66,10 @@ func (m *Machine) Wake() {
 	home := Must(client.HomeAt(m.Daemon.Home))(m.t)
 	ctx, cancel := context.WithCancel(context.Background())
 	ended := make(chan error, 1)
-	options := link.Options{Home: home, Version: "test", Log: Log(m.t,
-		m.Name), Daemon: func(ctx context.Context) (*client.Client, error) {
+	options := link.Options{Home: home, Version: "test", Log: Log(m.t, m.Name)}
+	options.Daemon = func(ctx context.Context) (*client.Client, error) {
 		return client.Dial(ctx, m.Daemon.Socket, client.Options{})
-	}}
+	}
 	go func() { ended <- link.Run(ctx, options) }()
 	m.stop = func() {
 		cancel()

@@ -54,8 +54,11 @@ func New(dir string, n int, settings string) (*Cluster, error) {
 // FreeAddresses returns loopback addresses whose ports are below those that the
 // system hands out, so that none is taken while its server restarts.
 func FreeAddresses(n int) (addresses []string) {
-	for len(addresses) < n {
-		if l, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", 12000+rand.N(20000))); err == nil {
+	for tries := 0; len(addresses) < n; tries++ {
+		l, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", 12000+rand.N(20000)))
+		if err != nil && tries > 1000 {
+			panic(err) // no test can run on this machine
+		} else if err == nil {
 			defer l.Close() // held, so that it is not drawn twice
 			addresses = append(addresses, l.Addr().String())
 		}
