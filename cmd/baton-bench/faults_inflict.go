@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"io"
 	"math/rand/v2"
 	"net"
 	"syscall"
@@ -68,19 +67,28 @@ func (o *ordeal) inflict(ctx context.Context, faults []fault) error {
 // killService kills what serves a socket of the rig's, which may be a daemon
 // that a link has started on demand, and starts another.
 func killService(ctx context.Context, p *rig.Process, s client.Service) error {
+	victim, err := serverOf(ctx, s)
+	if err != nil {
+		return err
+	}
+	if err := syscall.Kill(victim, syscall.SIGKILL); err != nil {
+		return err
+	}
+	// A dying process keeps its socket for a moment, which would pass for the new one's, and its lock.
+	return eventually(ctx, func() error {
+		if pid, _ := serverOf(ctx, s); pid == victim {
+			return fmt.Errorf("process %d still has the socket", pid)
+		}
+		return p.Start(ctx)
+	})
+}
+
+// serverOf returns the process that listens on a service's socket.
+func serverOf(ctx context.Context, s client.Service) (pid int, err error) {
 	conn, err := s.Dial(ctx)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	defer conn.Close()
-	pid, err := protocol.PeerPID(conn.(*net.UnixConn))
-	if err != nil {
-		return err
-	}
-	if err := syscall.Kill(pid, syscall.SIGKILL); err != nil {
-		return err
-	}
-	_, _ = io.Copy(io.Discard, conn) // ends with the process
-	// The dying process may hold its lock for a moment longer.
-	return eventually(ctx, func() error { return p.Start(ctx) })
+	return protocol.PeerPID(conn.(*net.UnixConn))
 }
