@@ -58,7 +58,7 @@ func (c *chat) describe(dir string, final bool) (manifest protocol.Manifest, err
 	if err != nil {
 		return manifest, fmt.Errorf("cannot read the agent's memory of the chat: %w", err)
 	}
-	manifest.Origin, manifest.Warnings = mustJSON(memory.Origin), warnings
+	manifest.Origin, manifest.Warnings, manifest.LeftBehind = mustJSON(memory.Origin), warnings, memory.LeftBehind
 	manifest.Files, err = bundle.Describe(dir, m.Chat, summary, draft, memory)
 	manifest.Files = append(manifest.Files, protocol.BundleFile{
 		Path: bundle.LogFile, Size: state.Size, Local: c.log.Path(), AppendOnly: true,

@@ -31,7 +31,7 @@ func (d *departure) fixWorkspace(e entry, manifest protocol.Manifest, final bool
 	_, err = d.advance(func(e *entry) error {
 		e.Stage, e.Capture = frozen, work
 		e.Report.FrozenAt, e.Report.Bytes, e.Report.Notes = frozenAt, manifest.Size(), manifest.Warnings
-		e.Report.LeftBehind = append([]string{}, work.LeftBehind...)
+		e.Report.LeftBehind = append(append([]string{}, work.LeftBehind...), manifest.LeftBehind...)
 		for _, f := range work.Files {
 			e.Report.Bytes += f.Size
 		}

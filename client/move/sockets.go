@@ -93,6 +93,7 @@ func (s *sockets) Open(ctx context.Context, _ Request) (Page, error) {
 		return Page{}, FromDaemon(err)
 	}
 	s.report.MoveID, s.report.Bytes, s.report.Notes = s.manifest.TransferID, s.manifest.Size(), s.manifest.Warnings
+	s.report.LeftBehind = append(s.report.LeftBehind, s.manifest.LeftBehind...)
 	s.report.FrozenAt = time.Now().UnixMilli()
 	s.cut()
 	return Page{Total: s.report.Bytes, Last: len(s.pieces) == 0, Data: raw}, nil

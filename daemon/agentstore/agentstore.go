@@ -85,6 +85,9 @@ type Export struct {
 	Files    []File // sorted by Path
 	Origin   Origin
 	Warnings []Warning
+	// LeftBehind names what the agent keeps for this chat that cannot travel.
+	// Each entry completes "Left behind: ", and is safe to print.
+	LeftBehind []string
 }
 
 // A File is one file of a bundle.
@@ -141,7 +144,7 @@ const (
 	Missing WarningKind = "missing" // no memory: usual before a chat's first prompt, a loss after it
 	Damaged WarningKind = "damaged" // the agent may have lost earlier turns
 	Torn    WarningKind = "torn"    // a half-written last record stayed behind
-	Skipped WarningKind = "skipped" // a side file stayed behind
+	Skipped WarningKind = "skipped" // a side file stayed behind; an Export has it in LeftBehind
 )
 
 func warnf(kind WarningKind, format string, args ...any) Warning {

@@ -66,14 +66,14 @@ func TestSymlinksNeverTravel(t *testing.T) {
 	check(t, os.Symlink(filepath.Dir(secret), tasks))
 	check(t, os.Symlink(secret, strings.TrimSuffix(file, ".jsonl")+"/tool-results/link.txt"))
 	sent := a.pack(chatID)
-	wantWarnings(t, sent.Warnings, agentstore.Skipped, agentstore.Skipped)
+	wantText(t, "what was left behind", strings.Join(sent.LeftBehind, "\n"), "tasks/"+chatID, "link.txt")
 	if leaks := holding(sent.dir, "SECRET"); leaks != nil {
 		t.Errorf("exported %q", leaks)
 	}
 
 	check(t, os.Remove(file))
 	check(t, os.Symlink(secret, file))
-	wantWarnings(t, a.export(chatID).Warnings, agentstore.Skipped, agentstore.Missing)
+	wantWarnings(t, a.export(chatID).Warnings, agentstore.Missing)
 }
 
 func TestClaudesProjectMemoryIsNoChat(t *testing.T) {

@@ -59,12 +59,24 @@ func (s *fileStore) Export(_ context.Context, chat Chat, _ string) (Export, erro
 	if err != nil {
 		return Export{}, err
 	}
-	export := Export{Origin: s.origin(chat.Cwd, items), Warnings: warnings}
+	export := Export{Origin: s.origin(chat.Cwd, items)}
+	export.warn(warnings...)
 	for _, it := range items {
 		export.Files = append(export.Files, File{path.Join(s.bundleDir(it.part), it.rel), it.local, it.size})
 	}
 	slices.SortFunc(export.Files, func(a, b File) int { return strings.Compare(a.Path, b.Path) })
 	return export, nil
+}
+
+// warn adds warnings. One about a skipped file goes to LeftBehind instead.
+func (e *Export) warn(warnings ...Warning) {
+	for _, w := range warnings {
+		if w.Kind == Skipped {
+			e.LeftBehind = append(e.LeftBehind, w.Text)
+		} else {
+			e.Warnings = append(e.Warnings, w)
+		}
+	}
 }
 
 // likelyProject returns the project of a folder that may no longer exist.
@@ -140,7 +152,7 @@ func (l *layout) walk(root, id string, p part, top string) (items []item, warnin
 		}
 		it := item{part: p, top: top, rel: top + strings.TrimPrefix(local, start), local: local}
 		if !d.Type().IsRegular() || !validPath(it.rel) || !p.matches(id, it.rel) {
-			warnings = append(warnings, warnf(Skipped, "%s's %q is not a plain file and stayed behind", l.name, it.rel))
+			warnings = append(warnings, warnf(Skipped, "%s's %q, which is not a plain file", l.name, it.rel))
 			return nil
 		}
 		torn, err := it.measure()

@@ -51,8 +51,10 @@ type Manifest struct {
 	// Origin says where the agent's store is on the source, so that a target
 	// can find what it has of it already.
 	Origin json.RawMessage `json:"origin,omitempty"`
-	// Warnings are for the person: what of the chat cannot travel, and why.
+	// Warnings tell the person what is wrong with the agent's memory of the chat.
 	Warnings []string `json:"warnings,omitempty"`
+	// LeftBehind names what the agent keeps for the chat that does not travel.
+	LeftBehind []string `json:"leftBehind,omitempty"`
 }
 
 // Size is the sum of the bundle's files.
