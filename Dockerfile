@@ -20,7 +20,7 @@ RUN apt-get update \
     && apt-get install --yes --no-install-recommends ca-certificates curl git openssh-client ripgrep tini \
     && rm -rf /var/lib/apt/lists/*
 # The versions that Baton is tested with.
-ARG AGENTS="@agentclientprotocol/claude-agent-acp@0.117.1 @google/gemini-cli@0.72.0 @openai/codex@0.177.4 @zed-industries/codex-acp@0.16.0 opencode-ai@1.19.5"
+ARG AGENTS="@agentclientprotocol/claude-agent-acp@0.117.1 @agentclientprotocol/codex-acp@2.14.1 @google/gemini-cli@0.72.0 @openai/codex@0.177.4 opencode-ai@1.19.5"
 RUN npm install --global --no-audit --no-fund ${AGENTS} && npm cache clean --force
 COPY --from=build /out/baton /usr/local/bin/baton
 COPY deploy/cloud/start /usr/local/bin/baton-cloud

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -47,7 +48,8 @@ func (a Agent) Start(t testing.TB, dir string) *Process {
 	must(err)
 	defer stderr.Close()
 	cmd := exec.Command(a.Argv[0], a.Argv[1:]...)
-	cmd.Dir, cmd.Env, cmd.Stderr = dir, a.Env, stderr
+	// In its usual first mode, Codex asks a model for permission and not its client.
+	cmd.Dir, cmd.Env, cmd.Stderr = dir, append(slices.Clone(a.Env), "INITIAL_AGENT_MODE=read-only"), stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	stdin, err := cmd.StdinPipe()
 	must(err)
