@@ -141,7 +141,7 @@ func TestDamagedLogKeepsItsChatFrozen(t *testing.T) {
 	h.Stop()
 	data, err := os.ReadFile(h.logFile(id))
 	check(t, err)
-	h.rewind(id, bytes.Replace(data, []byte(`"kind":"turn_end"`), make([]byte, 17), 1))
+	h.rewind(id, bytes.Replace(data, []byte(`"kind":"queued"`), make([]byte, 15), 1))
 	equal(t, "moving", h.info(id).Moving, true)
 	refused(h.peer, protocol.SessionPrompt, plain(id, "hello"), "events.ndjson: after record")
 	refused(h.peer, protocol.TransferBegin, protocol.BeginParams{SessionID: id}, "stays frozen")

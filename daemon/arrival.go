@@ -158,6 +158,7 @@ func (a *arrival) check() (err error) {
 	a.meta = meta{Chat: s.Chat}
 	a.meta.Cwd, a.meta.Epoch = filepath.Clean(cmp.Or(a.Cwd, s.Cwd)), max(s.Epoch, a.Manifest.Epoch)
 	a.meta.moveFrom(s.Cwd)
+	a.meta.arrive(bundle.Hop{From: protocol.PlaceOf(a.From).Machine, To: a.Machine, LeftBehind: a.LeftBehind, Notes: a.Notes})
 	if _, err := a.old.leftUnder(a.transferID); err != nil {
 		return err
 	}

@@ -16,7 +16,7 @@ import (
 
 const metaFile = "chat.json"
 
-var metaFormat = durable.Format[meta]{Name: "baton.chat", Version: 1}
+var metaFormat = durable.Format[meta]{Name: "baton.chat", Version: 2}
 
 // meta is what this daemon has decided about a chat. It is kept apart from the
 // log because a log can be a stranger's, and these fields carry authority.

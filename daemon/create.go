@@ -113,6 +113,7 @@ func (c *chat) inherit(history chatlog.View, from forked) error {
 			return err
 		}
 	}
+	c.meta.ArrivedAt = c.log.State.LastSeq // so a turn that is running stays the parent's
 	return cmp.Or(c.endOrphanedTurnLocked(), c.appendLocked(chatlog.Mux(protocol.KindForked, from)))
 }
 

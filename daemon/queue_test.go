@@ -250,6 +250,10 @@ func TestTheFoldedQueueIsTheLiveQueue(t *testing.T) {
 				eventually(t, "the turn ends", func() bool { now := h.info(id).Turn; return now == nil || now.TurnID != cut.TurnID })
 			},
 			"restart": func(*rapid.T) {
+				if running { // so that no continuation joins the queue
+					do(h.peer, protocol.SessionClose, ref(id))
+					holdAll(true)
+				}
 				running = false
 				h.restart()
 			},

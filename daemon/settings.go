@@ -10,6 +10,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"baton/daemon/agent"
+	"baton/daemon/chatlog"
 	"baton/daemon/protocol"
 )
 
@@ -90,6 +91,9 @@ func (c *chat) restoreSettings(r *run, s agent.Session) error {
 
 // noteSettingsLocked follows the changes that the agent makes by itself.
 func (c *chat) noteSettingsLocked(record protocol.Record) {
+	if chatlog.Displayable(record.Kind) {
+		c.noteAnsweringLocked()
+	}
 	if record.Kind != "current_mode_update" && record.Kind != "config_option_update" {
 		return
 	}

@@ -7,17 +7,12 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/google/uuid"
 	"github.com/tidwall/gjson"
 
 	"baton/daemon/agent"
 	"baton/daemon/chatlog"
 	"baton/daemon/protocol"
 )
-
-// continuation resumes a turn that a move cut. It says nothing of a move,
-// because the chat may be given back.
-const continuation = "Your previous turn was interrupted before it finished. Check what was already done, then continue from there."
 
 // A turn is a prompt that the agent is working on, with the steers that joined it.
 type turn struct {
@@ -28,6 +23,7 @@ type turn struct {
 	told      context.Context // ends once the cancel is on its way to the agent, or the turn is over
 	tell      context.CancelFunc
 	done      chan struct{}
+	briefed   bool // its prompt comes with all that the model is owed
 
 	// Guarded by the chat's mutex.
 	prompts  []string      // their ids, the first one's first
@@ -52,7 +48,13 @@ func (c *chat) startTurnLocked(p protocol.PromptRecord, before ...protocol.Recor
 	t.cancelled, t.cancel = context.WithCancel(context.Background())
 	t.told, t.tell = context.WithCancel(context.Background())
 	c.turn, c.run.worked = t, true
-	c.callAgentLocked(t, p, func() ([]json.RawMessage, error) { return briefing(m, history) })
+	t.briefed = !isCommand(p.Text, c.log.State.Commands)
+	c.callAgentLocked(t, p, func() ([]json.RawMessage, error) {
+		if !t.briefed {
+			return nil, nil
+		}
+		return briefing(m, history)
+	})
 	return nil
 }
 
@@ -158,18 +160,28 @@ func (c *chat) finishTurnLocked(t *turn) {
 	switch {
 	case t.err == nil && result.StopReason != "cancelled": // it completed
 	case t.err == nil, errors.Is(t.err, errStopped), t.cancelled.Err() != nil:
-		result.Status, result.StopReason = protocol.TurnCancelled, "cancelled"
+		result = cancelledTurn
 	default:
 		result = protocol.TurnResult{
 			Status: protocol.TurnFailed, Error: t.err.Error(), Code: cmp.Or(protocol.Code(t.err), protocol.CodeInternal),
 		}
 	}
-	if result.Status == protocol.TurnCompleted {
-		c.daemon.warn("cannot save a chat", c.changeLocked(func(m *meta) { m.Preamble, m.MovedFrom = false, "" }))
+	if result.Status == protocol.TurnCompleted && t.briefed {
+		c.daemon.warn("cannot save a chat", c.changeLocked(func(m *meta) {
+			m.Preamble, m.MovedFrom, m.Hops, m.CutCommands = false, "", nil, nil
+		}))
 	}
 	c.dismissQuestionsLocked()
 	c.unread = len(c.subscribers) == 0
-	result, err := c.endTurnLocked(result, t.err != nil && c.daemon.ctx.Err() != nil)
+	var err error
+	if c.daemon.ctx.Err() != nil && result.Status != protocol.TurnCompleted && t.cancelled.Err() == nil {
+		// The turn stays open, as after a crash, so the next daemon continues it.
+		result = cancelledTurn
+		result.TurnID, result.PromptID = t.id, t.prompts[0]
+		err = c.commitLocked(notice("The daemon is stopping, and cuts this turn."))
+	} else {
+		result, err = c.endTurnLocked(result)
+	}
 	if err != nil {
 		c.stallLocked(err, c.repair)
 	}
@@ -188,19 +200,21 @@ func (c *chat) finishTurnLocked(t *turn) {
 	c.advanceLocked()
 }
 
+var cancelledTurn = protocol.TurnResult{Status: protocol.TurnCancelled, StopReason: "cancelled"}
+
 // endOrphanedTurnLocked ends a turn that the log shows as running and that no
-// agent works on. It is not run again, and the queue goes on.
+// agent works on.
 func (c *chat) endOrphanedTurnLocked() error {
 	if c.log.State.Turn == nil || c.log.State.Frozen != nil || c.log.State.Left != nil {
 		return nil
 	}
-	_, err := c.endTurnLocked(protocol.TurnResult{Status: protocol.TurnCancelled, StopReason: "cancelled"}, true)
+	_, err := c.endTurnLocked(cancelledTurn)
 	return err
 }
 
 // endTurnLocked logs the end of the log's open turn, and what follows from it.
 // The result goes last, so a crash in between only repeats this.
-func (c *chat) endTurnLocked(result protocol.TurnResult, orphaned bool) (protocol.TurnResult, error) {
+func (c *chat) endTurnLocked(result protocol.TurnResult) (protocol.TurnResult, error) {
 	open, queue := c.log.State.Turn, c.log.State.Queue
 	result.TurnID, result.TurnSeq, result.PromptID = open.TurnID, open.TurnSeq, open.PromptID
 	ended := turnEnded{result.StopReason, result.Error, result.Code, open.TurnID, open.TurnSeq}
@@ -211,18 +225,12 @@ func (c *chat) endTurnLocked(result protocol.TurnResult, orphaned bool) (protoco
 		if len(queue) > 0 {
 			records = append(records, holdRecord(open.TurnID, queue.IDs()))
 		}
-	case result.Status == protocol.TurnCancelled && open.Cut:
-		id := "continue-" + open.TurnID
-		if !slices.Contains(queue.IDs(), id) {
-			records = append(records, chatlog.Mux(protocol.KindQueued, protocol.PromptRecord{
-				PromptID: id, TurnID: uuid.NewString(), Text: continuation, Prompt: []json.RawMessage{agent.TextBlock(continuation)},
-				Client: "baton", Position: 1, Control: "local",
-			}))
+	case result.Status == protocol.TurnCancelled && (open.Cut || c.turn == nil):
+		continuing, err := c.continueLocked()
+		if err != nil {
+			return result, err
 		}
-		records = append(records, c.putFirstLocked(id))
-	case orphaned:
-		records = append(records,
-			notice("This turn did not finish, because the daemon stopped or the chat was copied while it ran. It was not started again."))
+		records = append(records, continuing...)
 	}
 	return result, c.commitLocked(append(records, chatlog.Mux(protocol.KindTurnResult, result))...)
 }

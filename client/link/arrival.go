@@ -128,7 +128,7 @@ func (a *arrival) check(chat description) error {
 		return nil
 	}
 	a.closeStageLocked()
-	if err := a.probeAgent(chat.Manifest.Session.Harness); err != nil {
+	if _, err := protocol.Probe.Call(a.ctx, a.daemon, protocol.ProbeParams{Harness: chat.Manifest.Session.Harness}); err != nil {
 		return err
 	}
 	if a.place, err = a.choosePlace(chat.Workspace); err != nil {
@@ -202,7 +202,8 @@ func (a *arrival) land(release trust.Release) error {
 	a.notes = slices.Concat(restored.Notes, a.guardNotes(restored))
 	_, err = protocol.TransferFinish.Call(a.ctx, a.daemon, protocol.FinishParams{
 		ReceiveID: a.id(), Epoch: a.flow.epoch, Cwd: restored.Dir, Name: a.Terms.Name, Untrusted: a.fromCloud(),
-		From: protocol.Place{Machine: a.account.get().name(a.Move.Source), SessionID: a.Terms.SessionID}.JSON(),
+		From:    protocol.Place{Machine: a.account.get().name(a.Move.Source), SessionID: a.Terms.SessionID}.JSON(),
+		Machine: a.name(), LeftBehind: a.flow.leftBehind, Notes: a.notes,
 	})
 	return err
 }

@@ -82,16 +82,6 @@ func (l *Link) pickCloud(ctx context.Context, a account, source trust.Machine, h
 	}).Machine, nil
 }
 
-// probeAgent shows, on a cloud machine, that the chat's agent starts. Nobody
-// sits at one to notice that it does not.
-func (a *arrival) probeAgent(harness string) error {
-	if self, _ := a.account.get().self(); self.Role != trust.Cloud {
-		return nil
-	}
-	_, err := protocol.Probe.Call(a.ctx, a.daemon, protocol.ProbeParams{Harness: harness})
-	return err
-}
-
 // fromCloud reports whether the chat comes from a cloud machine to a personal one.
 func (a *arrival) fromCloud() bool {
 	roster := a.account.get().roster

@@ -40,11 +40,12 @@ type inflow struct {
 	nudge  wait.Bell
 
 	// Set before done is closed.
-	done      chan struct{}
-	err       error
-	epoch     int64
-	final     bool
-	inventory []byte
+	done       chan struct{}
+	err        error
+	epoch      int64
+	final      bool
+	leftBehind []string
+	inventory  []byte
 }
 
 // applied reports whether the whole pass is on the stage.
@@ -263,7 +264,7 @@ func (a *arrival) accept(flow *inflow, signed []byte) (pass.Plan, error) {
 	if err := checkPlan(h.Plan); err != nil {
 		return nil, err
 	}
-	h.Manifest.Files, flow.epoch, flow.final = nil, h.Manifest.Epoch, h.Final
+	h.Manifest.Files, flow.epoch, flow.final, flow.leftBehind = nil, h.Manifest.Epoch, h.Final, h.Manifest.LeftBehind
 	keep := map[string]int64{}
 	for _, e := range h.Plan {
 		switch folder, name, _ := strings.Cut(e.Path, "/"); {

@@ -124,7 +124,7 @@ func (d *departure) openPass(ctx context.Context, e entry, r move.Request, have 
 		return move.Page{}, err
 	}
 	files := slices.Concat(work.Files, bundleFiles(manifest, r.Final))
-	manifest.Files = nil
+	manifest.Files, manifest.LeftBehind = nil, slices.Concat(work.LeftBehind, manifest.LeftBehind)
 	start := func(id string) error { return d.startPass(e, id, r.Final, manifest, files, have.Files) }
 
 	if r.OnePass && r.Last != nil {

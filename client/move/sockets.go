@@ -65,6 +65,10 @@ func (s *sockets) Check(ctx context.Context, _ Description) (none Inventory, err
 		!slices.Contains(status.Harnesses, s.chat.Harness) {
 		return none, ReasonAgent.Refuse("the target has no harness %q: add it to the config.json in %s", s.chat.Harness, status.Home)
 	}
+	_, err = protocol.Probe.Call(ctx, s.To, protocol.ProbeParams{Harness: s.chat.Harness})
+	if kind, _ := protocol.SplitRefusal(err); kind == protocol.RefusedHarness { // not every daemon can probe
+		return none, FromDaemon(err)
+	}
 	return none, nil
 }
 
@@ -160,7 +164,7 @@ func (s *sockets) Release(context.Context) ([]byte, error) {
 // lost. Only Forget tells.
 func (s *sockets) Finish(ctx context.Context, _ []byte) ([]byte, error) {
 	landed, err := protocol.TransferFinish.Call(ctx, s.To, protocol.FinishParams{
-		ReceiveID: s.receiveID, Epoch: s.manifest.Epoch, Cwd: s.Cwd, Name: s.Name,
+		ReceiveID: s.receiveID, Epoch: s.manifest.Epoch, Cwd: s.Cwd, Name: s.Name, LeftBehind: s.manifest.LeftBehind,
 		From: protocol.Place{Socket: s.FromSocket, SessionID: s.chat.SessionID}.JSON(),
 	})
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -84,9 +85,9 @@ func TestANewerFormatIsRefusedAndUntouched(t *testing.T) {
 			s := newSite(t)
 			m := s.storedMachine()
 			path := must(filepath.Glob(filepath.Join(m.Home.Dir, pattern)))(t)[0]
-			newer := s.edit(path, `"version":1`, `"version":2`)
+			newer := s.edit(path, `"version":1`, `"version":99`)
 			if _, err := m.Run(t.Context(), command...); err == nil ||
-				!strings.Contains(err.Error(), "has version 2 and this baton knows version 1: upgrade baton") {
+				!regexp.MustCompile(`has version 99 and this baton knows version \d+: upgrade baton`).MatchString(err.Error()) {
 				t.Errorf("got %v", err)
 			}
 			m.Close()

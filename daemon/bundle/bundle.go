@@ -59,9 +59,19 @@ type Carried struct {
 	// Settings are set again whenever the agent starts. The keys are ids or
 	// categories of config options, "mode" and "model" among them.
 	Settings map[string]json.RawMessage `json:"settings,omitempty"`
-	// Preamble and MovedFrom are owed to the model with the next prompt.
-	Preamble  bool   `json:"preamble,omitempty"`
-	MovedFrom string `json:"movedFrom,omitempty"`
+	// The rest is owed to the model with the next prompt.
+	Preamble    bool     `json:"preamble,omitempty"`
+	MovedFrom   string   `json:"movedFrom,omitempty"`
+	Hops        []Hop    `json:"hops,omitempty"`        // oldest first
+	CutCommands []string `json:"cutCommands,omitempty"` // that were running when its agent was ended
+}
+
+// A Hop is a move that the model has not heard of. Two daemons of one machine have no names.
+type Hop struct {
+	From       string   `json:"from,omitempty"`
+	To         string   `json:"to,omitempty"`
+	LeftBehind []string `json:"leftBehind,omitempty"`
+	Notes      []string `json:"notes,omitempty"`
 }
 
 // A Session is [SessionFile].
@@ -140,7 +150,9 @@ func parseSession(data []byte) (s Session, err error) {
 	if s.Schema != sessionSchema {
 		return s, fmt.Errorf("its schema is %.80q, and this daemon knows %q", s.Schema, sessionSchema)
 	}
-	if s.Settings == nil {
+	// Only another daemon's bundle has its settings in the agent's controls. In
+	// ours those may be older than the settings, or than a guard that dropped them.
+	if !gjson.GetBytes(data, "baton").Exists() {
 		s.Settings = map[string]json.RawMessage{}
 		model := cmp.Or(gjson.GetBytes(data, "modelRequest").Str, s.Model())
 		for category, value := range map[string]string{agent.CategoryMode: s.Mode(), agent.CategoryModel: model} {

@@ -28,6 +28,7 @@ type State struct {
 	Reply      string                 `json:"reply"`     // how the answer to LastPrompt begins
 	ReplyFull  bool                   `json:"replyFull"` // so later chunks need no reading
 	Usage      json.RawMessage        `json:"usage,omitempty"`
+	Commands   []string               `json:"commands,omitempty"` // the agent's slash commands
 
 	Turns    int64              `json:"turns"`
 	Answered bool               `json:"answered"` // the agent has a turn to remember
@@ -96,6 +97,11 @@ func (s *State) applyUpdate(e Entry) {
 		}
 	case "usage_update":
 		s.Usage = json.RawMessage(e.Msg("params.update").Raw)
+	case "available_commands_update":
+		s.Commands = nil
+		for _, name := range e.Msg("params.update.availableCommands.#.name").Array() {
+			s.Commands = append(s.Commands, Clip(name.Str, titleLength))
+		}
 	case "session_info_update":
 		if title := e.Msg("params.update.title").Str; title != "" {
 			s.Title = Clip(title, titleLength)

@@ -232,6 +232,11 @@ type FinishParams struct {
 	Name      string          `json:"name,omitempty"`
 	From      json.RawMessage `json:"from,omitempty"`
 
+	// The agent is told these with its next prompt.
+	Machine    string   `json:"machine,omitempty"`    // this one's name
+	LeftBehind []string `json:"leftBehind,omitempty"` // the source's words
+	Notes      []string `json:"notes,omitempty"`      // on how the workspace landed
+
 	// Untrusted lands the chat with its queue held, and takes its policy, mode
 	// and origin from this daemon's old copy, or else the narrow defaults.
 	Untrusted bool `json:"untrusted,omitempty"`
