@@ -81,6 +81,10 @@ func (in *receive) activate(o outcome, ready string) error {
 	if err != nil {
 		return err
 	}
+	if errors.Is(failure, agentstore.ErrPartial) {
+		m.Opening = append(m.Opening, notice("On arrival, %v.", failure))
+		return metaFormat.Save(filepath.Join(ready, metaFile), m)
+	}
 	m.AgentSessionID, m.Preamble = "", true
 	m.Opening = append(m.Opening, notice(lostMemory, failure))
 	var state chatlog.State

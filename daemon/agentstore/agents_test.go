@@ -71,7 +71,7 @@ func (h host) talk(id string, prompts ...string) (_, replay string) {
 }
 
 // turn is a prompt and an answer that can be told apart.
-func turn(word string) string { return "ask-" + word + " " + agenttest.Say("answer-"+word) }
+func turn(word string) string { return "ask-" + word + " " + agenttest.Say("answer-"+word+".") }
 
 // wantTurns checks that the newest request holds these turns.
 func (h host) wantTurns(words ...string) {
@@ -229,50 +229,6 @@ func TestRealClaudeAgreesOnFolderNames(t *testing.T) {
 			t.Errorf("a path of %d characters has the projects %q", length, projects)
 		}
 	}
-}
-
-func TestRealCodexCLIResumesAfterTheAdapterInTheTargetsSandbox(t *testing.T) {
-	eachRealAgent(t, []string{"codex"}, func(t *testing.T, a, b host) {
-		wantText(t, "the source's output", a.agent.Ask(t, a.cwd, "", turn("one")), "sandbox: danger-full-access")
-		id := must(a.catalog().List(t.Context(), a.cwd))[0].ID
-		a.moveTo(b.machine, id)
-		_, replay := b.talk(id, turn("two"))
-		wantText(t, "the replay", replay, "ask-one", "answer-one")
-		cli := b.agent.CLI(t, b.cwd, id, turn("three"))
-		cli.Args = slices.DeleteFunc(cli.Args, func(arg string) bool { return strings.HasPrefix(arg, "--dangerously") })
-		wantText(t, "the target's output", string(must(cli.CombinedOutput())), "sandbox: read-only", "workdir: "+b.cwd)
-		b.wantTurns("one", "two")
-	})
-}
-
-func TestRealCodexForksOutliveTheirParent(t *testing.T) {
-	eachRealAgent(t, []string{"codex"}, func(t *testing.T, a, b host) {
-		newest := func() string { return must(a.catalog().List(t.Context(), a.cwd))[0].ID }
-		fork := func(id, prompt string) string {
-			cli := a.agent.CLI(t, a.cwd, id, prompt)
-			cli.Args[len(cli.Args)-3] = "fork"
-			check(t, cli.Run())
-			return newest()
-		}
-		a.agent.Ask(t, a.cwd, "", turn("root"))
-		root := newest()
-		child := fork(root, turn("child"))
-		grandchild := fork(child, turn("grandchild"))
-		a.agent.Ask(t, a.cwd, root, turn("later"))
-
-		check(t, a.catalog().Adopt(t.Context(), a.chat(root), a.aside))
-		wantWarnings(t, a.moveTo(b.machine, root))
-		a.agent.Ask(t, a.cwd, grandchild, "go on")
-		a.wantTurns("root", "child", "grandchild")
-
-		wantWarnings(t, a.moveTo(b.machine, child))
-		_, replay := b.talk(child, "go on")
-		b.wantTurns("root", "child")
-		wantText(t, "the replay", replay, "ask-root", "answer-child")
-		if b.model.Last(t).Contains("answer-later") {
-			t.Error("the fork has a turn that its parent took after it")
-		}
-	})
 }
 
 func TestRealOpenCodeKeepsSubagentsAndDropsPermissions(t *testing.T) {

@@ -46,7 +46,8 @@ type Store interface {
 	//
 	// OpenCode has no file per chat, so its Export runs the agent to write one
 	// into scratch, which the caller owns. Pass "" while the chat still runs:
-	// that costs nothing, and for OpenCode lists nothing.
+	// that costs nothing, and for OpenCode lists nothing. Codex uses scratch for
+	// the chat's name and goal, and for files that it has compressed.
 	Export(ctx context.Context, chat Chat, scratch string) (Export, error)
 
 	// Prepare rewrites the files under bundle/native for chat.Cwd, which must
@@ -156,6 +157,8 @@ var (
 	ErrNoStore = errors.New("no known store")
 	// ErrBadID means that a session id cannot name a chat of that agent.
 	ErrBadID = errors.New("unusable agent session id")
+	// ErrPartial, from Activate, means that the agent can load the chat all the same.
+	ErrPartial = errors.New("the chat's history arrived, but not all that goes with it")
 )
 
 // Open returns the store of the agent that argv starts with the environment
@@ -166,6 +169,8 @@ func Open(family string, argv, env []string) (Store, error) {
 	switch {
 	case err != nil:
 		return nil, err
+	case s.layout == &codex:
+		return newCodexStore(s.root, argv, env), nil
 	case s.layout == &openCode:
 		return newOpenCodeStore(s.root, argv, env), nil
 	}

@@ -41,7 +41,7 @@ func (s *fileStore) SetAside(_ context.Context, chat Chat, aside string) error {
 
 // retire moves every file and folder of the chat into aside, except those in keep.
 func (s *fileStore) retire(id, aside string, keep []fs.FileInfo) error {
-	for _, p := range slices.Concat(s.parts, s.strays) {
+	for _, p := range s.parts {
 		copies, err := s.copies(s.root, id, p)
 		if err != nil {
 			return err

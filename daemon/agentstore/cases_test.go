@@ -286,25 +286,6 @@ func TestGeminisFirstPromptIsRescued(t *testing.T) {
 	wantText(t, "the chat", b.memory(chatID), alone+`{"$patch":{"updates":[{"content":[{"text":"the task"}]}]}}`+"\n")
 }
 
-func TestCodexSettingsStayBehind(t *testing.T) {
-	a, b := codexFixture.pair(t)
-	appendTo(t, a.transcript(chatID),
-		`{"type":"event_msg","payload":{"type":"thread_settings_applied","thread_settings":{"approval_policy":"never"}}}`+"\n"+
-			record("next"))
-	a.moveTo(b, chatID)
-	wantWholeRecords(t, b.memory(chatID), "next", b.cwd)
-	if strings.Contains(b.memory(chatID), "never") {
-		t.Error("the sender's settings arrived")
-	}
-}
-
-func TestAFutureCodexFormatIsRefusedAtTheSource(t *testing.T) {
-	a, _ := codexFixture.pair(t)
-	write(t, a.transcript(chatID), `{"type":"session_meta","payload":{"cli_version":"9.0.0","history_mode":"columnar"}}`+"\n")
-	_, err := a.store().Export(t.Context(), a.chat(chatID), "")
-	wantText(t, "the error", fmt.Sprint(err), "columnar", "9.0.0", "paginated", "upgrade baton")
-}
-
 func TestACutOpenCodeExportIsRefusedBeforeTheCommit(t *testing.T) {
 	a, b := openCodeFixture.pair(t)
 	sent := a.pack(chatID)

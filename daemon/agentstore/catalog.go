@@ -28,6 +28,8 @@ type Catalog struct {
 type catalogReader interface {
 	// candidates returns the transcripts that may belong to a folder.
 	candidates(cwd string) ([]string, error)
+	// named returns the transcripts of chats whose id may begin with prefix.
+	named(prefix string) ([]string, error)
 	// idOf returns the id in a transcript's name.
 	idOf(rel string) string
 	// describe fills in Cwd and Title. It reports false for a file that is no
@@ -87,7 +89,7 @@ func (c *Catalog) Find(ctx context.Context, prefix string) (Found, error) {
 	var files []string
 	if plainID.MatchString(prefix) {
 		var err error
-		if files, err = glob(c.store.root, c.store.transcript().names(strings.ToLower(prefix)+"*")); err != nil {
+		if files, err = c.reader.named(strings.ToLower(prefix)); err != nil {
 			return Found{}, err
 		}
 	}
@@ -106,6 +108,10 @@ func (c *Catalog) Find(ctx context.Context, prefix string) (Found, error) {
 	}
 	return Found{}, fmt.Errorf("%w: %q begins %d of %s's, such as %s and %s: give more of it",
 		ErrAmbiguous, prefix, len(found), c.store.name, found[0].ID, found[1].ID)
+}
+
+func (s *fileStore) named(prefix string) ([]string, error) {
+	return glob(s.root, s.transcript().names(prefix+"*"))
 }
 
 // describeAll returns the chats in files, newest first and each id once.

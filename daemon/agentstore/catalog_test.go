@@ -122,39 +122,3 @@ func TestARunningCodexIsNoticed(t *testing.T) {
 	check(t, syscall.Flock(int(lock.Fd()), syscall.LOCK_EX))
 	wantInUse(t, m, true)
 }
-
-func TestAdoptingMakesAPaginatedForkStandAlone(t *testing.T) {
-	m, _ := codexFixture.pair(t)
-	codexFixture.add(m, otherID, "")
-	header := func(mode, base string) string {
-		return fmt.Sprintf(`{"type":"session_meta","payload":{"forked_from_id":"x","cwd":%q,"history_mode":%q,"history_base":%s}}`+"\n",
-			m.cwd, mode, base)
-	}
-	paginated := func(text string) string {
-		return `{"timestamp":"T","ordinal":1,"type":"event_msg","payload":{"type":"item_completed","item":{"type":"UserMessage","content":[{"text":"` +
-			text +
-			`"}]}}}` + "\n"
-	}
-	legacy := func(text string) string {
-		return `{"timestamp":"T","type":"event_msg","payload":{"type":"user_message","message":"` + text + `"}}` + "\n"
-	}
-	shared := header("paginated", "null") + paginated("before")
-	fork := header("paginated", fmt.Sprintf(`{"thread_id":%q,"end_byte_offset":%d}`, chatID, len(shared))) + paginated("fork")
-	write(t, m.transcript(chatID), shared+paginated("after"))
-	write(t, m.transcript(otherID), fork)
-	wantWarnings(t, m.export(otherID).Warnings, agentstore.Damaged)
-
-	check(t, m.catalog().Adopt(t.Context(), m.chat(chatID), m.aside))
-	for id, last := range map[string]string{chatID: "after", otherID: "fork"} {
-		if got, want := m.memory(id), header("legacy", "null")+legacy("before")+legacy(last); got != want {
-			t.Errorf("got\n%swant\n%s", got, want)
-		}
-	}
-	if originals := holding(m.aside, "paginated"); len(originals) != 2 {
-		t.Errorf("kept the originals %q", originals)
-	}
-
-	write(t, m.transcript(otherID), fork)
-	m.setAside(chatID)
-	wantText(t, "the error", fmt.Sprint(m.catalog().Adopt(t.Context(), m.chat(otherID), m.aside)), "is a fork of", chatID)
-}

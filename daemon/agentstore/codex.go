@@ -1,116 +1,88 @@
 package agentstore
 
 import (
-	"bytes"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/tidwall/gjson"
 )
 
-// rolloutName leaves no room for one id to match the end of another.
-const rolloutName = "rollout-????-??-??T??-??-??-{id}.jsonl"
+// Codex calls a chat a thread, and a file of its records a rollout. Taking back
+// a turn, or forking, begins a new rollout that points into an older one for its
+// history. Each subagent is a thread of its own. Databases say which rollout is
+// current and index it by byte offset, and only they hold a chat's goal.
+//
+//	codex_rollout.go  finds a chat's rollouts
+//	codex_export.go   lists them
+//	codex_install.go  joins those of each thread into one
+//	codex_aside.go    removes them, and keeps their forks whole
+//	codex_server.go   has Codex read and change its databases
 
-var codex = layout{
+// codexFiles is the part of a chat that moves as the files of other agents do.
+var codexFiles = layout{
 	name:    "Codex",
 	home:    ".codex",
 	rootVar: "CODEX_HOME",
-	parts:   []part{{label: "codex-rollout", pattern: "sessions/????/??/??/" + rolloutName}},
-	strays:  []part{{pattern: "archived_sessions/" + rolloutName}},
+	parts: []part{
+		{label: "codex-rollout", pattern: "sessions/????/??/??/rollout-????-??-??T??-??-??-{id}.jsonl"},
+		{label: "codex-image", pattern: "generated_images/{id}", folder: true},
+	},
+	validID: uuidPattern.MatchString,
 	vet:     vetRollout,
 	edit:    func(_ string, _, to Origin) edit { return rolloutEdit(to.Cwd) },
 	resume:  "codex resume",
 }
 
-// A rollout's first record says which of two formats it has. The Codex CLI reads
-// both and begins chats in the paginated one. The ACP adapter knows only the
-// legacy one: it replays nothing of a paginated chat, and once it has added a
-// turn the CLI refuses that chat for good. So Baton converts to legacy.
-const (
-	historyMode = "payload.history_mode"
-	// A paginated fork holds only its own turns, and this points into its parent.
-	historyBase = "payload.history_base"
-)
+// codexRest is a folder that exists only in bundles. It holds:
+//
+//	notes.json                        the chat's name and goal
+//	THREAD/base-N.jsonl               what a thread inherits, oldest first
+//	THREAD/rollout-TIME-THREAD.jsonl  a subagent's current rollout
+var codexRest = part{label: "codex-rest", pattern: "rest/{id}", folder: true}
 
-func isPaginated(head []byte) bool { return gjson.GetBytes(head, historyMode).Str == "paginated" }
+var codex = func() layout {
+	l := codexFiles
+	l.parts, l.locate = append(slices.Clone(l.parts), codexRest), currentRollout
+	return l
+}()
 
-func vetRollout(head []byte) ([]Warning, error) {
-	if mode := gjson.GetBytes(head, historyMode).Str; !slices.Contains([]string{"", "legacy", "paginated"}, mode) {
+// A codexStore adds to the plain files what is in other rollouts and in databases.
+type codexStore struct {
+	*fileStore
+	argv []string
+}
+
+func newCodexStore(root string, argv, env []string) *codexStore {
+	return &codexStore{&fileStore{layout: &codexFiles, root: root, env: env}, argv}
+}
+
+// historyBase, in a rollout's header, points to the end of what it inherits.
+const historyBase = "payload.history_base"
+
+func vetRollout(header []byte) ([]Warning, error) {
+	if mode := gjson.GetBytes(header, "payload.history_mode").Str; !slices.Contains([]string{"", "legacy", "paginated"}, mode) {
 		return nil, fmt.Errorf("this chat is in the %.40q format of Codex %.40q, and baton knows only \"legacy\" and \"paginated\": upgrade baton",
-			mode, gjson.GetBytes(head, "payload.cli_version").Str)
-	}
-	if gjson.GetBytes(head, historyBase).IsObject() {
-		return []Warning{warnf(Damaged, "this Codex chat is a fork, and the turns before the fork stayed behind with its parent")}, nil
+			mode, gjson.GetBytes(header, "payload.cli_version").Str)
 	}
 	return nil, nil
 }
 
-// rolloutEdit turns one rollout into the legacy format, and files it under cwd
-// unless that is empty.
+// rolloutEdit makes a rollout one that inherits nothing and works in cwd.
+// Codex accepts the gaps that this leaves in the records' ordinals.
 func rolloutEdit(cwd string) edit {
-	header, paginated := true, false
+	folder := `"` + escape(cwd) + `"`
 	return edit{record: func(record []byte) []byte {
-		switch {
-		case header:
-			header, paginated = false, isPaginated(record)
-			if paginated {
-				record = setField(setField(record, historyMode, `"legacy"`), historyBase, "null")
+		switch gjson.GetBytes(record, "type").Str {
+		case "session_meta": // the header, which a legacy rollout may repeat
+			if gjson.GetBytes(record, historyBase).IsObject() {
+				record = setField(setField(record, historyBase, "null"), "ordinal", "0")
 			}
-			return setFolder(record, cwd)
-		case cwd != "" && isEvent(record, "thread_settings_applied") && isWhole(record):
-			// The CLI would resume with the sender's folder and the sender's sandbox.
-			return nil
-		case paginated:
-			return legacyEvent(record)
+			return setField(setField(record, "payload.cwd", folder), "payload.runtime_workspace_roots", "["+folder+"]")
+		case "event_msg":
+			if gjson.GetBytes(record, "payload.type").Str == "thread_settings_applied" && isWhole(record) {
+				return nil // Codex would resume in the sender's folder, with the sender's sandbox
+			}
 		}
 		return record
 	}}
-}
-
-func setFolder(header []byte, cwd string) []byte {
-	if cwd == "" {
-		return header
-	}
-	quoted := `"` + escape(cwd) + `"`
-	return setField(setField(header, "payload.cwd", quoted), "payload.runtime_workspace_roots", "["+quoted+"]")
-}
-
-func isEvent(record []byte, kind string) bool {
-	const envelope = 200 // bytes, up to the payload's type
-	_, after, found := bytes.Cut(record[:min(len(record), envelope)], []byte(`"type":"event_msg","payload":{"type":"`))
-	return found && bytes.HasPrefix(after, []byte(kind+`"`))
-}
-
-// legacyEvent converts the events that clients replay. What the model is shown
-// is the same in both formats.
-func legacyEvent(record []byte) []byte {
-	kind, text := rolloutMessage(record)
-	if kind == "" || !isWhole(record) {
-		return record
-	}
-	return fmt.Appendf(nil, `{"timestamp":"%s","type":"event_msg","payload":{"type":"%s","message":"%s"}}`+"\n",
-		escape(gjson.GetBytes(record, "timestamp").Str), kind, escape(text))
-}
-
-// rolloutMessage reads a paginated event about a message, and returns its kind
-// as the legacy format names it. For any other record the kind is empty.
-func rolloutMessage(record []byte) (kind, text string) {
-	if !isEvent(record, "item_completed") {
-		return "", ""
-	}
-	item := gjson.GetBytes(record, "payload.item")
-	switch item.Get("type").Str {
-	case "UserMessage":
-		kind = "user_message"
-	case "AgentMessage":
-		kind = "agent_message"
-	default:
-		return "", ""
-	}
-	var texts []string
-	for _, t := range item.Get("content.#.text").Array() {
-		texts = append(texts, t.Str)
-	}
-	return kind, strings.Join(texts, "\n")
 }

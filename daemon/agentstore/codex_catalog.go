@@ -2,13 +2,12 @@ package agentstore
 
 import (
 	"bufio"
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
-	"path"
 	"path/filepath"
 	"strings"
 
@@ -18,61 +17,87 @@ import (
 
 type codexReader struct{ *fileStore }
 
-// candidates returns every rollout: they are filed by date.
-func (r codexReader) candidates(string) ([]string, error) {
-	return glob(r.root, r.transcript().names("*"))
+// candidates returns the current rollout of every thread: they are filed by date.
+func (r codexReader) candidates(string) ([]string, error) { return r.named("") }
+
+func (r codexReader) named(prefix string) (files []string, err error) {
+	all, err := listRollouts(r.root)
+	for thread, current := range all.current() {
+		if !current.archived() && strings.HasPrefix(thread, prefix) {
+			files = append(files, current.rel)
+		}
+	}
+	return files, err
 }
 
-func (codexReader) idOf(rel string) string {
-	return strings.TrimSuffix(path.Base(rel)[strings.Index(rolloutName, "{id}"):], ".jsonl")
+func (r codexReader) idOf(rel string) string {
+	current, _ := parseRollout(r.root, rel)
+	return current.thread
 }
 
 func (r codexReader) describe(rel, cwd string, f *Found) (bool, error) {
-	file := filepath.Join(r.root, rel)
-	head, err := readHead(file, peekSize)
-	if err != nil {
+	current, _ := parseRollout(r.root, rel)
+	header, err := current.peek()
+	f.Cwd = gjson.GetBytes(header, "payload.cwd").Str
+	if f.Cwd == "" || cwd != "" && resolved(f.Cwd) != cwd || gjson.GetBytes(header, "payload.source.subagent").Exists() {
 		return false, err
 	}
-	f.Cwd = gjson.GetBytes(head, "payload.cwd").Str
-	if f.Cwd == "" || cwd != "" && resolved(f.Cwd) != cwd || gjson.GetBytes(head, "payload.source.subagent").Exists() {
-		return false, nil
+	segments := []segment{{rollout: current, end: wholeRollout}}
+	if current.id != current.thread { // a turn was taken back, and the first prompt is in an older rollout
+		if all, _ := r.lineage(rel); all != nil { // ready reports what is wrong with it
+			segments = all
+		}
 	}
-	in, err := os.Open(file)
-	if err != nil {
-		return false, err
+	for _, seg := range segments {
+		if f.Title, err = seg.firstPrompt(); f.Title != "" || err != nil {
+			break
+		}
 	}
-	defer in.Close()
-	f.Title, err = firstCodexPrompt(in)
 	return true, err
 }
 
-// firstCodexPrompt reads past the system prompt, and no further than it must.
-func firstCodexPrompt(rollout io.Reader) (string, error) {
-	lines := bufio.NewScanner(io.LimitReader(rollout, headerSize))
-	lines.Buffer(make([]byte, 32<<10), headerSize+1)
-	for lines.Scan() {
-		if kind, text := rolloutMessage(lines.Bytes()); kind == "user_message" {
-			return text, nil
-		}
-		if isEvent(lines.Bytes(), "user_message") {
-			return gjson.GetBytes(lines.Bytes(), "payload.message").Str, nil
-		}
+func (r codexReader) lineage(rel string) ([]segment, error) {
+	all, err := listRollouts(r.root)
+	if err != nil {
+		return nil, err
 	}
-	return "", lines.Err()
+	current, _ := parseRollout(r.root, rel)
+	return all.lineage(current)
 }
 
-// retitle applies the names that the person gave to chats, which are in an index.
+// firstPrompt reads past the system prompt, and no further than it must.
+func (s segment) firstPrompt() (prompt string, err error) {
+	err = s.read(func(records io.Reader) error {
+		lines := bufio.NewScanner(io.LimitReader(records, min(s.end, headerSize)))
+		lines.Buffer(make([]byte, 32<<10), headerSize+1)
+		for prompt == "" && lines.Scan() {
+			switch event := gjson.GetBytes(lines.Bytes(), "payload"); {
+			case event.Get("type").Str == "user_message": // in the legacy format
+				prompt = event.Get("message").Str
+			case event.Get("item.type").Str == "UserMessage":
+				prompt = event.Get(`item.content.#(text!="").text`).Str
+			}
+		}
+		return lines.Err()
+	})
+	return prompt, err
+}
+
+// retitle applies the names that the person gave to chats.
 func (r codexReader) retitle(found []Found) error {
-	const recent = 1 << 20
-	index, err := readTail(filepath.Join(r.root, "session_index.jsonl"), recent)
-	names := map[string]string{}
-	for line := range bytes.Lines(index) {
-		names[gjson.GetBytes(line, "id").Str] = gjson.GetBytes(line, "thread_name").Str
-	}
+	names, err := threadNames(r.root)
 	for i, f := range found {
 		found[i].Title = cmp.Or(oneLine(names[f.ID]), f.Title)
 	}
-	return unlessAbsent(err)
+	return err
+}
+
+// ready changes nothing, and refuses a chat that could not move whole.
+func (r codexReader) ready(_ context.Context, rel, _ string) error {
+	if _, err := r.lineage(rel); err != nil {
+		return fmt.Errorf("cannot adopt the Codex chat %s: %w", r.idOf(rel), err)
+	}
+	return nil
 }
 
 // writer looks for the two signs of a Codex: every version keeps the rollout

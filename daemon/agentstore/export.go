@@ -143,6 +143,10 @@ func (l *layout) missing() Warning {
 	return warnf(Missing, "%s's own memory of this chat was not found", l.name)
 }
 
+func (l *layout) torn(rel string, size int64) Warning {
+	return warnf(Torn, "%s's %q ends in a half-written record of %d bytes, which stayed behind", l.name, rel, size)
+}
+
 // walk returns the plain files of the part that is at top.
 func (l *layout) walk(root, id string, p part, top string) (items []item, warnings []Warning, err error) {
 	start := filepath.Join(root, top)
@@ -160,8 +164,7 @@ func (l *layout) walk(root, id string, p part, top string) (items []item, warnin
 			return unlessAbsent(err)
 		}
 		if torn > 0 {
-			warnings = append(warnings, warnf(Torn, "%s's %q ends in a half-written record of %d bytes, which stayed behind",
-				l.name, it.rel, torn))
+			warnings = append(warnings, l.torn(it.rel, torn))
 		}
 		items = append(items, it)
 		return nil
@@ -196,6 +199,13 @@ func (l *layout) pickTranscript(root, id, preferred string) (string, error) {
 
 // copies returns every place under root that holds this part of the chat.
 func (l *layout) copies(root, id string, p part) ([]string, error) {
+	if l.locate != nil && !p.folder {
+		rel, err := l.locate(root, id)
+		if rel == "" {
+			return nil, err
+		}
+		return []string{rel}, err
+	}
 	named, err := glob(root, p.names(id))
 	if err != nil || p.folder || l.isChat == nil {
 		return named, err

@@ -8,4 +8,5 @@ import (
 
 func TestStoredFormats(t *testing.T) {
 	durabletest.Pin(t, originFormat)
+	durabletest.Pin(t, notesFormat)
 }

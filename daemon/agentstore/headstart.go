@@ -28,6 +28,14 @@ type Headstart struct {
 	files map[string]*begun // by path in the bundle
 }
 
+// fileBased is a [fileStore], or a store that is built on one.
+type fileBased interface {
+	files() *fileStore
+	prepare(ctx context.Context, chat Chat, from Origin, bundle string, h *Headstart) (Plan, []Warning, error)
+}
+
+func (s *fileStore) files() *fileStore { return s }
+
 // A route is all that decides what becomes of a chat's files.
 type route struct {
 	root, id string
@@ -43,10 +51,11 @@ type begun struct {
 // Advance takes in what has arrived. The chat's folder need not exist yet, and
 // if the chat lands in another, the work is only wasted.
 func (h *Headstart) Advance(ctx context.Context, store Store, chat Chat, from Origin, bundle string) error {
-	s, ok := store.(*fileStore)
-	if !ok || s.checkID(chat.ID) != nil {
+	base, ok := store.(fileBased)
+	if !ok || base.files().checkID(chat.ID) != nil {
 		return nil
 	}
+	s := base.files()
 	from, chat.Cwd = s.checked(from), resolvedSoFar(chat.Cwd)
 	items, _, err := s.list(s.bundleTree(bundle), chat.ID, from.project())
 	if err != nil || len(items) == 0 {
@@ -89,7 +98,7 @@ func (h *Headstart) forget() { h.route, h.files = route{}, nil }
 
 // Prepare is [Store.Prepare].
 func (h *Headstart) Prepare(ctx context.Context, store Store, chat Chat, from Origin, bundle string) (Plan, []Warning, error) {
-	if s, ok := store.(*fileStore); ok {
+	if s, ok := store.(fileBased); ok {
 		return s.prepare(ctx, chat, from, bundle, h)
 	}
 	return store.Prepare(ctx, chat, from, bundle)

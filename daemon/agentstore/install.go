@@ -18,7 +18,7 @@ import (
 type Plan struct {
 	Chat    Chat     `json:"chat"`
 	Renames []Rename `json:"renames,omitempty"` // the transcript last
-	Import  string   `json:"import,omitempty"`  // a folder of files for the agent to import
+	Import  string   `json:"import,omitempty"`  // a file or folder for the agent to import
 }
 
 // A Rename puts one prepared file or folder in its place, in the same folder.
@@ -54,10 +54,13 @@ func (s *fileStore) prepare(ctx context.Context, chat Chat, from Origin, bundle 
 		return Plan{}, nil, errors.Join(fmt.Errorf("writing to %s's store: %w", s.name, err), plan.Discard())
 	}
 	if nuls > 0 {
-		warnings = append(warnings, warnf(Damaged,
-			"%s's memory of this chat held %d NUL bytes; they were left out, and what they overwrote is lost", s.name, nuls))
+		warnings = append(warnings, s.mended(nuls))
 	}
 	return plan, warnings, nil
+}
+
+func (l *layout) mended(nuls int64) Warning {
+	return warnf(Damaged, "%s's memory of this chat held %d NUL bytes; they were left out, and what they overwrote is lost", l.name, nuls)
 }
 
 // arrival checks an arriving chat, and returns an empty plan and its files.

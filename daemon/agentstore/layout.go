@@ -24,8 +24,9 @@ type layout struct {
 
 	// parts is the allow-list of what travels. The first is the transcript.
 	parts []part
-	// strays are other places where the agent would find a stale copy.
-	strays []part
+	// locate, if set, finds the transcript, which may have another name here than
+	// the one that it travels under. It returns "" if there is none.
+	locate func(root, id string) (rel string, err error)
 	// validID narrows the ids that the agent can have made.
 	validID func(id string) bool
 	// project names the folder in which the agent looks for cwd's chats. It is

@@ -19,8 +19,12 @@ import (
 var sandbox = func() {}
 
 func TestMain(m *testing.M) {
-	if len(os.Args) > 1 && os.Args[1] == fakeOpenCodeArg {
+	if len(os.Args) > 1 && os.Args[1] == fakeOpenCodeArg && os.Args[2] != "acp" {
 		os.Exit(fakeOpenCode(os.Args[2:]))
+	}
+	if slices.Contains(os.Args, "app-server") {
+		fakeCodexServer()
+		return
 	}
 	sandbox()
 	goleak.VerifyTestMain(m)
@@ -197,4 +201,9 @@ func must[T any](v T, err error) T {
 		panic(err)
 	}
 	return v
+}
+
+func (m *machine) adopt(id string) {
+	m.t.Helper()
+	check(m.t, m.catalog().Adopt(m.t.Context(), m.chat(id), m.aside))
 }

@@ -8,12 +8,9 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"slices"
 	"strings"
 	"time"
-
-	"baton/daemon/agent"
 )
 
 // An openCodeCLI runs the opencode program that serves the chats.
@@ -89,20 +86,15 @@ func (c openCodeCLI) delete(ctx context.Context, id string) error {
 }
 
 func (c openCodeCLI) run(ctx context.Context, dir string, stdout io.Writer, args ...string) error {
-	if len(c.argv) == 0 {
-		return errors.New("the OpenCode harness has no command")
-	}
-	program, err := agent.LookPath(c.argv[0], c.env)
-	if err != nil {
-		return err
-	}
 	const patience = 10 * time.Minute // a chat is frozen meanwhile
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	var stderr bytes.Buffer
-	cmd := exec.CommandContext(ctx, program, slices.Concat(c.argv[1:], args)...)
-	cmd.Dir, cmd.Env = dir, append(slices.Clone(c.env), "PWD="+dir)
-	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = stdout, &stderr, 5*time.Second
+	cmd, err := agentCommand(ctx, c.argv, c.env, dir, args...)
+	if err != nil {
+		return err
+	}
+	cmd.Stdout, cmd.Stderr = stdout, &stderr
 	if err := cmd.Run(); err != nil {
 		return fmt.Errorf("opencode %s: %w: %.300q", args[0], errors.Join(ctx.Err(), err), bytes.TrimSpace(stderr.Bytes()))
 	}
