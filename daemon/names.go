@@ -35,7 +35,8 @@ func (r *registry) reserve(id, requested, suggestion string) (name string, relea
 			name, maxName).
 			With(nameRefusals)
 	case !free(name):
-		return "", nil, invalid("the name %q is taken by another chat: choose another", name).With(nameRefusals)
+		return "", nil, invalid("the name %q is taken by another chat, or by the old copy of one (see `baton ls --here`): choose another", name).
+			With(nameRefusals)
 	}
 	r.names[name] = id
 	return name, func() {

@@ -8,8 +8,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
-	"time"
 
 	"baton/client"
 	"baton/client/link"
@@ -18,9 +16,6 @@ import (
 	"baton/client/trust"
 	"baton/daemon/protocol"
 )
-
-// surveyTime is how long a listing waits for the other machines.
-const surveyTime = 3 * time.Second
 
 // A Fleet is the machines of an account, as seen from one home.
 type Fleet struct {
@@ -129,74 +124,4 @@ func (f Fleet) AcceptOn(ctx context.Context, l *link.Client, d Daemon, o offer.O
 		return err
 	})
 	return report, err
-}
-
-// Survey collects what ask finds on this machine and, unless onlyHere is set, on each
-// other that is online. Only this machine's failure is an error: missing says in
-// words which others are left out, and why.
-func Survey[T any](
-	ctx context.Context, f Fleet, onlyHere bool, ask func(context.Context, Daemon) ([]T, error),
-) (found []T, missing []string, err error) {
-	askOne := func(ctx context.Context, machine string) (items []T, person bool, err error) {
-		d, err := f.Reach(ctx, machine)
-		if err != nil {
-			return nil, false, err
-		}
-		defer d.Close()
-		items, err = ask(ctx, d)
-		return items, d.IsPerson(), err
-	}
-	here, person, err := askOne(ctx, "")
-	found = append([]T{}, here...)
-	if err != nil || onlyHere || !person || !link.Joined(f.Home) {
-		return found, nil, err
-	}
-
-	ctx, cancel := context.WithTimeout(ctx, surveyTime)
-	defer cancel()
-	others, err := f.others(ctx)
-	if err != nil {
-		return found, []string{"Other machines are left out: " + whyNot(err)}, nil
-	}
-	answers, failures := make([][]T, len(others)), make([]error, len(others))
-	var asking sync.WaitGroup
-	for i, m := range others {
-		failures[i] = errors.New("it is offline")
-		if m.Online {
-			asking.Go(func() { answers[i], _, failures[i] = askOne(ctx, m.Name) })
-		}
-	}
-	asking.Wait()
-	for i, m := range others {
-		found = append(found, answers[i]...)
-		if failures[i] != nil {
-			missing = append(missing, fmt.Sprintf("%s is left out: %s", m.Name, whyNot(failures[i])))
-		}
-	}
-	return found, missing, nil
-}
-
-func whyNot(err error) string {
-	if errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Sprintf("no answer came within %v.", surveyTime)
-	}
-	return err.Error() + "."
-}
-
-// others lists the machines that this one may reach.
-func (f Fleet) others(ctx context.Context) (others []link.Machine, err error) {
-	l, err := f.Link(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer l.Close()
-	machines, err := l.Machines(ctx)
-	for _, m := range machines {
-		if m.Here && m.Role != trust.Personal {
-			return nil, nil
-		} else if !m.Here {
-			others = append(others, m)
-		}
-	}
-	return others, err
 }

@@ -25,6 +25,7 @@ const personKeySize = 32
 type app struct {
 	voice
 	personKey []byte
+	toldLeft  map[leftBehind]bool
 }
 
 func (a *app) clientOptions() client.Options {
@@ -78,24 +79,28 @@ func (a *app) withChat(work func(ctx context.Context, d fleet.Daemon, args []str
 	}
 }
 
-// survey is [fleet.Survey], and says which machines it left out.
+// survey prints what [fleet.Survey] finds, after sift if there is one, and says which machines it left out.
 func survey[T any](
-	ctx context.Context, a *app, onlyHere bool, ask func(context.Context, fleet.Daemon) ([]T, error), show func([]T),
+	ctx context.Context, a *app, onlyHere bool,
+	ask func(context.Context, fleet.Daemon) ([]T, error), sift func([]T, []fleet.Absence) []T, show func([]T),
 ) error {
 	f, err := a.fleet()
 	if err != nil {
 		return err
 	}
-	found, missing, err := fleet.Survey(ctx, f, onlyHere, func(ctx context.Context, d fleet.Daemon) ([]T, error) {
+	found, absent, err := fleet.Survey(ctx, f, onlyHere, func(ctx context.Context, d fleet.Daemon) ([]T, error) {
 		a.noteVersion(d)
 		return ask(ctx, d)
 	})
 	if err != nil {
 		return err
 	}
+	if sift != nil {
+		found = sift(found, absent)
+	}
 	err = a.result(found, func() { show(found) })
-	for _, why := range missing {
-		a.sayf("%s", why)
+	for _, machine := range absent {
+		a.sayf("%s", machine)
 	}
 	return err
 }

@@ -36,7 +36,8 @@ is usable here at once with its queue held, and the target may have it too.`,
 			}
 			waiting, cancel := context.WithTimeout(ctx, answerTime)
 			defer cancel()
-			r, _ = a.follow(waiting, l, r, func(r move.Report) bool { return r.State.Ended() }) // if it has not ended, that is said below
+			// If it has not ended, that is said below.
+			r, _ = a.follow(waiting, l, r, a.newProgressBar(), func(r move.Report) bool { return r.State.Ended() })
 			return a.tellCancel(r)
 		}),
 	}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"time"
 
@@ -10,44 +9,26 @@ import (
 	"baton/client/fleet"
 	"baton/client/link"
 	"baton/client/terminal"
-	"baton/daemon/protocol"
 )
-
-// A listedChat is an element of the JSON of the ls command.
-type listedChat struct {
-	protocol.Summary
-	Machine string `json:"machine,omitempty"`
-}
 
 func newLsCommand(a *app) *cobra.Command {
 	var here bool
 	cmd := &cobra.Command{
 		Use:     "ls",
 		Aliases: []string{"list"},
-		Short:   "List the chats of all machines, and where the moved ones went",
+		Short:   "List the chats of all machines",
 		Example: `  baton ls
   baton ls --json | jq -r '.[] | select(.status == "waiting").name'`,
 		Args: takes(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return survey(cmd.Context(), a, here, chatsOn, a.listChats)
+			return survey(cmd.Context(), a, here, fleet.ChatsOn, fleet.Once, a.listChats)
 		},
 	}
-	cmd.Flags().BoolVar(&here, "here", false, "ask no other machine")
+	cmd.Flags().BoolVar(&here, "here", false, "ask no other machine, and so list the old copies of chats that have left")
 	return cmd
 }
 
-// chatsOn leaves out the copies that another machine has kept of chats that moved on.
-func chatsOn(ctx context.Context, d fleet.Daemon) (listed []listedChat, err error) {
-	chats, err := d.Chats(ctx)
-	for _, chat := range chats {
-		if d.Machine == "" || chat.MovedTo == nil {
-			listed = append(listed, listedChat{chat, d.Machine})
-		}
-	}
-	return listed, err
-}
-
-func (a *app) listChats(chats []listedChat) {
+func (a *app) listChats(chats []fleet.Chat) {
 	if len(chats) == 0 {
 		a.sayf("No chats yet. Start one with `baton new`.")
 		return

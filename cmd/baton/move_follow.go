@@ -36,7 +36,13 @@ func (a *app) orderMove(ctx context.Context, wait bool, order func(*link.Client)
 // seeThrough follows a move until it has ended or is parked. If the person
 // interrupts, or it stalls, the chat is given back while that is still possible.
 func (a *app) seeThrough(ctx context.Context, l *link.Client, r move.Report) (move.Report, error) {
-	r, err := a.follow(ctx, l, r, func(r move.Report) bool { return r.State != move.Moving })
+	bar := a.newProgressBar()
+	r, err := a.follow(ctx, l, r, bar, func(r move.Report) bool {
+		if r.State == move.Moving && !a.json {
+			a.tellLeftBehind(r, bar.clear)
+		}
+		return r.State != move.Moving
+	})
 	if err == nil {
 		return r, nil
 	}
@@ -56,8 +62,9 @@ func (a *app) seeThrough(ctx context.Context, l *link.Client, r move.Report) (mo
 }
 
 // follow shows a move's progress until done, and outlasts a link that restarts.
-func (a *app) follow(ctx context.Context, l *link.Client, r move.Report, done func(move.Report) bool) (move.Report, error) {
-	bar := a.newProgressBar()
+func (a *app) follow(
+	ctx context.Context, l *link.Client, r move.Report, bar *progressBar, done func(move.Report) bool,
+) (move.Report, error) {
 	defer bar.clear()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -125,12 +132,28 @@ func (a *app) describeMove(r move.Report, waited bool) {
 	for _, note := range r.Notes {
 		a.sayf("Note: %s", note)
 	}
-	for _, left := range r.LeftBehind {
-		a.sayf("Left behind: %s", left)
-	}
+	a.tellLeftBehind(r, func() {})
 	if len(r.Resume) > 0 {
 		a.sayf("On %s: `baton attach %s`, or with the agent's own CLI: %s",
 			r.To, r.Name, shellWords("cd", r.Cwd)+" && "+shellWords(r.Resume...))
+	}
+}
+
+// A leftBehind is one thing that one move does not carry.
+type leftBehind struct{ moveID, what string }
+
+// tellLeftBehind says what it has not said yet, each line after a call of makeRoom.
+// Heard before the freeze, that lets the person stop the move.
+func (a *app) tellLeftBehind(r move.Report, makeRoom func()) {
+	if a.toldLeft == nil {
+		a.toldLeft = map[leftBehind]bool{}
+	}
+	for _, what := range r.LeftBehind {
+		if left := (leftBehind{r.MoveID, what}); !a.toldLeft[left] {
+			a.toldLeft[left] = true
+			makeRoom()
+			a.sayf("Left behind: %s", what)
+		}
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"baton/client/fleet"
 	"baton/client/link"
 	"baton/daemon/protocol"
 )
@@ -83,7 +84,7 @@ func (a *app) newChat(ctx context.Context, machine, cwd string, options protocol
 // started reports a new chat: its name is the data, so that a script can use it.
 func (a *app) started(chat protocol.Summary, machine string) error {
 	key := link.JoinChat(machine, chat.Name)
-	return a.result(listedChat{chat, machine}, func() {
+	return a.result(fleet.Chat{Summary: chat, Machine: machine}, func() {
 		a.printf("%s", key)
 		if isTerminal(a.stderr) {
 			a.sayf("Started %s in %s. Join it with `baton attach %s`.", chat.Harness, shortPath(chat.Cwd), key)

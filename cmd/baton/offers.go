@@ -34,7 +34,7 @@ with ACPMUX_OFFER_TOOLS=1.`,
 				return survey(cmd.Context(), a, false, func(ctx context.Context, d fleet.Daemon) ([]listedOffer, error) {
 					offers, err := offer.List(ctx, d.Client)
 					return offersOn(d, offers), err
-				}, a.listOffers)
+				}, nil, a.listOffers)
 			}
 			return a.withChat(func(ctx context.Context, d fleet.Daemon, args []string) error {
 				chat, err := d.Chat(ctx, args[0])

@@ -38,6 +38,7 @@ func (b *progressBar) show(to string, p move.Progress, waiting string) {
 func (b *progressBar) clear() {
 	if !b.drawn.IsZero() {
 		fmt.Fprint(b.stderr, "\r", ansi.EraseLineRight)
+		b.drawn = time.Time{}
 	}
 }
 
