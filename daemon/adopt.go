@@ -80,7 +80,7 @@ func (d *Daemon) adopt(r *call, p protocol.AdoptParams) (protocol.Summary, error
 		if !run.hello.CanLoad() {
 			return agent.Session{}, invalid("harness %q cannot load a chat, so none can be adopted", m.Harness)
 		}
-		return c.load(run, p, keepReplay)
+		return c.load(run, p)
 	})
 	if err != nil {
 		return protocol.Summary{}, err
@@ -99,7 +99,7 @@ func (d *Daemon) ownerOf(family, agentSessionID, except string) (listing, bool) 
 	return listing{}, false
 }
 
-// takeOver readies an agent's own chat for its first load, unless another process is writing it.
+// takeOver readies an agent's own chat for its first load.
 func (c *chat) takeOver(r *run, theirs agentstore.Chat) error {
 	catalog, err := agentstore.OpenCatalog(r.harness.Family, c.daemon.agentEnv(r.harness))
 	if errors.Is(err, agentstore.ErrNoStore) {
@@ -108,27 +108,4 @@ func (c *chat) takeOver(r *run, theirs agentstore.Chat) error {
 		return err
 	}
 	return catalog.Adopt(r.ctx, theirs, c.daemon.path(asideDir, c.id))
-}
-
-// checkAlone refuses to freeze a chat that is open in its agent's own CLI, which
-// would go on with a twin of it. The chat's own agent must have ended.
-func (c *chat) checkAlone() error {
-	c.mu.Lock()
-	m, frozen := c.meta, c.log.State.Frozen != nil
-	c.mu.Unlock()
-	if frozen {
-		return nil
-	}
-	cfg, err := c.daemon.config()
-	if err != nil {
-		return err
-	}
-	catalog, err := agentstore.OpenCatalog(m.Family, c.daemon.agentEnv(cfg.Harnesses[m.Harness]))
-	if err == nil {
-		err = catalog.CheckIdle(c.daemon.ctx, agentstore.Chat{ID: m.AgentSessionID, Cwd: m.Cwd})
-	}
-	if errors.Is(err, agentstore.ErrInUse) {
-		return protocol.RefusedBusy.Errorf("%v", err)
-	}
-	return nil // a store that is missing or unreadable is the export's to report
 }

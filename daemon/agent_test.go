@@ -198,17 +198,6 @@ func TestAgentThatCannotStartLosesNoPrompt(t *testing.T) {
 	}
 }
 
-func TestAgentThatKeepsDyingOnItsMemoryGoesOnWithout(t *testing.T) {
-	h, id := single(t, agentEnv("SCRIPTED_LOAD", "exit"))
-	h.ask(id, "the codeword is plum")
-	h.restart()
-	for range 2 {
-		refused(h.peer, protocol.SessionPrompt, plain(id, "hello"), "told to exit on load")
-	}
-	contains(t, h.ask(id, "/context"), "<restored_transcript>", "plum")
-	contains(t, h.notices(id), "lost its own memory")
-}
-
 func TestAgentEnvironment(t *testing.T) {
 	h, id := single(t, realAgent(t, map[string]string{"OWN": "mine"}), func(d *daemontest.Daemon) {
 		d.Options.Env = append(d.Options.Env, "CLAUDE_CODE_CHILD_SESSION=1", "OWN=theirs")

@@ -46,6 +46,7 @@ type chat struct {
 	unread bool
 
 	run         *run
+	driver      driver
 	died        bool // the last run ended by itself
 	loadCrashes int  // runs in a row that died loading the agent's memory
 	turn        *turn

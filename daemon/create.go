@@ -52,6 +52,7 @@ func (d *Daemon) newChat(r *call, p protocol.NewParams) (result protocol.Session
 }
 
 func (c *chat) fork(r *call, p protocol.ForkParams) (protocol.SessionResult, error) {
+	c.catchUpToShow(r.ctx())
 	c.mu.Lock()
 	parent, history, err := c.meta, c.log.View(), c.mutableLocked()
 	c.mu.Unlock()
@@ -75,7 +76,7 @@ func (c *chat) fork(r *call, p protocol.ForkParams) (protocol.SessionResult, err
 		}
 		p.SessionID = parent.AgentSessionID
 		if run.hello.CanFork() {
-			if session, err := child.openFrom(run, agent.Fork, p, dropReplay); err == nil && session.SessionID != "" {
+			if session, err := child.openFrom(run, agent.Fork, p, nil); err == nil && session.SessionID != "" {
 				child.note(resumed(protocol.ResumedFork))
 				return session, nil
 			}

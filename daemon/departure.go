@@ -202,6 +202,9 @@ func (c *chat) begin(r *call, p protocol.BeginParams) (manifest protocol.Manifes
 	if err := dep.awaitTurn(r, p); err != nil {
 		return manifest, err
 	}
+	if err := c.catchUpToLeave(r.ctx()); err != nil {
+		return manifest, err
+	}
 	manifest, err = dep.freeze(p.Key)
 	if p.Key == "" {
 		manifest.Files = withoutLocals(manifest.Files)

@@ -10,6 +10,7 @@ func TestStoredFormats(t *testing.T) {
 	durabletest.Pin(t, catalogFormat)
 	durabletest.Pin(t, draftFormat)
 	durabletest.Pin(t, fixedFormat)
+	durabletest.Pin(t, markFormat)
 	durabletest.Pin(t, metaFormat)
 	durabletest.Pin(t, outcomeFormat)
 	durabletest.Pin(t, receiveFormat)

@@ -42,6 +42,7 @@ func (c *chat) attach(r *call, p protocol.AttachParams) (protocol.Encoded, error
 	if err := r.awaitRoom(); err != nil {
 		return nil, err
 	}
+	c.catchUpToShow(r.ctx())
 	c.mu.Lock()
 	c.followAfterReplyLocked(r, p.EventStream, p.Kinds)
 	detail, view := c.detailLocked(), c.log.View()
@@ -92,6 +93,7 @@ func (c *chat) appendPage(out []byte, view chatlog.View, p protocol.EventsParams
 
 // replay sends the conversation as updates, as fast as the caller reads them.
 func (c *chat) replay(r *call, _ protocol.SessionRef) (protocol.SessionResult, error) {
+	c.catchUpToShow(r.ctx())
 	c.mu.Lock()
 	c.followAfterReplyLocked(r, false, nil)
 	view := c.log.View()

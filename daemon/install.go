@@ -74,6 +74,7 @@ func (in *receive) activate(o outcome, ready string) error {
 		d.removeWitness(in.transferID)
 		failure = store.Activate(context.WithoutCancel(d.ctx), l.Plan, d.path(asideDir, o.SessionID))
 	}
+	d.markArrival(l, ready)
 	if failure == nil {
 		return nil
 	}

@@ -90,6 +90,9 @@ func (c *chat) prompt(r *call, params protocol.PromptParams) (protocol.Encoded, 
 	if p.Prompt, p.Text, err = content(params.Prompt, params.Text); err != nil {
 		return nil, err
 	}
+	if err := c.admit(r.ctx(), p.PromptID); err != nil {
+		return nil, err
+	}
 
 	c.mu.Lock()
 	accepted, promised, err := c.acceptLocked(r.client, p, options)
@@ -139,7 +142,7 @@ func (c *chat) acceptLocked(
 	case options.Steer && options.SteerOnly:
 		err = invalid("there is no running turn that this agent can be steered in: send the prompt without steerOnly").
 			With(protocol.ErrorData{Reason: protocol.ReasonNoSteering})
-	case !othersWait && c.mayStartLocked() && c.run.usable():
+	case !othersWait && c.mayStartLocked() && c.readyForTurnLocked():
 		err = c.startTurnLocked(p)
 	default:
 		// A prompt that waits only for the agent to start is as good as running.

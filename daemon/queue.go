@@ -24,7 +24,7 @@ func (c *chat) advanceLocked() {
 	case !waiting:
 	case c.run == nil:
 		c.launchLocked(c.resume)
-	case c.run.usable():
+	case c.readyForTurnLocked():
 		if err := c.startTurnLocked(next.PromptRecord, c.leftQueueLocked(protocol.KindDequeued, next)); err != nil {
 			c.failQueueLocked(err)
 		}

@@ -46,15 +46,14 @@ func (r *recorder) flush() {
 	c := r.chat
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	kept := r.batch[:0]
+	kept := make([]protocol.Record, 0, len(r.batch))
 	for _, record := range r.batch {
 		switch {
-		case r.run.replay == dropReplay && chatlog.Displayable(record.Kind):
+		case r.run.loading && chatlog.Displayable(record.Kind):
+			if r.run.replay != nil {
+				kept = append(kept, r.run.replay.add(record)...)
+			}
 			continue
-		case r.run.replay == keepReplay && record.Kind == chatlog.KindUserChunk:
-			record = userMessage(protocol.PromptRecord{
-				Text: gjson.GetBytes(record.Msg, "params.update.content.text").Str, Client: c.meta.Family,
-			})
 		case r.run.ready:
 			c.noteSettingsLocked(record)
 		}

@@ -1,18 +1,27 @@
 package daemon
 
 import (
+	"context"
 	"errors"
+	"regexp"
+	"time"
 
 	"baton/daemon/agent"
 	"baton/daemon/agentstore"
 	"baton/daemon/chatlog"
 	"baton/daemon/config"
 	"baton/daemon/protocol"
+	"baton/daemon/wait"
 )
 
-// maxLoadCrashes is how often an agent may die or hang on its own memory of a
-// chat before the chat goes on without it.
-const maxLoadCrashes = 2
+const (
+	// maxLoadCrashes is how often an agent may die or hang on a damaged memory
+	// before the chat goes on without it.
+	maxLoadCrashes = 2
+	// A load that the agent refuses is tried this often before the queue is held.
+	loadTries = 3
+	loadPause = 200 * time.Millisecond
+)
 
 // What the person is told.
 const (
@@ -25,50 +34,115 @@ func (c *chat) resume(r *run, p agent.SessionParams) (agent.Session, error) {
 	c.mu.Lock()
 	crashes := c.loadCrashes
 	c.mu.Unlock()
-	var lost error
+	w := c.daemon.watchOf(r.harness, p.SessionID, p.Cwd)
 	switch {
 	case p.SessionID == "":
+		return c.rehydrate(r, p, nil)
 	case !r.hello.CanLoad():
-		lost = errors.New("it cannot load a chat")
-	case crashes >= maxLoadCrashes:
-		lost = errors.New("it keeps failing on it")
-	default:
-		session, err := c.load(r, p, dropReplay)
-		if err == nil || protocol.Code(err) == 0 || agent.SignedOut(err) {
+		return c.rehydrate(r, p, errors.New("it cannot load a chat"))
+	case crashes >= maxLoadCrashes && (w == nil || isSpoiled(r.ctx, w)):
+		return c.rehydrate(r, p, errors.New("it keeps failing on it"))
+	}
+	for try := 1; ; try++ {
+		session, err := c.load(r, p)
+		switch {
+		case err == nil, protocol.Code(err) == 0, agent.SignedOut(err):
+			return session, err
+		case saysNotFound(r, w, err), try == loadTries && w != nil && isSpoiled(r.ctx, w):
+			return c.rehydrate(r, p, r.agent.Explain(err))
+		case try == loadTries, !wait.For(r.ctx, time.Duration(try)*loadPause):
 			return session, err
 		}
-		lost = r.agent.Explain(err)
 	}
-	return c.rehydrate(r, p, lost)
 }
 
-// openFrom makes a call during which the agent may replay a history.
+// notFound matches the words of agents that do not use ACP's code for it.
+var notFound = regexp.MustCompile(`(?i)(session|thread)( \S+)? not found|no rollout found|invalid session identifier|no previous sessions`)
+
+// saysNotFound takes the agent's word that it has no such chat, unless the store
+// cannot be read: agents report that in the same way.
+func saysNotFound(r *run, w *agentstore.Watch, err error) bool {
+	if protocol.Code(err) != protocol.CodeNotFound && !notFound.MatchString(r.agent.Explain(err).Error()) {
+		return false
+	} else if w == nil {
+		return true
+	}
+	_, unreadable := w.Condition(r.ctx)
+	return unreadable == nil
+}
+
+// isSpoiled reports whether the transcript is missing or damaged.
+func isSpoiled(ctx context.Context, w *agentstore.Watch) bool {
+	condition, err := w.Condition(ctx)
+	return err == nil && condition != ""
+}
+
+// openFrom makes a call during which the agent may replay a history. With no
+// replay to take it, it is dropped.
 func (c *chat) openFrom(
-	r *run, m protocol.Method[agent.SessionParams, agent.Session], p agent.SessionParams, replay replayMode,
+	r *run, m protocol.Method[agent.SessionParams, agent.Session], p agent.SessionParams, history *replay,
 ) (agent.Session, error) {
-	set := func(replay replayMode) {
+	set := func(loading bool, history *replay) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		r.replay = replay
+		r.loading, r.replay = loading, history
 	}
-	set(replay)
-	defer set(notLoading)
+	set(true, history)
+	defer set(false, nil)
 	return startupCall(c, r, m, p)
 }
 
-func (c *chat) load(r *run, p agent.SessionParams, replay replayMode) (agent.Session, error) {
-	session, err := c.openFrom(r, agent.Load, p, replay)
+// load has the agent open its own memory, and logs the turns in it that the log lacks.
+func (c *chat) load(r *run, p agent.SessionParams) (agent.Session, error) {
+	w := c.daemon.watchOf(r.harness, p.SessionID, p.Cwd)
+	if err := c.awaitAlone(r.ctx, w); err != nil {
+		return agent.Session{}, err
+	}
+	history, err := c.expectReplay(w)
+	if err != nil {
+		return agent.Session{}, err
+	}
+	session, err := c.openFrom(r, agent.Load, p, history)
 	session.SessionID = p.SessionID
+	var records []protocol.Record
+	if err == nil && history != nil {
+		records, err = history.end(w)
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if err == nil {
-		c.loadCrashes = 0
-		return session, c.appendLocked(resumed(protocol.ResumedExact))
+	if err != nil {
+		if protocol.Code(err) == 0 && r.stopped() == nil {
+			c.loadCrashes++
+		}
+		return session, err
 	}
-	if protocol.Code(err) == 0 && r.stopped() == nil {
-		c.loadCrashes++
+	c.loadCrashes = 0
+	if err := c.appendLocked(append(records, resumed(protocol.ResumedExact))...); err != nil {
+		return session, err
 	}
-	return session, err
+	if history != nil {
+		if err := c.log.Flush(); err != nil { // before anything says that the turns were read
+			return session, err
+		}
+	}
+	c.markPresentLocked(w)
+	return session, c.changeLocked(func(m *meta) { m.Unread = false })
+}
+
+// expectReplay returns nil if the log is known to have every turn.
+func (c *chat) expectReplay(w *agentstore.Watch) (*replay, error) {
+	c.mu.Lock()
+	m, mark, log, empty := c.meta, c.markLocked(), c.log.View(), c.log.State.LastPrompt == ""
+	c.mu.Unlock()
+	unread := empty || m.Unread
+	if !unread && w != nil {
+		_, others, err := w.Since(*mark, 0)
+		unread = others || err != nil
+	}
+	if !unread {
+		return nil, nil
+	}
+	return newReplay(log, m.Family)
 }
 
 // rehydrate opens a new session, which is owed the transcript if there is one.
@@ -83,6 +157,9 @@ func (c *chat) rehydrate(r *run, p agent.SessionParams, lost error) (agent.Sessi
 	defer c.mu.Unlock()
 	state := &c.log.State
 	c.loadCrashes = 0
+	if err == nil {
+		c.markPresentLocked(c.daemon.watchOf(r.harness, session.SessionID, p.Cwd))
+	}
 	if err != nil || state.LastPrompt == "" && state.Turns == 0 {
 		return session, err
 	}
@@ -124,13 +201,22 @@ func (d *Daemon) storeOf(h config.Harness) (agentstore.Store, error) {
 	return store, err
 }
 
-// storeFor is storeOf for a chat, whose harness may have left the configuration.
+// storeFor is storeOf for a chat.
 func (d *Daemon) storeFor(harness, family string) (agentstore.Store, error) {
-	cfg, err := d.config()
+	h, err := d.harnessOf(harness, family)
 	if err != nil {
 		return nil, err
 	}
-	h := cfg.Harnesses[harness]
-	h.Family = family
 	return d.storeOf(h)
+}
+
+// harnessOf returns a chat's harness, which may have left the configuration.
+func (d *Daemon) harnessOf(name, family string) (config.Harness, error) {
+	cfg, err := d.config()
+	if err != nil {
+		return config.Harness{}, err
+	}
+	h := cfg.Harnesses[name]
+	h.Family = family
+	return h, nil
 }

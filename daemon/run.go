@@ -31,19 +31,11 @@ type run struct {
 	err     error
 
 	// Guarded by the chat's mutex.
-	ready  bool
-	worked bool // a turn has started on it
-	replay replayMode
+	ready   bool
+	worked  bool    // a turn has started on it
+	loading bool    // its updates are a replay of the history
+	replay  *replay // takes them, if the log may lack any
 }
-
-// A replayMode says what becomes of the history that an agent sends as it loads.
-type replayMode int
-
-const (
-	notLoading replayMode = iota
-	dropReplay            // the log has it already
-	keepReplay
-)
 
 // An opener gives a new run its session.
 type opener func(*run, agent.SessionParams) (agent.Session, error)

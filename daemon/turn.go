@@ -171,6 +171,7 @@ func (c *chat) finishTurnLocked(t *turn) {
 			m.Preamble, m.MovedFrom, m.Hops, m.CutCommands = false, "", nil, nil
 		}))
 	}
+	c.markOwnTurnLocked(t)
 	c.dismissQuestionsLocked()
 	c.unread = len(c.subscribers) == 0
 	var err error

@@ -37,8 +37,6 @@ type catalogReader interface {
 	describe(rel, cwd string, f *Found) (bool, error)
 	// retitle applies titles that are kept outside the transcripts.
 	retitle(found []Found) error
-	// writer returns [ErrInUse] if a process has the chat open.
-	writer(ctx context.Context, rel, id string) error
 	// ready makes the chat one that the ACP adapter can load and continue.
 	ready(ctx context.Context, rel, aside string) error
 }
@@ -54,7 +52,6 @@ type Found struct {
 var (
 	ErrNotFound  = errors.New("no such chat")
 	ErrAmbiguous = errors.New("ambiguous chat id")
-	ErrInUse     = errors.New("another process has the chat open")
 )
 
 // OpenCatalog returns the catalog of the agent with the environment env. Only
@@ -167,41 +164,19 @@ func oneLine(text string) string {
 	return string(line)
 }
 
-// CheckIdle returns [ErrInUse] if a process on this machine has the chat open.
-// The caller's own agent counts, so end that first.
-func (c *Catalog) CheckIdle(ctx context.Context, chat Chat) error {
-	_, err := c.idleTranscript(ctx, chat)
-	return err
-}
-
-// Adopt readies a chat for its first session/load, or returns [ErrInUse]. If it
+// Adopt readies a chat for its first session/load. If it
 // has to convert a file it keeps the original in aside, the chat's folder for
 // [Store.SetAside]. The agent's own CLI can still resume the chat afterwards.
 func (c *Catalog) Adopt(ctx context.Context, chat Chat, aside string) error {
-	rel, err := c.idleTranscript(ctx, chat)
-	if err != nil {
-		return err
-	}
-	return c.reader.ready(ctx, rel, aside)
-}
-
-func (c *Catalog) idleTranscript(ctx context.Context, chat Chat) (string, error) {
 	s := c.store
 	if err := s.checkID(chat.ID); err != nil {
-		return "", err
+		return err
 	}
 	rel, err := s.pickTranscript(s.root, chat.ID, s.likelyProject(chat.Cwd))
 	if err != nil {
-		return "", err
+		return err
 	} else if rel == "" {
-		return "", fmt.Errorf("%w: %s has none with the id %s", ErrNotFound, s.name, chat.ID)
+		return fmt.Errorf("%w: %s has none with the id %s", ErrNotFound, s.name, chat.ID)
 	}
-	return rel, c.reader.writer(ctx, rel, chat.ID)
-}
-
-func inUse(agent, id string, pid int) error {
-	if pid == 0 {
-		return fmt.Errorf("%w: quit the %s that runs %s, then try again", ErrInUse, agent, id)
-	}
-	return fmt.Errorf("%w: quit the %s that runs %s (process %d), then try again", ErrInUse, agent, id, pid)
+	return c.reader.ready(ctx, rel, aside)
 }

@@ -5,9 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -78,47 +76,4 @@ func TestTitlesAreThePersonsAndSafeToPrint(t *testing.T) {
 			t.Errorf("after a rename: %q", got)
 		}
 	})
-}
-
-func wantInUse(t *testing.T, m *machine, want bool) {
-	t.Helper()
-	if err := m.catalog().Adopt(t.Context(), m.chat(chatID), m.aside); errors.Is(err, agentstore.ErrInUse) != want ||
-		!want && err != nil {
-		t.Errorf("want in use to be %v, got %v", want, err)
-	}
-}
-
-func TestARunningClaudeIsNoticed(t *testing.T) {
-	m, _ := claudeFixture.pair(t)
-	session := func(pid int, id, start string) {
-		write(t, m.home+"/.claude/sessions/1.json", fmt.Sprintf(`{"pid":%d,"sessionId":%q,"procStart":%q}`, pid, id, start))
-	}
-	session(os.Getpid(), chatID, "")
-	wantInUse(t, m, true)
-	session(os.Getpid(), otherID, "")
-	wantInUse(t, m, false)
-	session(1<<30, chatID, "")
-	wantInUse(t, m, false)
-	if runtime.GOOS == "linux" {
-		session(os.Getpid(), chatID, "1") // a killed Claude's pid, used again
-		wantInUse(t, m, false)
-	}
-}
-
-func TestARunningCodexIsNoticed(t *testing.T) {
-	m, _ := codexFixture.pair(t)
-	reader := must(os.Open(m.transcript(chatID)))
-	defer reader.Close()
-	wantInUse(t, m, false)
-	writer := must(os.OpenFile(m.transcript(chatID), os.O_WRONLY|os.O_APPEND, 0))
-	wantInUse(t, m, true)
-	check(t, writer.Close())
-
-	name := m.home + "/.codex/thread-writer-locks/" + chatID + ".lock"
-	write(t, name, "")
-	wantInUse(t, m, false)
-	lock := must(os.Open(name))
-	defer lock.Close()
-	check(t, syscall.Flock(int(lock.Fd()), syscall.LOCK_EX))
-	wantInUse(t, m, true)
 }

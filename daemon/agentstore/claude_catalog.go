@@ -83,26 +83,6 @@ func stringAt(piece []byte, key string, index func(s, sep []byte) int) (value st
 	return value
 }
 
-// writer looks in the file that each running Claude Code keeps about itself.
-// It does not hold the transcript open between writes.
-func (r claudeReader) writer(_ context.Context, _, id string) error {
-	files, err := glob(r.root, []string{"sessions", "*.json"})
-	if err != nil {
-		return err
-	}
-	for _, rel := range files {
-		data, err := readHead(filepath.Join(r.root, rel), claudeEnds)
-		if unlessAbsent(err) != nil {
-			return err
-		}
-		session := gjson.ParseBytes(data)
-		if pid := int(session.Get("pid").Int()); session.Get("sessionId").Str == id && running(pid, session.Get("procStart").Str) {
-			return inUse(r.name, id, pid)
-		}
-	}
-	return nil
-}
-
 // ready has nothing to do: the adapter runs the CLI.
 func (claudeReader) ready(context.Context, string, string) error { return nil }
 

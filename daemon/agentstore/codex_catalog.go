@@ -4,15 +4,11 @@ import (
 	"bufio"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/tidwall/gjson"
-	"golang.org/x/sys/unix"
 )
 
 type codexReader struct{ *fileStore }
@@ -96,26 +92,6 @@ func (r codexReader) retitle(found []Found) error {
 func (r codexReader) ready(_ context.Context, rel, _ string) error {
 	if _, err := r.lineage(rel); err != nil {
 		return fmt.Errorf("cannot adopt the Codex chat %s: %w", r.idOf(rel), err)
-	}
-	return nil
-}
-
-// writer looks for the two signs of a Codex: every version keeps the rollout
-// open, and newer ones hold a lock, which shows from other containers too.
-func (r codexReader) writer(ctx context.Context, rel, id string) error {
-	pid, err := openForWriting(ctx, filepath.Join(r.root, rel))
-	if err != nil {
-		return err
-	} else if pid != 0 {
-		return inUse(r.name, id, pid)
-	}
-	lock, err := os.Open(filepath.Join(r.root, "thread-writer-locks", id+".lock"))
-	if err != nil {
-		return unlessAbsent(err)
-	}
-	defer lock.Close()
-	if err := unix.Flock(int(lock.Fd()), unix.LOCK_SH|unix.LOCK_NB); errors.Is(err, unix.EWOULDBLOCK) {
-		return inUse(r.name, id, 0)
 	}
 	return nil
 }

@@ -21,12 +21,34 @@ func running(pid int, started string) bool {
 	return err == nil && len(fields) > startTime && fields[state] != "Z" && (started == "" || fields[startTime] == started)
 }
 
-// openForWriting returns a process that has the file open for writing, or 0.
-func openForWriting(_ context.Context, file string) (int, error) {
-	file = resolved(file)
+func allProcesses() (pids []int, err error) {
+	entries, err := os.ReadDir("/proc")
+	for _, entry := range entries {
+		if pid, err := strconv.Atoi(entry.Name()); err == nil {
+			pids = append(pids, pid)
+		}
+	}
+	return pids, err
+}
+
+// argsOf and environOf return nothing for a process that has ended or is hidden.
+func argsOf(pid int) []string    { return procList(pid, "cmdline") }
+func environOf(pid int) []string { return procList(pid, "environ") }
+
+func procList(pid int, name string) []string {
+	data, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, name))
+	return strings.FieldsFunc(string(data), func(r rune) bool { return r == 0 })
+}
+
+// openForWriting returns a process that has one of the files open for writing, or 0.
+func openForWriting(_ context.Context, files []string) (int, error) {
+	wanted := map[string]bool{}
+	for _, file := range files {
+		wanted[resolved(file)] = true
+	}
 	links, err := filepath.Glob("/proc/[0-9]*/fd/*") // skips what other users run
 	for _, link := range links {
-		if target, _ := os.Readlink(link); target != file {
+		if target, _ := os.Readlink(link); !wanted[target] {
 			continue
 		}
 		// The link's own mode tells how the file was opened.

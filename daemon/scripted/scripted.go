@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"sync/atomic"
 
 	"github.com/google/uuid"
 	"github.com/tidwall/gjson"
@@ -65,6 +66,8 @@ type server struct {
 	stdio *stdio
 	exit  chan error
 	busy  sync.RWMutex // read-locked by each turn
+
+	refusedLoad atomic.Bool
 
 	mu    sync.Mutex
 	chats map[string]*chat
@@ -161,7 +164,9 @@ func (s *server) load(ctx context.Context, r *protocol.Request, p agent.SessionP
 	switch how := agent.Getenv(s.env, "SCRIPTED_LOAD"); {
 	case how == "exit":
 		return agent.Session{}, s.die(ctx, r.Conn, "told to exit on load")
-	case how != "" || !found:
+	case how == "error" || how == "error-once" && !s.refusedLoad.Swap(true):
+		return agent.Session{}, protocol.Errorf(protocol.CodeInternal, "The database is locked")
+	case how == "fail" || how == "unsupported" || !found:
 		return agent.Session{}, protocol.Errorf(protocol.CodeNotFound, "Resource not found: %s", p.SessionID)
 	}
 	session, err := s.open(p.SessionID, p, m)
