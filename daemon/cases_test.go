@@ -1,10 +1,6 @@
 package daemon_test
 
 import (
-	"fmt"
-	"os"
-	"path/filepath"
-	"strings"
 	"testing"
 
 	"baton/daemon/protocol"
@@ -36,15 +32,12 @@ func TestChatWhoseHistoryTheTargetRejectsCanGoBack(t *testing.T) {
 
 func TestChatThatIsOpenInTheAgentsCLIIsNotFrozen(t *testing.T) {
 	a, b, id := pair(t)
-	theirs := strings.TrimSuffix(filepath.Base(a.memories()[0]), ".jsonl")
-	sessions := filepath.Join(a.UserHome, ".claude/sessions")
-	check(t, os.Mkdir(sessions, 0o700))
-	appendFile(t, filepath.Join(sessions, "1.json"), fmt.Sprintf(`{"pid":%d,"sessionId":%q}`, os.Getpid(), theirs))
+	quit := a.openInCLI(id)
 	refused(a.peer, protocol.TransferBegin, byLink(id), "transfer.busy: another process has the chat open")
 	equal(t, "freezes", a.logged(id, protocol.KindTransferOut, "transferId"), nil)
-	contains(t, a.ask(id, "/recall"), "codeword is plum")
 
-	check(t, os.RemoveAll(sessions))
+	quit()
+	contains(t, a.ask(id, "/recall"), "codeword is plum")
 	transfer(a, b, id)
 }
 
