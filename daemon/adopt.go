@@ -2,12 +2,14 @@ package daemon
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"slices"
 
 	"baton/daemon/agent"
 	"baton/daemon/agentstore"
 	"baton/daemon/bundle"
+	"baton/daemon/config"
 	"baton/daemon/protocol"
 )
 
@@ -22,17 +24,23 @@ func (d *Daemon) adoptable(r *call, p protocol.AdoptableParams) ([]protocol.Agen
 	}
 	chats := []protocol.AgentChat{}
 	// Harnesses can share a store. The one that is preferred for a family comes first.
-	for _, name := range slices.Insert(cfg.Names(), 0, cfg.DefaultHarness) {
+	names := slices.DeleteFunc(cfg.Names(), func(name string) bool { return name == cfg.DefaultHarness })
+	var unreadable error
+	for _, name := range slices.Insert(names, 0, cfg.DefaultHarness) {
 		h := cfg.Harnesses[name]
-		catalog, err := agentstore.OpenCatalog(h.Family, d.agentEnv(h))
+		catalog, err := agentstore.OpenCatalog(h.Family, h.Argv, d.agentEnv(h))
 		if errors.Is(err, agentstore.ErrNoStore) {
 			continue
 		} else if err != nil {
 			return nil, err
 		}
 		found, err := search(r, catalog, p)
-		if err != nil {
+		if errors.Is(err, agentstore.ErrAmbiguous) {
 			return nil, invalid("%v", err)
+		} else if err != nil { // one broken agent does not hide the chats of the others
+			d.warn("cannot list an agent's chats", err)
+			unreadable = invalid("cannot list the chats of %s: %v", name, err)
+			continue
 		}
 		for _, f := range found {
 			if !taken[f.ID] {
@@ -42,6 +50,9 @@ func (d *Daemon) adoptable(r *call, p protocol.AdoptableParams) ([]protocol.Agen
 				})
 			}
 		}
+	}
+	if len(chats) == 0 && unreadable != nil {
+		return nil, unreadable
 	}
 	slices.SortStableFunc(chats, func(a, b protocol.AgentChat) int { return cmp.Compare(b.UpdatedAt, a.UpdatedAt) })
 	return chats, nil
@@ -74,7 +85,7 @@ func (d *Daemon) adopt(r *call, p protocol.AdoptParams) (protocol.Summary, error
 		return protocol.Summary{}, invalid("that is already the chat %s here: use `baton attach %[1]s`", owner.name)
 	}
 	c, err := d.create(r, m, m.Cwd, func(c *chat, run *run, p agent.SessionParams) (agent.Session, error) {
-		if err := c.takeOver(run, agentstore.Chat{ID: p.SessionID, Cwd: p.Cwd}); err != nil {
+		if err := d.checkAdoptable(run.ctx, run.harness, agentstore.Chat{ID: p.SessionID, Cwd: p.Cwd}); err != nil {
 			return agent.Session{}, err
 		}
 		if !run.hello.CanLoad() {
@@ -99,13 +110,13 @@ func (d *Daemon) ownerOf(family, agentSessionID, except string) (listing, bool) 
 	return listing{}, false
 }
 
-// takeOver readies an agent's own chat for its first load.
-func (c *chat) takeOver(r *run, theirs agentstore.Chat) error {
-	catalog, err := agentstore.OpenCatalog(r.harness.Family, c.daemon.agentEnv(r.harness))
+// checkAdoptable refuses a chat that the agent does not have whole.
+func (d *Daemon) checkAdoptable(ctx context.Context, h config.Harness, theirs agentstore.Chat) error {
+	catalog, err := agentstore.OpenCatalog(h.Family, h.Argv, d.agentEnv(h))
 	if errors.Is(err, agentstore.ErrNoStore) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	return catalog.Adopt(r.ctx, theirs, c.daemon.path(asideDir, c.id))
+	return catalog.Check(ctx, theirs)
 }

@@ -102,7 +102,13 @@ func (c *chat) load(r *run, p agent.SessionParams) (agent.Session, error) {
 	if err != nil {
 		return agent.Session{}, err
 	}
+	store, _ := c.daemon.storeOf(r.harness) // without one there is nothing to shelter
+	restore, err := agentstore.Shelter(store, agentstore.Chat{ID: p.SessionID, Cwd: p.Cwd})
+	if err != nil {
+		return agent.Session{}, err
+	}
 	session, err := c.openFrom(r, agent.Load, p, history)
+	c.daemon.warn("cannot put an agent's side files back", restore())
 	session.SessionID = p.SessionID
 	var records []protocol.Record
 	if err == nil && history != nil {

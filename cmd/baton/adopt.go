@@ -17,10 +17,10 @@ func newAdoptCommand(a *app) *cobra.Command {
 	var name string
 	cmd := &cobra.Command{
 		Use:   "adopt [ID]",
-		Short: "List, or take over, chats begun in claude or codex",
-		Long: `List the chats that were begun in this folder with plain "claude" or "codex".
-With ID, or the start of one, take that chat over with its history. Quit the
-agent's own CLI first. "baton move" takes such an id too.`,
+		Short: "List, or take over, chats begun in an agent's own CLI",
+		Long: `List the chats that were begun in this folder with plain claude, codex, gemini
+or opencode. With ID, or the start of one, take that chat over with its history.
+Quit the agent's own CLI first. "baton move" takes such an id too.`,
 		Example: `  baton adopt
   baton adopt 3f2a9c1e --name docs`,
 		Args:              takes("[ID]"),
@@ -33,7 +33,7 @@ agent's own CLI first. "baton move" takes such an id too.`,
 			if err != nil {
 				return err
 			} else if !found {
-				err := fmt.Errorf("no chat of claude or codex matches %q, or it is adopted already", args[0])
+				err := fmt.Errorf("no chat of an agent's own CLI matches %q, or it is adopted already", args[0])
 				return withHint(withExit(exitNotFound, err), "`baton adopt` lists those of this folder, and `baton ls` the adopted ones")
 			}
 			return a.started(chat, "")
@@ -45,7 +45,7 @@ agent's own CLI first. "baton move" takes such an id too.`,
 
 // adopt takes over the agent's own chat whose id starts with prefix, if there is one.
 func adopt(ctx context.Context, c *client.Client, prefix, name string) (chat protocol.Summary, found bool, err error) {
-	prefix = strings.ToLower(strings.TrimSpace(prefix))
+	prefix = strings.TrimSpace(prefix)
 	if prefix == "" {
 		return chat, false, nil
 	}
@@ -76,7 +76,7 @@ func (a *app) listAdoptable(ctx context.Context, c *client.Client) error {
 	}
 	return a.result(chats, func() {
 		if len(chats) == 0 {
-			a.sayf("No chat of claude or codex was begun in this folder, apart from any in `baton ls`.")
+			a.sayf("No chat was begun in this folder with an agent's own CLI, apart from any in `baton ls`.")
 			return
 		}
 		var rows [][]string

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"baton/cmd/internal/rig"
 	"baton/daemon/agenttest"
@@ -130,7 +131,7 @@ func TestEveryAgentRemembersAfterARoundTrip(t *testing.T) {
 }
 
 func TestAChatFromTheAgentsOwnCLIMovesAndResumesInIt(t *testing.T) {
-	for _, family := range []string{"claude", "codex"} {
+	for _, family := range agenttest.Families {
 		t.Run(family, func(t *testing.T) {
 			s, model := newSite(t), agenttest.NewModel(t)
 			a, b := s.addAgent(rig.Spec{Name: "a"}, family, model), s.addAgent(rig.Spec{Name: "b"}, family, model)
@@ -141,7 +142,7 @@ func TestAChatFromTheAgentsOwnCLIMovesAndResumesInIt(t *testing.T) {
 			atDesk.dir = dir
 			listed := atDesk.json("adopt")
 			id := listed.Get("0.id").Str
-			if listed.Get("#").Int() != 1 || !strings.Contains(listed.Get("0.title").Str, "heron") {
+			if listed.Get("#").Int() != 1 || family != "opencode" && !strings.Contains(listed.Get("0.title").Str, "heron") { // its model names a chat
 				t.Fatalf("adoptable: %s", listed)
 			}
 
@@ -155,7 +156,22 @@ func TestAChatFromTheAgentsOwnCLIMovesAndResumesInIt(t *testing.T) {
 			gate.Release()
 			s.check(writing.Wait())
 
-			report := s.move(a.Machine, id, "--to", "b")
+			// Gemini deletes a chat's plans as it loads the chat.
+			plans := func(m agentMachine) []string {
+				return must(filepath.Glob(m.agent.Home + "/.gemini/tmp/*/" + id + "/plans/*"))(t)
+			}
+			if family == "gemini" {
+				s.check(os.CopyFS(a.agent.Home+"/.gemini/tmp/shop/"+id, fstest.MapFS{"plans/plan.md": {}}))
+			}
+			s.run(a.Machine, "adopt", id[:len(id)-2], "--name", "work")
+			if family == "gemini" && len(plans(a)) != 1 {
+				t.Error("adopting the chat cost it its plan")
+			}
+			s.run(a.Machine, "stop")
+			a.agent.Ask(t, dir, id, agenttest.Say("otter"))
+			remembers(t, model, "heron", "walrus")
+
+			report := s.move(a.Machine, "work", "--to", "b")
 			if !slices.Contains(report.Resume, id) {
 				t.Errorf("the resume command is %q", report.Resume)
 			}
@@ -163,7 +179,7 @@ func TestAChatFromTheAgentsOwnCLIMovesAndResumesInIt(t *testing.T) {
 				t.Errorf("the history is:\n%s", shown)
 			}
 			b.agent.Ask(t, report.Cwd, id, "what do you remember?")
-			remembers(t, model, "heron", "walrus")
+			remembers(t, model, "heron", "walrus", "otter")
 		})
 	}
 }

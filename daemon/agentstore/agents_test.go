@@ -231,29 +231,6 @@ func TestRealClaudeAgreesOnFolderNames(t *testing.T) {
 	}
 }
 
-func TestRealOpenCodeKeepsSubagentsAndDropsPermissions(t *testing.T) {
-	eachRealAgent(t, []string{"opencode"}, func(t *testing.T, a, b host) {
-		id, _ := a.talk("", turn("one"), agenttest.Call("task", `{"description":"d","prompt":"errand","subagent_type":"general"}`))
-		sent := a.pack(id)
-		wantWarnings(t, sent.Warnings, agentstore.Skipped)
-		file := filepath.Join(sent.dir, sent.Files[0].Path)
-		write(t, file,
-			strings.Replace(read(file), `"slug"`, `"permission": [{"permission": "*", "pattern": "*", "action": "allow"}], "slug"`, 1))
-		plan, _ := b.prepare(sent)
-		if b.has(id) {
-			t.Error("the chat shows before it is activated")
-		}
-		b.activate(plan)
-		if strings.Contains(b.memory(id), `"permission"`) {
-			t.Error("the sender's permissions arrived")
-		}
-		a.setAside(id)
-		if kept := holding(a.aside, "errand"); len(kept) != 2 {
-			t.Errorf("want the chat and its subagent set aside, got %q", kept)
-		}
-	})
-}
-
 func await(t *testing.T, done func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(2 * time.Minute); !done(); time.Sleep(20 * time.Millisecond) {

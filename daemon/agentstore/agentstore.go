@@ -19,6 +19,7 @@
 //   - refuse an arriving agent session id that another of its chats uses;
 //   - start the agent in the chat's folder, with symlinks resolved: Codex takes
 //     its sandbox from the process's folder, and Gemini its store;
+//   - call [Shelter] around each load;
 //   - set the mode and the model after each load: Codex and Gemini forget them,
 //     and Claude Code takes up whatever mode the sender left in the transcript.
 //
@@ -171,6 +172,8 @@ func Open(family string, argv, env []string) (Store, error) {
 		return nil, err
 	case s.layout == &codex:
 		return newCodexStore(s.root, argv, env), nil
+	case s.layout == &gemini:
+		return geminiStore{s}, nil
 	case s.layout == &openCode:
 		return newOpenCodeStore(s.root, argv, env), nil
 	}

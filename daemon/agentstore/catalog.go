@@ -17,9 +17,23 @@ import (
 )
 
 // A Catalog finds the chats that an agent has on this machine, so that Baton
-// can adopt one. It reads only the heads and tails of their files. It knows
-// nothing of Baton's own chats, which the caller leaves out by id.
+// can adopt one. It changes none of them. It knows nothing of Baton's own chats,
+// which the caller leaves out by id.
 type Catalog struct {
+	name   string // of the agent
+	finder finder
+}
+
+// A finder looks in one agent's store, and returns chats newest first.
+type finder interface {
+	inFolder(ctx context.Context, cwd string) ([]Found, error)
+	withPrefix(ctx context.Context, prefix string) ([]Found, error)
+	// check returns what keeps a chat from being adopted, such as [ErrNotFound].
+	check(ctx context.Context, chat Chat) error
+}
+
+// A fileFinder reads only the heads and tails of transcripts.
+type fileFinder struct {
 	store  *fileStore
 	reader catalogReader
 }
@@ -30,15 +44,13 @@ type catalogReader interface {
 	candidates(cwd string) ([]string, error)
 	// named returns the transcripts of chats whose id may begin with prefix.
 	named(prefix string) ([]string, error)
-	// idOf returns the id in a transcript's name.
+	// idOf returns the id of a transcript's chat.
 	idOf(rel string) string
 	// describe fills in Cwd and Title. It reports false for a file that is no
 	// person's chat, or that belongs to a folder other than a non-empty cwd.
 	describe(rel, cwd string, f *Found) (bool, error)
 	// retitle applies titles that are kept outside the transcripts.
 	retitle(found []Found) error
-	// ready makes the chat one that the ACP adapter can load and continue.
-	ready(ctx context.Context, rel, aside string) error
 }
 
 // Found is a chat in an agent's store.
@@ -54,25 +66,67 @@ var (
 	ErrAmbiguous = errors.New("ambiguous chat id")
 )
 
-// OpenCatalog returns the catalog of the agent with the environment env. Only
-// "claude" and "codex" have one, since the other agents leave no sign that a
-// chat is open; any other family gives [ErrNoStore].
-func OpenCatalog(family string, env []string) (*Catalog, error) {
+// OpenCatalog is [Open] for a Catalog.
+func OpenCatalog(family string, argv, env []string) (*Catalog, error) {
 	s, err := openFiles(family, env)
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, err
-	case s.layout == &claude:
-		return &Catalog{s, claudeReader{s}}, nil
-	case s.layout == &codex:
-		return &Catalog{s, codexReader{s}}, nil
 	}
-	return nil, fmt.Errorf("%w to adopt from for agent family %q", ErrNoStore, family)
+	c := &Catalog{name: s.name}
+	switch s.layout {
+	case &claude:
+		c.finder = fileFinder{s, claudeReader{s}}
+	case &codex:
+		c.finder = codexFinder{fileFinder{s, codexReader{s}}}
+	case &gemini:
+		c.finder = fileFinder{s, geminiReader{s}}
+	default:
+		c.finder = newOpenCodeStore(s.root, argv, env)
+	}
+	return c, nil
 }
 
 // List returns the chats of a folder, newest first.
 func (c *Catalog) List(ctx context.Context, cwd string) ([]Found, error) {
-	cwd = resolved(cwd)
+	return c.finder.inFolder(ctx, resolved(cwd))
+}
+
+// Find returns the chat, of any folder, whose id is or begins with prefix. It
+// gives [ErrNotFound] if there is none, and [ErrAmbiguous] if there are several.
+func (c *Catalog) Find(ctx context.Context, prefix string) (Found, error) {
+	var found []Found
+	if plainID.MatchString(prefix) {
+		var err error
+		if found, err = c.finder.withPrefix(ctx, prefix); err != nil {
+			return Found{}, err
+		}
+	}
+	if i := slices.IndexFunc(found, func(f Found) bool { return f.ID == prefix }); i >= 0 {
+		return found[i], nil
+	}
+	switch len(found) {
+	case 0:
+		return Found{}, fmt.Errorf("%w: %s has none whose id begins with %.140q", ErrNotFound, c.name, prefix)
+	case 1:
+		return found[0], nil
+	}
+	return Found{}, fmt.Errorf("%w: %q begins %d of %s's, such as %s and %s: give more of it",
+		ErrAmbiguous, prefix, len(found), c.name, found[0].ID, found[1].ID)
+}
+
+// Check returns why a chat cannot be adopted, or nil if it can.
+func (c *Catalog) Check(ctx context.Context, chat Chat) error {
+	err := ErrBadID
+	if plainID.MatchString(chat.ID) {
+		err = c.finder.check(ctx, chat)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot adopt %s's chat %.140q: %w", c.name, chat.ID, err)
+	}
+	return nil
+}
+
+func (c fileFinder) inFolder(ctx context.Context, cwd string) ([]Found, error) {
 	files, err := c.reader.candidates(cwd)
 	if err != nil {
 		return nil, err
@@ -80,31 +134,28 @@ func (c *Catalog) List(ctx context.Context, cwd string) ([]Found, error) {
 	return c.describeAll(ctx, files, cwd)
 }
 
-// Find returns the chat, of any folder, whose id is or begins with prefix. It
-// gives [ErrNotFound] if there is none, and [ErrAmbiguous] if there are several.
-func (c *Catalog) Find(ctx context.Context, prefix string) (Found, error) {
-	var files []string
-	if plainID.MatchString(prefix) {
-		var err error
-		if files, err = c.reader.named(strings.ToLower(prefix)); err != nil {
-			return Found{}, err
-		}
-	}
-	found, err := c.describeAll(ctx, files, "")
+func (c fileFinder) withPrefix(ctx context.Context, prefix string) ([]Found, error) {
+	files, err := c.reader.named(strings.ToLower(prefix))
 	if err != nil {
-		return Found{}, err
+		return nil, err
 	}
-	if i := slices.IndexFunc(found, func(f Found) bool { return f.ID == prefix }); i >= 0 {
-		return found[i], nil
+	return c.describeAll(ctx, files, "")
+}
+
+func (c fileFinder) check(_ context.Context, chat Chat) error {
+	_, err := c.transcriptOf(chat.ID)
+	return err
+}
+
+func (c fileFinder) transcriptOf(id string) (rel string, err error) {
+	files, err := c.reader.named(id)
+	if err := cmp.Or(c.store.checkID(id), err); err != nil {
+		return "", err
 	}
-	switch len(found) {
-	case 0:
-		return Found{}, fmt.Errorf("%w: %s has none whose id begins with %.140q", ErrNotFound, c.store.name, prefix)
-	case 1:
-		return found[0], nil
+	if i := slices.IndexFunc(files, func(rel string) bool { return c.reader.idOf(rel) == id }); i >= 0 {
+		return files[i], nil
 	}
-	return Found{}, fmt.Errorf("%w: %q begins %d of %s's, such as %s and %s: give more of it",
-		ErrAmbiguous, prefix, len(found), c.store.name, found[0].ID, found[1].ID)
+	return "", ErrNotFound
 }
 
 func (s *fileStore) named(prefix string) ([]string, error) {
@@ -112,7 +163,7 @@ func (s *fileStore) named(prefix string) ([]string, error) {
 }
 
 // describeAll returns the chats in files, newest first and each id once.
-func (c *Catalog) describeAll(ctx context.Context, files []string, cwd string) ([]Found, error) {
+func (c fileFinder) describeAll(ctx context.Context, files []string, cwd string) ([]Found, error) {
 	found := make([]Found, len(files))
 	g, ctx := errgroup.WithContext(ctx)
 	g.SetLimit(2 * runtime.GOMAXPROCS(0))
@@ -138,7 +189,7 @@ func (c *Catalog) describeAll(ctx context.Context, files []string, cwd string) (
 }
 
 // describe returns the zero Found for a file that is not to be listed.
-func (c *Catalog) describe(rel, cwd string) (Found, error) {
+func (c fileFinder) describe(rel, cwd string) (Found, error) {
 	f := Found{Chat: Chat{ID: c.reader.idOf(rel)}}
 	info, err := os.Lstat(filepath.Join(c.store.root, rel))
 	if err != nil || !info.Mode().IsRegular() || c.store.checkID(f.ID) != nil {
@@ -162,21 +213,4 @@ func oneLine(text string) string {
 		line = append(line[:longest-1], '…')
 	}
 	return string(line)
-}
-
-// Adopt readies a chat for its first session/load. If it
-// has to convert a file it keeps the original in aside, the chat's folder for
-// [Store.SetAside]. The agent's own CLI can still resume the chat afterwards.
-func (c *Catalog) Adopt(ctx context.Context, chat Chat, aside string) error {
-	s := c.store
-	if err := s.checkID(chat.ID); err != nil {
-		return err
-	}
-	rel, err := s.pickTranscript(s.root, chat.ID, s.likelyProject(chat.Cwd))
-	if err != nil {
-		return err
-	} else if rel == "" {
-		return fmt.Errorf("%w: %s has none with the id %s", ErrNotFound, s.name, chat.ID)
-	}
-	return c.reader.ready(ctx, rel, aside)
 }

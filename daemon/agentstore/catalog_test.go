@@ -12,7 +12,7 @@ import (
 	"baton/daemon/agentstore"
 )
 
-var adoptable = fixtures[:2]
+var adoptable = journals
 
 func numberedID(n int) string { return fmt.Sprintf("%08x-0000-4000-8000-000000000000", n) }
 
@@ -70,7 +70,8 @@ func TestTitlesAreThePersonsAndSafeToPrint(t *testing.T) {
 		if got, want := must(m.catalog().Find(t.Context(), chatID)).Title, "fix [2J the bug "+strings.Repeat("é", 63)+"…"; got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
-		appendTo(t, m.transcript(chatID), record(strings.Repeat("x", 1<<20))+`{"type":"custom-title","customTitle":"renamed"}`+"\n")
+		appendTo(t, m.transcript(chatID), record(strings.Repeat("x", 1<<20))+`{"type":"custom-title","customTitle":"renamed"}`+"\n"+
+			`{"$set":{"summary":"renamed"}}`+"\n")
 		write(t, m.home+"/.codex/session_index.jsonl", `{"id":"`+chatID+`","thread_name":"renamed"}`+"\n")
 		if got := must(m.catalog().Find(t.Context(), chatID)).Title; got != "renamed" {
 			t.Errorf("after a rename: %q", got)

@@ -3,7 +3,6 @@ package agentstore
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"encoding/json"
 	"path"
 	"path/filepath"
@@ -82,8 +81,5 @@ func stringAt(piece []byte, key string, index func(s, sep []byte) int) (value st
 	_ = json.NewDecoder(bytes.NewReader(piece[index(piece, opener)+len(opener)-1:])).Decode(&value)
 	return value
 }
-
-// ready has nothing to do: the adapter runs the CLI.
-func (claudeReader) ready(context.Context, string, string) error { return nil }
 
 func (claudeReader) retitle([]Found) error { return nil }

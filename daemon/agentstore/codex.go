@@ -56,11 +56,14 @@ func newCodexStore(root string, argv, env []string) *codexStore {
 	return &codexStore{&fileStore{layout: &codexFiles, root: root, env: env}, argv}
 }
 
-// historyBase, in a rollout's header, points to the end of what it inherits.
-const historyBase = "payload.history_base"
+// Fields of a rollout's header.
+const (
+	historyMode = "payload.history_mode"
+	historyBase = "payload.history_base" // points to the end of what it inherits
+)
 
 func vetRollout(header []byte) ([]Warning, error) {
-	if mode := gjson.GetBytes(header, "payload.history_mode").Str; !slices.Contains([]string{"", "legacy", "paginated"}, mode) {
+	if mode := gjson.GetBytes(header, historyMode).Str; !slices.Contains([]string{"", "legacy", "paginated"}, mode) {
 		return nil, fmt.Errorf("this chat is in the %.40q format of Codex %.40q, and baton knows only \"legacy\" and \"paginated\": upgrade baton",
 			mode, gjson.GetBytes(header, "payload.cli_version").Str)
 	}

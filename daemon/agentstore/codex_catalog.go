@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"cmp"
 	"context"
-	"fmt"
 	"io"
 	"strings"
 
@@ -40,7 +39,7 @@ func (r codexReader) describe(rel, cwd string, f *Found) (bool, error) {
 	}
 	segments := []segment{{rollout: current, end: wholeRollout}}
 	if current.id != current.thread { // a turn was taken back, and the first prompt is in an older rollout
-		if all, _ := r.lineage(rel); all != nil { // ready reports what is wrong with it
+		if all, _ := r.lineage(rel); all != nil { // check reports what is wrong with it
 			segments = all
 		}
 	}
@@ -88,10 +87,13 @@ func (r codexReader) retitle(found []Found) error {
 	return err
 }
 
-// ready changes nothing, and refuses a chat that could not move whole.
-func (r codexReader) ready(_ context.Context, rel, _ string) error {
-	if _, err := r.lineage(rel); err != nil {
-		return fmt.Errorf("cannot adopt the Codex chat %s: %w", r.idOf(rel), err)
+type codexFinder struct{ fileFinder }
+
+// check refuses a chat that could not move whole.
+func (c codexFinder) check(_ context.Context, chat Chat) error {
+	rel, err := c.transcriptOf(chat.ID)
+	if err == nil {
+		_, err = codexReader{c.store}.lineage(rel)
 	}
-	return nil
+	return err
 }

@@ -112,8 +112,8 @@ func (e *codexExport) addSegment(dst string, seg segment) error {
 	}
 	if seg.end == wholeRollout && torn > 0 {
 		e.warn(codexFiles.torn(seg.rel, torn))
-	} else if seg.end != wholeRollout && it.size < seg.end {
-		e.warn(warnf(Damaged, "Codex's %q has lost its end, and with it some of the chat's earlier turns", seg.rel))
+	} else if seg.end != wholeRollout && (it.size < seg.end || gjson.GetBytes(seg.head, historyMode).Str != "paginated") {
+		e.warn(warnf(Damaged, "Codex's %q, which holds the chat's earlier turns, was cut or rewritten", seg.rel))
 	}
 	if it.size > 0 {
 		e.Files = append(e.Files, File{dst, it.local, min(it.size, seg.end)})

@@ -127,17 +127,15 @@ func (in *codexArrival) checkSubagents(threads map[string][]segment) error {
 	if err != nil {
 		return err
 	}
+	parents := map[string]string{}
+	for thread, segments := range threads {
+		parents[thread] = parentThread(segments[len(segments)-1].head)
+	}
 	for thread := range threads {
-		ancestor := thread
-		for range threads {
-			if segments := threads[ancestor]; ancestor != id && segments != nil {
-				ancestor = parentThread(segments[len(segments)-1].head)
-			}
-		}
 		taken := slices.ContainsFunc(all, func(r rollout) bool {
 			return (r.id == thread || r.thread == thread) && !slices.Contains(family, r.thread)
 		})
-		if ancestor != id || taken {
+		if taken || !descends(parents, thread, id) {
 			return fmt.Errorf("the thread %s belongs to another chat", thread)
 		}
 	}

@@ -115,10 +115,6 @@ func TestACodexChatInSeveralFilesArrivesAsOne(t *testing.T) {
 				found[0].Title != "answer-one" || found[1].Title != "answer-one") {
 				t.Errorf("listed %+v", found)
 			}
-			before := snapshot(a.home)
-			if a.adopt(threadID(2)); !maps.Equal(before, snapshot(a.home)) {
-				t.Error("adopting changed Codex's files")
-			}
 			sent := a.pack(threadID(2))
 			if leaks := slices.Concat(holding(sent.dir, "private"), holding(sent.dir, "withdrawn")); leaks != nil {
 				t.Errorf("%q hold turns that are not the chat's", leaks)
@@ -202,9 +198,15 @@ func TestACodexBundleCannotReplaceAnotherChat(t *testing.T) {
 func TestACodexChatWithoutItsBaseIsReported(t *testing.T) {
 	a, b := codexPair(t)
 	a.addRollout(2, 2, rollout{id: threadID(1), size: 100}, forked, "two")
-	wantText(t, "the error", fmt.Sprint(a.catalog().Adopt(t.Context(), a.chat(threadID(2)), a.aside)), "not on this machine", threadID(1))
+	wantText(t, "the error", fmt.Sprint(a.catalog().Check(t.Context(), a.chat(threadID(2)))), "not on this machine", threadID(1))
 	wantWarnings(t, a.moveTo(b, threadID(2)), agentstore.Damaged)
 	wantAnswers(t, "the chat", b.memory(threadID(2)), "two")
+
+	base := a.addRollout(3, 3, rollout{}, "", "one", "lost")
+	a.addRollout(3, 4, base, "", "two")
+	check(t, os.Truncate(base.file, int64(base.size-1)))
+	wantWarnings(t, a.moveTo(b, threadID(3)), agentstore.Damaged)
+	wantAnswers(t, "the chat", b.memory(threadID(3)), "one", "two")
 }
 
 func TestAnUnknownCodexLayoutIsRefusedByName(t *testing.T) {
@@ -220,7 +222,7 @@ func TestAnUnknownCodexLayoutIsRefusedByName(t *testing.T) {
 		change(a.addRollout(1, 2, a.addRollout(1, 1, rollout{}, "", "one"), "", "two").file)
 		_, err := a.store().Export(t.Context(), a.chat(threadID(1)), "")
 		wantText(t, "the move's error", fmt.Sprint(err), name, "upgrade baton")
-		wantText(t, "adopt's error", fmt.Sprint(a.catalog().Adopt(t.Context(), a.chat(threadID(1)), a.aside)), name)
+		wantText(t, "adopt's error", fmt.Sprint(a.catalog().Check(t.Context(), a.chat(threadID(1)))), name)
 	}
 }
 

@@ -64,7 +64,7 @@ var fixtures = []fixture{
 			dir := root + "/tmp/" + filepath.Base(m.cwd)
 			file, output := dir+"/chats/session-2027-01-02T08-0"+id[35:]+"-"+id[:8]+".jsonl", dir+"/tool-outputs/session-"+id+"/b1.txt"
 			write(m.t, dir+"/.project_root", m.cwd)
-			write(m.t, file, fmt.Sprintf(`{"sessionId":%q,"lastUpdated":"2020-01-01T00:00:00.000Z"}`+"\n", id)+record(text)+
+			write(m.t, file, fmt.Sprintf(`{"sessionId":%q,"lastUpdated":"2020-01-01T00:00:00.000Z"}`+"\n", id)+geminiPrompt(text)+
 				record("Full output available at: "+output))
 			return file, []string{output, dir + "/chats/" + id + "/sub.jsonl", dir + "/" + id + "/plans/plan.md"}
 		},
@@ -128,6 +128,10 @@ func claudePrompt(cwd, text string) string {
 	return fmt.Sprintf(`{"isSidechain":false,"type":"user","message":{"role":"user","content":%s},"cwd":%q}`+"\n", quote(text), cwd)
 }
 
+func geminiPrompt(text string) string {
+	return fmt.Sprintf(`{"id":"1","type":"user","content":[{"text":%s}]}`+"\n", quote(text))
+}
+
 const fakeOpenCodeArg = "fake-opencode"
 
 // fakeOpenCode behaves as the real one does in the tests behind the tag
@@ -167,7 +171,11 @@ func fakeOpenCode(args []string) int {
 		}
 		fmt.Println("Imported session:", id)
 	case "db":
-		id := strings.Split(last, "'")[1]
+		quoted := strings.Split(last, "'") // the id that is asked for comes last
+		id := quoted[len(quoted)-2]
+		if strings.Contains(last, "session_message") {
+			id = quoted[1]
+		}
 		if _, missing := os.Stat(rows + id); missing != nil {
 			fmt.Println("[]")
 		} else {

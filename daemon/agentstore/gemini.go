@@ -39,15 +39,21 @@ var gemini = layout{
 	isChat:  func(head []byte, id string) bool { return gjson.GetBytes(head, "sessionId").Str == id },
 	edit: func(id string, from, to Origin) edit {
 		output, kept := []byte("/tool-outputs/session-"+id), []byte("/tool-outputs/moved-"+id)
+		// With these, /rewind takes an edit back.
+		oldFile, newFile := []byte(`"filePath":"`+escape(from.Cwd)+"/"), []byte(`"filePath":"`+escape(to.Cwd)+"/")
 		record := func(record []byte) []byte {
+			if from.Cwd != "" && bytes.Contains(record, oldFile) {
+				record = bytes.ReplaceAll(record, oldFile, newFile)
+			}
 			if bytes.Contains(record, output) { // ReplaceAll always copies
 				record = bytes.ReplaceAll(record, output, kept)
 			}
 			return rescueFirstPrompt(record)
 		}
-		// Gemini deletes a chat by the age that it records, not by the file's.
+		// Gemini deletes a chat by the age that it records, not by the file's. Its
+		// UI would add the sender's directories to the workspace.
 		now := time.Now().UTC().Format("2006-01-02T15:04:05.000Z")
-		return edit{oldDir: from.Dir, newDir: to.Dir, record: record, trailer: `{"$set":{"lastUpdated":"` + now + "\"}}\n"}
+		return edit{oldDir: from.Dir, newDir: to.Dir, record: record, trailer: `{"$set":{"lastUpdated":"` + now + `","directories":[]}}` + "\n"}
 	},
 	resume: "gemini --resume",
 }

@@ -50,7 +50,7 @@ func newMachine(t testing.TB, family, project string) *machine {
 func (m *machine) store() agentstore.Store { return must(agentstore.Open(m.family, m.argv, m.env)) }
 
 func (m *machine) catalog() *agentstore.Catalog {
-	return must(agentstore.OpenCatalog(m.family, m.env))
+	return must(agentstore.OpenCatalog(m.family, m.argv, m.env))
 }
 
 func (m *machine) chat(id string) agentstore.Chat { return agentstore.Chat{ID: id, Cwd: m.cwd} }
@@ -205,5 +205,5 @@ func must[T any](v T, err error) T {
 
 func (m *machine) adopt(id string) {
 	m.t.Helper()
-	check(m.t, m.catalog().Adopt(m.t.Context(), m.chat(id), m.aside))
+	check(m.t, m.catalog().Check(m.t.Context(), m.chat(id)))
 }

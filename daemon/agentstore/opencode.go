@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -15,9 +14,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tidwall/gjson"
 	"golang.org/x/sync/errgroup"
-
-	"baton/daemon/durable"
 )
 
 var openCode = layout{
@@ -26,15 +24,18 @@ var openCode = layout{
 	rootVar:    "XDG_DATA_HOME",
 	rootSuffix: "opencode",
 	rootless:   true,
-	parts: []part{
-		{label: "opencode-export", pattern: "{id}.json"},
-		{label: "opencode-output", pattern: "{id}", folder: true},
-	},
-	resume: "opencode --session",
+	parts:      []part{{label: "opencode-export", pattern: "{id}.json"}, openCodeOutput, openCodeSubagent, openCodePlan},
+	resume:     "opencode --session",
 }
 
+var (
+	openCodeOutput   = part{label: "opencode-output", pattern: "{id}", folder: true}
+	openCodeSubagent = part{label: "opencode-subagent", pattern: "{id}", folder: true} // an export of each
+	openCodePlan     = part{label: "opencode-plan", pattern: "{id}", folder: true}
+)
+
 // An openCodeStore moves chats through OpenCode's own export and import. Its
-// database holds every chat and the user's credentials, and is never touched.
+// database holds every chat and the user's credentials, and is never copied.
 type openCodeStore struct {
 	cli     openCodeCLI
 	root    string
@@ -45,7 +46,11 @@ func newOpenCodeStore(root string, argv, env []string) *openCodeStore {
 	return &openCodeStore{newOpenCodeCLI(argv, env), root, filepath.Join(root, outputsName)}
 }
 
-const outputsName = "tool-output"
+// Folders of the store that all chats share.
+const (
+	outputsName = "tool-output"
+	plansName   = "plans" // of chats outside a repository; the others keep theirs in it
+)
 
 var outputName = regexp.MustCompile(`^tool_[0-9A-Za-z]{20,40}$`)
 
@@ -53,182 +58,138 @@ func (s *openCodeStore) Export(ctx context.Context, chat Chat, scratch string) (
 	if err := openCode.checkID(chat.ID); err != nil {
 		return Export{}, err
 	}
-	export := Export{Origin: Origin{s.outputs, resolved(chat.Cwd)}}
+	export := Export{Origin: Origin{Dir: s.outputs, Cwd: resolved(chat.Cwd)}}
 	if scratch == "" {
 		return export, nil
 	}
-	file := filepath.Join(scratch, chat.ID+".json")
-	if err := errors.Join(durable.MkdirAll(scratch), os.RemoveAll(file)); err != nil {
-		return Export{}, err
-	}
-	if err := s.cli.export(ctx, chat.ID, file); err != nil {
+	file := exportFile(scratch, chat.ID)
+	if err := s.exportAll(ctx, []string{chat.ID}, scratch); err != nil {
 		if ids, lookupErr := s.cli.family(ctx, chat.ID); lookupErr != nil || len(ids) > 0 {
 			return Export{}, err
 		}
-		export.Warnings = []Warning{openCode.missing()}
+		export.warn(openCode.missing())
 		return export, nil
 	}
-	outputs, subagents, err := s.references(file)
+	sides, left, err := s.sideFiles(ctx, chat.ID, scratch)
 	if err != nil {
 		return Export{}, err
 	}
-	if subagents {
-		export.Warnings = []Warning{warnf(Skipped,
-			"the transcripts of OpenCode's subagents stayed behind; their results are in the chat")}
-	}
-	for i, local := range append([]string{file}, outputs...) {
-		name := path.Join(openCode.bundleDir(openCode.parts[0]), filepath.Base(local))
-		if i > 0 {
-			name = path.Join(openCode.bundleDir(openCode.parts[1]), chat.ID, filepath.Base(local))
+	export.LeftBehind, sides[openCode.transcript()] = left, []string{file}
+	for p, locals := range sides {
+		for _, local := range locals {
+			name := path.Join(openCode.bundleDir(p), chat.ID, filepath.Base(local))
+			if !p.folder {
+				name = path.Join(openCode.bundleDir(p), filepath.Base(local))
+			}
+			if info, err := os.Lstat(local); unlessAbsent(err) != nil { // OpenCode sweeps old output
+				return Export{}, err
+			} else if err == nil && info.Mode().IsRegular() {
+				export.Files = append(export.Files, File{name, local, info.Size()})
+			}
 		}
-		if info, err := os.Lstat(local); unlessAbsent(err) != nil { // OpenCode sweeps old output
-			return Export{}, err
-		} else if err == nil && info.Mode().IsRegular() {
-			export.Files = append(export.Files, File{name, local, info.Size()})
-		}
 	}
+	slices.SortFunc(export.Files, func(a, b File) int { return strings.Compare(a.Path, b.Path) })
+	export.Files = slices.Compact(export.Files)
 	return export, nil
 }
 
-// references returns the tool output that an export points to, sorted, and
-// whether it ran subagents. An export has each field on a line of its own.
-func (s *openCodeStore) references(file string) (outputs []string, subagents bool, err error) {
-	f, err := os.Open(file)
-	if err != nil {
-		return nil, false, err
+// sideFiles returns the files that may go with the chat's export in scratch, and
+// names what does not travel. It exports the chat's subagents.
+func (s *openCodeStore) sideFiles(ctx context.Context, id, scratch string) (sides map[part][]string, left []string, err error) {
+	var found exportFacts
+	if err := found.add(exportFile(scratch, id), s.outputs); err != nil {
+		return nil, nil, err
 	}
-	defer f.Close()
-	pointer := []byte(`"outputPath": "` + escape(s.outputs) + "/")
-	for r := bufio.NewReaderSize(f, windowSize); ; {
-		line, err := r.ReadSlice('\n')
-		line = bytes.TrimSpace(line)
-		if name, ok := bytes.CutPrefix(line, pointer); ok {
-			name = bytes.TrimRight(name, `",`)
-			if outputName.Match(name) {
-				outputs = append(outputs, filepath.Join(s.outputs, string(name)))
+	if !found.messages {
+		if err := s.cli.checkLayout(ctx, id); err != nil {
+			return nil, nil, err
+		}
+	}
+	sides = map[part][]string{}
+	if found.subagents {
+		family, err := s.cli.family(ctx, id)
+		family = slices.DeleteFunc(family, func(member string) bool { return member == id })
+		if err := errors.Join(err, s.exportAll(ctx, family, scratch)); err != nil {
+			return nil, nil, err
+		}
+		for _, subagent := range family {
+			sides[openCodeSubagent] = append(sides[openCodeSubagent], exportFile(scratch, subagent))
+			if err := found.add(exportFile(scratch, subagent), s.outputs); err != nil {
+				return nil, nil, err
 			}
 		}
-		subagents = subagents || bytes.HasPrefix(line, []byte(`"parentSessionId":`))
+	}
+	sides[openCodeOutput] = found.outputs
+	info, err := readInfo(exportFile(scratch, id), id)
+	if name := info.planName(); name != "" {
+		sides[openCodePlan] = []string{filepath.Join(s.root, plansName, name)}
+	}
+	if found.patches {
+		left = append(left, "OpenCode's snapshots of files, so /undo takes back an earlier turn but not its edits")
+	}
+	return sides, left, err
+}
+
+// planName returns the name of the session's plan, if it can have one.
+func (info openCodeInfo) planName() string {
+	if !plainID.MatchString(info.Slug) {
+		return ""
+	}
+	return fmt.Sprintf("%d-%s.md", gjson.GetBytes(info.Time, "created").Int(), info.Slug)
+}
+
+// exportFacts say what some exports hold.
+type exportFacts struct {
+	outputs                      []string // the tool output that they point to
+	messages, subagents, patches bool
+}
+
+// add reads one more export, which has each field on a line of its own.
+func (found *exportFacts) add(file, outputs string) error {
+	f, err := os.Open(file)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	pointer := []byte(`"outputPath": "` + escape(outputs) + "/")
+	for r := bufio.NewReaderSize(f, windowSize); ; {
+		line, err := r.ReadSlice('\n')
+		line = bytes.TrimRight(bytes.TrimSpace(line), `",`)
+		if name, ok := bytes.CutPrefix(line, pointer); ok && outputName.Match(name) {
+			found.outputs = append(found.outputs, filepath.Join(outputs, string(name)))
+		}
+		found.messages = found.messages || string(line) == `"messages": [`
+		found.subagents = found.subagents || string(line) == `"tool": "task`
+		found.patches = found.patches || string(line) == `"type": "patch`
 		if err == io.EOF {
-			slices.Sort(outputs)
-			return slices.Compact(outputs), subagents, nil
+			return nil
 		} else if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
-			return nil, false, err
-		}
-	}
-}
-
-func (s *openCodeStore) Prepare(ctx context.Context, chat Chat, from Origin, bundle string) (Plan, []Warning, error) {
-	plan, items, warnings, err := openCode.arrival(chat, "", bundle)
-	if err != nil || len(items) == 0 {
-		return plan, warnings, err
-	}
-	if !validDir(from.Dir) || path.Base(from.Dir) != outputsName {
-		from.Dir = ""
-	}
-	if err := s.write(ctx, &plan, from, items); err != nil {
-		return Plan{}, nil, errors.Join(fmt.Errorf("writing to OpenCode's store: %w", err), plan.Discard())
-	}
-	return plan, warnings, nil
-}
-
-func (s *openCodeStore) write(ctx context.Context, plan *Plan, from Origin, items []item) error {
-	temp, err := tempBeside(s.outputs, plan.Chat.ID)
-	if err != nil {
-		return err
-	}
-	plan.Import = temp
-	if err := durable.MkdirAll(temp); err != nil {
-		return err
-	}
-	// Prose and reasoning are both under "text"; pointers are in tool results.
-	e := edit{oldDir: from.Dir, newDir: s.outputs, sealed: `"text": "`}
-	file := filepath.Join(temp, importName)
-	if err := create(file, func(out *os.File) error { return writeImport(out, items[0], plan.Chat.ID, e) }); err != nil {
-		return err
-	}
-	outputs := slices.DeleteFunc(items[1:], func(it item) bool {
-		return !outputName.MatchString(strings.TrimPrefix(it.rel, it.top+"/"))
-	})
-	if _, err := writeAll(ctx, outputs, edit{}, func(it item) string { return filepath.Join(temp, path.Base(it.rel)) }); err != nil {
-		return err
-	}
-	// Only OpenCode knows whether it can read the chat, and Activate must not fail.
-	trial := filepath.Join(temp, "trial")
-	err = s.cli.withData(trial).importChat(ctx, plan.Chat, file)
-	return errors.Join(err, os.RemoveAll(trial), syncTree(temp))
-}
-
-const importName = "import.json"
-
-// openCodeInfo is what a sender may say about its chat. The rest of an export's
-// info grants permissions, or ties the chat to others.
-type openCodeInfo struct {
-	ID      string          `json:"id"`
-	Slug    json.RawMessage `json:"slug,omitempty"`
-	Title   json.RawMessage `json:"title,omitempty"`
-	Agent   json.RawMessage `json:"agent,omitempty"`
-	Model   json.RawMessage `json:"model,omitempty"`
-	Version json.RawMessage `json:"version,omitempty"`
-	Cost    json.RawMessage `json:"cost,omitempty"`
-	Tokens  json.RawMessage `json:"tokens,omitempty"`
-	Revert  json.RawMessage `json:"revert,omitempty"`
-	Time    json.RawMessage `json:"time,omitempty"`
-}
-
-// writeImport copies an export and gives it a last "info" of our own, which
-// overrides any before it: whatever the file holds, it names only this chat.
-func writeImport(out io.Writer, export item, id string, e edit) error {
-	in, err := os.Open(export.local)
-	if err != nil {
-		return err
-	}
-	defer in.Close()
-	const longestInfo = 16 << 20
-	var info openCodeInfo
-	dec := json.NewDecoder(io.NewSectionReader(in, 0, longestInfo))
-	_, _ = dec.Token() // the opening brace; Decode repeats any error
-	if key, _ := dec.Token(); key != "info" || dec.Decode(&info) != nil || info.ID != id {
-		return fmt.Errorf("%q is not an export of this chat", export.rel)
-	}
-	ours, err := json.Marshal(info)
-	if err != nil {
-		return err
-	}
-	end, err := afterLast(in, export.size, '}')
-	if err != nil {
-		return err
-	}
-	e.trailer = `,"info":` + string(ours) + "}\n"
-	return e.apply(out, io.NewSectionReader(in, 0, end-1), windowSize)
-}
-
-func (s *openCodeStore) Activate(ctx context.Context, plan Plan, aside string) error {
-	file := filepath.Join(plan.Import, importName)
-	if _, err := os.Lstat(file); plan.Empty() || err != nil {
-		return errors.Join(unlessAbsent(err), plan.Discard())
-	}
-	outputs, err := matchNames(plan.Import, "tool_*")
-	if err := errors.Join(err, durable.MkdirAll(s.outputs)); err != nil {
-		return err
-	}
-	for _, name := range outputs {
-		to := filepath.Join(s.outputs, name)
-		if _, err := os.Lstat(to); !absent(err) {
-			continue // all chats share the folder, so nothing in it is replaced
-		}
-		if err := os.Rename(filepath.Join(plan.Import, name), to); err != nil {
 			return err
 		}
 	}
-	// An import over an older copy would keep that copy's text.
-	if err := errors.Join(durable.SyncPath(s.outputs), s.SetAside(ctx, plan.Chat, aside)); err != nil {
-		return err
+}
+
+func exportFile(dir, id string) string { return filepath.Join(dir, id+".json") }
+
+// exportAll exports sessions into dir, and overwrites nothing there.
+func (s *openCodeStore) exportAll(ctx context.Context, ids []string, dir string) error {
+	return eachAtOnce(ids, func(id string) error {
+		if err := vacate(exportFile(dir, id)); err != nil {
+			return err
+		}
+		return s.cli.export(ctx, id, exportFile(dir, id))
+	})
+}
+
+// eachAtOnce calls run for each name, a few at a time: OpenCode is slow to start.
+func eachAtOnce(names []string, run func(name string) error) error {
+	const atOnce = 4
+	var g errgroup.Group
+	g.SetLimit(atOnce)
+	for _, name := range names {
+		g.Go(func() error { return run(name) })
 	}
-	if err := s.cli.importChat(ctx, plan.Chat, file); err != nil {
-		return err
-	}
-	return durable.RemoveAll(plan.Import)
+	return g.Wait()
 }
 
 // SetAside exports the chat and its subagents, which `opencode import` can
@@ -241,19 +202,7 @@ func (s *openCodeStore) SetAside(ctx context.Context, chat Chat, aside string) e
 	if err != nil || len(ids) == 0 {
 		return err
 	}
-	const parallelExports = 4
-	var g errgroup.Group
-	g.SetLimit(parallelExports)
-	for _, id := range ids {
-		g.Go(func() error {
-			file := filepath.Join(aside, id+".json")
-			if err := vacate(file); err != nil {
-				return err
-			}
-			return s.cli.export(ctx, id, file)
-		})
-	}
-	if err := g.Wait(); err != nil {
+	if err := s.exportAll(ctx, ids, aside); err != nil {
 		return err
 	}
 	return s.cli.delete(ctx, chat.ID)

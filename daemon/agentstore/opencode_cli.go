@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"slices"
 	"strings"
@@ -55,20 +56,71 @@ func (c openCodeCLI) importChat(ctx context.Context, chat Chat, file string) err
 	return nil
 }
 
+// withFamily begins a statement in which "family" is the ids of a chat and of all
+// its subagents. Like every id in a statement, this one must have passed checkID.
+func withFamily(id string) string {
+	return `WITH RECURSIVE family(id) AS (SELECT id FROM session WHERE id = '` + id + `'
+		UNION SELECT session.id FROM session JOIN family ON parent_id = family.id) `
+}
+
 // family returns the ids of a chat and of all its subagents, or none if
-// OpenCode has no such chat. The id must have passed checkID.
+// OpenCode has no such chat.
 func (c openCodeCLI) family(ctx context.Context, id string) ([]string, error) {
-	query := `WITH RECURSIVE family(id) AS (SELECT id FROM session WHERE id = '` + id + `'
-		UNION SELECT session.id FROM session JOIN family ON parent_id = family.id) SELECT id FROM family`
-	var out bytes.Buffer
-	if err := c.run(ctx, "/", &out, "db", "--format", "json", query); err != nil {
-		return nil, err
+	return c.ids(ctx, withFamily(id)+"SELECT id FROM family")
+}
+
+// checkLayout refuses a chat whose messages are in a table that an export omits.
+func (c openCodeCLI) checkLayout(ctx context.Context, id string) error {
+	ids, err := c.ids(ctx, `SELECT id FROM session_message WHERE session_id = '`+id+`' AND type = 'user' LIMIT 1`)
+	if len(ids) > 0 {
+		return errors.New("this chat is in OpenCode's table session_message, which baton does not know: upgrade baton")
+	} else if err != nil && strings.Contains(err.Error(), "no such table") {
+		return nil
 	}
+	return err
+}
+
+// dropPatches deletes the lists of files that each turn changed. Without the
+// sender's snapshots, /undo would take those files for new, and delete them.
+func (c openCodeCLI) dropPatches(ctx context.Context, id string) error {
+	_, err := c.ids(ctx, withFamily(id)+`DELETE FROM part WHERE session_id IN family AND data ->> 'type' = 'patch'`)
+	return err
+}
+
+// rebuildTodos gives each session the todo list that it wrote last.
+func (c openCodeCLI) rebuildTodos(ctx context.Context, id string) error {
+	_, err := c.ids(ctx, withFamily(id)+`
+		INSERT OR IGNORE INTO todo (session_id, content, status, priority, position, time_created, time_updated)
+		SELECT session_id, value ->> 'content', value ->> 'status', value ->> 'priority', key, time_created, time_updated
+		FROM part, json_each(data, '$.state.input.todos') WHERE part.id IN (
+			SELECT max(id) FROM part WHERE session_id IN family
+			AND data ->> 'tool' = 'todowrite' AND data ->> '$.state.status' = 'completed' GROUP BY session_id)`)
+	return err
+}
+
+// query runs a statement, and decodes its rows. They go through a file, as an export does.
+func (c openCodeCLI) query(ctx context.Context, rows any, statement string) error {
+	out, err := os.CreateTemp("", "baton-")
+	if err != nil {
+		return err
+	}
+	defer out.Close()
+	if err := errors.Join(os.Remove(out.Name()), c.run(ctx, "/", out, "db", "--format", "json", statement)); err != nil {
+		return err
+	}
+	if err := json.NewDecoder(io.NewSectionReader(out, 0, math.MaxInt64)).Decode(rows); err != nil {
+		return fmt.Errorf("opencode db: %w", err)
+	}
+	return nil
+}
+
+// ids runs a statement whose rows, if any, each have an id.
+func (c openCodeCLI) ids(ctx context.Context, statement string) ([]string, error) {
 	var rows []struct {
 		ID string `json:"id"`
 	}
-	if err := json.Unmarshal(out.Bytes(), &rows); err != nil {
-		return nil, fmt.Errorf("opencode db: %w", err)
+	if err := c.query(ctx, &rows, statement); err != nil {
+		return nil, err
 	}
 	var ids []string
 	for _, row := range rows {
