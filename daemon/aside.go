@@ -20,14 +20,44 @@ func (dep *departure) setMemoryAside() error {
 	if store == nil || m.AgentSessionID == "" || dep.mayShareStore() {
 		return err
 	}
-	aside := d.path(asideDir, m.ID)
-	err = store.SetAside(context.WithoutCancel(d.ctx), agentstore.Chat{ID: m.AgentSessionID, Cwd: m.Cwd}, aside)
-	d.tasks.Go(func() { // it reads the whole memory, which the commit must not wait for
-		defer d.busy.lock("aside/" + m.ID)()
+	var sent []protocol.BundleFile
+	if fixed := dep.fixed.Load(); fixed != nil {
+		sent = fixed.Manifest.Files
+	}
+	return d.setAside(m, sent, func(aside string) error {
+		return store.SetAside(context.WithoutCancel(d.ctx), agentstore.Chat{ID: m.AgentSessionID, Cwd: m.Cwd}, aside)
+	})
+}
+
+// setAside has move put the agent's memory of a chat aside, now that the files in
+// sent have a successor. It then drops the earlier copies that those replace.
+func (d *Daemon) setAside(m meta, sent []protocol.BundleFile, move func(aside string) error) error {
+	aside, unlock := d.path(asideDir, m.ID), d.lockAside(m.ID)
+	if err := move(aside); err != nil {
+		unlock()
+		return err
+	}
+	var files []agentstore.File
+	for _, f := range sent {
+		files = append(files, agentstore.File{Path: f.Path, Local: f.Local, Size: f.Size})
+	}
+	d.tasks.Go(func() { // it may read the whole memory, which the caller must not wait for
+		defer unlock()
+		d.warn("cannot drop an agent's old memory", agentstore.NoteSent(aside, m.wholeMemory(), files))
 		d.warn("cannot prune an agent's old memory", agentstore.Prune(d.ctx, aside))
 	})
-	return err
+	return nil
 }
+
+// wholeMemory returns the id of the agent's session, or "" if that lacks some of the chat.
+func (m *meta) wholeMemory() string {
+	if m.Preamble {
+		return ""
+	}
+	return m.AgentSessionID
+}
+
+func (d *Daemon) lockAside(id string) (unlock func()) { return d.busy.lock("aside/" + id) }
 
 // mayShareStore reports whether the target may use this very store, as two
 // daemons of one user do. What is in it then is the target's, and must stay.

@@ -20,6 +20,7 @@ import (
 	"baton/daemon/durable"
 	"baton/daemon/person"
 	"baton/daemon/protocol"
+	"baton/daemon/wait"
 )
 
 // SocketName is the default socket in a daemon's home; see [protocol.SocketPath].
@@ -128,7 +129,7 @@ func Open(ctx context.Context, options Options) (_ *Daemon, err error) {
 		options: options, log: options.Log, instance: randomHex(16),
 		watchers: map[*client]bool{}, departures: map[string]*departure{}, receives: map[string]*receive{},
 	}
-	d.chats.daemon, d.outcomes.dir = d, d.path(outcomesDir)
+	d.chats.daemon, d.outcomes.dir, d.outcomes.written = d, d.path(outcomesDir), wait.NewBell()
 	d.route()
 	if slices.Contains(options.Env, d.agentMark()) {
 		return nil, errors.New("an agent's command cannot start the daemon, which would keep its environment: run `baton ls` in a terminal of your own")
@@ -208,6 +209,7 @@ func (d *Daemon) recover() (err error) {
 		}
 	})
 	d.emptyTrash()
+	d.tasks.Go(d.keepTidy)
 	return nil
 }
 

@@ -70,6 +70,24 @@ func (d *Daemon) emptyTrash() {
 	}
 }
 
+// keepTidy expires what nobody can want, until the daemon stops.
+func (d *Daemon) keepTidy() {
+	due := time.NewTicker(time.Hour)
+	defer due.Stop()
+	for {
+		select {
+		case <-due.C:
+			d.sweep()
+		case <-d.outcomes.written:
+		case <-d.ctx.Done():
+		}
+		if !wait.For(d.ctx, trashDelay) {
+			return
+		}
+		d.warn("cannot compact the outcomes", d.compactOutcomes())
+	}
+}
+
 // sweep drops what abandoned moves left in transfersDir.
 func (d *Daemon) sweep() {
 	entries, err := os.ReadDir(d.path(transfersDir))

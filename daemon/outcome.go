@@ -4,23 +4,35 @@ import (
 	"encoding/json"
 	"errors"
 	"io/fs"
+	"maps"
+	"os"
 	"path/filepath"
+	"strings"
+	"sync"
 	"sync/atomic"
 
 	"baton/daemon/bundle"
 	"baton/daemon/durable"
 	"baton/daemon/protocol"
+	"baton/daemon/wait"
 )
 
-// outcomes is the table of how moves ended, a file for each. Writing one is the
-// moment at which a move ends; everything else follows from it, also after a
-// crash. It is never swept and never read from a chat's log (R4).
+// outcomes is the table of how moves ended. Writing a move's file is the moment
+// at which it ends; everything else follows from it, also after a crash. The file
+// later goes into an archive. An outcome is never dropped, and never read from a
+// chat's log (R4).
 type outcomes struct {
-	dir string
+	dir     string
+	written wait.Bell
 	// failed counts writes that failed, and may have left a file that can be read
 	// and is not on disk. flushed is that count when the folder was last flushed.
 	failed, flushed atomic.Int64
+
+	mu       sync.Mutex
+	archived map[string]outcome // by direction and move; nil until it is read, then replaced and never changed
 }
+
+const outcomeArchive = "archive.json.gz"
 
 type outcome struct {
 	protocol.Outcome
@@ -39,7 +51,8 @@ func (t *outcomes) get(direction, transferID string) (outcome, error) {
 	}
 	o, err := outcomeFormat.Load(filepath.Join(t.dir, direction+transferID+".json"))
 	if errors.Is(err, fs.ErrNotExist) {
-		return outcome{}, nil
+		archived, err := t.archive()
+		return archived[direction+transferID], err
 	}
 	if failed := t.failed.Load(); failed != t.flushed.Load() {
 		if err := durable.SyncPath(t.dir); err != nil {
@@ -54,6 +67,54 @@ func (t *outcomes) put(direction, transferID string, o outcome) error {
 	err := outcomeFormat.Save(filepath.Join(t.dir, direction+transferID+".json"), o)
 	if err != nil {
 		t.failed.Add(1)
+	}
+	t.written.Ring()
+	return err
+}
+
+func (t *outcomes) archive() (_ map[string]outcome, err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.archived == nil {
+		t.archived, err = durable.LoadArchive(outcomeFormat, filepath.Join(t.dir, outcomeArchive))
+	}
+	return t.archived, err
+}
+
+// compactOutcomes archives the outcomes that have been carried out, once a few
+// have gathered. Each is in the archive before its file goes, so a reader finds it.
+func (d *Daemon) compactOutcomes() error {
+	const batch = 8
+	t := &d.outcomes
+	files, err := fs.Glob(os.DirFS(t.dir), "*.json")
+	if err != nil || len(files) < batch {
+		return err
+	}
+	archived, err := t.archive()
+	if err != nil {
+		return err
+	}
+	archived = maps.Clone(archived)
+	var done []string
+	for _, file := range files {
+		o, err := outcomeFormat.Load(filepath.Join(t.dir, file))
+		if err != nil {
+			return err
+		}
+		if o.Landing != nil && exists(d.path(transfersDir, inbound+o.Landing.ReceiveID)) {
+			continue // the chat is not in place yet
+		}
+		o.Landing = nil
+		archived[strings.TrimSuffix(file, ".json")], done = o, append(done, file)
+	}
+	if err := durable.SaveArchive(outcomeFormat, filepath.Join(t.dir, outcomeArchive), archived); err != nil {
+		return err
+	}
+	t.mu.Lock()
+	t.archived = archived
+	t.mu.Unlock()
+	for _, file := range done {
+		err = errors.Join(err, os.Remove(filepath.Join(t.dir, file)))
 	}
 	return err
 }

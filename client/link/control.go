@@ -15,20 +15,21 @@ import (
 
 // The methods of the link's socket.
 const (
-	statusMethod   protocol.Method[protocol.Empty, Status]         = "status"
-	newsMethod     protocol.Method[protocol.Empty, []string]       = "news"
-	machinesMethod protocol.Method[protocol.Empty, []Machine]      = "machines"
-	movesMethod    protocol.Method[protocol.Empty, []move.Report]  = "moves"
-	watchMethod    protocol.Method[move.Report, move.Report]       = "watch"
-	joinMethod     protocol.Method[JoinParams, Status]             = "join"
-	inviteMethod   protocol.Method[inviteParams, Invitation]       = "invite"
-	removeMethod   protocol.Method[named, Machine]                 = "remove"
-	orderMethod    protocol.Method[OrderParams, move.Report]       = "order"
-	cancelMethod   protocol.Method[CancelParams, move.Report]      = "cancel"
-	clockMethod    protocol.Method[protocol.Empty, time.Duration]  = "clock"
-	targetMethod   protocol.Method[named, protocol.Empty]          = "target"
-	acceptMethod   protocol.Method[acceptParams, protocol.Summary] = "accept"
-	stopMethod     protocol.Method[protocol.Empty, protocol.Empty] = "stop"
+	statusMethod   protocol.Method[protocol.Empty, Status]           = "status"
+	newsMethod     protocol.Method[protocol.Empty, []string]         = "news"
+	machinesMethod protocol.Method[protocol.Empty, []Machine]        = "machines"
+	movesMethod    protocol.Method[protocol.Empty, []move.Report]    = "moves"
+	watchMethod    protocol.Method[move.Report, move.Report]         = "watch"
+	joinMethod     protocol.Method[JoinParams, Status]               = "join"
+	inviteMethod   protocol.Method[inviteParams, Invitation]         = "invite"
+	removeMethod   protocol.Method[named, Machine]                   = "remove"
+	orderMethod    protocol.Method[OrderParams, move.Report]         = "order"
+	cancelMethod   protocol.Method[CancelParams, move.Report]        = "cancel"
+	clockMethod    protocol.Method[protocol.Empty, time.Duration]    = "clock"
+	targetMethod   protocol.Method[named, protocol.Empty]            = "target"
+	acceptMethod   protocol.Method[acceptParams, protocol.Summary]   = "accept"
+	sweepMethod    protocol.Method[sweepParams, []protocol.Leftover] = "sweep"
+	stopMethod     protocol.Method[protocol.Empty, protocol.Empty]   = "stop"
 )
 
 type named struct {
@@ -78,6 +79,7 @@ func (l *Link) controlMethods(socket net.Conn) protocol.Mux {
 	cancelMethod.Serve(mux, l.cancel)
 	acceptMethod.Serve(mux, l.acceptOn)
 	standbyMethod.Serve(mux, l.standBy)
+	sweepMethod.Serve(mux, l.sweep)
 	for method, handle := range mux {
 		mux[method] = l.forPerson(socket, handle)
 	}

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -83,9 +84,10 @@ type entry struct {
 	StoodBy   bool                  `json:"stoodBy,omitempty"`
 }
 
-// A journal keeps each move in a file of its own.
+// A journal keeps each move in a file of its own, and settled ones in one archive.
 type journal struct {
-	dir string
+	dir     string
+	settled wait.Bell // there may be something to compact
 
 	mu      sync.Mutex
 	entries map[uuid.UUID]entry
@@ -105,7 +107,16 @@ func loadJournal(dir string) (*journal, error) {
 	if err != nil {
 		return nil, err
 	}
-	j := &journal{dir: dir, entries: map[uuid.UUID]entry{}}
+	j := &journal{dir: dir, settled: wait.NewBell(), entries: map[uuid.UUID]entry{}}
+	archived, err := durable.LoadArchive(entryFormat, j.archive())
+	if err != nil {
+		return nil, err
+	}
+	for _, e := range archived {
+		if !e.expired() {
+			j.entries[e.Move.ID] = e
+		}
+	}
 	for _, file := range files {
 		path := filepath.Join(dir, file.Name())
 		var e entry
@@ -116,7 +127,7 @@ func loadJournal(dir string) (*journal, error) {
 			}
 		}
 		// Any other file is a write that a crash cut short.
-		if e.Stage == "" || e.Stage == settled && time.Since(time.UnixMilli(e.Report.StartedAt+e.Report.TotalMs)) > keepTime {
+		if e.Stage == "" || e.expired() {
 			if err := os.Remove(path); err != nil {
 				return nil, err
 			}
@@ -125,6 +136,51 @@ func loadJournal(dir string) (*journal, error) {
 		j.entries[e.Move.ID] = e
 	}
 	return j, nil
+}
+
+func (j *journal) archive() string { return j.dir + ".json.gz" }
+
+func (j *journal) file(id uuid.UUID) string { return filepath.Join(j.dir, id.String()+".json") }
+
+func (e entry) expired() bool {
+	return e.Stage == settled && time.Since(time.UnixMilli(e.Report.StartedAt+e.Report.TotalMs)) > keepTime
+}
+
+// compact drops the moves that have expired, and archives the settled ones once
+// a few have gathered. A settled entry never changes, so it may be in both places.
+func (j *journal) compact() error {
+	const batch = 8
+	files, err := os.ReadDir(j.dir)
+	if err != nil {
+		return err
+	}
+	kept, expired := map[string]entry{}, false
+	var loose []string
+	j.mu.Lock()
+	for _, file := range files {
+		if id, err := uuid.Parse(strings.TrimSuffix(file.Name(), ".json")); err == nil && j.entries[id].Stage == settled {
+			loose = append(loose, j.file(id))
+		}
+	}
+	for id, e := range j.entries {
+		if e.expired() {
+			expired = true
+			delete(j.entries, id)
+		} else if e.Stage == settled {
+			kept[id.String()] = e
+		}
+	}
+	j.mu.Unlock()
+	if len(loose) < batch && !expired {
+		return nil
+	}
+	if err := durable.SaveArchive(entryFormat, j.archive(), kept); err != nil {
+		return err
+	}
+	for _, file := range loose {
+		err = cmp.Or(err, os.Remove(file))
+	}
+	return err
 }
 
 func (j *journal) get(id uuid.UUID) (entry, bool) {
@@ -139,7 +195,7 @@ func (j *journal) put(e entry) error {
 	if e.Stage == settled {
 		e.Order, e.Capture, e.Release, e.Workspace = trust.Signed[trust.Order]{}, nil, nil, workspace.Description{}
 	}
-	if err := entryFormat.Save(filepath.Join(j.dir, e.Move.ID.String()+".json"), e); err != nil {
+	if err := entryFormat.Save(j.file(e.Move.ID), e); err != nil {
 		return err
 	}
 	j.mu.Lock()
@@ -150,6 +206,9 @@ func (j *journal) put(e entry) error {
 	}
 	j.entries[e.Move.ID] = e
 	j.change.Signal()
+	if e.Stage == settled {
+		j.settled.Ring()
+	}
 	return nil
 }
 
@@ -205,7 +264,7 @@ func (j *journal) standbys() []entry {
 }
 
 func (j *journal) remove(id uuid.UUID) error {
-	if err := durable.RemoveAll(filepath.Join(j.dir, id.String()+".json")); err != nil {
+	if err := durable.RemoveAll(j.file(id)); err != nil {
 		return err
 	}
 	j.mu.Lock()

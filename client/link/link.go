@@ -106,6 +106,7 @@ func Run(ctx context.Context, o Options) error {
 	}
 	l.background.Go(l.recover)
 	l.background.Go(l.stayConnected)
+	l.background.Go(l.keepTidy)
 	for _, e := range l.journal.standbys() {
 		l.keep(e)
 	}
@@ -162,9 +163,11 @@ func (l *Link) dialDaemon(ctx context.Context) (*client.Client, error) {
 	return c, err
 }
 
-// host is this machine as a home of working trees, with the roots as configured now.
-func (l *Link) host() (workspace.Host, error) {
-	status, err := protocol.Status.Call(l.ctx, l.daemon, protocol.Empty{})
+func (l *Link) host() (workspace.Host, error) { return HostOf(l.ctx, l.daemon) }
+
+// HostOf is a daemon's machine as a home of working trees, with the roots as configured now.
+func HostOf(ctx context.Context, daemon protocol.Caller) (workspace.Host, error) {
+	status, err := protocol.Status.Call(ctx, daemon, protocol.Empty{})
 	return workspace.Host{
 		Home: status.UserHome, Workspaces: filepath.Join(status.Home, protocol.WorkspacesDir), Roots: status.Roots,
 		Env: []string{protocol.AgentMark(status.Home)},

@@ -26,7 +26,7 @@ func Prune(ctx context.Context, aside string) error {
 		if repeated, err := beginsWith(ctx, newest, older); !repeated {
 			return unlessAbsent(err)
 		}
-		return os.Remove(older)
+		return removeAside(aside, rel)
 	}))
 }
 
