@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -51,6 +52,13 @@ func (c *chat) noteAnsweringLocked() {
 	if c.turn != nil && c.turn.briefed && len(c.meta.Hops)+len(c.meta.CutCommands) > 0 {
 		c.daemon.warn("cannot save a chat", c.changeLocked(func(m *meta) { m.Hops, m.CutCommands = nil, nil }))
 	}
+}
+
+// noteCutLocked tells the person, and later the model, which commands ended with the agent.
+func (c *chat) noteCutLocked(commands []string) {
+	err := c.changeLocked(func(m *meta) { m.CutCommands = slices.Concat(m.CutCommands, commands) })
+	c.daemon.warn("cannot note the commands that were cut", errors.Join(err,
+		c.appendLocked(notice("The agent was ended while these commands of its own ran: %s.", strings.Join(commands, ", ")))))
 }
 
 // Another machine writes much of the arrival note, so its size is bounded.

@@ -33,6 +33,16 @@ func selected(optionID string) agent.PermissionResult {
 	return agent.PermissionResult{Outcome: protocol.PermissionOutcome{Outcome: "selected", OptionID: optionID}}
 }
 
+// askingModes has, for each family, the mode in which its agent asks before it
+// acts, so that the chat's policy decides. OpenCode has none; see [Daemon.governed].
+var askingModes = map[string]string{"claude": "default", "codex": "read-only", "gemini": "default"}
+
+// asks is false for a mode that is known to let an agent act unasked.
+func asks(family, mode string) bool {
+	asking, known := askingModes[family]
+	return !known || slices.Contains([]string{asking, "default", "plan", ""}, mode)
+}
+
 // decide returns the option that a policy picks. It goes by kind, since agents
 // change their option ids. An approval is for once only, so that a narrower
 // policy takes effect at once.
@@ -175,12 +185,24 @@ func (c *chat) setPolicy(r *call, p protocol.PolicyParams) (protocol.Summary, er
 		err = r.client.requirePerson("widen a policy")
 	}
 	c.mu.Lock()
-	defer c.mu.Unlock()
+	// A policy that approves nothing would mean nothing beside a mode that was chosen to skip it.
+	family, running := c.meta.Family, c.run != nil
+	loose := !policy.WiderThan(protocol.PolicyAsk) && !asks(family, setting(c.meta.Settings, agent.CategoryMode))
+	mode := mustJSON(askingModes[family])
 	if err = cmp.Or(err, c.mutableLocked()); err == nil {
-		err = c.changeLocked(func(m *meta) { m.Policy = policy })
+		err = c.changeLocked(func(m *meta) {
+			m.Policy = policy
+			if loose {
+				m.set(agent.CategoryMode, mode)
+			}
+		})
 	}
 	if err == nil {
 		err = c.appendLocked(chatlog.Mux(protocol.KindPolicy, policyChanged{policy}))
 	}
-	return c.summaryLocked(), err
+	c.mu.Unlock()
+	if err == nil && loose && running {
+		_, err = c.change(r.ctx(), agent.CategoryMode, mode)
+	}
+	return c.summary(), err
 }

@@ -3,6 +3,7 @@ package daemon
 import (
 	"cmp"
 	"context"
+	"errors"
 	"os"
 	"reflect"
 	"time"
@@ -13,40 +14,49 @@ import (
 	"baton/daemon/protocol"
 )
 
-// probeValid is how long a good probe stands for the next, which saves a move seconds.
-const probeValid = 10 * time.Minute
+// probeValid is how long a good probe stands for the next. That saves chats that
+// move together seconds each, and is too short for many to sign out meanwhile.
+const probeValid = time.Minute
+
+// A trial is what a probe tries.
+type trial struct {
+	harness config.Harness
+	model   string
+}
 
 type goodProbe struct {
-	harness config.Harness
-	at      time.Time
+	trial trial
+	at    time.Time
 }
+
+var errSignedOut = errors.New("it is signed out: sign in with the agent's own command on this machine")
 
 func (d *Daemon) probe(r *call, p protocol.ProbeParams) (none protocol.Empty, err error) {
 	defer d.busy.lock("probe/" + p.Harness)()
-	_, h, err := d.harnessFor(p.Harness)
-	if err == nil {
+	t := trial{model: *cmp.Or(p.Model, new(string))}
+	if _, t.harness, err = d.harnessFor(p.Harness); err == nil {
 		stored, _ := d.probes.Load(p.Harness)
-		if last, ok := stored.(goodProbe); ok && !p.Fresh && time.Since(last.at) < probeValid && reflect.DeepEqual(last.harness, h) {
+		if last, ok := stored.(goodProbe); ok && !p.Fresh && time.Since(last.at) < probeValid && reflect.DeepEqual(last.trial, t) {
 			return none, nil
 		}
 		d.probes.Delete(p.Harness)
-		err = d.tryAgent(r.ctx(), h)
+		err = d.tryAgent(r.ctx(), t)
 	}
 	if err != nil {
 		return none, protocol.RefusedHarness.Errorf("%s does not start: %v", p.Harness, err).
 			With(protocol.ErrorData{Harness: p.Harness})
 	}
-	d.probes.Store(p.Harness, goodProbe{h, time.Now()})
+	d.probes.Store(p.Harness, goodProbe{t, time.Now()})
 	return none, nil
 }
 
-func (d *Daemon) tryAgent(ctx context.Context, h config.Harness) error {
+func (d *Daemon) tryAgent(ctx context.Context, t trial) error {
 	// Always the same folder, since agents keep notes on each one that they see.
 	dir := d.path("probe")
 	if err := os.MkdirAll(dir, durable.DirMode); err != nil {
 		return err
 	}
-	a, err := d.startAgent(h, dir, agent.Hooks{})
+	a, err := d.startAgent(t.harness, dir, agent.Hooks{})
 	if err != nil {
 		return err
 	}
@@ -54,11 +64,23 @@ func (d *Daemon) tryAgent(ctx context.Context, h config.Harness) error {
 	ctx, cancel := context.WithTimeout(ctx, d.options.Timeouts.AgentStart)
 	defer cancel()
 	greeting, err := agent.Initialize.Call(ctx, a, d.greeting())
-	if err = cmp.Or(err, greeting.Check()); err == nil {
-		_, err = agent.New.Call(ctx, a, agent.SessionParams{Cwd: dir, MCPServers: []agent.MCPServer{}})
+	if err = cmp.Or(err, greeting.Check()); err != nil {
+		return a.Explain(err)
 	}
+	session, err := agent.New.Call(ctx, a, agent.SessionParams{Cwd: dir, MCPServers: []agent.MCPServer{}})
 	if err != nil {
 		return a.Explain(err)
+	}
+	// Gemini refuses a session when it is signed out. The others wait for the first prompt.
+	if greeting.CanTellAuth() {
+		if auth, err := agent.AuthStatus.Call(ctx, a, protocol.Empty{}); err != nil {
+			return a.Explain(err)
+		} else if auth.SignedOut() {
+			return errSignedOut
+		}
+	}
+	if cli, ok := d.openCodeOf(t.harness, dir); ok {
+		return cli.checkSignedIn(ctx, session, t.model)
 	}
 	return nil
 }

@@ -55,7 +55,7 @@ func (r *recorder) flush() {
 			}
 			continue
 		case r.run.ready:
-			c.noteSettingsLocked(record)
+			c.noteUpdateLocked(r.run, record)
 		}
 		kept = append(kept, record)
 	}

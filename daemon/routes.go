@@ -172,6 +172,7 @@ func (d *Daemon) status(*call, protocol.Empty) (protocol.DaemonStatus, error) {
 	status := protocol.DaemonStatus{
 		Version: d.options.Version, PID: os.Getpid(), Socket: d.options.Socket, Home: d.options.Home,
 		UserHome: d.userHome(), Roots: []string{}, Harnesses: []string{}, Chats: len(d.chats.snapshot()),
+		Commands: map[string][]string{},
 	}
 	if cfg, err := d.config(); err != nil {
 		status.ConfigError = err.Error()
@@ -179,8 +180,12 @@ func (d *Daemon) status(*call, protocol.Empty) (protocol.DaemonStatus, error) {
 		status.Roots, status.Harnesses = cfg.Roots, cfg.Names()
 	}
 	for _, c := range d.chats.loaded() {
-		if c.summary().Turn != nil {
+		s := c.summary()
+		if s.Turn != nil {
 			status.Running++
+		}
+		if commands := c.commands(); len(commands) > 0 {
+			status.Commands[s.Name] = commands
 		}
 	}
 	return status, nil

@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"baton/daemon/agent"
 	"baton/daemon/agentstore"
+	"baton/daemon/chatlog"
 	"baton/daemon/config"
 	"baton/daemon/protocol"
 )
@@ -32,9 +34,11 @@ type run struct {
 
 	// Guarded by the chat's mutex.
 	ready   bool
-	worked  bool    // a turn has started on it
-	loading bool    // its updates are a replay of the history
-	replay  *replay // takes them, if the log may lack any
+	worked  bool      // a turn has started on it
+	loading bool      // its updates are a replay of the history
+	replay  *replay   // takes them, if the log may lack any
+	users   int       // calls that rely on it outside a turn
+	busyAt  time.Time // when it last worked, or will again by itself
 }
 
 // An opener gives a new run its session.
@@ -57,6 +61,7 @@ func (c *chat) launchLocked(open opener) *run {
 	r := &run{started: make(chan struct{}), gone: make(chan struct{})}
 	r.ctx, r.stop = context.WithCancelCause(c.daemon.ctx)
 	c.run, c.died = r, false
+	c.log.KeepOpen()
 	c.daemon.tasks.Go(func() { c.supervise(r, open) })
 	return r
 }
@@ -67,19 +72,18 @@ func (c *chat) supervise(r *run, open opener) {
 	r.err = c.start(r, open)
 	if r.err == nil {
 		c.mu.Lock()
-		r.ready = true
+		r.ready, r.busyAt = true, time.Now()
 		c.advanceLocked()
 		c.mu.Unlock()
 		close(r.started)
-		select {
-		case <-r.ctx.Done():
-		case <-r.agent.Context().Done():
-		}
+		c.awaitEnd(r)
 	} else {
 		defer close(r.started)
 	}
 	died := !errors.Is(r.stopped(), errStopped)
+	var cut []string
 	if r.agent != nil {
+		cut = r.agent.Commands()
 		if r.err != nil && died {
 			r.err = r.agent.Explain(r.err)
 		}
@@ -98,12 +102,15 @@ func (c *chat) supervise(r *run, open opener) {
 		c.mu.Lock()
 	}
 	c.run, c.died = nil, died
+	if r.worked && len(cut) > 0 && c.mutableLocked() == nil {
+		c.noteCutLocked(cut)
+	}
 	// Another start would end the same way, and so on for ever.
 	if died && !r.worked && c.mutableLocked() == nil {
 		c.failQueueLocked(failure)
 	}
 	c.advanceLocked()
-	if c.run == nil && c.log.State.Frozen == nil { // a move is in a hurry, and rests the log later
+	if c.run == nil {
 		c.daemon.warn("cannot flush a chat's log", c.log.Rest())
 	}
 	close(r.gone)
@@ -122,6 +129,7 @@ func (c *chat) stopAgent() {
 }
 
 // readyAgent returns the chat's agent and its session id, and starts it if need be.
+// After a success the caller must call [chat.release].
 func (c *chat) readyAgent(ctx context.Context) (*run, string, error) {
 	for {
 		c.mu.Lock()
@@ -130,6 +138,9 @@ func (c *chat) readyAgent(ctx context.Context) (*run, string, error) {
 			c.launchLocked(c.resume)
 		}
 		r, usable, id := c.run, c.run.usable(), c.meta.AgentSessionID
+		if err == nil && usable {
+			r.users++
+		}
 		if err != nil || usable {
 			c.mu.Unlock()
 			return r, id, err
@@ -150,6 +161,22 @@ func (c *chat) readyAgent(ctx context.Context) (*run, string, error) {
 	}
 }
 
+func (c *chat) release(r *run) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	r.users--
+	r.busyUntil(time.Now())
+}
+
+// noteUpdateLocked follows what an agent sends once it is ready.
+func (c *chat) noteUpdateLocked(r *run, record protocol.Record) {
+	if chatlog.Displayable(record.Kind) {
+		r.noteWork(record)
+		c.noteAnsweringLocked()
+	}
+	c.noteSettingsLocked(record)
+}
+
 func (c *chat) start(r *run, open opener) error {
 	d, m := c.daemon, c.about()
 	cfg, err := d.config()
@@ -165,7 +192,11 @@ func (c *chat) start(r *run, open opener) error {
 	}
 	traffic, questions := &recorder{chat: c, run: r}, protocol.Mux{}
 	agent.RequestPermission.ServeRequest(questions, c.ask)
-	r.agent, err = d.startAgent(r.harness, cwd, agent.Hooks{
+	governed, err := d.governed(r.ctx, r.harness, cwd)
+	if err != nil {
+		return err
+	}
+	r.agent, err = d.startAgent(governed, cwd, agent.Hooks{
 		Received: traffic.received, Drained: traffic.flush, Sent: traffic.sent, Handle: questions.Handle,
 	})
 	if err != nil {

@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/tidwall/gjson"
 
 	"baton/daemon/agent"
-	"baton/daemon/chatlog"
 	"baton/daemon/protocol"
 )
 
@@ -62,25 +62,31 @@ func (c *chat) restoreSettings(r *run, s agent.Session) error {
 	}
 	c.mu.Unlock()
 	m.Settings = maps.Clone(m.Settings)
-	// The modes that Claude Code takes up by itself skip the requests that a policy is about.
-	if m.Family == "claude" && m.Settings[agent.CategoryMode] == nil && s.Mode() != "" && s.Mode() != "plan" {
-		m.set(agent.CategoryMode, mustJSON("default"))
-	}
-	for _, key := range slices.Sorted(maps.Keys(m.Settings)) {
+	restore := func(key string) error {
 		current := map[string]string{agent.CategoryMode: s.Mode(), agent.CategoryModel: s.Model()}[key]
 		if value := setting(m.Settings, key); value != "" && value == cmp.Or(current, s.Option(key).Get("currentValue").Str) {
-			continue
+			return nil
 		}
 		ctx, cancel := context.WithTimeout(r.ctx, c.daemon.options.Timeouts.AgentStart)
+		defer cancel()
 		answer, err := applySetting(ctx, r.agent, s, key, m.Settings[key])
-		cancel()
-		if err != nil && (protocol.Code(err) == 0 || asked[key] != nil) {
+		noteOptions(&s.Controls, gjson.ParseBytes(answer))
+		return err
+	}
+	for _, key := range slices.Sorted(maps.Keys(m.Settings)) {
+		if err := restore(key); err != nil && (protocol.Code(err) == 0 || asked[key] != nil) {
 			return err
 		} else if err != nil {
-			c.note(notice("The agent did not take %s as its %s, and keeps its own: %v", m.Settings[key], key, r.agent.Explain(err)))
+			c.note(notice("The agent did not take %s as its %s, and goes on without: %v", m.Settings[key], key, r.agent.Explain(err)))
 			delete(m.Settings, key)
 		}
-		noteOptions(&s.Controls, gjson.ParseBytes(answer))
+	}
+	if mode := setting(m.Settings, agent.CategoryMode); mode == "" && !asks(m.Family, s.Mode()) {
+		m.set(agent.CategoryMode, mustJSON(askingModes[m.Family]))
+		if err := restore(agent.CategoryMode); err != nil {
+			return fmt.Errorf("the agent starts in the mode %q, in which no policy decides, and refuses %q: "+
+				"allow that mode in its own settings: %w", s.Mode(), askingModes[m.Family], err)
+		}
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -91,9 +97,6 @@ func (c *chat) restoreSettings(r *run, s agent.Session) error {
 
 // noteSettingsLocked follows the changes that the agent makes by itself.
 func (c *chat) noteSettingsLocked(record protocol.Record) {
-	if chatlog.Displayable(record.Kind) {
-		c.noteAnsweringLocked()
-	}
 	if record.Kind != "current_mode_update" && record.Kind != "config_option_update" {
 		return
 	}
@@ -137,10 +140,15 @@ func (c *chat) changeSetting(r *call, key string, value json.RawMessage) (json.R
 			return nil, err
 		}
 	}
-	run, sessionID, err := c.readyAgent(r.ctx())
+	return c.change(r.ctx(), key, value)
+}
+
+func (c *chat) change(ctx context.Context, key string, value json.RawMessage) (json.RawMessage, error) {
+	run, sessionID, err := c.readyAgent(ctx)
 	if err != nil {
 		return nil, err
 	}
+	defer c.release(run)
 	// Not the caller's context: a change that the agent made must be saved.
 	answer, err := applySetting(run.ctx, run.agent, agent.Session{SessionID: sessionID, Controls: c.about().Controls}, key, value)
 	if err != nil {
@@ -171,6 +179,7 @@ func (c *chat) passOn(r *call) (json.RawMessage, error) {
 	if err != nil {
 		return nil, err
 	}
+	defer c.release(run)
 	params := protocol.Encoded(withMember(r.Params, "sessionId", mustJSON(sessionID)))
 	var answer json.RawMessage
 	if r.ID == nil {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -195,6 +196,7 @@ func (c *chat) finishTurnLocked(t *turn) {
 		c.answerLocked(promptID, r)
 	}
 	c.turn = nil
+	t.run.busyUntil(time.Now())
 	t.cancel()
 	t.tell()
 	close(t.done)

@@ -89,7 +89,7 @@ func checkDaemon(ctx context.Context, f fleet.Fleet) []Check {
 	var probing sync.WaitGroup
 	for i, name := range status.Harnesses {
 		probing.Go(func() {
-			agents[i] = Check{"agent " + name, OK, "it starts and opens a session", ""}
+			agents[i] = Check{"agent " + name, OK, "it starts, is signed in and opens a session", ""}
 			if _, err := protocol.Probe.Call(ctx, d, protocol.ProbeParams{Harness: name, Fresh: true}); err != nil {
 				_, text := protocol.SplitRefusal(err)
 				agents[i] = Check{

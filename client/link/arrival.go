@@ -128,7 +128,8 @@ func (a *arrival) check(chat description) error {
 		return nil
 	}
 	a.closeStageLocked()
-	if _, err := protocol.Probe.Call(a.ctx, a.daemon, protocol.ProbeParams{Harness: chat.Manifest.Session.Harness}); err != nil {
+	probe := protocol.ProbeParams{Harness: chat.Manifest.Session.Harness, Model: chat.Manifest.Session.Model}
+	if _, err := protocol.Probe.Call(a.ctx, a.daemon, probe); err != nil {
 		return err
 	}
 	if a.place, err = a.choosePlace(chat.Workspace); err != nil {

@@ -65,7 +65,7 @@ func (s *sockets) Check(ctx context.Context, _ Description) (none Inventory, err
 		!slices.Contains(status.Harnesses, s.chat.Harness) {
 		return none, ReasonAgent.Refuse("the target has no harness %q: add it to the config.json in %s", s.chat.Harness, status.Home)
 	}
-	_, err = protocol.Probe.Call(ctx, s.To, protocol.ProbeParams{Harness: s.chat.Harness})
+	_, err = protocol.Probe.Call(ctx, s.To, protocol.ProbeParams{Harness: s.chat.Harness, Model: s.chat.Model})
 	if kind, _ := protocol.SplitRefusal(err); kind == protocol.RefusedHarness { // not every daemon can probe
 		return none, FromDaemon(err)
 	}

@@ -3,11 +3,13 @@ package main
 import (
 	"context"
 	"errors"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"baton/client"
 	"baton/client/link"
+	"baton/client/terminal"
 	"baton/daemon/protocol"
 )
 
@@ -15,8 +17,9 @@ func newStopCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "stop",
 		Short: "Stop this machine's link and daemon",
-		Long: `Stop the link, the daemon and its agents. Running turns are cut. Chats, queues and
-moves are on disk, and go on when the next command starts them again.`,
+		Long: `Stop the link, the daemon and its agents. It first names the turns and the agents'
+commands that this cuts. Chats, queues and moves are on disk, and go on when the next
+command starts them again. So does a turn that was cut less than an hour before.`,
 		Example: `  baton stop`,
 		Args:    takes(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -27,7 +30,7 @@ moves are on disk, and go on when the next command starts them again.`,
 			if err := refuseAgent(cmd.Context(), home, "stop the link and the daemon"); err != nil {
 				return err
 			}
-			stopped := []string{}
+			stopped, cut := []string{}, []cutWork{}
 			await := func(s client.Service, err error) error {
 				if err != nil && !errors.Is(err, protocol.ErrClosed) {
 					return err
@@ -39,6 +42,7 @@ moves are on disk, and go on when the next command starts them again.`,
 			err = a.visitRunning(cmd.Context(), func(ctx context.Context, l *link.Client) error {
 				return await(home.Link, l.Stop(ctx))
 			}, func(ctx context.Context, c *client.Client) error {
+				cut = a.announceCuts(ctx, c)
 				_, err := protocol.Stop.Call(ctx, c, protocol.Empty{})
 				return await(home.Daemon, err)
 			})
@@ -46,8 +50,9 @@ moves are on disk, and go on when the next command starts them again.`,
 				return err
 			}
 			return a.result(struct {
-				Stopped []string `json:"stopped"`
-			}{stopped}, func() {
+				Stopped []string  `json:"stopped"`
+				Cut     []cutWork `json:"cut"`
+			}{stopped, cut}, func() {
 				for _, name := range stopped {
 					a.printf("Stopped the %s.", name)
 				}
@@ -57,4 +62,36 @@ moves are on disk, and go on when the next command starts them again.`,
 			})
 		},
 	}
+}
+
+// cutWork is what a stop ends of one chat.
+type cutWork struct {
+	SessionID string   `json:"sessionId"`
+	Name      string   `json:"name"`
+	Prompt    *string  `json:"prompt"` // of its running turn
+	Commands  []string `json:"commands,omitempty"`
+}
+
+// announceCuts says what a stop is about to end. A daemon that cannot tell must still be stopped.
+func (a *app) announceCuts(ctx context.Context, c *client.Client) []cutWork {
+	status, statusErr := protocol.Status.Call(ctx, c, protocol.Empty{})
+	chats, err := c.Chats(ctx)
+	if err := errors.Join(statusErr, err); err != nil {
+		a.sayf("Cannot tell what is running: %v", err)
+	}
+	cuts := []cutWork{}
+	for _, chat := range chats {
+		cut := cutWork{SessionID: chat.SessionID, Name: chat.Name, Commands: status.Commands[chat.Name]}
+		if chat.Turn != nil {
+			cut.Prompt = &chat.Turn.Prompt
+			a.sayf("Cutting the turn of %s: %.60q. It goes on if the daemon starts within an hour.", chat.Name, terminal.OneLine(*cut.Prompt))
+		}
+		if len(cut.Commands) > 0 {
+			a.sayf("Cutting what the agent of %s runs: %s.", chat.Name, strings.Join(cut.Commands, ", "))
+		}
+		if cut.Prompt != nil || len(cut.Commands) > 0 {
+			cuts = append(cuts, cut)
+		}
+	}
+	return cuts
 }

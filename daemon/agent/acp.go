@@ -16,6 +16,7 @@ const (
 	Load       protocol.Method[SessionParams, Session]              = "session/load"
 	Fork       protocol.Method[SessionParams, Session]              = "session/fork"
 	Prompt     protocol.Method[PromptParams, json.RawMessage]       = "session/prompt"
+	AuthStatus protocol.Method[protocol.Empty, Auth]                = "auth/status"
 	// RequestPermission is the one call that an agent may make.
 	RequestPermission protocol.Method[json.RawMessage, PermissionResult] = "session/request_permission"
 )
@@ -52,8 +53,19 @@ func (h Hello) CanFork() bool {
 	return gjson.GetBytes(h.Capabilities, "sessionCapabilities.fork").IsObject()
 }
 
+// CanTellAuth reports whether the agent serves [AuthStatus].
+func (h Hello) CanTellAuth() bool { return gjson.GetBytes(h.Capabilities, "auth.status").IsObject() }
+
 // CanSteer reports whether the agent takes a prompt into a running turn.
 func (h Hello) CanSteer() bool { return gjson.GetBytes(h.Meta, "steering.supported").Bool() }
+
+// Auth is an agent's answer to [AuthStatus].
+type Auth struct {
+	State string `json:"state"`
+}
+
+// SignedOut is false for an agent that cannot tell, or needs no sign-in.
+func (a Auth) SignedOut() bool { return a.State == "unauthenticated" }
 
 // SessionParams are the params of [New], [Load] and [Fork].
 type SessionParams struct {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"sync"
 
@@ -15,9 +16,10 @@ import (
 // An Agent is a running agent. Its methods are safe for concurrent use.
 type Agent struct {
 	*protocol.Conn
-	name  string
-	words *tail
-	stop  func() error
+	process Process
+	name    string
+	words   *tail
+	stop    func() error
 }
 
 // Hooks hear what an agent does.
@@ -35,6 +37,7 @@ func Start(launch Launcher, c Command, hooks Hooks) (*Agent, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot start the agent: %w", err)
 	}
+	a.process = process
 	a.Conn = protocol.NewConn(protocol.Lines(draining{process, hooks.Drained}), protocol.Options{
 		Handle: hooks.Handle, Received: hooks.Received, Sent: hooks.Sent,
 		Notified: func(protocol.Message) {},
@@ -101,10 +104,12 @@ func explainRefusal(e *protocol.Error) error {
 	return &explained
 }
 
-// SignedOut reports whether err is ACP's "authentication required".
+var aboutSignIn = regexp.MustCompile(`(?i)auth|api key`)
+
+// SignedOut reports whether err is ACP's "authentication required", whose code agents also give other errors.
 func SignedOut(err error) bool {
 	const authRequired = -32000
-	return protocol.Code(err) == authRequired && strings.Contains(strings.ToLower(err.Error()), "auth")
+	return protocol.Code(err) == authRequired && aboutSignIn.MatchString(err.Error())
 }
 
 // A tail keeps the end of what an agent printed outside the protocol.

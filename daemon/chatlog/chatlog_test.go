@@ -31,6 +31,7 @@ func newLog(t testing.TB) *Log {
 }
 
 func write(t testing.TB, l *Log, records ...protocol.Record) {
+	l.KeepOpen() // so that tests can reach its file
 	t.Helper()
 	_, err := l.Append(records...)
 	check(t, err)

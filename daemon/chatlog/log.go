@@ -28,7 +28,8 @@ type Log struct {
 	State State // read only
 
 	dir          string
-	file         *os.File // open from a write until Rest
+	file         *os.File // open during a write, and between writes if keepOpen
+	keepOpen     bool
 	flushed      int64
 	checkpointed int64
 	buf          []byte
@@ -99,11 +100,21 @@ func (l *Log) Flush() error {
 	return err
 }
 
+// KeepOpen spares the writes until [Log.Rest] the opening of the file. Otherwise
+// a log holds no descriptor.
+func (l *Log) KeepOpen() { l.keepOpen = true }
+
 func (l *Log) write(records []protocol.Record, flush bool) (_ []Entry, err error) {
 	if l.file == nil {
 		if l.file, err = os.OpenFile(l.Path(), os.O_WRONLY, 0); err != nil {
 			return nil, err
 		}
+	}
+	if !l.keepOpen {
+		defer func() {
+			_ = l.file.Close() // only a flush says that the records are safe
+			l.file = nil
+		}()
 	}
 	buf, entries, now := l.buf[:0], l.entries[:0], time.Now().UnixMilli()
 	for i, r := range records {
@@ -142,7 +153,7 @@ func (l *Log) checkpoint(gap int64) {
 	}
 }
 
-// Rest flushes the log, saves a checkpoint and closes the file until the next write.
+// Rest flushes the log, saves a checkpoint and closes the file.
 func (l *Log) Rest() error {
 	err := l.Flush()
 	if err == nil {
@@ -151,6 +162,6 @@ func (l *Log) Rest() error {
 	if l.file != nil {
 		err = errors.Join(err, l.file.Close())
 	}
-	l.file, l.buf, l.entries = nil, nil, nil
+	l.file, l.keepOpen, l.buf, l.entries = nil, false, nil, nil
 	return err
 }

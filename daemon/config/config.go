@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/tidwall/pretty"
 
@@ -28,7 +29,8 @@ type Config struct {
 	Harnesses      map[string]Harness
 	DefaultHarness string // empty only if there is none
 	Policy         protocol.Policy
-	Roots          []string // absolute
+	Roots          []string      // absolute
+	IdleTimeout    time.Duration // how long an idle agent lives; 0 is for ever
 }
 
 // A Harness is one way to run an agent.

@@ -46,6 +46,8 @@ func TestMistakesNameTheirLine(t *testing.T) {
 		"{\n\n\"rots\": []}":                                `line 3: unknown setting "rots"`,
 		"{\n\"roots\": \"/srv\"}":                           `line 2: "roots" cannot be a JSON string`,
 		"{\n\"roots\": [\"src\"]}":                          `line 2: the root "src" must be`,
+		"{\n\"idleTimeout\": \"ten\"}":                      `line 2: "idleTimeout" must be a time`,
+		"{\n\"idleTimeout\": \"-1s\"}":                      `line 2: "idleTimeout" must be a time`,
 		"{\n\"permissionPolicy\": \"all\"}":                 `line 2: unknown policy "all"`,
 		"{\"harnesses\": {\n\"a.b\": {}}}":                  `line 2: harness "a.b" needs "argv"`,
 		"{\"harnesses\": {\n\"a\": {\n\"args\": []}}}":      `line 3: unknown setting "args"`,

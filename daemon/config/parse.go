@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -33,12 +34,13 @@ type file struct {
 	DefaultAgent   string             `json:"defaultAgent"`
 	Policy         protocol.Policy    `json:"permissionPolicy"`
 	Roots          []string           `json:"roots"`
+	IdleTimeout    string             `json:"idleTimeout"`
 }
 
 // The members that an object may have. Those that the types above lack are
 // acpmux's, and are accepted so that one file serves both programs.
 const (
-	fileMembers    = "harnesses defaultHarness permissionPolicy roots agents defaultAgent store"
+	fileMembers    = "harnesses defaultHarness permissionPolicy roots idleTimeout agents defaultAgent store"
 	harnessMembers = "argv env family model effort policy description kind models fallback"
 )
 
@@ -78,6 +80,9 @@ func parse(data []byte, home string, env []string) (*Config, *fault) {
 	var err error
 	if c.Policy, err = cmp.Or(f.Policy, protocol.PolicyAsk).Canonical(); err != nil {
 		return nil, faultAt(root.Get("permissionPolicy"), "%v", err)
+	}
+	if c.IdleTimeout, err = time.ParseDuration(cmp.Or(f.IdleTimeout, "10m")); err != nil || c.IdleTimeout < 0 {
+		return nil, faultAt(root.Get("idleTimeout"), `"idleTimeout" must be a time such as "90s" or "10m", or "0" for never`)
 	}
 	if f.Roots == nil && filepath.IsAbs(userHome) {
 		f.Roots = []string{userHome}

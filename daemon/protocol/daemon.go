@@ -107,6 +107,8 @@ type DaemonStatus struct {
 	Harnesses []string `json:"harnesses"`
 	Chats     int      `json:"chats"`
 	Running   int      `json:"running"` // chats with a turn under way
+	// Commands are those that agents have running, by the name of the chat.
+	Commands map[string][]string `json:"commands,omitempty"`
 	// ConfigError says why config.json cannot be used since its last edit.
 	ConfigError string `json:"configError,omitempty"`
 }

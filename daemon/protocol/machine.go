@@ -16,6 +16,8 @@ const (
 // ProbeParams are the params of [Probe].
 type ProbeParams struct {
 	Harness string `json:"harness"`
+	// Model, if set, is that of a chat which is to run here.
+	Model *string `json:"model,omitempty"`
 	// Fresh starts the agent even if it started well a short while ago.
 	Fresh bool `json:"fresh,omitempty"`
 }

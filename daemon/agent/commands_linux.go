@@ -1,0 +1,32 @@
+package agent
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+)
+
+func listTasks() (tasks []task) {
+	entries, _ := os.ReadDir("/proc") // with none, no command is seen
+	for _, entry := range entries {
+		pid, err := strconv.Atoi(entry.Name())
+		if err != nil {
+			continue
+		}
+		stat, _ := os.ReadFile("/proc/" + entry.Name() + "/stat") // it may have just exited
+		t, state := task{pid: pid}, 'Z'
+		// The program's name comes first, in parentheses, and may hold anything.
+		_, err = fmt.Sscanf(string(stat[bytes.LastIndexByte(stat, ')')+1:]), " %c %d %d %d", &state, &t.parent, &t.group, &t.session)
+		if err == nil && state != 'Z' {
+			tasks = append(tasks, t)
+		}
+	}
+	return tasks
+}
+
+func argvOf(pid int) []string {
+	data, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid)) // it may have just exited
+	return strings.FieldsFunc(string(data), func(r rune) bool { return r == 0 })
+}
