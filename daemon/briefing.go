@@ -48,8 +48,9 @@ func isCommand(prompt string, commands []string) bool {
 
 // noteAnsweringLocked drops the arrival note once the model answers the prompt
 // that it came with, so that a turn that ends badly does not have it said twice.
+// Gemini forgets the whole of such a turn.
 func (c *chat) noteAnsweringLocked() {
-	if c.turn != nil && c.turn.briefed && len(c.meta.Hops)+len(c.meta.CutCommands) > 0 {
+	if c.turn != nil && c.turn.briefed && c.meta.Family != "gemini" && len(c.meta.Hops)+len(c.meta.CutCommands) > 0 {
 		c.daemon.warn("cannot save a chat", c.changeLocked(func(m *meta) { m.Hops, m.CutCommands = nil, nil }))
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"strings"
 	"testing"
 
+	"baton/daemon/config"
+	"baton/daemon/daemontest"
 	"baton/daemon/protocol"
 )
 
@@ -32,6 +34,13 @@ func TestTheAgentIsToldOfItsArrival(t *testing.T) {
 		b.block(id)
 		do(b.peer, protocol.SessionCancel, ref(id))
 		equal(t, "the next prompt's briefing", b.ask(id, "/context"), "")
+	})
+	t.Run("again, if the agent forgets a cancelled turn", func(t *testing.T) {
+		a, b, id := pair(t, func(d *daemontest.Daemon) { d.Configure(map[string]config.Harness{"gemini": {Argv: daemontest.Argv()}}) })
+		carry(a, b, id, "laptop", "vm")
+		b.block(id)
+		do(b.peer, protocol.SessionCancel, ref(id))
+		contains(t, b.ask(id, "/context"), `now on the machine "vm"`)
 	})
 	t.Run("with what is still missing after several moves", func(t *testing.T) {
 		a, b, id := pair(t)

@@ -13,9 +13,10 @@
 //	A chat        chat (its state), create, adopt, lifecycle, summary, draft, offer,
 //	              records, stall (a disk that fails)
 //	A prompt      prompt (accept it), queue (what runs next), turn (run it),
-//	              briefing (what the model is told first), permission (its questions)
-//	Its agent     run (one life of it), resume (its memory), settings, probe,
-//	              recorder (its traffic into the log)
+//	              continuation (if it is cut), briefing (what the model is told
+//	              first), permission (its questions)
+//	Its agent     run (one life of it), idle (its end), resume (its memory),
+//	              settings, probe, opencode, recorder (its traffic into the log)
 //	Its readers   publish (live), history (pages and replay), rawjson
 //	A move out    departure (hold, freeze), snapshot (the bundle), read, settle
 //	              (commit, abort), lease, warm (standby), aside (the agent's old copy)

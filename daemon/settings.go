@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -81,11 +80,11 @@ func (c *chat) restoreSettings(r *run, s agent.Session) error {
 			delete(m.Settings, key)
 		}
 	}
-	if mode := setting(m.Settings, agent.CategoryMode); mode == "" && !asks(m.Family, s.Mode()) {
+	if m.Settings[agent.CategoryMode] == nil && !asks(m.Family, s.Mode()) {
 		m.set(agent.CategoryMode, mustJSON(askingModes[m.Family]))
 		if err := restore(agent.CategoryMode); err != nil {
-			return fmt.Errorf("the agent starts in the mode %q, in which no policy decides, and refuses %q: "+
-				"allow that mode in its own settings: %w", s.Mode(), askingModes[m.Family], err)
+			return protocol.Errorf(protocol.CodeRefused, "the agent starts in the mode %q, in which no policy decides, "+
+				"and refuses %q (%v): allow that mode in its own settings", s.Mode(), askingModes[m.Family], err)
 		}
 	}
 	c.mu.Lock()

@@ -11,12 +11,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tidwall/gjson"
-
 	"baton/client"
 	"baton/client/link"
 	"baton/cmd/internal/rig"
 	"baton/daemon/chatlog"
+	"baton/daemon/daemontest"
 	"baton/daemon/protocol"
 	"baton/daemon/wait"
 )
@@ -136,15 +135,12 @@ func (o *ordeal) judge(ctx context.Context) error {
 	if err := errors.Join(err, logErr, workErr); err != nil {
 		return err
 	}
-	started, completed, appended := map[string]int{}, map[string]bool{}, map[string]int{}
-	for line := range strings.Lines(string(log)) {
-		switch id := gjson.Get(line, "msg.promptId").Str; gjson.Get(line, "kind").Str {
-		case protocol.KindTurnStarted:
-			started[id]++
-		case protocol.KindTurnResult:
-			completed[id] = gjson.Get(line, "msg.status").Str == string(protocol.TurnCompleted)
-		}
+	turns, err := daemontest.JudgeTurns(log)
+	if err != nil {
+		return err
 	}
+	started, completed, appended := turns.Started, turns.Completed, map[string]int{}
+	o.counts["cut turns continued"] = turns.Continued
 	for id := range strings.FieldsSeq(string(work)) {
 		appended[id]++
 	}

@@ -34,6 +34,7 @@
 //	SCRIPTED_START=hang|exit|signed-out  never answer, exit at once, or refuse every chat
 //	SCRIPTED_LOAD=fail|exit|unsupported  find no chat to load, exit on session/load, or do not offer it
 //	SCRIPTED_LOAD=error|error-once       refuse it with an internal error, always or once in each run
+//	SCRIPTED_MODE=MODE                   open each chat in that mode
 //	SCRIPTED_STEER=1                     take prompts into a running turn
 //
 // It has the modes "default" and "bypass", the models "small" and "large", and

@@ -1,6 +1,7 @@
 package scripted
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -151,7 +152,8 @@ func (s *server) open(id string, p agent.SessionParams, m memory) (agent.Session
 	if agent.Getenv(s.env, "SCRIPTED_START") == "signed-out" {
 		return agent.Session{}, protocol.Errorf(protocol.CodeRefused, "Authentication required")
 	}
-	c := &chat{id: id, cwd: p.Cwd, memory: m, servers: p.MCPServers, mode: "default", model: "small", effort: "low"}
+	mode := cmp.Or(agent.Getenv(s.env, "SCRIPTED_MODE"), "default")
+	c := &chat{id: id, cwd: p.Cwd, memory: m, servers: p.MCPServers, mode: mode, model: "small", effort: "low"}
 	c.beginTurn()
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -10,12 +10,11 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/tidwall/gjson"
-
 	"baton/client"
 	"baton/client/link/linktest"
 	"baton/client/move"
 	"baton/daemon/chatlog"
+	"baton/daemon/daemontest"
 	"baton/daemon/protocol"
 )
 
@@ -120,13 +119,15 @@ func (p *person) readLog(m *linktest.Machine, started map[string]int) {
 	if err != nil {
 		p.t.Fatal(err)
 	}
-	here := map[string]int{}
-	for line := range strings.Lines(string(log)) {
-		if gjson.Get(line, "kind").Str == protocol.KindTurnStarted {
-			id := gjson.Get(line, "msg.promptId").Str
-			here[id]++
-			started[id] = max(started[id], here[id])
-		}
+	turns, err := daemontest.JudgeTurns(log)
+	if err != nil {
+		p.t.Error(err)
+	}
+	for id, n := range turns.Started {
+		started[id] = max(started[id], n)
+	}
+	for range turns.Continued {
+		totals.add("reached: a cut turn continued")
 	}
 }
 

@@ -52,6 +52,10 @@ var sabotages = []sabotage{
 	{
 		"R7 does not commit the earlier move", "daemon/arrival.go",
 		"return a.old.end(left.TransferID, committed(a.old.id, left.To))", "return nil"},
+	{
+		"a turn that a crash cut is dropped", "daemon/turn.go",
+		"(open.Cut || c.turn == nil)", "open.Cut",
+	},
 }
 
 var (

@@ -144,7 +144,7 @@ func (t *tally) requireCoverage(test *testing.T) {
 	}
 	for _, state := range []string{
 		"back on A before the first commit", "round all three machines", "forced",
-		"cancelled before the release", "cancelled after the release",
+		"cancelled before the release", "cancelled after the release", "a cut turn continued",
 	} {
 		if t.counts["reached: "+state] == 0 {
 			test.Errorf("no schedule reached %q", state)
