@@ -221,7 +221,7 @@ func (a *arrival) prepareMemory() (warnings []agentstore.Warning, err error) {
 	if origin == (agentstore.Origin{}) {
 		origin = bundle.ReadOrigin(a.source, a.session)
 	}
-	chat := agentstore.Chat{ID: a.meta.AgentSessionID, Cwd: a.meta.Cwd}
+	chat := agentstore.Chat{ID: a.meta.AgentSessionID, Cwd: a.meta.Cwd, Untrusted: a.Untrusted}
 	a.plan, warnings, err = a.headstart.Prepare(a.daemon.ctx, store, chat, origin, a.source)
 	if errors.Is(err, agentstore.ErrBadID) {
 		return []agentstore.Warning{{Kind: agentstore.Missing, Text: err.Error()}}, nil

@@ -120,6 +120,7 @@ func (d *Daemon) route() {
 	serveChat(d, protocol.SessionSetOption, (*chat).setOption)
 	serveChat(d, protocol.SetPolicy, (*chat).setPolicy)
 	serveChat(d, protocol.PermissionRespond, (*chat).answerPermission)
+	serveChat(d, protocol.Trust, (*chat).trust)
 	d.methods[string(protocol.OfferSession)] = d.offer
 	serveChat(d, protocol.OfferRespond, (*chat).answerOffer)
 

@@ -178,6 +178,7 @@ func (c *chat) noteUpdateLocked(r *run, record protocol.Record) {
 }
 
 func (c *chat) start(r *run, open opener) error {
+	c.daemon.warn("cannot tell where an agent works", c.followAgent())
 	d, m := c.daemon, c.about()
 	cfg, err := d.config()
 	if err != nil {

@@ -36,6 +36,9 @@ var fixedFormat = durable.Format[fixedBundle]{Name: "baton.fixed-bundle", Versio
 // describe lists the chat's bundle, and writes its small files into dir. Only a
 // final listing may run the agent's own exporter.
 func (c *chat) describe(dir string, final bool) (manifest protocol.Manifest, err error) {
+	if err := c.followAgent(); err != nil {
+		return manifest, fmt.Errorf("cannot tell where the agent works: %w", err)
+	}
 	c.mu.Lock()
 	err = c.log.Flush() // so the listed bytes never change
 	m, state, summary := c.meta, c.log.State, c.summaryLocked()

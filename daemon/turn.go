@@ -94,6 +94,7 @@ func (c *chat) callAgentLocked(t *turn, p protocol.PromptRecord, prefix func() (
 		} else {
 			close(sent)
 		}
+		c.daemon.warn("cannot tell where an agent works", c.followAgent())
 
 		c.mu.Lock()
 		defer c.mu.Unlock()

@@ -20,6 +20,10 @@ func (d *departure) fixWorkspace(e entry, manifest protocol.Manifest, final bool
 	if e.Stage == released || e.Stage == frozen && reflect.DeepEqual(e.Capture.Have, have) {
 		return e.Capture, nil
 	}
+	if now := manifest.Session.Cwd; final && e.Folder != "" && now != e.Folder {
+		// The target chose its folder for the old one.
+		return nil, move.ReasonWorkspace.Refuse("the agent went on to work in %q while the move waited: move the chat again", now)
+	}
 	frozenAt := time.Now().UnixMilli()
 	if leaving := manifest.Session.Move; leaving != nil && leaving.FrozenAt != 0 {
 		frozenAt = leaving.FrozenAt

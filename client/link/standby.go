@@ -111,11 +111,14 @@ func (l *Link) findStandby(_ context.Context, p takeUpParams) (takeUp, error) {
 }
 
 // folderChanged reports whether the chat's folder has become another kind of
-// place than the target was told of, as by `git init`.
+// place than the target was told of, as by `git init`, or the agent has left it.
 func (l *Link) folderChanged(e entry) bool {
 	host, err := l.host()
 	if err != nil || e.Folder == "" {
 		return false
+	}
+	if chat, err := protocol.Info.Call(l.ctx, l.daemon, protocol.SessionRef{SessionID: e.Terms.SessionID}); err == nil && chat.Cwd != e.Folder {
+		return true
 	}
 	kind := func(d workspace.Description) (k [4]string) {
 		k[0] = d.HomePath

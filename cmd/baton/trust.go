@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -14,19 +16,22 @@ import (
 
 // trustResult is the JSON of the trust command.
 type trustResult struct {
-	Files    []string `json:"files"`
-	Folder   string   `json:"folder,omitempty"` // where they can be read
-	Accepted bool     `json:"accepted"`
+	Files  []string `json:"files"`
+	Folder string   `json:"folder,omitempty"` // where they can be read
+	// Memory describes the changes to the agent's project memory.
+	Memory       []string `json:"memory"`
+	MemoryFolder string   `json:"memoryFolder,omitempty"`
+	Accepted     bool     `json:"accepted"`
 }
 
 func newTrustCommand(a *app) *cobra.Command {
 	var accept bool
 	cmd := &cobra.Command{
 		Use:   "trust CHAT [--accept]",
-		Short: "Review agent configuration that came from a cloud machine",
-		Long: `Files such as .claude/settings.json, .mcp.json and .envrc can run programs, so
-changes to them that come from a cloud machine are set aside. This lists them, and
---accept puts them in the chat's folder.`,
+		Short: "Review agent configuration and memory that came from a cloud machine",
+		Long: `Files such as .claude/settings.json, .mcp.json and .envrc can run programs, and an
+agent's project memory steers all its chats in that project. So changes to them that
+come from a cloud machine are set aside. This lists them, and --accept puts them in place.`,
 		Example: `  baton trust fix
   baton trust fix --accept`,
 		Args:              takes("CHAT"),
@@ -52,7 +57,11 @@ changes to them that come from a cloud machine are set aside. This lists them, a
 			if err != nil {
 				return err
 			}
-			r.Files = append([]string{}, r.Files...)
+			memory, err := protocol.Trust.Call(ctx, c, protocol.TrustParams{SessionID: chat.SessionID, Accept: accept})
+			if err != nil {
+				return err
+			}
+			r.Files, r.Memory, r.MemoryFolder = append([]string{}, r.Files...), memory.Changes, memory.Folder
 			return a.result(r, func() { a.describeTrust(chat.Name, r) })
 		}),
 	}
@@ -62,15 +71,21 @@ changes to them that come from a cloud machine are set aside. This lists them, a
 }
 
 func (a *app) describeTrust(chat string, r trustResult) {
-	for _, file := range r.Files {
-		a.printf("%s", file)
+	for _, change := range slices.Concat(r.Files, r.Memory) {
+		a.printf("%s", change)
+	}
+	var folders []string
+	for _, folder := range []string{r.Folder, r.MemoryFolder} {
+		if folder != "" {
+			folders = append(folders, shortPath(folder))
+		}
 	}
 	switch {
-	case len(r.Files) == 0:
+	case len(r.Files)+len(r.Memory) == 0:
 		a.sayf("Nothing of %s is set aside.", chat)
 	case r.Accepted:
-		a.sayf("These are now in the chat's folder.")
+		a.sayf("These are now in place.")
 	default:
-		a.sayf("Read them in %s. Put them in place with `baton trust %s --accept`.", shortPath(r.Folder), chat)
+		a.sayf("Read them in %s. Put them in place with `baton trust %s --accept`.", strings.Join(folders, " and "), chat)
 	}
 }

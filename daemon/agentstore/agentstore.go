@@ -41,14 +41,14 @@ import (
 
 // A Store is one agent's memory on this machine.
 type Store interface {
-	// Export lists the chat's own files and copies nothing. Its cost does not
-	// grow with their size. The caller sends the first Size bytes of each.
+	// Export lists the chat's own files and does not copy them. The caller sends
+	// the first Size bytes of each.
 	// A chat that the agent has no record of gives a [Missing] warning.
 	//
-	// OpenCode has no file per chat, so its Export runs the agent to write one
-	// into scratch, which the caller owns. Pass "" while the chat still runs:
-	// that costs nothing, and for OpenCode lists nothing. Codex uses scratch for
-	// the chat's name and goal, and for files that it has compressed.
+	// Some files are made in scratch, which the caller owns: a copy of the
+	// project's memory and the chat's plans, what Codex has compressed or keeps in
+	// databases, and OpenCode's export. Pass "" while the chat still runs, and
+	// those are left out.
 	Export(ctx context.Context, chat Chat, scratch string) (Export, error)
 
 	// Prepare rewrites the files under bundle/native for chat.Cwd, which must
@@ -59,8 +59,10 @@ type Store interface {
 	Prepare(ctx context.Context, chat Chat, from Origin, bundle string) (Plan, []Warning, error)
 
 	// Activate makes the prepared files the only copy that the agent finds, and
-	// moves any other into aside. It may be repeated after a crash, and does
-	// nothing once it has succeeded or if the plan is empty.
+	// moves any other into aside. It merges the files that chats share, but an
+	// untrusted chat's project memory waits in aside: see [ListHeld]. It may be
+	// repeated after a crash, and does nothing once it has succeeded or if the
+	// plan is empty.
 	Activate(ctx context.Context, plan Plan, aside string) error
 
 	// SetAside moves every copy of the chat out of the agent's sight into aside,
@@ -80,6 +82,8 @@ type Store interface {
 type Chat struct {
 	ID  string `json:"id"`  // the agent's session id
 	Cwd string `json:"cwd"` // the folder it works in on this machine
+	// Untrusted marks a chat that arrives from a machine that may not steer other chats.
+	Untrusted bool `json:"untrusted,omitempty"`
 }
 
 // An Export is what travels of a chat.
@@ -106,10 +110,11 @@ func (f File) Label() string {
 }
 
 // An Origin says where a machine keeps a chat, so that another can rewrite
-// the paths that the chat holds. Either field may be empty.
+// the paths that the chat holds. Any field may be empty.
 type Origin struct {
-	Dir string `json:"dir,omitempty"` // the agent's folder for the project
-	Cwd string `json:"cwd,omitempty"`
+	Dir    string `json:"dir,omitempty"` // the agent's folder for the project
+	Cwd    string `json:"cwd,omitempty"`
+	Memory string `json:"memory,omitempty"` // the folder of the project's memory
 }
 
 // OriginOf derives the origin of a bundle that has none from the source paths
@@ -143,10 +148,12 @@ type WarningKind string
 
 // The kinds of warning.
 const (
-	Missing WarningKind = "missing" // no memory: usual before a chat's first prompt, a loss after it
-	Damaged WarningKind = "damaged" // the agent may have lost earlier turns
-	Torn    WarningKind = "torn"    // a half-written last record stayed behind
-	Skipped WarningKind = "skipped" // a side file stayed behind; an Export has it in LeftBehind
+	Missing  WarningKind = "missing"  // no memory: usual before a chat's first prompt, a loss after it
+	Damaged  WarningKind = "damaged"  // the agent may have lost earlier turns
+	Torn     WarningKind = "torn"     // a half-written last record stayed behind
+	Skipped  WarningKind = "skipped"  // a side file stayed behind; an Export has it in LeftBehind
+	Conflict WarningKind = "conflict" // a shared file differs here, and both are kept
+	Held     WarningKind = "held"     // changes to the project's memory wait for the person
 )
 
 func warnf(kind WarningKind, format string, args ...any) Warning {
@@ -202,12 +209,29 @@ func Owns(family, id, bundlePath string) bool {
 	if !ok || l.checkID(id) != nil || !validPath(bundlePath) {
 		return false
 	}
+	if bundlePath == sharedPath {
+		return l.memory != nil
+	}
 	for _, p := range l.parts {
 		if rel, ok := strings.CutPrefix(bundlePath, l.bundleDir(p)+"/"); ok && p.matches(id, rel) {
 			return true
 		}
 	}
 	return false
+}
+
+// Folder returns where the agent works on a chat now, which is not chat.Cwd if
+// it has entered or left a worktree.
+func Folder(store Store, chat Chat) (string, error) {
+	s, ok := store.(*fileStore)
+	if !ok || s.folder == nil || s.checkID(chat.ID) != nil {
+		return chat.Cwd, nil
+	}
+	transcript, err := s.pickTranscript(s.root, chat.ID, s.likelyProject(chat.Cwd))
+	if err != nil || transcript == "" {
+		return chat.Cwd, err
+	}
+	return s.folder(filepath.Join(s.root, transcript), chat.Cwd)
 }
 
 // ResumeCommand returns the argv that continues a chat in the agent's own CLI,

@@ -31,7 +31,7 @@ func (s *fileStore) SetAside(_ context.Context, chat Chat, aside string) error {
 		if err := durable.MkdirAll(aside); err != nil {
 			return err
 		}
-		origin := Origin{s.projectDir(s.root, transcript), resolved(chat.Cwd)}
+		origin := s.origin(transcript, resolved(chat.Cwd))
 		if err := originFormat.Save(filepath.Join(aside, originFile), origin); err != nil {
 			return err
 		}

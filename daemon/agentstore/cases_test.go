@@ -24,7 +24,7 @@ func TestOnlyTheStoresFolderIsRewritten(t *testing.T) {
 		fmt.Sprintf(`{"type":"thinking","thinking":"\"%s/memory\" \\","signature":"c2ln"}`+"\n", old)
 	appendTo(t, a.transcript(chatID), kept+record("`"+old+"/memory/`"))
 	a.moveTo(b, chatID)
-	wantText(t, "the chat", b.memory(chatID), kept+record("`"+filepath.Dir(b.transcript(chatID))+"/memory/`")+
+	wantText(t, "the chat", b.memory(chatID), kept+record("`"+filepath.Dir(b.transcript(chatID))+"/memory/`"),
 		`{"type":"relocated","sessionId":"`+chatID+`","relocatedCwd":"`+b.cwd+`"}`+"\n")
 }
 
@@ -238,7 +238,7 @@ func TestABundleWithoutAnOriginIsRewrittenFromItsSources(t *testing.T) {
 	sent := a.pack(chatID)
 	wantPath := "native/claude-project/" + strings.TrimPrefix(a.transcript(chatID), a.home+"/")
 	derived := agentstore.OriginOf("claude", chatID, a.cwd, []string{"x", sent.Files[1].Local, sent.Files[0].Local})
-	if derived != sent.Origin || sent.Files[0].Path != wantPath {
+	if derived.Dir != sent.Origin.Dir || derived.Cwd != sent.Origin.Cwd || sent.Files[0].Path != wantPath {
 		t.Errorf("derived %+v for %+v", derived, sent.Export)
 	}
 	sent.Origin = agentstore.Origin{}

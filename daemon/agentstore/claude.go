@@ -1,6 +1,8 @@
 package agentstore
 
 import (
+	"path"
+	"path/filepath"
 	"runtime"
 	"strconv"
 	"strings"
@@ -19,6 +21,7 @@ var claude = layout{
 		{label: "claude-project", pattern: "projects/{project}/{id}.jsonl"},
 		{label: "claude-subagent", pattern: "projects/{project}/{id}", folder: true}, // and long tool output
 		{label: "claude-task", pattern: "tasks/{id}", folder: true},
+		claudeCheckpoints,
 	},
 	// The project's memory sits among the chats' folders.
 	validID: func(id string) bool { return !strings.EqualFold(id, "memory") },
@@ -29,17 +32,44 @@ var claude = layout{
 		}
 		return claudeProject(cwd), nil
 	},
-	edit: func(id string, from, to Origin) edit {
-		return edit{
-			oldDir: from.Dir,
-			newDir: to.Dir,
-			sealed: `"thinking":"`,
-			// Without this record the chat is still listed under its old folder.
-			trailer: `{"type":"relocated","sessionId":"` + id + `","relocatedCwd":"` + escape(to.Cwd) + "\"}\n",
-		}
+	// All the folders and worktrees of a repository share one memory.
+	memory: func(s *fileStore, cwd string) string {
+		return filepath.Join(s.root, "projects", s.likelyProject(checkoutOf(cwd).main), "memory")
 	},
+	plans:           claudePlansOf,
+	folder:          claudeFolder,
+	sort:            sortClaudeChat,
+	edit:            claudeEdit,
 	resume:          "claude --resume",
 	announcesFolder: true,
+}
+
+const claudePlans = "plans"
+
+func claudeEdit(id string, from, to Origin) edit {
+	plans := func(o Origin) string { return path.Join(o.Dir, "../..", claudePlans) }
+	r, moveFiles := &relocation{id: id, cwd: to.Cwd}, fileMover(from, to)
+	e := edit{sealed: `"thinking":"`, trailer: r.records, record: func(record []byte) []byte {
+		if isCheckpoint(record) {
+			return moveCheckpoint(record, to.Cwd)
+		}
+		r.read(record)
+		return moveFiles(record)
+	}}
+	if from.Dir != "" {
+		e.dirs = []dirChange{{from.Memory, to.Memory}, {from.Dir, to.Dir}, {plans(from), plans(to)}}
+	}
+	return e
+}
+
+// claudePlansOf goes by the chat's slug, which each message has from the first
+// plan on. A subagent's plan has the agent's id after that.
+func claudePlansOf(transcript string) (isOurs func(name string) bool, err error) {
+	tail, err := searchTail(transcript, `"cwd":"`)
+	slug := lastString(tail, "slug")
+	return func(name string) bool {
+		return slug != "" && planName.MatchString(name) && (name == slug+".md" || strings.HasPrefix(name, slug+"-agent-"))
+	}, err
 }
 
 // claudeProject names a folder as Claude Code does. That program is JavaScript,

@@ -17,8 +17,21 @@ const claudeEnds = 64 << 10
 
 type claudeReader struct{ *fileStore }
 
+// candidates includes the chats in the worktrees that Claude Code made of cwd.
 func (r claudeReader) candidates(cwd string) ([]string, error) {
-	return glob(r.root, []string{"projects", r.likelyProject(cwd), "*.jsonl"})
+	worktrees, err := glob(cwd, strings.Split(claudeWorktrees+"/*", "/"))
+	if err != nil {
+		return nil, err
+	}
+	var files []string
+	for _, folder := range append(worktrees, ".") {
+		found, err := glob(r.root, []string{"projects", r.likelyProject(filepath.Join(cwd, folder)), "*.jsonl"})
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, found...)
+	}
+	return files, nil
 }
 
 func (claudeReader) idOf(rel string) string { return strings.TrimSuffix(path.Base(rel), ".jsonl") }
@@ -49,7 +62,7 @@ func (r claudeReader) describe(rel, cwd string, f *Found) (bool, error) {
 	}
 	f.Title = cmp.Or(lastString(tail, "customTitle"), lastString(head, "customTitle"), lastString(tail, "aiTitle"),
 		lastString(head, "aiTitle"), firstClaudePrompt(head), lastString(tail, "lastPrompt"))
-	return cmp.Or(folders...) != "" && (cwd == "" || f.Cwd == cwd), nil
+	return cmp.Or(folders...) != "" && (cwd == "" || f.Cwd == cwd || filepath.Dir(f.Cwd) == filepath.Join(cwd, claudeWorktrees)), nil
 }
 
 func firstClaudePrompt(head []byte) string {

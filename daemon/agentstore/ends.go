@@ -4,12 +4,14 @@ import (
 	"bytes"
 	"io"
 	"os"
+	"slices"
 )
 
 // How much of a file's ends is ever read to learn about it.
 const (
-	peekSize   = 4 << 10   // the first fields of the first record
-	headerSize = 256 << 10 // a whole first record, which may hold a system prompt
+	peekSize      = 4 << 10   // the first fields of the first record
+	headerSize    = 256 << 10 // a whole first record, which may hold a system prompt
+	longestSearch = 16 << 20
 )
 
 // readHead returns up to n bytes from the start of a file.
@@ -20,6 +22,18 @@ func readHead(path string, n int64) ([]byte, error) {
 // readTail returns up to n bytes from the end of a file.
 func readTail(path string, n int64) ([]byte, error) {
 	return readEnd(path, n, func(size int64) int64 { return max(size-n, 0) })
+}
+
+// searchTail returns an end of a file that holds all the texts, if a record that
+// is not too far back does.
+func searchTail(path string, texts ...string) ([]byte, error) {
+	for n := int64(64 << 10); ; n *= 4 {
+		tail, err := readTail(path, n)
+		lacks := func(text string) bool { return !bytes.Contains(tail, []byte(text)) }
+		if err != nil || int64(len(tail)) < n || n >= longestSearch || !slices.ContainsFunc(texts, lacks) {
+			return tail, err
+		}
+	}
 }
 
 func readEnd(path string, n int64, offset func(size int64) int64) ([]byte, error) {

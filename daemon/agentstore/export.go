@@ -51,7 +51,7 @@ func (it item) landed(id, project string) item {
 // isJournal reports whether the file is a sequence of JSON lines.
 func (it item) isJournal() bool { return path.Ext(it.rel) == ".jsonl" }
 
-func (s *fileStore) Export(_ context.Context, chat Chat, _ string) (Export, error) {
+func (s *fileStore) Export(ctx context.Context, chat Chat, scratch string) (Export, error) {
 	if err := s.checkID(chat.ID); err != nil {
 		return Export{}, err
 	}
@@ -59,8 +59,24 @@ func (s *fileStore) Export(_ context.Context, chat Chat, _ string) (Export, erro
 	if err != nil {
 		return Export{}, err
 	}
-	export := Export{Origin: s.origin(chat.Cwd, items)}
+	export := Export{Origin: Origin{Cwd: resolved(chat.Cwd)}}
 	export.warn(warnings...)
+	if len(items) == 0 {
+		return export, nil
+	}
+	export.Origin = s.origin(items[0].rel, export.Origin.Cwd)
+	if s.sort != nil {
+		var left []string
+		if items, left, err = s.sort(ctx, s, chat, items); err != nil {
+			return Export{}, err
+		}
+		export.LeftBehind = append(export.LeftBehind, left...)
+	}
+	if scratch != "" {
+		if err := s.exportShared(&export, items[0].local, scratch); err != nil {
+			return Export{}, err
+		}
+	}
 	for _, it := range items {
 		export.Files = append(export.Files, File{path.Join(s.bundleDir(it.part), it.rel), it.local, it.size})
 	}
@@ -88,12 +104,9 @@ func (s *fileStore) likelyProject(cwd string) string {
 	return project
 }
 
-func (s *fileStore) origin(cwd string, items []item) Origin {
-	origin := Origin{Cwd: resolved(cwd)}
-	if len(items) > 0 {
-		origin.Dir = s.projectDir(s.root, items[0].rel)
-	}
-	return origin
+// origin says where this machine keeps the chat with that transcript and folder.
+func (s *fileStore) origin(transcript, cwd string) Origin {
+	return Origin{Dir: s.projectDir(s.root, transcript), Cwd: cwd, Memory: s.memoryDir(cwd)}
 }
 
 // resolved returns dir without symlinks, or as it is if it is gone.

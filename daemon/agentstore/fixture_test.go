@@ -42,8 +42,7 @@ var fixtures = []fixture{
 			}
 		},
 		secrets: []string{".claude.json", ".claude/backups/.claude.json.backup.1", ".claude/.credentials.json", ".claude/history.jsonl",
-			".claude/session-env/" + chatID + "/hook.sh", ".claude/file-history/" + chatID +
-				"/env@v1", ".cache/claude-cli-nodejs/p/mcp-logs/" + chatID + ".jsonl"},
+			".claude/session-env/" + chatID + "/hook.sh", ".cache/claude-cli-nodejs/p/mcp-logs/" + chatID + ".jsonl"},
 	},
 	{
 		family: "codex", root: ".codex", rootVar: "CODEX_HOME",
@@ -69,7 +68,7 @@ var fixtures = []fixture{
 			return file, []string{output, dir + "/chats/" + id + "/sub.jsonl", dir + "/" + id + "/plans/plan.md"}
 		},
 		secrets: []string{".gemini/projects.json", ".gemini/settings.json", ".gemini/oauth_creds.json", ".gemini/gemini-credentials.json",
-			".gemini/google_accounts.json", ".gemini/mcp-oauth-tokens.json", ".gemini/tmp/shop/shell_history", ".gemini/tmp/shop/memory/notes.md"},
+			".gemini/google_accounts.json", ".gemini/mcp-oauth-tokens.json", ".gemini/tmp/shop/shell_history"},
 	},
 	{
 		family: "opencode", root: ".local/share/opencode", rootVar: "XDG_DATA_HOME", varRoot: "opencode",

@@ -36,7 +36,13 @@ var gemini = layout{
 	validID: uuidPattern.MatchString,
 	project: geminiProject,
 	claim:   claimGeminiProject,
-	isChat:  func(head []byte, id string) bool { return gjson.GetBytes(head, "sessionId").Str == id },
+	memory: func(s *fileStore, cwd string) string {
+		if project := s.likelyProject(cwd); project != "" {
+			return filepath.Join(s.root, "tmp", project, "memory")
+		}
+		return ""
+	},
+	isChat: func(head []byte, id string) bool { return gjson.GetBytes(head, "sessionId").Str == id },
 	edit: func(id string, from, to Origin) edit {
 		output, kept := []byte("/tool-outputs/session-"+id), []byte("/tool-outputs/moved-"+id)
 		// With these, /rewind takes an edit back.
@@ -53,7 +59,8 @@ var gemini = layout{
 		// Gemini deletes a chat by the age that it records, not by the file's. Its
 		// UI would add the sender's directories to the workspace.
 		now := time.Now().UTC().Format("2006-01-02T15:04:05.000Z")
-		return edit{oldDir: from.Dir, newDir: to.Dir, record: record, trailer: `{"$set":{"lastUpdated":"` + now + `","directories":[]}}` + "\n"}
+		trailer := func() string { return `{"$set":{"lastUpdated":"` + now + `","directories":[]}}` + "\n" }
+		return edit{dirs: []dirChange{{from.Dir, to.Dir}}, record: record, trailer: trailer}
 	},
 	resume: "gemini --resume",
 }

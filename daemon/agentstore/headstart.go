@@ -65,7 +65,7 @@ func (h *Headstart) Advance(ctx context.Context, store Store, chat Chat, from Or
 	for i, it := range items {
 		items[i] = it.landed(chat.ID, project)
 	}
-	if r := (route{s.root, chat.ID, from, Origin{s.projectDir(s.root, items[0].rel), chat.Cwd}}); r != h.route {
+	if r := (route{s.root, chat.ID, from, s.origin(items[0].rel, chat.Cwd)}); r != h.route {
 		if err := os.RemoveAll(h.Dir); err != nil {
 			return err
 		}
@@ -185,11 +185,11 @@ func (b *begun) take(it item, fresh edit, last bool) error {
 	if b.taken == 0 {
 		b.edit = fresh
 	}
-	end := it.size
-	b.edit.trailer = ""
-	if last {
-		b.edit.trailer = fresh.trailer
-	} else if end > holdBack {
+	end, e := it.size, b.edit
+	if !last {
+		e.trailer = nil
+	}
+	if !last && end > holdBack {
 		// An edit may be resumed only where a record ends. If afterLast has found
 		// none, it returns where it began.
 		limit := end - end%holdBack
@@ -205,7 +205,7 @@ func (b *begun) take(it item, fresh edit, last bool) error {
 		return err
 	}
 	mended := &mender{r: io.NewSectionReader(in, b.taken, end-b.taken)}
-	err = b.edit.apply(out, mended, int(min(end-b.taken+1, windowSize)))
+	err = e.apply(out, mended, int(min(end-b.taken+1, windowSize)))
 	b.taken, b.nuls = end, b.nuls+mended.nuls
 	return errors.Join(err, out.Close())
 }

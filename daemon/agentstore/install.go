@@ -19,6 +19,7 @@ type Plan struct {
 	Chat    Chat     `json:"chat"`
 	Renames []Rename `json:"renames,omitempty"` // the transcript last
 	Import  string   `json:"import,omitempty"`  // a file or folder for the agent to import
+	Shared  string   `json:"shared,omitempty"`  // a file with the project's memory and the chat's plans
 }
 
 // A Rename puts one prepared file or folder in its place, in the same folder.
@@ -32,7 +33,7 @@ func (p Plan) Empty() bool { return len(p.Renames) == 0 && p.Import == "" }
 
 // Discard removes what Prepare wrote and Activate has not used.
 func (p Plan) Discard() error {
-	errs := []error{os.RemoveAll(p.Import)}
+	errs := []error{os.RemoveAll(p.Import), os.RemoveAll(p.Shared)}
 	for _, r := range p.Renames {
 		errs = append(errs, os.RemoveAll(r.From))
 	}
@@ -50,6 +51,11 @@ func (s *fileStore) prepare(ctx context.Context, chat Chat, from Origin, bundle 
 		return plan, warnings, err
 	}
 	nuls, err := s.write(ctx, &plan, from, items, h)
+	if err == nil {
+		var more []Warning
+		more, err = s.prepareShared(&plan, bundle)
+		warnings = append(warnings, more...)
+	}
 	if err != nil {
 		return Plan{}, nil, errors.Join(fmt.Errorf("writing to %s's store: %w", s.name, err), plan.Discard())
 	}
@@ -113,7 +119,7 @@ func (s *fileStore) write(ctx context.Context, plan *Plan, from Origin, items []
 		}
 		plan.Renames = append(plan.Renames, Rename{temps[it.top], to})
 	}
-	r := route{s.root, plan.Chat.ID, from, Origin{s.projectDir(s.root, transcript), plan.Chat.Cwd}}
+	r := route{s.root, plan.Chat.ID, from, s.origin(transcript, plan.Chat.Cwd)}
 	if nuls, done := h.finish(ctx, s, r, items, temps); done {
 		return nuls, nil
 	}
@@ -169,12 +175,23 @@ func writeAll(ctx context.Context, items []item, e edit, dst func(item) string) 
 // of narrows the transcript's edit to what applies to one file.
 func (e edit) of(it item) edit {
 	if it.part.folder {
-		e.trailer, e.record = "", nil
+		e.trailer, e.record = nil, nil
 	}
 	return e
 }
 
 func (s *fileStore) Activate(_ context.Context, plan Plan, aside string) error {
+	if err := s.place(plan, aside); err != nil {
+		return err
+	}
+	if err := plan.deliver(aside); err != nil {
+		return fmt.Errorf("%w: writing the project's memory and the chat's plans: %w", ErrPartial, err)
+	}
+	return nil
+}
+
+// place makes the plan's renames.
+func (s *fileStore) place(plan Plan, aside string) error {
 	var pending []Rename
 	var placed []fs.FileInfo
 	for _, r := range plan.Renames {

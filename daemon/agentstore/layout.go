@@ -1,6 +1,7 @@
 package agentstore
 
 import (
+	"context"
 	"fmt"
 	"io/fs"
 	"path"
@@ -38,6 +39,14 @@ type layout struct {
 	isChat func(head []byte, id string) bool
 	// vet, if set, finds in a transcript's head what would spoil a move.
 	vet func(head []byte) ([]Warning, error)
+	// memory, if set, returns the folder of what the agent remembers of cwd's project.
+	memory func(s *fileStore, cwd string) string
+	// plans, if set, tells by a transcript which files of the plans folder are the chat's.
+	plans func(transcript string) (isOurs func(name string) bool, err error)
+	// folder, if set, returns where a chat that was in cwd works now.
+	folder func(transcript, cwd string) (string, error)
+	// sort, if set, keeps the items that may travel, and names all that stays behind.
+	sort func(ctx context.Context, s *fileStore, chat Chat, items []item) (kept []item, left []string, err error)
 	// edit says how a transcript changes between two machines.
 	edit func(id string, from, to Origin) edit
 
@@ -100,6 +109,9 @@ func (l *layout) checked(o Origin) Origin {
 	parent, _, _ := strings.Cut(l.transcript().pattern, "/")
 	if l.project == nil || !validDir(o.Dir) || path.Base(path.Dir(o.Dir)) != parent {
 		o.Dir = ""
+	}
+	if !validDir(o.Memory) || path.Base(o.Memory) != "memory" || path.Dir(path.Dir(o.Memory)) != path.Dir(o.Dir) {
+		o.Memory = ""
 	}
 	return o
 }

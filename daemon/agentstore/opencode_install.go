@@ -46,7 +46,7 @@ func (s *openCodeStore) write(ctx context.Context, plan *Plan, from Origin, item
 		return err
 	}
 	// Prose and reasoning are both under "text"; pointers are in tool results.
-	e := edit{oldDir: from.Dir, newDir: s.outputs, sealed: `"text": "`}
+	e := edit{dirs: []dirChange{{from.Dir, s.outputs}}, sealed: `"text": "`}
 	file := filepath.Join(temp, importName)
 	info, err := writeImport(file, items[0], plan.Chat.ID, true, e)
 	if err != nil {
@@ -175,7 +175,7 @@ func writeImport(file string, export item, id string, isChat bool, e edit) (open
 	if err != nil {
 		return info, err
 	}
-	e.trailer = `,"info":` + string(ours) + "}\n"
+	e.trailer = func() string { return `,"info":` + string(ours) + "}\n" }
 	return info, create(file, func(out *os.File) error { return e.apply(out, io.NewSectionReader(in, 0, end-1), windowSize) })
 }
 

@@ -16,16 +16,20 @@ import (
 // only on the bytes before, so a longer transcript gives a longer result with
 // the same prefix, and a returning chat need only send its tail.
 type edit struct {
-	oldDir, newDir string // the agent's folder, which records point into
+	dirs []dirChange // the first that matches applies
 	// sealed opens a JSON string that must not change. A model's reasoning is
 	// signed: one changed byte and the provider rejects the whole history. Text
 	// that only quotes the opener has its quotes escaped, and does not match.
 	sealed  string
-	trailer string // a record to append
+	trailer func() string // records to append, made after the last has been read
 	// record, if set, is given each record in turn, or the start of one that is
 	// longer than longestEdit, and returns what takes its place.
 	record func([]byte) []byte
 }
+
+// A dirChange renames a folder of the agent's that records point into. It does
+// nothing if either name is unknown.
+type dirChange struct{ old, new string }
 
 const (
 	windowSize  = 256 << 10
@@ -59,11 +63,11 @@ func (e edit) apply(dst io.Writer, src io.Reader, window int) error {
 	if e.record != nil {
 		src = &recordEditor{r: bufio.NewReaderSize(src, longestEdit), edit: e.record}
 	}
-	rep := replacer{old: []byte(escape(e.oldDir)), new: []byte(escape(e.newDir)), opener: []byte(e.sealed)}
-	r := bufio.NewReaderSize(src, window+rep.lookahead())
+	rep := newReplacer(e)
+	r := bufio.NewReaderSize(src, window+rep.lookahead)
 	w := bufio.NewWriterSize(dst, window)
 	var err error
-	if e.oldDir == "" || e.oldDir == e.newDir {
+	if !rep.changes {
 		_, err = io.Copy(struct{ io.Writer }{w}, r) // a file's ReadFrom would write in small pieces
 	} else {
 		err = rep.copy(w, r)
@@ -71,24 +75,45 @@ func (e edit) apply(dst io.Writer, src io.Reader, window int) error {
 	if err != nil {
 		return err
 	}
-	_, _ = w.WriteString(e.trailer) // Flush reports it
+	if e.trailer != nil {
+		_, _ = w.WriteString(e.trailer()) // Flush reports it
+	}
 	return w.Flush()
 }
 
-// A replacer changes one folder into another wherever JSON text names it.
+// A replacer changes folders into others wherever JSON text names them.
 type replacer struct {
-	old, new []byte
-	opener   []byte
-	sealed   bool // inside a string that began with opener
+	dirs      []dirChange // as JSON spells them
+	changes   bool
+	start     []byte // what the old names all begin with
+	opener    []byte
+	lookahead int  // how far past a position it needs to see
+	sealed    bool // inside a string that began with opener
 }
 
-// lookahead is how far past a position the replacer needs to see.
-func (rep *replacer) lookahead() int { return max(len(rep.old), len(rep.opener)) + 1 }
+func newReplacer(e edit) *replacer {
+	rep := &replacer{opener: []byte(e.sealed), lookahead: len(e.sealed) + 1}
+	for _, d := range e.dirs {
+		if d.old == "" || d.new == "" {
+			continue
+		}
+		old := escape(d.old)
+		if rep.dirs == nil {
+			rep.start = []byte(old)
+		}
+		for !strings.HasPrefix(old, string(rep.start)) {
+			rep.start = rep.start[:len(rep.start)-1]
+		}
+		rep.dirs = append(rep.dirs, dirChange{old, escape(d.new)})
+		rep.changes, rep.lookahead = rep.changes || d.old != d.new, max(rep.lookahead, len(old)+1)
+	}
+	return rep
+}
 
 func (rep *replacer) copy(w *bufio.Writer, r *bufio.Reader) error {
 	for {
 		buf, err := r.Peek(r.Size())
-		limit := len(buf) - rep.lookahead()
+		limit := len(buf) - rep.lookahead
 		if err == io.EOF {
 			limit = len(buf)
 		} else if err != nil {
@@ -135,20 +160,29 @@ func (rep *replacer) copyPlain(w *bufio.Writer, buf []byte, limit int) int {
 	}
 	n := 0
 	for n < limit {
-		i := bytes.Index(buf[n:min(limit+len(rep.old)-1, len(buf))], rep.old)
+		i := bytes.Index(buf[n:min(limit+len(rep.start)-1, len(buf))], rep.start)
 		if i < 0 {
 			_, _ = w.Write(buf[n:limit])
 			return limit
 		}
 		_, _ = w.Write(buf[n : n+i])
-		n += i + len(rep.old)
-		if n < len(buf) && continuesName(buf[n]) { // shop2 is not shop
-			_, _ = w.Write(rep.old)
-		} else {
-			_, _ = w.Write(rep.new)
-		}
+		n += i + rep.replace(w, buf[n+i:])
 	}
 	return n
+}
+
+// replace writes the new name of the folder that buf begins with, or else its
+// first byte, and returns how much it took.
+func (rep *replacer) replace(w *bufio.Writer, buf []byte) int {
+	for _, d := range rep.dirs {
+		rest, ok := bytes.CutPrefix(buf, []byte(d.old))
+		if ok && (len(rest) == 0 || !continuesName(rest[0])) { // shop2 is not shop
+			_, _ = w.WriteString(d.new)
+			return len(d.old)
+		}
+	}
+	_ = w.WriteByte(buf[0])
+	return 1
 }
 
 func continuesName(c byte) bool {

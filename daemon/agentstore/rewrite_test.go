@@ -1,6 +1,7 @@
 package agentstore
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"io"
@@ -32,16 +33,13 @@ func TestEditAgreesWithAModel(t *testing.T) {
 		_ = seed.Value.Set("1") // a number always parses
 	}
 	const oldDir, newDir = "/h/projects/-a", "/home/b/projects/-b"
-	pieces := rapid.SampledFrom([]string{oldDir, oldDir, "/h/proj", `"thinking":"`, `"`, `\"`, `\\`, "2", "/", "\n", "\x00", "text "})
-	tokens := regexp.MustCompile(`(?s)"thinking":"(\\.|[^"\\\n])*["\n]|` + oldDir + `[\w-]?`)
+	pieces := rapid.SampledFrom([]string{oldDir, oldDir, "/h/proj", oldDir + "/memory/", "/h/plans/", `"thinking":"`, `"`, `\"`, `\\`, "2", "/", "\n", "\x00", "text "})
+	tokens := regexp.MustCompile(`(?s)"thinking":"(\\.|[^"\\\n])*["\n]|/h/plans/|` + oldDir + `(/memory/|[\w-])?`)
 	rapid.Check(t, func(t *rapid.T) {
 		text := strings.Join(rapid.SliceOfN(pieces, 0, 200).Draw(t, "text"), "") + "end\n"
 		want := regexp.MustCompile(`\x00+`).ReplaceAllString(regexp.MustCompile(`(?m)^\x00+`).ReplaceAllString(text, ""), "\n")
 		want = tokens.ReplaceAllStringFunc(want, func(token string) string {
-			if token == oldDir {
-				return newDir
-			}
-			return token
+			return cmp.Or(map[string]string{oldDir: newDir, oldDir + "/memory/": "/m/", "/h/plans/": "/p/"}[token], token)
 		})
 		var src io.Reader = strings.NewReader(text)
 		if rapid.Bool().Draw(t, "bytewise") {
@@ -49,7 +47,10 @@ func TestEditAgreesWithAModel(t *testing.T) {
 		}
 		var got strings.Builder
 		mended := &mender{r: src}
-		e := edit{oldDir: oldDir, newDir: newDir, sealed: `"thinking":"`, trailer: "{}\n"}
+		e := edit{
+			dirs:   []dirChange{{oldDir + "/memory", "/m"}, {oldDir, newDir}, {"/h/plans", "/p"}},
+			sealed: `"thinking":"`, trailer: func() string { return "{}\n" },
+		}
 		if err := e.apply(&got, mended, rapid.IntRange(1, 100).Draw(t, "window")); err != nil {
 			t.Fatal(err)
 		}
@@ -60,7 +61,7 @@ func TestEditAgreesWithAModel(t *testing.T) {
 }
 
 func TestEditReportsAReadErrorHalfway(t *testing.T) {
-	for _, e := range []edit{{}, {oldDir: "/a", newDir: "/b"}, rolloutEdit("/b")} {
+	for _, e := range []edit{{}, {dirs: []dirChange{{"/a", "/b"}}}, rolloutEdit("/b")} {
 		src := io.MultiReader(strings.NewReader(strings.Repeat("{}\n", 100)), iotest.ErrReader(iotest.ErrTimeout))
 		if err := e.apply(io.Discard, &mender{r: src}, 32); !errors.Is(err, iotest.ErrTimeout) {
 			t.Errorf("got %v", err)

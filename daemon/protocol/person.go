@@ -11,7 +11,22 @@ const (
 	PermissionRespond Method[PermissionAnswer, Empty]      = "_acpmux/permission_respond"
 	OfferSession      Method[OfferParams, OfferDecision]   = "_acpmux/offer_session"
 	OfferRespond      Method[RespondParams, OfferDecision] = "_acpmux/offer_respond"
+	// Trust lists the changes to project memory that a chat brought from a cloud
+	// machine, and lets the person accept them.
+	Trust Method[TrustParams, TrustResult] = "_baton/trust"
 )
+
+// TrustParams are the params of [Trust].
+type TrustParams struct {
+	SessionID string `json:"sessionId"`
+	Accept    bool   `json:"accept,omitempty"`
+}
+
+// TrustResult is the result of [Trust].
+type TrustResult struct {
+	Changes []string `json:"changes"`          // safe to print
+	Folder  string   `json:"folder,omitempty"` // where their text can be read, until they are accepted
+}
 
 // A Policy says which permission requests the daemon answers by itself.
 type Policy string
