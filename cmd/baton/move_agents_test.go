@@ -79,10 +79,10 @@ func TestALiveClaudeChatMovesThereAndBack(t *testing.T) {
 		defer target.Close()
 		s.check(source.SetDraft(ctx, "work", draft))
 
-		continued := model.Count("was interrupted before it finished")
 		if report := s.move(from.Machine, "work", "--to", to.Name, "--cwd", dirs[to.Name], "--interrupt"); report.Cwd != dirs[to.Name] {
 			t.Fatalf("landed in %s", report.Cwd)
 		}
+		gate.Release() // the continuation quotes its directive
 		if got := must(target.Draft(ctx, "work"))(t); got != draft {
 			t.Errorf("the draft is %q", got)
 		}
@@ -93,10 +93,8 @@ func TestALiveClaudeChatMovesThereAndBack(t *testing.T) {
 		if where := string(must(os.ReadFile(filepath.Join(dirs[to.Name], second)))(t)); where != dirs[to.Name]+"\n" {
 			t.Errorf("the queued tool ran in %q", where)
 		}
-		counts := []int{
-			model.Count(running), model.Count("was interrupted before it finished") - continued,
-			model.Count(first), model.Count(second),
-		}
+		continued := model.Count("> " + running)
+		counts := []int{model.Count(running) - continued, continued, model.Count(first), model.Count(second)}
 		if !slices.Equal(counts, []int{1, 1, 1, 1}) {
 			t.Errorf("the cut turn, its continuation and the two queued prompts ran %v times", counts)
 		}
