@@ -101,7 +101,15 @@ func arrivalNote(m meta) string {
 	}
 	if len(m.Hops) > 0 {
 		last := m.Hops[len(m.Hops)-1]
-		fmt.Fprintf(&note, "This chat has moved. You are now on %s, in the folder %s.\n", machine(last.To), quoted(m.Cwd))
+		for _, hop := range slices.Backward(m.Hops) {
+			if !hop.Merged {
+				fmt.Fprintf(&note, "This chat has moved. You are now on %s, in the folder %s.\n", machine(hop.To), quoted(m.Cwd))
+				break
+			}
+		}
+		if last.Merged {
+			fmt.Fprintf(&note, "The worktree that this chat had was merged into the person's checkout. Work in %s from now on.\n", quoted(m.Cwd))
+		}
 		for _, hop := range m.Hops {
 			list("These stayed behind on "+machine(hop.From)+", so do not count on them here", hop.LeftBehind)
 		}

@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -55,6 +56,7 @@ type chat struct {
 	questions   []*question
 	subscribers map[*client]*subscription
 	leaving     *departure
+	refiling    bool // its agent's memory is being filed under another folder
 }
 
 func (d *Daemon) chatAt(id string) *chat {
@@ -102,6 +104,9 @@ func (c *chat) repair() (err error) {
 	}
 	c.mu.Unlock()
 	if err != nil {
+		return err
+	}
+	if err := c.completeRelocation(nil); err != nil {
 		return err
 	}
 	return c.recoverDeparture()
@@ -169,6 +174,8 @@ func (c *chat) settledLocked() error {
 		return noSuchChat(c.id)
 	case c.fault != nil:
 		return c.fault
+	case c.refiling:
+		return movingError(c.meta.Name, c.leaving.id, c.leaving.to, false)
 	case frozen != nil:
 		return movingError(c.meta.Name, frozen.TransferID, protocol.PlaceOf(frozen.To), frozen.KeyHash != "")
 	}
@@ -178,16 +185,21 @@ func (c *chat) settledLocked() error {
 // mutableLocked refuses a change that would not reach the chat's new home.
 func (c *chat) mutableLocked() error {
 	if left := c.log.State.Left; left != nil && !c.gone {
-		return protocol.RefusedMoved.Errorf("chat %s has moved to %s: continue it there, or move it back",
-			c.meta.Name, placeName(protocol.PlaceOf(left.To))).
-			With(protocol.ErrorData{MovedTo: left.To})
+		return movedError(c.meta.Name, left.To)
 	}
 	return c.settledLocked()
 }
 
+func movedError(name string, to json.RawMessage) error {
+	return protocol.RefusedMoved.Errorf("chat %s has moved to %s: continue it there, or move it back", name, placeName(protocol.PlaceOf(to))).
+		With(protocol.ErrorData{MovedTo: to})
+}
+
 func movingError(name, transferID string, to protocol.Place, byLink bool) error {
 	remedy := "it thaws if that move is aborted, and the daemon settles a move that has stalled"
-	if byLink {
+	if to.Cwd != "" && to == (protocol.Place{Cwd: to.Cwd}) {
+		remedy = "try again when `baton merge` has ended"
+	} else if byLink {
 		remedy = fmt.Sprintf("see `baton moves`, or take it back with `baton cancel %s`", transferID)
 	}
 	return protocol.RefusedMoving.Errorf("chat %s is moving to %s: %s", name, placeName(to), remedy).
@@ -195,7 +207,7 @@ func movingError(name, transferID string, to protocol.Place, byLink bool) error 
 }
 
 func placeName(p protocol.Place) string {
-	if name := cmp.Or(p.Machine, p.Socket); name != "" {
+	if name := cmp.Or(p.Machine, p.Socket, p.Cwd); name != "" {
 		return fmt.Sprintf("%.200q", name)
 	}
 	return "another daemon"

@@ -130,9 +130,15 @@ func (c *chat) prepare(r *call, p protocol.PrepareParams) (protocol.Manifest, er
 	}
 	defer dep.release()
 	manifest, err := dep.preview()
-	if err != nil {
-		return manifest, err
+	if err == nil {
+		dep.holdFor(r)
 	}
+	return manifest, err
+}
+
+// holdFor keeps the departure, which the caller holds, for as long as the call's connection lasts.
+func (dep *departure) holdFor(r *call) {
+	c := dep.chat
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !dep.conns[r.Conn] {
@@ -146,7 +152,6 @@ func (c *chat) prepare(r *call, p protocol.PrepareParams) (protocol.Manifest, er
 			}
 		})
 	}
-	return manifest, nil
 }
 
 // preview lists the bundle as it is now, and refuses one that is too large.

@@ -48,10 +48,18 @@ func (c *chat) delete(*call, protocol.SessionRef) (protocol.Empty, error) {
 	if err != nil {
 		return protocol.Empty{}, err
 	}
+	// On a full disk the forward may stay, which must not keep the chat from making room.
+	d.warn("cannot forget where a chat once went", d.setForward(c.id))
+	return protocol.Empty{}, cmp.Or(d.discard(d.path(asideDir, c.id)), c.remove())
+}
+
+// remove takes the chat off the list and the disk. The caller has locked it.
+func (c *chat) remove() error {
+	d := c.daemon
 	c.retire()
 	d.chats.remove(c.id)
 	c.introduce(protocol.KindPurged)
-	return protocol.Empty{}, cmp.Or(d.discard(d.path(asideDir, c.id)), d.discard(c.dir), durable.SyncPath(d.path(sessionsDir)))
+	return cmp.Or(d.discard(c.dir), durable.SyncPath(d.path(sessionsDir)))
 }
 
 // retire ends everything that uses the chat's files, and returns who followed it.

@@ -16,6 +16,16 @@ func (d *Daemon) sessions(r *call, p protocol.SessionsParams) (protocol.Encoded,
 		return nil, err
 	}
 	listings := d.chats.listings()
+	if p.Cleared {
+		forwards, err := d.forwards()
+		if err != nil {
+			return nil, err
+		}
+		for _, f := range forwards {
+			listings = append(listings, listingOf(f.summary()))
+		}
+		slices.SortFunc(listings, listing.compare)
+	}
 	if p.Cursor != "" {
 		var after listing
 		if _, err := fmt.Sscanf(p.Cursor, "%d:%s", &after.updatedAt, &after.id); err != nil {

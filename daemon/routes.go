@@ -69,7 +69,7 @@ func serve[P, R any](d *Daemon, m protocol.Method[P, R], f func(*call, P) (R, er
 
 func serveChat[P, R any](d *Daemon, m protocol.Method[P, R], f func(*chat, *call, P) (R, error)) {
 	serve(d, m, func(r *call, params P) (result R, err error) {
-		c, err := d.chats.resolve(r.sessionKey())
+		c, _, err := d.find(r.sessionKey())
 		if err != nil {
 			return result, err
 		}
@@ -96,11 +96,14 @@ func (d *Daemon) route() {
 	serve(d, encoded(protocol.Watch), d.watch)
 	serveChat(d, protocol.SessionFork, (*chat).fork)
 	serveChat(d, protocol.SessionClose, (*chat).close)
-	serveChat(d, protocol.SessionDelete, (*chat).delete)
+	serve(d, protocol.SessionDelete, d.delete)
 	serveChat(d, protocol.Kill, (*chat).kill)
 	serveChat(d, protocol.Rename, (*chat).rename)
-	serveChat(d, protocol.Info, (*chat).info)
+	serve(d, protocol.Info, d.info)
 	serveChat(d, protocol.Export, (*chat).export)
+	serve(d, protocol.HoldFolder, d.holdFolder)
+	serve(d, protocol.Relocate, d.relocate)
+	serve(d, protocol.Sweep, d.sweepLeftovers)
 
 	serveChat(d, protocol.SessionLoad, (*chat).replay)
 	serveChat(d, protocol.SessionResume, (*chat).replay)

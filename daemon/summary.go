@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"cmp"
+	"slices"
 
 	"baton/daemon/agent"
 	"baton/daemon/chatlog"
@@ -75,6 +76,7 @@ func (c *chat) detailLocked() protocol.Detail {
 	detail := protocol.Detail{
 		Summary: c.summaryLocked(), ConfigOptions: m.ConfigOptions, AgentInfo: m.AgentInfo, AgentCapabilities: m.Capabilities,
 		Usage: c.log.State.Usage, Pending: []protocol.PermissionRequest{}, Offers: []protocol.Offer{},
+		Arrivals: slices.Clone(c.log.State.Arrivals),
 	}
 	if len(detail.Usage) == 0 {
 		detail.Usage = nil

@@ -34,7 +34,7 @@ func (a *arrival) choosePlace(folder workspace.Description) (placement, error) {
 	if err != nil {
 		return placement{}, err
 	}
-	chats, err := protocol.Sessions.Call(a.ctx, a.daemon, protocol.SessionsParams{})
+	chats, err := protocol.Sessions.Call(a.ctx, a.daemon, protocol.SessionsParams{Cleared: true})
 	if err != nil {
 		return placement{}, err
 	}

@@ -39,5 +39,5 @@ func destination(chat protocol.Summary) string {
 
 // placeName is the other end of a move, as a person would call it.
 func placeName(p protocol.Place) string {
-	return OneLine(cmp.Or(p.Machine, p.Socket, "another machine"))
+	return OneLine(cmp.Or(p.Machine, p.Socket, p.Cwd, "another machine"))
 }

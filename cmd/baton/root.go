@@ -51,6 +51,7 @@ Exit codes: 0 done, 1 failed, 2 usage, 4 no such chat or machine,
 		newStandbyCommand(a),
 		newCancelCommand(a),
 		newTrustCommand(a),
+		newGcCommand(a),
 		newTransferCommand(a),
 		newDemoCommand(a),
 	)

@@ -74,6 +74,7 @@ type Hop struct {
 	To         string   `json:"to,omitempty"`
 	LeftBehind []string `json:"leftBehind,omitempty"`
 	Notes      []string `json:"notes,omitempty"`
+	Merged     bool     `json:"merged,omitempty"` // it went only from a worktree to its checkout
 }
 
 // A Session is [SessionFile].

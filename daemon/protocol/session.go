@@ -119,7 +119,8 @@ type Detail struct {
 	AgentCapabilities json.RawMessage     `json:"agentCapabilities"`
 	Usage             json.RawMessage     `json:"usage"`
 	Pending           []PermissionRequest `json:"pending"`
-	Offers            []Offer             `json:"offers"` // the open ones
+	Offers            []Offer             `json:"offers"`             // the open ones
+	Arrivals          []string            `json:"arrivals,omitempty"` // the moves that have brought it anywhere
 }
 
 // NewParams are the params of [SessionNew]. The options may stand at the top
@@ -223,6 +224,8 @@ type RenameParams struct {
 type SessionsParams struct {
 	Limit  int    `json:"limit,omitempty"`
 	Cursor string `json:"cursor,omitempty"`
+	// Cleared also lists the chats that have left and whose old copies [Sweep] has cleared.
+	Cleared bool `json:"cleared,omitempty"`
 }
 
 // WatchParams are the params of [Watch].

@@ -21,9 +21,10 @@ type Holder struct {
 
 // A Leftover is something that Baton has left on this machine.
 type Leftover struct {
-	Kind  string `json:"kind"`
-	Name  string `json:"name"`
-	Bytes int64  `json:"bytes"`
+	Kind      string `json:"kind"`
+	Name      string `json:"name"`
+	Bytes     int64  `json:"bytes"`
+	SessionID string `json:"sessionId,omitempty"` // of the chat that it is left of
 	// Kept says why it stays. It is empty if it was cleared, or would be.
 	Kept string `json:"kept,omitempty"`
 }

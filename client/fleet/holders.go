@@ -1,0 +1,99 @@
+package fleet
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"baton/client"
+	"baton/client/link"
+	"baton/client/trust"
+	"baton/daemon/protocol"
+)
+
+// A sighting is a chat on the machine that holds it.
+type sighting struct {
+	protocol.Detail
+	machine string
+}
+
+// Holders finds out, by id, who has each of this machine's chats that have left.
+// It gives a doubt for a chat that only a cloud machine has, which may vanish or lie.
+func (f Fleet) Holders(ctx context.Context, chats []protocol.Summary) (map[string]protocol.Holder, error) {
+	left := slices.DeleteFunc(slices.Clone(chats), func(c protocol.Summary) bool { return c.MovedTo == nil })
+	if len(left) == 0 {
+		return nil, nil
+	}
+	seen, absent, err := Survey(ctx, f, false, func(ctx context.Context, d Daemon) ([]sighting, error) { return sight(ctx, d, left) })
+	if err != nil {
+		return nil, err
+	}
+	var others []link.Machine
+	if len(seen) > 0 {
+		if others, err = f.others(ctx); err != nil {
+			return nil, err
+		}
+	}
+	holders := map[string]protocol.Holder{}
+	for _, chat := range left {
+		holders[chat.SessionID] = protocol.Holder{Doubt: doubt(chat, absent)}
+		if socket := protocol.PlaceOf(chat.MovedTo).Socket; socket != "" {
+			holders[chat.SessionID] = f.holderAt(ctx, socket, chat)
+		}
+	}
+	for _, s := range seen {
+		if slices.ContainsFunc(others, func(m link.Machine) bool { return m.Name == s.machine && m.Role == trust.Personal }) {
+			holders[s.SessionID] = s.holder()
+		} else if holders[s.SessionID].Arrivals == nil {
+			holders[s.SessionID] = protocol.Holder{Doubt: "the chat is on " + s.machine + ", and a cloud machine may vanish"}
+		}
+	}
+	return holders, nil
+}
+
+// sight returns those of the chats that a daemon holds.
+func sight(ctx context.Context, d Daemon, chats []protocol.Summary) (seen []sighting, _ error) {
+	for _, chat := range chats {
+		theirs, err := d.Chat(ctx, chat.SessionID)
+		if err != nil && !client.IsNoChat(err) {
+			return nil, err
+		} else if theirs.SessionID == chat.SessionID && theirs.MovedTo == nil && theirs.Fault == "" {
+			seen = append(seen, sighting{theirs, d.Machine})
+		}
+	}
+	return seen, nil
+}
+
+func (s sighting) holder() protocol.Holder {
+	h := protocol.Holder{Arrivals: s.Arrivals}
+	if s.AgentSessionID != nil {
+		h.AgentSessionID = *s.AgentSessionID
+	}
+	return h
+}
+
+// holderAt asks the other daemon of this machine to which a chat was transferred.
+func (f Fleet) holderAt(ctx context.Context, socket string, chat protocol.Summary) protocol.Holder {
+	ctx, cancel := context.WithTimeout(ctx, surveyTime)
+	defer cancel()
+	if c, err := client.Dial(ctx, socket, client.Options{Version: f.Options.Version}); err == nil {
+		defer c.Close()
+		if seen, _ := sight(ctx, Daemon{Client: c}, []protocol.Summary{chat}); len(seen) > 0 {
+			return seen[0].holder()
+		}
+	}
+	return protocol.Holder{Doubt: "the daemon at " + socket + " does not say that it has the chat"}
+}
+
+// doubt says why an old copy must stay when no machine was seen to hold its chat.
+func doubt(chat protocol.Summary, absent []Absence) string {
+	if len(absent) == 0 {
+		return fmt.Sprintf("no other machine says that it has the chat; `baton rm %s` deletes this copy", chat.Name)
+	}
+	to := protocol.PlaceOf(chat.MovedTo).Machine
+	i := max(slices.IndexFunc(absent, func(a Absence) bool { return a.Machine == to }), 0)
+	if absent[i].Machine == "" {
+		return "no other machine can be asked whether it has the chat: " + absent[i].Why
+	}
+	return absent[i].Machine + " cannot be asked whether it has the chat: " + absent[i].Why
+}

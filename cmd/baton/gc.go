@@ -1,0 +1,93 @@
+package main
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"baton/client"
+	"baton/client/link"
+	"baton/client/terminal"
+	"baton/daemon/protocol"
+)
+
+func newGcCommand(a *app) *cobra.Command {
+	var dryRun bool
+	cmd := &cobra.Command{
+		Use:   "gc",
+		Short: "Clear what Baton has left behind and nothing needs",
+		Long: `Clear what Baton has left on this machine and nothing needs: the old copies of
+chats that another personal machine has, the agents' set-aside memory, and the
+folders of ended moves. It never removes the only copy of anything, and says
+why it keeps what it keeps.`,
+		Example: "  baton gc --dry-run\n  baton gc",
+		Args:    takes(),
+		RunE: a.withDaemon(func(ctx context.Context, c *client.Client, _ []string) error {
+			found, err := a.sweep(ctx, c, dryRun)
+			if err != nil && len(found) == 0 {
+				return err
+			}
+			return cmp.Or(a.result(found, func() { a.listLeftovers(found, dryRun) }), err)
+		}),
+	}
+	cmd.Flags().BoolVarP(&dryRun, "dry-run", "n", false, "only list")
+	a.takePersonKey(cmd)
+	return cmd
+}
+
+// sweep returns what it has found so far, also with an error.
+func (a *app) sweep(ctx context.Context, c *client.Client, dryRun bool) ([]protocol.Leftover, error) {
+	f, err := a.fleet()
+	if err != nil {
+		return nil, err
+	}
+	chats, err := c.Chats(ctx)
+	if err != nil {
+		return nil, err
+	}
+	holders, err := f.Holders(ctx, chats)
+	if err != nil {
+		return nil, err
+	}
+	found, err := protocol.Sweep.Call(ctx, c, protocol.SweepParams{DryRun: dryRun, Holders: holders})
+	if err != nil || !link.Joined(f.Home) {
+		return found, err
+	}
+	l, err := f.Link(ctx)
+	if err != nil {
+		return found, err
+	}
+	defer l.Close()
+	moves, err := l.Sweep(ctx, dryRun)
+	return append(found, moves...), err
+}
+
+func (a *app) listLeftovers(found []protocol.Leftover, dryRun bool) {
+	verdict, summary := "cleared", "Cleared %s, and kept %s."
+	if dryRun {
+		verdict, summary = "to be cleared", "`baton gc` would clear %s, and keep %s."
+	}
+	var rows [][]string
+	var cleared, kept int64
+	for _, left := range found {
+		row := []string{left.Kind, shortPath(left.Name), byteSize(left.Bytes), verdict}
+		if left.Kept == "" {
+			cleared += left.Bytes
+		} else {
+			kept, row[3] = kept+left.Bytes, "kept"
+		}
+		rows = append(rows, row)
+	}
+	if len(rows) == 0 {
+		a.sayf("Nothing is left behind.")
+		return
+	}
+	a.table([]string{"KIND", "NAME", "SIZE", "STATE"}, rows)
+	for _, left := range found { // under the table, where a terminal does not cut them
+		if left.Kept != "" {
+			a.printf("Kept %s %s: %s.", left.Kind, terminal.OneLine(shortPath(left.Name)), terminal.OneLine(left.Kept))
+		}
+	}
+	a.sayf(summary, byteSize(cleared), byteSize(kept))
+}
