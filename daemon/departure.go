@@ -132,6 +132,7 @@ func (c *chat) prepare(r *call, p protocol.PrepareParams) (protocol.Manifest, er
 	manifest, err := dep.preview()
 	if err == nil {
 		dep.holdFor(r)
+		manifest.Delay = c.delay()
 	}
 	return manifest, err
 }

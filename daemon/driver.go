@@ -3,6 +3,7 @@ package daemon
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"time"
@@ -127,13 +128,29 @@ const (
 	serverPoll     = 500 * time.Millisecond
 )
 
+const waitingNotice = "Waiting, because %v."
+
+// delay says what a freeze would have to wait for, other than a turn.
+func (c *chat) delay() string {
+	c.mu.Lock()
+	w, running := c.watchLocked(), c.run != nil
+	c.mu.Unlock()
+	if w == nil || !w.Locks() || running {
+		return ""
+	}
+	if err := c.daemon.checkAlone(w); errors.Is(err, agentstore.ErrSharedServer) {
+		return fmt.Sprintf(waitingNotice, err)
+	}
+	return ""
+}
+
 // awaitAlone is checkAlone, but waits for Codex's shared server and says so.
 func (c *chat) awaitAlone(ctx context.Context, w *agentstore.Watch) error {
 	ctx, cancel := context.WithTimeout(ctx, serverPatience)
 	defer cancel()
 	err := c.daemon.checkAlone(w)
 	if errors.Is(err, agentstore.ErrSharedServer) {
-		c.note(notice("Waiting, because %v.", err))
+		c.note(notice(waitingNotice, err))
 	}
 	for errors.Is(err, agentstore.ErrSharedServer) && wait.For(ctx, serverPoll) {
 		err = c.daemon.checkAlone(w)
@@ -217,6 +234,19 @@ func (c *chat) stopIfStale(ctx context.Context) (stale bool) {
 	return stale
 }
 
+// killIfStale keeps an agent that is about to end from undoing turns that it has not seen.
+func (c *chat) killIfStale(r *run) {
+	c.mu.Lock()
+	w, mark, idle := c.daemon.watchOf(r.harness, c.meta.AgentSessionID, c.meta.Cwd), c.markLocked(), r.ready && c.turn == nil
+	c.mu.Unlock()
+	if w == nil || !w.WritesOnExit() || !idle {
+		return
+	}
+	if _, stale, _ := w.Since(*mark, 0); stale {
+		r.agent.Kill()
+	}
+}
+
 // markOwnTurnLocked moves the mark past a turn of the chat's own agent, unless
 // another program took one meanwhile.
 func (c *chat) markOwnTurnLocked(t *turn) {
@@ -236,7 +266,10 @@ func (c *chat) catchUp(ctx context.Context) error {
 	if err := c.checkAlone(); err != nil {
 		return err
 	}
-	_, _, err := c.readyAgent(ctx)
+	r, _, err := c.readyAgent(ctx)
+	if err == nil {
+		c.release(r)
+	}
 	return err
 }
 

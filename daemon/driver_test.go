@@ -1,14 +1,18 @@
 package daemon_test
 
 import (
+	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/tidwall/gjson"
 
+	"baton/daemon/config"
+	"baton/daemon/daemontest"
 	"baton/daemon/protocol"
 )
 
@@ -86,6 +90,15 @@ func TestAReaderSeesTurnsFromTheCLIOnceWhateverIsLost(t *testing.T) {
 	equal(t, "loads", h.loads(id), 2)
 }
 
+func TestAnAgentThatWasStartedForAReaderEndsWhenIdle(t *testing.T) {
+	h, id := single(t, idleAfter("50ms"))
+	h.ask(id, "/say a")
+	h.awaitIdle(id)
+	h.inCLI("again", "b")
+	equal(t, "conversation", h.conversation(id), "/say a|a|again|b")
+	h.awaitIdle(id)
+}
+
 func TestATurnFromTheCLIDuringOursIsNotMissed(t *testing.T) {
 	h, id := single(t)
 	running := h.block(id)
@@ -153,4 +166,51 @@ func TestTurnsThatTheModelHasLostAreReportedOnce(t *testing.T) {
 	notices := h.logged(id, protocol.KindNotice, "text")
 	equal(t, "notices", len(notices), 1)
 	contains(t, notices[0], "has forked", `began with "second".`)
+}
+
+// holdAsSharedServer starts a process that looks like Codex's shared server, and has the chat's lock.
+func (h *host) holdAsSharedServer(id string) (letGo func()) {
+	h.t.Helper()
+	path := filepath.Join(h.UserHome, ".codex/thread-writer-locks", *h.info(id).AgentSessionID+".lock")
+	check(h.t, os.MkdirAll(filepath.Dir(path), 0o700))
+	server := exec.Command("/bin/sh", "-c", `exec 3>"$0"; echo; read -r _ || true`, path, "--managed-daemon")
+	stdin, err := server.StdinPipe()
+	check(h.t, err)
+	stdout, err := server.StdoutPipe()
+	check(h.t, errors.Join(err, server.Start()))
+	_, err = stdout.Read(make([]byte, 1))
+	check(h.t, err)
+	return func() { check(h.t, errors.Join(stdin.Close(), server.Wait())) }
+}
+
+func TestAPromptAndAMoveWaitForCodexsSharedServer(t *testing.T) {
+	h, id := single(t, func(d *daemontest.Daemon) {
+		d.Configure(map[string]config.Harness{daemontest.Harness: {Argv: daemontest.Argv(), Family: "codex"}})
+	})
+	h.ask(id, "the codeword is plum")
+	awaitWaits := func(n int) {
+		eventually(t, "it says why it waits", func() bool { return strings.Count(h.notices(id), "Codex's shared server") == n })
+	}
+
+	h.restart()
+	letGo := h.holdAsSharedServer(id)
+	prompted := h.enqueue(id, "p1")[0]
+	awaitWaits(1)
+	equal(t, "ran", h.ran(), "")
+	letGo()
+	_, err := prompted()
+	check(t, err)
+	contains(t, h.ask(id, "/recall"), "plum")
+
+	h.restart()
+	letGo = h.holdAsSharedServer(id)
+	begin := byLink(id)
+	prepared := do(h.peer, protocol.TransferPrepare, protocol.PrepareParams{SessionID: id, TransferID: begin.TransferID, To: begin.To})
+	contains(t, prepared.Delay, "Codex's shared server")
+	frozen := later(h.peer, protocol.TransferBegin, begin)
+	awaitWaits(2)
+	equal(t, "freezes", h.logged(id, protocol.KindTransferOut, "transferId"), nil)
+	letGo()
+	_, err = frozen()
+	check(t, err)
 }

@@ -12,6 +12,9 @@ import (
 // an edit of the timeout, or the end of a background command, is noticed.
 const idleCheck = time.Minute
 
+// lockedIdle is the timeout, while nobody is attached, of an agent that keeps its own CLI out of the chat.
+const lockedIdle = time.Second
+
 // schedulingTools are those with which Claude Code sets itself to work later,
 // and for how long that may hold. The timer is in its process.
 var schedulingTools = map[string]time.Duration{"ScheduleWakeup": time.Hour, "CronCreate": 7 * 24 * time.Hour}
@@ -66,12 +69,19 @@ func (c *chat) stopIfIdle(r *run) time.Duration {
 	return left
 }
 
-// idleDelayLocked returns the time until the run has been idle for the timeout, if nothing happens.
+// idleDelayLocked returns the time until the next look at the run, or none once it has been idle for the timeout.
 func (c *chat) idleDelayLocked(r *run, timeout time.Duration) time.Duration {
-	if c.turn != nil || len(c.questions) > 0 || r.users > 0 || c.driver.checking {
-		return timeout
+	recheck := timeout
+	if w := c.watchLocked(); w != nil && w.Locks() {
+		recheck = min(timeout, lockedIdle)
+		if len(c.subscribers) == 0 && c.log.State.LastPrompt != "" {
+			timeout = recheck
+		}
 	}
-	return time.Until(r.busyAt.Add(timeout))
+	if c.turn != nil || len(c.questions) > 0 || r.users > 0 || c.driver.checking {
+		return recheck
+	}
+	return min(time.Until(r.busyAt.Add(timeout)), recheck)
 }
 
 // commands names those that the chat's agent has running.

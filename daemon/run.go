@@ -87,6 +87,7 @@ func (c *chat) supervise(r *run, open opener) {
 		if r.err != nil && died {
 			r.err = r.agent.Explain(r.err)
 		}
+		c.killIfStale(r)
 		r.agent.Stop()
 	}
 	failure := r.err

@@ -34,6 +34,9 @@ func (d *departure) Describe(ctx context.Context) (none move.Description, err er
 			return none, err
 		}
 	}
+	if manifest.Delay != "" {
+		d.journal.show(e.Move.ID, func(r *move.Report) { r.Delay = manifest.Delay })
+	}
 	manifest.Files = slices.Clone(manifest.Files)
 	for i := range manifest.Files {
 		manifest.Files[i].Local = ""

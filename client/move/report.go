@@ -23,6 +23,8 @@ type Report struct {
 	Progress Progress `json:"progress,omitzero"`
 	// Waiting says what a move that cannot go on is waiting for.
 	Waiting string `json:"waiting,omitempty"`
+	// Delay says in a sentence why a move that does go on will take longer.
+	Delay string `json:"delay,omitempty"`
 
 	Reason     Reason   `json:"reason,omitempty"`
 	Error      string   `json:"error,omitempty"`
@@ -33,7 +35,7 @@ type Report struct {
 
 // End makes the report final, at the given time in Unix milliseconds.
 func (r *Report) End(state State, now int64) {
-	r.State, r.TotalMs, r.Progress, r.Waiting = state, now-r.StartedAt, Progress{}, ""
+	r.State, r.TotalMs, r.Progress, r.Waiting, r.Delay = state, now-r.StartedAt, Progress{}, "", ""
 	if r.FrozenAt != 0 {
 		r.FrozenMs = now - r.FrozenAt
 	}

@@ -89,6 +89,10 @@ func (a *app) follow(
 		if err != nil {
 			return r, err
 		}
+		if next.Delay != "" && r.Delay == "" {
+			bar.clear()
+			a.sayf("%s", next.Delay)
+		}
 		r = next
 	}
 	return r, nil

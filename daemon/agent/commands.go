@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 )
 
 // A task is a live process of this machine.
@@ -28,7 +29,7 @@ func (a *Agent) Commands() (names []string) {
 	var visit func(t task, command bool)
 	visit = func(t task, command bool) {
 		if command = command || t.session != p.group; command {
-			if argv := argvOf(t.pid); len(argv) > 0 && !isShell(argv[0]) {
+			if argv := ArgsOf(t.pid); len(argv) > 0 && !isShell(argv[0]) {
 				names = append(names, commandName(argv))
 				return
 			}
@@ -44,6 +45,33 @@ func (a *Agent) Commands() (names []string) {
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
+}
+
+// Kill ends the agent and its commands at once, so that it writes nothing more.
+// The caller must still call [Agent.Stop].
+func (a *Agent) Kill() {
+	p, ok := a.process.(*process)
+	if !ok {
+		return
+	}
+	tasks := listTasks()
+	_ = syscall.Kill(-p.group, syscall.SIGKILL) // it may have just ended
+	for family := []int{p.group}; len(family) > 0; family = family[1:] {
+		for _, t := range tasks {
+			if t.parent == family[0] {
+				_ = syscall.Kill(t.pid, syscall.SIGKILL) // likewise
+				family = append(family, t.pid)
+			}
+		}
+	}
+}
+
+// Processes returns the ids of this machine's live processes.
+func Processes() (pids []int) {
+	for _, t := range listTasks() {
+		pids = append(pids, t.pid)
+	}
+	return pids
 }
 
 func isShell(program string) bool {

@@ -18,12 +18,25 @@ func listTasks() (tasks []task) {
 	return tasks
 }
 
-// argvOf reads a count, the program's path, and then that many arguments.
-func argvOf(pid int) []string {
+// ArgsOf returns the arguments of a process, or none if it has ended or is hidden.
+func ArgsOf(pid int) []string {
+	args, _ := startOf(pid)
+	return args
+}
+
+// EnvironOf is [ArgsOf] for its environment.
+func EnvironOf(pid int) []string {
+	_, env := startOf(pid)
+	return env
+}
+
+// startOf reads a count, the program's path, that many arguments, and the environment.
+func startOf(pid int) (args, env []string) {
 	data, err := unix.SysctlRaw("kern.procargs2", pid)
 	if err != nil || len(data) < 4 {
-		return nil
+		return nil, nil
 	}
 	words := strings.FieldsFunc(string(data[4:]), func(r rune) bool { return r == 0 })
-	return words[min(1, len(words)):min(1+int(binary.NativeEndian.Uint32(data)), len(words))]
+	end := min(1+int(binary.NativeEndian.Uint32(data)), len(words))
+	return words[min(1, end):end], words[end:]
 }

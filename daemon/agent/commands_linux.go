@@ -26,7 +26,13 @@ func listTasks() (tasks []task) {
 	return tasks
 }
 
-func argvOf(pid int) []string {
-	data, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid)) // it may have just exited
+// ArgsOf returns the arguments of a process, or none if it has ended or is hidden.
+func ArgsOf(pid int) []string { return procList(pid, "cmdline") }
+
+// EnvironOf is [ArgsOf] for its environment.
+func EnvironOf(pid int) []string { return procList(pid, "environ") }
+
+func procList(pid int, name string) []string {
+	data, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, name))
 	return strings.FieldsFunc(string(data), func(r rune) bool { return r == 0 })
 }

@@ -11,6 +11,8 @@ import (
 
 	"github.com/tidwall/gjson"
 	"golang.org/x/sys/unix"
+
+	"baton/daemon/agent"
 )
 
 // ErrInUse is the error of [Watch.CheckAlone].
@@ -30,7 +32,7 @@ type process struct {
 // Those with the entry ours in their environment do not count.
 func (w *Watch) CheckAlone(ctx context.Context, ours string) error {
 	holders, err := w.holders(w, ctx)
-	holders = slices.DeleteFunc(holders, func(p process) bool { return slices.Contains(environOf(p.pid), ours) })
+	holders = slices.DeleteFunc(holders, func(p process) bool { return slices.Contains(agent.EnvironOf(p.pid), ours) })
 	if len(holders) == 0 {
 		return err
 	}
@@ -73,7 +75,7 @@ func (w *Watch) codexHolders(ctx context.Context) ([]process, error) {
 		return nil, err
 	}
 	terminals, err := w.resumers(ctx)
-	return append(terminals, process{pid, argsOf(pid)}), err
+	return append(terminals, process{pid, agent.ArgsOf(pid)}), err
 }
 
 func locked(path string) bool {
@@ -87,16 +89,15 @@ func locked(path string) bool {
 
 // resumers returns the agent's own CLIs that use this store and were started
 // with the chat's id. That is the only sign that Gemini and OpenCode give.
-func (w *Watch) resumers(context.Context) (found []process, err error) {
-	pids, err := allProcesses()
-	for _, pid := range pids {
-		if args := argsOf(pid); w.resumes(args) {
-			if theirs, err := openFiles(w.family, environOf(pid)); err == nil && resolved(theirs.root) == resolved(w.store.root) {
+func (w *Watch) resumers(context.Context) (found []process, _ error) {
+	for _, pid := range agent.Processes() {
+		if args := agent.ArgsOf(pid); w.resumes(args) {
+			if theirs, err := openFiles(w.family, agent.EnvironOf(pid)); err == nil && resolved(theirs.root) == resolved(w.store.root) {
 				found = append(found, process{pid, args})
 			}
 		}
 	}
-	return found, err
+	return found, nil
 }
 
 func (w *Watch) resumes(args []string) bool {

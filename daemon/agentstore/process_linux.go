@@ -21,25 +21,6 @@ func running(pid int, started string) bool {
 	return err == nil && len(fields) > startTime && fields[state] != "Z" && (started == "" || fields[startTime] == started)
 }
 
-func allProcesses() (pids []int, err error) {
-	entries, err := os.ReadDir("/proc")
-	for _, entry := range entries {
-		if pid, err := strconv.Atoi(entry.Name()); err == nil {
-			pids = append(pids, pid)
-		}
-	}
-	return pids, err
-}
-
-// argsOf and environOf return nothing for a process that has ended or is hidden.
-func argsOf(pid int) []string    { return procList(pid, "cmdline") }
-func environOf(pid int) []string { return procList(pid, "environ") }
-
-func procList(pid int, name string) []string {
-	data, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, name))
-	return strings.FieldsFunc(string(data), func(r rune) bool { return r == 0 })
-}
-
 // openForWriting returns a process that has one of the files open for writing, or 0.
 func openForWriting(_ context.Context, files []string) (int, error) {
 	wanted := map[string]bool{}

@@ -36,10 +36,12 @@ type signs struct {
 	isTurn func(record []byte) bool
 	// locks is set if the agent keeps all others out of a chat that it has open.
 	locks bool
+	// writesOnExit is set if the agent, as it exits, records where the chat ends.
+	writesOnExit bool
 }
 
 var signsOf = map[string]signs{
-	"claude":   {holders: (*Watch).claudeHolders, isTurn: isClaudeTurn},
+	"claude":   {holders: (*Watch).claudeHolders, isTurn: isClaudeTurn, writesOnExit: true},
 	"codex":    {holders: (*Watch).codexHolders, isTurn: isCodexTurn, locks: true},
 	"gemini":   {holders: (*Watch).resumers, isTurn: isGeminiTurn},
 	"opencode": {holders: (*Watch).resumers},
@@ -56,6 +58,10 @@ func OpenWatch(family string, argv, env []string, chat Chat) (*Watch, error) {
 
 // Locks reports whether an agent that has the chat open keeps its own CLI out.
 func (w *Watch) Locks() bool { return w.locks }
+
+// WritesOnExit reports whether an agent that exits makes the last turn that it
+// knows the one that the chat resumes from, even if another program has rewound it.
+func (w *Watch) WritesOnExit() bool { return w.writesOnExit }
 
 // A Mark is a moment in a transcript's life on this machine. The zero Mark is its beginning.
 type Mark struct {

@@ -55,6 +55,8 @@ type Manifest struct {
 	Warnings []string `json:"warnings,omitempty"`
 	// LeftBehind names what the agent keeps for the chat that does not travel.
 	LeftBehind []string `json:"leftBehind,omitempty"`
+	// Delay, from prepare, tells the person why begin will wait, if not for a turn.
+	Delay string `json:"delay,omitempty"`
 }
 
 // Size is the sum of the bundle's files.
