@@ -16,11 +16,13 @@
 //	              continuation (if it is cut), briefing (what the model is told
 //	              first), permission (its questions)
 //	Its agent     run (one life of it), idle (its end), resume (its memory),
-//	              settings, probe, opencode, recorder (its traffic into the log)
+//	              folder (where it works), settings, probe, opencode, recorder (its
+//	              traffic into the log)
 //	Its readers   publish (live), history (pages and replay), rawjson
 //	A move out    departure (hold, freeze), snapshot (the bundle), read, settle
 //	              (commit, abort), lease, warm (standby), aside (the agent's old copy)
-//	A move in     receive, staging (a link's), arrival (checks), install (renames)
+//	A move in     receive, staging (a link's), arrival (checks), install (renames),
+//	              trust (memory from a cloud machine)
 //	Either way    outcome (how each move ended), export (bundles in folders)
 //
 // # State

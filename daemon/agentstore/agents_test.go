@@ -208,6 +208,18 @@ func TestRealAgentKeepsAnOldDamagedChat(t *testing.T) {
 	})
 }
 
+func TestRealAgentReadsTheProjectMemoryThatArrived(t *testing.T) {
+	eachRealAgent(t, []string{"claude", "gemini"}, func(t *testing.T, a, b host) {
+		id, _ := a.talk("", turn("one"))
+		write(t, a.export(id).Origin.Memory+"/MEMORY.md", "the mascot is a heron")
+		wantWarnings(t, a.moveTo(b.machine, id))
+		b.talk("", turn("two"))
+		if last := b.model.Last(t); !last.Contains("the mascot is a heron") {
+			t.Errorf("a new chat on the target was not shown the memory:\n%s", last)
+		}
+	})
+}
+
 func TestRealClaudeAgreesOnFolderNames(t *testing.T) {
 	model := agenttest.NewModel(t)
 	a := newHost(t, model, "claude", "shop")

@@ -160,12 +160,25 @@ func warnf(kind WarningKind, format string, args ...any) Warning {
 	return Warning{kind, fmt.Sprintf(format, args...)}
 }
 
+// nameSome quotes the first few of some files, and counts the rest.
+func nameSome(files []string) string {
+	const named = 5
+	var quoted []string
+	for _, file := range files[:min(len(files), named)] {
+		quoted = append(quoted, fmt.Sprintf("%.200q", file))
+	}
+	if len(files) > named {
+		return fmt.Sprintf("%s and %d more", strings.Join(quoted, ", "), len(files)-named)
+	}
+	return strings.Join(quoted, ", ")
+}
+
 var (
 	// ErrNoStore means that Baton does not know where a family keeps its chats.
 	ErrNoStore = errors.New("no known store")
 	// ErrBadID means that a session id cannot name a chat of that agent.
 	ErrBadID = errors.New("unusable agent session id")
-	// ErrPartial, from Activate, means that the agent can load the chat all the same.
+	// ErrPartial means that Activate failed in part, and the agent can load the chat all the same.
 	ErrPartial = errors.New("the chat's history arrived, but not all that goes with it")
 )
 

@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"maps"
 	"os"
@@ -131,14 +130,4 @@ func (s *fileStore) askGit(ctx context.Context, cwd string, files []string, args
 		err = nil
 	}
 	return strings.Split(strings.TrimSuffix(string(out), "\x00"), "\x00"), err
-}
-
-func checkpointsLeft(files []string) string {
-	const named = 5
-	text := fmt.Sprintf("Claude Code's rewind checkpoints of files that are hidden, or that git does not carry as they are: %.200q",
-		files[:min(len(files), named)])
-	if len(files) > named {
-		text += fmt.Sprintf(" and %d more", len(files)-named)
-	}
-	return text
 }

@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 
 	"github.com/tidwall/gjson"
+
+	"baton/daemon/durable"
 )
 
 // Claude Code takes a chat's folder from the last record of each of two types.
@@ -108,4 +110,26 @@ func fileMover(from, to Origin) func(record []byte) []byte {
 		}
 		return record
 	}
+}
+
+// refileSubagents gives each subagent that has a worktree of its own the same
+// one in this machine's repository, for when it is resumed.
+func refileSubagents(prepared, cwd string) error {
+	const field = "worktreePath"
+	files, err := glob(prepared, []string{"subagents", "*.meta.json"})
+	if err != nil {
+		return err
+	}
+	for _, rel := range files {
+		meta, err := readHead(filepath.Join(prepared, rel), headerSize)
+		if old := gjson.GetBytes(meta, field).Str; err == nil && old != "" {
+			worktree := filepath.Join(checkoutOf(cwd).main, claudeWorktrees, filepath.Base(filepath.Clean("/"+old)))
+			// A new file, because the prepared one may be a link to the bundle's.
+			err = durable.WriteFile(filepath.Join(prepared, rel), setField(meta, field, `"`+escape(worktree)+`"`))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }

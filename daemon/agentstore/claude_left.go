@@ -16,15 +16,16 @@ import (
 	"baton/daemon/agent"
 )
 
-// sortClaudeChat returns the items that may travel, and names all else that
+// screenClaudeChat returns the items that may travel, and names all else that
 // Claude Code keeps for the chat.
-func sortClaudeChat(ctx context.Context, s *fileStore, chat Chat, items []item) (kept []item, left []string, err error) {
+func screenClaudeChat(ctx context.Context, s *fileStore, chat Chat, items []item) (kept []item, left []string, err error) {
 	kept, withheld, err := s.withholdCheckpoints(ctx, chat.Cwd, items)
 	if err != nil {
 		return nil, nil, err
 	}
 	if len(withheld) > 0 {
-		left = append(left, checkpointsLeft(withheld))
+		left = append(left, "Claude Code's rewind checkpoints of files that are hidden, or that git does not carry as they are: "+
+			nameSome(withheld))
 	}
 	transcript := kept[0]
 	tail, err := readTail(transcript.local, claudeEnds)

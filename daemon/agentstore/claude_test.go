@@ -133,6 +133,22 @@ func TestFilesThatClaudeHasSeenAreInTheNewFolder(t *testing.T) {
 	wantText(t, "the chat", b.memory(chatID), seen(b.cwd)+kept)
 }
 
+func TestASubagentsWorktreeIsInTheTargetsRepository(t *testing.T) {
+	root, side := enterWorktree(t)
+	b := newMachine(t, "claude", "store")
+	meta := func(m *machine) string {
+		return strings.TrimSuffix(m.transcript(chatID), ".jsonl") + "/subagents/agent-1.meta.json"
+	}
+	in := func(repository string) string {
+		return fmt.Sprintf(`{"worktreePath":"%s/.claude/worktrees/agent-1","description":"d"}`, repository)
+	}
+	write(t, meta(side), in(root.cwd))
+	side.moveTo(b, chatID)
+	wantText(t, "on the target", read(meta(b)), in(b.cwd))
+	b.moveTo(side, chatID)
+	wantText(t, "at home", read(meta(side)), in(root.cwd))
+}
+
 func TestClaudesPlansTravel(t *testing.T) {
 	a, b := claudeFixture.pair(t)
 	plan := func(m *machine, name string) string { return m.home + "/.claude/plans/" + name + ".md" }

@@ -65,9 +65,9 @@ func (s *fileStore) Export(ctx context.Context, chat Chat, scratch string) (Expo
 		return export, nil
 	}
 	export.Origin = s.origin(items[0].rel, export.Origin.Cwd)
-	if s.sort != nil {
+	if s.screen != nil {
 		var left []string
-		if items, left, err = s.sort(ctx, s, chat, items); err != nil {
+		if items, left, err = s.screen(ctx, s, chat, items); err != nil {
 			return Export{}, err
 		}
 		export.LeftBehind = append(export.LeftBehind, left...)

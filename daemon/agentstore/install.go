@@ -51,6 +51,11 @@ func (s *fileStore) prepare(ctx context.Context, chat Chat, from Origin, bundle 
 		return plan, warnings, err
 	}
 	nuls, err := s.write(ctx, &plan, from, items, h)
+	for _, r := range plan.Renames {
+		if err == nil && s.refile != nil {
+			err = s.refile(r.From, plan.Chat.Cwd)
+		}
+	}
 	if err == nil {
 		var more []Warning
 		more, err = s.prepareShared(&plan, bundle)

@@ -45,8 +45,10 @@ type layout struct {
 	plans func(transcript string) (isOurs func(name string) bool, err error)
 	// folder, if set, returns where a chat that was in cwd works now.
 	folder func(transcript, cwd string) (string, error)
-	// sort, if set, keeps the items that may travel, and names all that stays behind.
-	sort func(ctx context.Context, s *fileStore, chat Chat, items []item) (kept []item, left []string, err error)
+	// screen, if set, keeps the items that may travel, and names all that stays behind.
+	screen func(ctx context.Context, s *fileStore, chat Chat, items []item) (kept []item, left []string, err error)
+	// refile, if set, corrects a prepared folder of side files for the chat's new folder.
+	refile func(prepared, cwd string) error
 	// edit says how a transcript changes between two machines.
 	edit func(id string, from, to Origin) edit
 

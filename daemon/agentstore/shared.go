@@ -78,7 +78,7 @@ func (h history) changedTo(sum string) history {
 
 func (h history) followedBy(next history) history {
 	older := slices.DeleteFunc(slices.Clone(h.Versions), func(v string) bool { return slices.Contains(next.Versions, v) })
-	versions := append(older, next.Versions...)
+	versions := slices.Concat(older, next.Versions)
 	return history{versions[max(len(versions)-maxVersions, 0):], next.Sum}
 }
 
@@ -159,12 +159,14 @@ func (d sharedDir) collect(wanted func(name string) bool) (files map[string]shar
 	err := d.update(func(histories map[string]history) error {
 		names := slices.Collect(maps.Keys(histories))
 		err := fs.WalkDir(os.DirFS(d.Path), ".", func(name string, entry fs.DirEntry, err error) error {
-			if err == nil && !entry.IsDir() {
-				names = append(names, name)
-			} else if err == nil && name != "." && isHidden(name) {
-				return fs.SkipDir
-			} else if unlessAbsent(err) != nil {
+			switch {
+			case absent(err):
+			case err != nil:
 				leave(name, err)
+			case !entry.IsDir():
+				names = append(names, name)
+			case name != "." && isHidden(name):
+				return fs.SkipDir
 			}
 			return nil
 		})

@@ -116,11 +116,12 @@ func (d *delivery) check(agent string) (warnings []Warning, err error) {
 	changes, conflicts, err := d.Dir.preview(d.Files)
 	if d.Held = d.Held && len(changes) > 0; d.Held {
 		return []Warning{warnf(Held,
-			"changes to %s's project memory came from a cloud machine, and wait for `baton trust`: %.200q", agent, changes)}, err
+			"changes to %s's project memory came from a cloud machine, and wait for `baton trust`: %s", agent, nameSome(changes))}, err
 	}
-	for _, name := range conflicts {
-		warnings = append(warnings, warnf(Conflict, "%s's %q differs between the two machines: this one's is kept, and the chat's is beside it as %q",
-			agent, filepath.Join(d.Dir.Path, name), filepath.Base(conflictName(name, d.Files[name]))))
+	if len(conflicts) > 0 {
+		warnings = append(warnings, warnf(Conflict,
+			"%s's %s changed on both machines: the target's is kept, and the chat's is beside it with \".arrived-\" in its name, in %q",
+			agent, nameSome(conflicts), d.Dir.Path))
 	}
 	return warnings, err
 }
