@@ -192,6 +192,8 @@ func (c *chat) start(r *run, open opener) error {
 	if err != nil {
 		return fmt.Errorf("the chat's folder is gone: %w", err)
 	}
+	store, _ := d.storeOf(r.harness) // without one there is nothing to refresh
+	d.warn("cannot refresh an agent's memory", agentstore.Refresh(store, agentstore.Chat{ID: m.AgentSessionID, Cwd: cwd}))
 	traffic, questions := &recorder{chat: c, run: r}, protocol.Mux{}
 	agent.RequestPermission.ServeRequest(questions, c.ask)
 	governed, err := d.governed(r.ctx, r.harness, cwd)

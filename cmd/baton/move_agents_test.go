@@ -3,12 +3,12 @@
 package main
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
-	"testing/fstest"
 
 	"baton/cmd/internal/rig"
 	"baton/daemon/agenttest"
@@ -154,16 +154,16 @@ func TestAChatFromTheAgentsOwnCLIMovesAndResumesInIt(t *testing.T) {
 			gate.Release()
 			s.check(writing.Wait())
 
-			// Gemini deletes a chat's plans as it loads the chat.
-			plans := func(m agentMachine) []string {
-				return must(filepath.Glob(m.agent.Home + "/.gemini/tmp/*/" + id + "/plans/*"))(t)
-			}
+			// Gemini deletes a chat's plans as it loads the chat, and old chats as it starts.
+			plan := a.agent.Home + "/.gemini/tmp/shop/" + id + "/plans/plan.md"
 			if family == "gemini" {
-				s.check(os.CopyFS(a.agent.Home+"/.gemini/tmp/shop/"+id, fstest.MapFS{"plans/plan.md": {}}))
+				s.check(errors.Join(os.MkdirAll(filepath.Dir(plan), 0o700), os.WriteFile(plan, nil, 0o600)))
+				file := must(filepath.Glob(a.agent.Home + "/.gemini/tmp/shop/chats/*-" + id[:8] + ".jsonl"))(t)[0]
+				s.check(os.WriteFile(file, append(must(os.ReadFile(file))(t), `{"$set":{"lastUpdated":"2020-01-01T00:00:00Z"}}`+"\n"...), 0o600))
 			}
 			s.run(a.Machine, "adopt", id[:len(id)-2], "--name", "work")
-			if family == "gemini" && len(plans(a)) != 1 {
-				t.Error("adopting the chat cost it its plan")
+			if _, err := os.Stat(plan); family == "gemini" && err != nil {
+				t.Errorf("adopting the chat cost it its plan: %v", err)
 			}
 			s.run(a.Machine, "stop")
 			a.agent.Ask(t, dir, id, agenttest.Say("otter"))

@@ -19,7 +19,7 @@
 //   - refuse an arriving agent session id that another of its chats uses;
 //   - start the agent in the chat's folder, with symlinks resolved: Codex takes
 //     its sandbox from the process's folder, and Gemini its store;
-//   - call [Shelter] around each load;
+//   - call [Refresh] before starting the agent for a chat, and [Shelter] around each load;
 //   - set the mode and the model after each load: Codex and Gemini forget them,
 //     and Claude Code takes up whatever mode the sender left in the transcript.
 //

@@ -180,6 +180,10 @@ func (in *codexArrival) writeNotes(bundle string) error {
 	if err = unlessAbsent(err); err != nil || notes.empty() && len(threadsOf(in.plan)) == 1 {
 		return err
 	}
+	if goal := notes.Goal; goal != nil && goal.Status == "active" && in.plan.Chat.Untrusted {
+		goal.Status = "paused" // Codex starts turns for an active goal as soon as it loads the chat
+		in.warnings = append(in.warnings, warnf(Held, "the chat's goal in Codex arrived paused: send /goal resume to go on with it"))
+	}
 	if in.plan.Import, err = tempBeside(filepath.Join(in.store.root, notesFile), in.plan.Chat.ID); err != nil {
 		return err
 	}

@@ -1,7 +1,6 @@
 package agentstore
 
 import (
-	"bufio"
 	"bytes"
 	"context"
 	"encoding/json"
@@ -76,21 +75,6 @@ func (c *codexServer) mentions(database, thread string) bool {
 		file := filepath.Join(c.store.root, name)
 		return mayContain(file+"-wal", thread) || mayContain(file, thread)
 	})
-}
-
-// mayContain reports false only for a file that is absent or lacks text.
-func mayContain(file, text string) bool {
-	f, err := os.Open(file)
-	if err != nil {
-		return !absent(err)
-	}
-	defer f.Close()
-	for r := bufio.NewReaderSize(f, windowSize); ; _, _ = r.Discard(windowSize - len(text)) {
-		window, err := r.Peek(windowSize)
-		if found := bytes.Contains(window, []byte(text)); found || err != nil {
-			return found || err != io.EOF
-		}
-	}
 }
 
 // threadParams are the parameters of every call about a thread.

@@ -1,6 +1,7 @@
 package agentstore_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,15 +14,20 @@ import (
 	"testing"
 
 	"github.com/klauspost/compress/zstd"
+	"github.com/tidwall/gjson"
 
 	"baton/daemon/agentstore"
 )
 
-// fakeCodexServer is a Codex whose databases hold nothing.
+// fakeCodexServer is a Codex whose databases hold nothing. It writes down the
+// last thing that it was asked to set.
 func fakeCodexServer() {
-	var request struct{ ID int }
+	var request json.RawMessage
 	for in := json.NewDecoder(os.Stdin); in.Decode(&request) == nil; {
-		fmt.Printf(`{"id":%d,"result":{}}`+"\n", request.ID)
+		if bytes.Contains(request, []byte("/set")) {
+			_ = os.WriteFile(os.Getenv("HOME")+"/requests", request, 0o600) // the test misses it
+		}
+		fmt.Printf(`{"id":%s,"result":{}}`+"\n", gjson.GetBytes(request, "id"))
 	}
 }
 
@@ -249,4 +255,20 @@ func TestACodexThatDoesNotAnswerCostsNoHistory(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 	wantText(t, "the chat", b.memory(chatID), "walrus")
+}
+
+func TestAnUntrustedCodexGoalArrivesPaused(t *testing.T) {
+	for untrusted, want := range map[bool]string{false: `"active"`, true: `"paused"`} {
+		a, b := codexFixture.pair(t)
+		sent, chat := a.pack(chatID), b.chat(chatID)
+		write(t, filepath.Join(sent.dir, "native/codex-rest/.codex/rest", chatID, "notes.json"),
+			`{"format":"baton.codex-notes","version":1,"data":{"goal":{"objective":"ship it","status":"active"}}}`)
+		chat.Untrusted = untrusted
+		plan, warnings, err := b.store().Prepare(t.Context(), chat, sent.Origin, sent.dir)
+		if check(t, err); (len(warnings) == 1) != untrusted {
+			t.Errorf("warnings: %q", warnings)
+		}
+		b.activate(plan)
+		wantText(t, "what Codex was asked", read(b.home+"/requests"), "thread/goal/set", "ship it", want)
+	}
 }

@@ -1,6 +1,8 @@
 package agentstore
 
 import (
+	"bufio"
+	"bytes"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -132,4 +134,19 @@ func copyFile(from, to string) error {
 		_, err := io.Copy(out, in)
 		return err
 	})
+}
+
+// mayContain reports false only for a file that is absent or lacks text.
+func mayContain(file, text string) bool {
+	f, err := os.Open(file)
+	if err != nil {
+		return !absent(err)
+	}
+	defer f.Close()
+	for r := bufio.NewReaderSize(f, windowSize); ; _, _ = r.Discard(windowSize - len(text)) {
+		window, err := r.Peek(windowSize)
+		if found := bytes.Contains(window, []byte(text)); found || err != nil {
+			return found || err != io.EOF
+		}
+	}
 }

@@ -58,8 +58,7 @@ var gemini = layout{
 		}
 		// Gemini deletes a chat by the age that it records, not by the file's. Its
 		// UI would add the sender's directories to the workspace.
-		now := time.Now().UTC().Format("2006-01-02T15:04:05.000Z")
-		trailer := func() string { return `{"$set":{"lastUpdated":"` + now + `","directories":[]}}` + "\n" }
+		trailer := func() string { return `{"$set":{"lastUpdated":` + geminiTime(time.Now()) + `,"directories":[]}}` + "\n" }
 		return edit{dirs: []dirChange{{from.Dir, to.Dir}}, record: record, trailer: trailer}
 	},
 	resume: "gemini --resume",

@@ -246,7 +246,7 @@ func (s *openCodeStore) completeImport(ctx context.Context, plan Plan) error {
 			return mayContain(filepath.Join(plan.Import, rel), word)
 		})
 	}
-	if mentioned(`"patch"`) {
+	if plan.Chat.Untrusted || mentioned(`"patch"`) { // JSON has other ways to spell it
 		err = errors.Join(err, s.cli.dropPatches(ctx, plan.Chat.ID))
 	}
 	if mentioned(`"todowrite"`) {
