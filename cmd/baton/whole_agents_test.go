@@ -200,6 +200,19 @@ func TestAClaudeChatFromAWorktreeIsAdoptedMovedAndRewound(t *testing.T) {
 	}
 }
 
+func TestAChatGoesOnInTheCheckoutOnceItsWorktreeIsRemoved(t *testing.T) {
+	j := journey{newSite(t), agenttest.NewModel(t)}
+	a := j.addClaude("a", j.model)
+	repository := j.repository(a.Machine, "shop", "notes")
+	j.run(a.Machine, "new", "--name", "work", "--cwd", repository, "--policy", "approve-all")
+	j.send(a, agenttest.Say("heron"))
+	j.send(a, agenttest.Call("EnterWorktree", `{"name":"side"}`))
+	j.restart(a)
+	must(a.Command(t.Context(), "git", "-C", repository, "worktree", "remove", "-ff", "side").Output())(t)
+	j.worksIn(a.Machine, "work", repository, "back")
+	remembers(t, j.model, "heron")
+}
+
 func TestAChatThatEntersAWorktreeWhileItsMoveWaitsStays(t *testing.T) {
 	j := journey{newSite(t), agenttest.NewModel(t)}
 	a, _ := j.addClaude("a", j.model), j.addClaude("b", j.model)

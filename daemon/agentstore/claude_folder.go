@@ -3,7 +3,9 @@ package agentstore
 import (
 	"bytes"
 	"encoding/json"
+	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -22,6 +24,11 @@ func (c checkout) isClaudes() bool { return isInside(filepath.Join(c.main, claud
 // claudeFolder returns where a chat that was in cwd works now. When Claude Code
 // enters or leaves a worktree, it files the transcript under the new folder.
 func claudeFolder(transcript, cwd string) (string, error) {
+	if main, _, in := strings.Cut(cwd, "/"+claudeWorktrees+"/"); in {
+		if _, err := os.Stat(cwd); absent(err) { // the person has removed the worktree
+			return main, nil
+		}
+	}
 	if filepath.Base(filepath.Dir(transcript)) == claudeProject(resolved(cwd)) {
 		return cwd, nil
 	}
