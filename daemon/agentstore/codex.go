@@ -75,17 +75,19 @@ func vetRollout(header []byte) ([]Warning, error) {
 func rolloutEdit(cwd string) edit {
 	folder := `"` + escape(cwd) + `"`
 	return edit{record: func(record []byte) []byte {
-		switch gjson.GetBytes(record, "type").Str {
-		case "session_meta": // the header, which a legacy rollout may repeat
+		switch {
+		case gjson.GetBytes(record, "type").Str == "session_meta": // the header, which a legacy rollout may repeat
 			if gjson.GetBytes(record, historyBase).IsObject() {
 				record = setField(setField(record, historyBase, "null"), "ordinal", "0")
 			}
 			return setField(setField(record, "payload.cwd", folder), "payload.runtime_workspace_roots", "["+folder+"]")
-		case "event_msg":
-			if gjson.GetBytes(record, "payload.type").Str == "thread_settings_applied" && isWhole(record) {
-				return nil // Codex would resume in the sender's folder, with the sender's sandbox
-			}
+		case isThreadSettings(record) && isWhole(record):
+			return nil // Codex would resume in the sender's folder, with the sender's sandbox
 		}
 		return record
 	}}
+}
+
+func isThreadSettings(record []byte) bool {
+	return gjson.GetBytes(record, "type").Str == "event_msg" && gjson.GetBytes(record, "payload.type").Str == "thread_settings_applied"
 }

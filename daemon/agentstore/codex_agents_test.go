@@ -72,6 +72,17 @@ func TestRealCodexKeepsAnEditedChat(t *testing.T) {
 	a.wantHistory(id, "one", "four")
 }
 
+func TestRealCodexIsAdoptedWhereItWorksNow(t *testing.T) {
+	a, _ := realCodex(t)
+	id := a.inUI("", func(ui *agenttest.AppServer, id string) { ui.Turn(id, turn("one")) })
+	elsewhere := filepath.Join(a.home, "elsewhere")
+	check(t, os.Mkdir(elsewhere, 0o700))
+	a.agent.Ask(t, elsewhere, id, turn("two"))
+	if got := must(a.catalog().Find(t.Context(), id)).Cwd; got != elsewhere {
+		t.Errorf("the chat is found in %s", got)
+	}
+}
+
 func TestRealCodexForksOutliveTheirParent(t *testing.T) {
 	a, b := realCodex(t)
 	var child, grandchild string

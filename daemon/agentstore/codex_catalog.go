@@ -37,6 +37,11 @@ func (r codexReader) describe(rel, cwd string, f *Found) (bool, error) {
 	if f.Cwd == "" || cwd != "" && resolved(f.Cwd) != cwd || gjson.GetBytes(header, "payload.source.subagent").Exists() {
 		return false, err
 	}
+	if cwd == "" && current.form == plainRollout { // a listing cannot afford to read each chat
+		if f.Cwd, err = lastFolder(current.local(), f.Cwd); err != nil {
+			return false, err
+		}
+	}
 	segments := []segment{{rollout: current, end: wholeRollout}}
 	if current.id != current.thread { // a turn was taken back, and the first prompt is in an older rollout
 		if all, _ := r.lineage(rel); all != nil { // check reports what is wrong with it
@@ -49,6 +54,19 @@ func (r codexReader) describe(rel, cwd string, f *Found) (bool, error) {
 		}
 	}
 	return true, err
+}
+
+// lastFolder returns where a chat that began in cwd was last resumed.
+func lastFolder(file, cwd string) (string, error) {
+	for record, err := range linesOf(file, 0) {
+		if err != nil {
+			return "", err
+		}
+		if isThreadSettings(record) {
+			cwd = cmp.Or(gjson.GetBytes(record, "payload.thread_settings.cwd").Str, cwd)
+		}
+	}
+	return cwd, nil
 }
 
 func (r codexReader) lineage(rel string) ([]segment, error) {

@@ -87,7 +87,7 @@ func (r rollout) read(use func(io.Reader) error) error {
 // header returns the rollout's first record, or its first limit bytes.
 func (r rollout) header(limit int64) (header []byte, err error) {
 	err = r.read(func(records io.Reader) error {
-		if header, err = bufio.NewReader(io.LimitReader(records, limit)).ReadBytes('\n'); err == io.EOF {
+		if header, err = bufio.NewReader(io.LimitReader(records, limit)).ReadBytes('\n'); errors.Is(err, io.EOF) {
 			return nil
 		}
 		return err

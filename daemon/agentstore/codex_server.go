@@ -173,11 +173,11 @@ func (c *codexServer) try(method string, params any) (result gjson.Result, refus
 	for err == nil {
 		var raw json.RawMessage
 		err = c.out.Decode(&raw)
-		if m := gjson.ParseBytes(raw); m.Get("id").Int() != int64(c.calls) || m.Get("method").Exists() {
-			continue
-		} else if m.Get("error").Exists() {
+		switch m := gjson.ParseBytes(raw); {
+		case m.Get("id").Int() != int64(c.calls) || m.Get("method").Exists(): // not the answer
+		case m.Get("error").Exists():
 			return result, fmt.Errorf("codex refuses %s: %.300q", method, m.Get("error.message").Str)
-		} else {
+		default:
 			return m.Get("result"), nil
 		}
 	}

@@ -42,7 +42,7 @@ type rollout struct {
 
 // addRollout writes the rollout id of a thread. It inherits the first base.size
 // bytes of base, if that is given, and fields go into its header.
-func (m *machine) addRollout(thread, id int, base rollout, fields string, words ...string) rollout {
+func (m *machine) addRollout(thread, id int, base rollout, fields, word string) rollout {
 	name, pointer := threadID(thread), "null"
 	if id != thread {
 		name += "_" + threadID(id)
@@ -52,9 +52,7 @@ func (m *machine) addRollout(thread, id int, base rollout, fields string, words 
 	}
 	text := fmt.Sprintf(`{"ordinal":7,"type":"session_meta","payload":{"id":%q,%s"cwd":%q,"history_mode":"paginated","history_base":%s}}`+"\n",
 		threadID(thread), fields, m.cwd, pointer)
-	for _, word := range words {
-		text += prompted(word)
-	}
+	text += prompted(word)
 	file := m.home + "/.codex/sessions/2027/01/02/rollout-2027-01-02T08-00-00-" + name + ".jsonl"
 	write(m.t, file, text)
 	return rollout{file, threadID(id), len(text)}
@@ -208,7 +206,9 @@ func TestACodexChatWithoutItsBaseIsReported(t *testing.T) {
 	wantWarnings(t, a.moveTo(b, threadID(2)), agentstore.Damaged)
 	wantAnswers(t, "the chat", b.memory(threadID(2)), "two")
 
-	base := a.addRollout(3, 3, rollout{}, "", "one", "lost")
+	base := a.addRollout(3, 3, rollout{}, "", "one")
+	appendTo(t, base.file, prompted("lost"))
+	base.size = len(read(base.file))
 	a.addRollout(3, 4, base, "", "two")
 	check(t, os.Truncate(base.file, int64(base.size-1)))
 	wantWarnings(t, a.moveTo(b, threadID(3)), agentstore.Damaged)

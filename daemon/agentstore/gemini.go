@@ -58,7 +58,9 @@ var gemini = layout{
 		}
 		// Gemini deletes a chat by the age that it records, not by the file's. Its
 		// UI would add the sender's directories to the workspace.
-		trailer := func() string { return `{"$set":{"lastUpdated":` + geminiTime(time.Now()) + `,"directories":[]}}` + "\n" }
+		trailer := func() string {
+			return `{"$set":{"lastUpdated":` + geminiTime(time.Now()) + `,"directories":[]}}` + "\n"
+		}
 		return edit{dirs: []dirChange{{from.Dir, to.Dir}}, record: record, trailer: trailer}
 	},
 	resume: "gemini --resume",
