@@ -77,7 +77,10 @@ func TestRealCodexIsAdoptedWhereItWorksNow(t *testing.T) {
 	id := a.inUI("", func(ui *agenttest.AppServer, id string) { ui.Turn(id, turn("one")) })
 	elsewhere := filepath.Join(a.home, "elsewhere")
 	check(t, os.Mkdir(elsewhere, 0o700))
-	a.agent.Ask(t, elsewhere, id, turn("two"))
+	ui := a.agent.StartAppServer(t, elsewhere)
+	ui.Call("thread/resume", `{"threadId":%s,"cwd":%s}`, id, elsewhere)
+	ui.Turn(id, turn("two"))
+	ui.Stop()
 	if got := must(a.catalog().Find(t.Context(), id)).Cwd; got != elsewhere {
 		t.Errorf("the chat is found in %s", got)
 	}
