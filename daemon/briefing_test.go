@@ -36,7 +36,9 @@ func TestTheAgentIsToldOfItsArrival(t *testing.T) {
 		equal(t, "the next prompt's briefing", b.ask(id, "/context"), "")
 	})
 	t.Run("again, if the agent forgets a cancelled turn", func(t *testing.T) {
-		a, b, id := pair(t, func(d *daemontest.Daemon) { d.Configure(map[string]config.Harness{"gemini": {Argv: daemontest.Argv()}}) })
+		a, b, id := pair(t, func(d *daemontest.Daemon) {
+			d.Configure(map[string]config.Harness{"gemini": {Argv: daemontest.Argv()}})
+		})
 		carry(a, b, id, "laptop", "vm")
 		b.block(id)
 		do(b.peer, protocol.SessionCancel, ref(id))

@@ -18,6 +18,8 @@
 //	Its agent     run (one life of it), idle (its end), resume (its memory),
 //	              folder (where it works), settings, probe, opencode, recorder (its
 //	              traffic into the log)
+//	Its own CLI   driver (who has the chat open), catchup (whether the log is behind),
+//	              replay (which turns it lacks)
 //	Its readers   publish (live), history (pages and replay), rawjson
 //	A move out    departure (hold, freeze), snapshot (the bundle), read, settle
 //	              (commit, abort), lease, warm (standby), aside (the agent's old copy)

@@ -32,7 +32,10 @@ type process struct {
 // Those with the entry ours in their environment do not count.
 func (w *Watch) CheckAlone(ctx context.Context, ours string) error {
 	holders, err := w.holders(w, ctx)
-	holders = slices.DeleteFunc(holders, func(p process) bool { return slices.Contains(agent.EnvironOf(p.pid), ours) })
+	holders = slices.DeleteFunc(holders, func(p process) bool {
+		// One that is exiting shows neither its environment nor its arguments.
+		return slices.Contains(agent.EnvironOf(p.pid), ours) || p.pid != 0 && len(agent.ArgsOf(p.pid)) == 0
+	})
 	if len(holders) == 0 {
 		return err
 	}
@@ -87,27 +90,56 @@ func locked(path string) bool {
 	return errors.Is(unix.Flock(int(f.Fd()), unix.LOCK_SH|unix.LOCK_NB), unix.EWOULDBLOCK)
 }
 
-// resumers returns the agent's own CLIs that use this store and were started
-// with the chat's id. That is the only sign that Gemini and OpenCode give.
-func (w *Watch) resumers(context.Context) (found []process, _ error) {
-	for _, pid := range agent.Processes() {
-		if args := agent.ArgsOf(pid); w.resumes(args) {
-			if theirs, err := openFiles(w.family, agent.EnvironOf(pid)); err == nil && resolved(theirs.root) == resolved(w.store.root) {
-				found = append(found, process{pid, args})
-			}
+// resumers returns the agent's own CLIs that were started with the chat's id.
+func (w *Watch) resumers(context.Context) ([]process, error) {
+	return slices.DeleteFunc(w.programs(), func(p process) bool { return !w.resumes(p.args) }), nil
+}
+
+// CheckNoWriter is [Watch.CheckAlone] for Gemini and OpenCode, which give no sign
+// of a chat that was begun or picked inside them. One that runs in the chat's
+// folder counts if a turn after the mark was taken in its lifetime.
+func (w *Watch) CheckNoWriter(ctx context.Context, ours string, read Mark) error {
+	if !w.silent {
+		return nil
+	}
+	now, others, err := w.Since(read, 0)
+	if !others {
+		return err
+	}
+	for _, p := range w.programs() {
+		folder, started := whereAndSince(p.pid)
+		written := slices.ContainsFunc(now.Files, func(f fileMark) bool { return f.Modified >= started.UnixNano() })
+		if !written || resolved(folder) != resolved(w.chat.Cwd) || slices.Contains(agent.EnvironOf(p.pid), ours) {
+			continue
+		}
+		if wrote, err := w.Confirm(ctx, Mark{At: max(read.At, started.UnixMilli())}); err != nil {
+			return err
+		} else if wrote {
+			return fmt.Errorf("%w, it seems: quit the %s in its folder (process %d)", ErrInUse, w.store.name, p.pid)
 		}
 	}
-	return found, nil
+	return nil
+}
+
+// programs returns the processes of the agent that use this store, with their
+// arguments from its own name on.
+func (w *Watch) programs() (found []process) {
+	for _, pid := range agent.Processes() {
+		args := agent.ArgsOf(pid)
+		if len(args) > 0 && slices.Contains([]string{"node", "bun"}, filepath.Base(args[0])) {
+			args = args[1+slices.IndexFunc(args[1:], func(arg string) bool { return !strings.HasPrefix(arg, "-") }):]
+		}
+		if len(args) == 0 || !strings.Contains(filepath.Base(args[0]), w.family) {
+			continue
+		}
+		if theirs, err := openFiles(w.family, agent.EnvironOf(pid)); err == nil && resolved(theirs.root) == resolved(w.store.root) {
+			found = append(found, process{pid, args})
+		}
+	}
+	return found
 }
 
 func (w *Watch) resumes(args []string) bool {
-	if len(args) > 0 && slices.Contains([]string{"node", "bun"}, filepath.Base(args[0])) {
-		script := slices.IndexFunc(args[1:], func(arg string) bool { return !strings.HasPrefix(arg, "-") })
-		args = args[1+script:]
-	}
-	if len(args) == 0 || !strings.Contains(filepath.Base(args[0]), w.family) {
-		return false
-	}
 	command := strings.Fields(w.store.resume) // such as "gemini --resume"
 	flag := command[len(command)-1]
 	for i, arg := range args[1:] {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"baton/daemon/agentstore"
 )
@@ -113,4 +114,30 @@ func TestCodexsSharedServerIsToldFromItsTerminal(t *testing.T) {
 		!strings.Contains(fmt.Sprint(err), fmt.Sprintf("(process %d)", terminal)) {
 		t.Errorf("with the terminal %d: %v", terminal, err)
 	}
+}
+
+func TestAGeminiInTheChatsFolderCountsOnceItMayHaveWritten(t *testing.T) {
+	m, _ := geminiFixture.pair(t)
+	wantWriter := func(read agentstore.Mark, want bool) {
+		t.Helper()
+		if err := m.watch().CheckNoWriter(t.Context(), ours, read); errors.Is(err, agentstore.ErrInUse) != want || !want && err != nil {
+			t.Errorf("want a writer to be %v, got %v", want, err)
+		}
+	}
+	takeTurn := func(at time.Time) {
+		appendTo(t, m.transcript(chatID), `{"id":"9","type":"user","content":[{"text":"more"}]}`+"\n")
+		check(t, os.Chtimes(m.transcript(chatID), at, at))
+	}
+	read := must(m.watch().Mark())
+	idler(t, "gemini", m.env)
+	takeTurn(time.Now().Add(time.Second))
+	wantWriter(read, false) // it runs in another folder
+
+	t.Chdir(m.cwd)
+	idler(t, "gemini", append(m.env, "PWD="+m.cwd))
+	takeTurn(time.Now().Add(-time.Hour))
+	wantWriter(read, false) // it started later
+	takeTurn(time.Now().Add(time.Second))
+	wantWriter(read, true)
+	wantWriter(must(m.watch().Mark()), false) // the turn was ours
 }

@@ -7,11 +7,25 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"baton/daemon/agent"
 )
 
 // running reports whether one of the user's processes has this pid.
 func running(pid int, _ string) bool {
 	return pid > 0 && syscall.Kill(pid, 0) == nil
+}
+
+// whereAndSince returns the folder in which a shell started a process, and when, or zero values if it has ended.
+func whereAndSince(pid int) (folder string, started time.Time) {
+	info, err := unix.SysctlKinfoProc("kern.proc.pid", pid)
+	if err != nil {
+		return "", time.Time{}
+	}
+	return agent.Getenv(agent.EnvironOf(pid), "PWD"), time.Unix(info.Proc.P_starttime.Unix())
 }
 
 // openForWriting returns a process that has one of the files open for writing, or 0.

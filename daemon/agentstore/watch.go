@@ -34,6 +34,8 @@ type signs struct {
 	// isTurn reports whether a record of the transcript begins a person's turn,
 	// or takes turns back. It is nil if the transcript is in a database.
 	isTurn func(record []byte) bool
+	// silent is set if holders misses a process that was not started with the chat's id.
+	silent bool
 	// locks is set if the agent keeps all others out of a chat that it has open.
 	locks bool
 	// writesOnExit is set if the agent, as it exits, records where the chat ends.
@@ -43,8 +45,8 @@ type signs struct {
 var signsOf = map[string]signs{
 	"claude":   {holders: (*Watch).claudeHolders, isTurn: isClaudeTurn, writesOnExit: true},
 	"codex":    {holders: (*Watch).codexHolders, isTurn: isCodexTurn, locks: true},
-	"gemini":   {holders: (*Watch).resumers, isTurn: isGeminiTurn},
-	"opencode": {holders: (*Watch).resumers},
+	"gemini":   {holders: (*Watch).resumers, isTurn: isGeminiTurn, silent: true},
+	"opencode": {holders: (*Watch).resumers, silent: true},
 }
 
 // OpenWatch is [Open] for a Watch. It touches no file.
