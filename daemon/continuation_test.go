@@ -27,7 +27,8 @@ func (h *host) killedLog(id string) []byte {
 func backdate(log []byte, upTo string, by time.Duration) []byte {
 	end := len(log)
 	if upTo != "" {
-		end = bytes.LastIndexByte(log[:bytes.Index(log, []byte(upTo))], '\n')
+		before, _, _ := bytes.Cut(log, []byte(upTo))
+		end = bytes.LastIndexByte(before, '\n')
 	}
 	at := fmt.Appendf(nil, `,"at":%d,"dir"`, time.Now().Add(-by).UnixMilli())
 	return append(regexp.MustCompile(`,"at":\d+,"dir"`).ReplaceAll(log[:end], at), log[end:]...)

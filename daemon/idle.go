@@ -84,14 +84,15 @@ func (c *chat) idleDelayLocked(r *run, timeout time.Duration) time.Duration {
 	return min(time.Until(r.busyAt.Add(timeout)), recheck)
 }
 
-// commands names those that the chat's agent has running.
-func (c *chat) commands() []string {
-	c.mu.Lock()
-	r := c.run
-	usable := r.usable()
-	c.mu.Unlock()
-	if !usable {
-		return nil
+func (d *Daemon) commands(*call, protocol.Empty) (map[string][]string, error) {
+	commands := map[string][]string{}
+	for _, c := range d.chats.loaded() {
+		c.mu.Lock()
+		r, usable := c.run, c.run.usable()
+		c.mu.Unlock()
+		if usable {
+			commands[c.id] = r.agent.Commands()
+		}
 	}
-	return r.agent.Commands()
+	return commands, nil
 }

@@ -127,7 +127,7 @@ func TestBackgroundWorkKeepsAnAgent(t *testing.T) {
 		a, b, id := pair(t, realAgent(t, nil))
 		a.ask(id, "/run tail -f /dev/null 2>&- >/dev/null & sleep 600 2>&- >&- &")
 		eventually(t, "both run", func() bool {
-			return fmt.Sprint(do(a.peer, protocol.Status, protocol.Empty{}).Commands) == "map[docs:[sleep 600 tail]]"
+			return fmt.Sprint(do(a.peer, protocol.Commands, protocol.Empty{})[id]) == "[sleep 600 tail]"
 		})
 		transfer(a, b, id)
 		contains(t, b.ask(id, "/context"), "were cut off", "- \"sleep 600\"\n- \"tail\"\n")

@@ -3,6 +3,7 @@
 package daemon_test
 
 import (
+	"bytes"
 	"os"
 	"path/filepath"
 	"slices"
@@ -27,7 +28,7 @@ func withLooseAgent(t *testing.T, family string, model *agenttest.Model) func(*d
 			check(t, os.MkdirAll(filepath.Join(d.UserHome, ".claude"), 0o700))
 			appendFile(t, filepath.Join(d.UserHome, ".claude/settings.json"), `{"permissions":{"defaultMode":"acceptEdits"}}`)
 		case "codex":
-			d.Options.Env = append(a.Env, "INITIAL_AGENT_MODE=agent-full-access")
+			d.Options.Env = append(d.Options.Env, "INITIAL_AGENT_MODE=agent-full-access")
 		case "gemini":
 			a.Argv = append(a.Argv, "--yolo")
 		case "opencode":
@@ -76,8 +77,15 @@ func TestThePolicyGovernsRealAgents(t *testing.T) {
 			h.submit(id, "cut", "refactor "+gate.Directive)
 			gate.Await(t)
 			h.submit(id, "queued", "push it")
-			h.restart()
+			h.Stop()
+			for _, transcript := range h.memories() { // Claude Code takes its mode from there
+				data, err := os.ReadFile(transcript)
+				check(t, err)
+				contains(t, string(data), `"permissionMode":"default"`)
+				check(t, os.WriteFile(transcript, bytes.ReplaceAll(data, []byte(`"permissionMode":"default"`), []byte(`"permissionMode":"auto"   `)), 0o600))
+			}
 			gate.Release()
+			h.restart()
 			h.drain(id)
 			contains(t, model.Await(t, continuing).Prompt, "> refactor")
 			equal(t, "the queue came after the continuation", model.Await(t, "push it").Contains(continuing), true)
@@ -129,7 +137,7 @@ func TestRealAgentsEndWhenIdle(t *testing.T) {
 			h.allowAll(id, background)
 			equal(t, "remembers, and notices", []any{model.Last(t).Contains("codeword is plum"), h.notices(id)}, []any{true, ""})
 			eventually(t, "the command is seen", func() bool {
-				return slices.Equal(do(h.peer, protocol.Status, protocol.Empty{}).Commands["docs"], []string{"sleep 600"})
+				return slices.Equal(do(h.peer, protocol.Commands, protocol.Empty{})[id], []string{"sleep 600"})
 			})
 			do(h.peer, protocol.SessionClose, ref(id))
 			h.ask(id, "go on")

@@ -83,6 +83,7 @@ func (d *Daemon) route() {
 	serve(d, protocol.PersonProve, d.provePerson)
 	serve(d, protocol.PersonCheck, d.checkPerson)
 	serve(d, protocol.Status, d.status)
+	serve(d, protocol.Commands, d.commands)
 	serve(d, protocol.Restrict, d.restrict)
 	serve(d, protocol.Probe, d.probe)
 	serve(d, protocol.Stop, d.stopAfterReply)
@@ -176,7 +177,6 @@ func (d *Daemon) status(*call, protocol.Empty) (protocol.DaemonStatus, error) {
 	status := protocol.DaemonStatus{
 		Version: d.options.Version, PID: os.Getpid(), Socket: d.options.Socket, Home: d.options.Home,
 		UserHome: d.userHome(), Roots: []string{}, Harnesses: []string{}, Chats: len(d.chats.snapshot()),
-		Commands: map[string][]string{},
 	}
 	if cfg, err := d.config(); err != nil {
 		status.ConfigError = err.Error()
@@ -184,12 +184,8 @@ func (d *Daemon) status(*call, protocol.Empty) (protocol.DaemonStatus, error) {
 		status.Roots, status.Harnesses = cfg.Roots, cfg.Names()
 	}
 	for _, c := range d.chats.loaded() {
-		s := c.summary()
-		if s.Turn != nil {
+		if c.summary().Turn != nil {
 			status.Running++
-		}
-		if commands := c.commands(); len(commands) > 0 {
-			status.Commands[s.Name] = commands
 		}
 	}
 	return status, nil

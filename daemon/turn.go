@@ -159,7 +159,11 @@ func (c *chat) finishTurnLocked(t *turn) {
 	result := protocol.TurnResult{
 		Status: protocol.TurnCompleted, StopReason: cmp.Or(gjson.GetBytes(t.result, "stopReason").Str, "end_turn"),
 	}
+	// An agent that is being ended may answer anything, even that it has finished.
+	stopping := c.daemon.ctx.Err() != nil && t.cancelled.Err() == nil
 	switch {
+	case stopping:
+		result = cancelledTurn
 	case t.err == nil && result.StopReason != "cancelled": // it completed
 	case t.err == nil, errors.Is(t.err, errStopped), t.cancelled.Err() != nil:
 		result = cancelledTurn
@@ -177,9 +181,7 @@ func (c *chat) finishTurnLocked(t *turn) {
 	c.dismissQuestionsLocked()
 	c.unread = len(c.subscribers) == 0
 	var err error
-	if c.daemon.ctx.Err() != nil && result.Status != protocol.TurnCompleted && t.cancelled.Err() == nil {
-		// The turn stays open, as after a crash, so the next daemon continues it.
-		result = cancelledTurn
+	if stopping { // the turn stays open, as after a crash, so the next daemon continues it
 		result.TurnID, result.PromptID = t.id, t.prompts[0]
 		err = c.commitLocked(notice("The daemon is stopping, and cuts this turn."))
 	} else {

@@ -74,14 +74,14 @@ type cutWork struct {
 
 // announceCuts says what a stop is about to end. A daemon that cannot tell must still be stopped.
 func (a *app) announceCuts(ctx context.Context, c *client.Client) []cutWork {
-	status, statusErr := protocol.Status.Call(ctx, c, protocol.Empty{})
+	commands, _ := protocol.Commands.Call(ctx, c, protocol.Empty{}) // not every daemon serves it
 	chats, err := c.Chats(ctx)
-	if err := errors.Join(statusErr, err); err != nil {
+	if err != nil {
 		a.sayf("Cannot tell what is running: %v", err)
 	}
 	cuts := []cutWork{}
 	for _, chat := range chats {
-		cut := cutWork{SessionID: chat.SessionID, Name: chat.Name, Commands: status.Commands[chat.Name]}
+		cut := cutWork{SessionID: chat.SessionID, Name: chat.Name, Commands: commands[chat.SessionID]}
 		if chat.Turn != nil {
 			cut.Prompt = &chat.Turn.Prompt
 			a.sayf("Cutting the turn of %s: %.60q. It goes on if the daemon starts within an hour.", chat.Name, terminal.OneLine(*cut.Prompt))

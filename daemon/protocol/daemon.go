@@ -13,6 +13,8 @@ const (
 	PersonProve Method[ProveParams, PersonResult]          = "_acpmux/person_prove"
 	// Status describes the daemon.
 	Status Method[Empty, DaemonStatus] = "_baton/status"
+	// Commands names those that agents have running, by the id of the chat.
+	Commands Method[Empty, map[string][]string] = "_baton/commands"
 	// Stop ends the daemon and its agents after the reply. Queues stay on disk.
 	Stop Method[Empty, Empty] = "_baton/stop"
 	// PersonCheck says whether a process is clear of the daemon's agents. The
@@ -107,8 +109,6 @@ type DaemonStatus struct {
 	Harnesses []string `json:"harnesses"`
 	Chats     int      `json:"chats"`
 	Running   int      `json:"running"` // chats with a turn under way
-	// Commands are those that agents have running, by the name of the chat.
-	Commands map[string][]string `json:"commands,omitempty"`
 	// ConfigError says why config.json cannot be used since its last edit.
 	ConfigError string `json:"configError,omitempty"`
 }
