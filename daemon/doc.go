@@ -26,6 +26,8 @@
 //	A move in     receive, staging (a link's), arrival (checks), install (renames),
 //	              trust (memory from a cloud machine)
 //	Either way    outcome (how each move ended), export (bundles in folders)
+//	Afterwards    relocate (to another folder here), leftovers (what gc clears),
+//	              forward (where a cleared chat went)
 //
 // # State
 //
@@ -41,7 +43,7 @@
 //
 //  1. [Daemon.lockArrival], for a move on its way in
 //  2. that move's receive: folding, then mu
-//  3. [Daemon.lockChat], under which a chat's slow steps take turns
+//  3. [Daemon.lockChat], under which a chat's slow steps take turns, then [Daemon.lockAside]
 //  4. the registry's mutex
 //  5. [Daemon.answering], the only way to hold the mutexes of two chats
 //  6. a chat's mutex
