@@ -54,38 +54,43 @@ func (l *Link) keepTidy() {
 }
 
 func (l *Link) expire() {
-	if _, err := l.sweep(l.ctx, sweepParams{}); err != nil {
-		l.log.Warn("cannot tidy up after a move", "error", err)
-	}
+	_, _ = l.sweep(l.ctx, sweepParams{}) // it logs what it cannot clear
 	l.forgetOldLogs()
 }
 
-func (l *Link) sweep(_ context.Context, p sweepParams) (found []protocol.Leftover, err error) {
-	for _, side := range []struct {
-		dir   string
-		sweep func(id uuid.UUID, dryRun bool) (cleared bool, err error)
-	}{{filepath.Join(l.dir, "departures"), l.sweepDeparture}, {l.arrivalDir(""), l.sweepArrival}} {
-		folders, _ := os.ReadDir(side.dir) // missing until the first move
-		for _, folder := range folders {
-			id, foreign := uuid.Parse(folder.Name())
-			if foreign != nil {
-				continue
-			}
-			dir := filepath.Join(side.dir, folder.Name())
-			left := protocol.Leftover{Kind: protocol.LeftoverMove, Name: dir, Bytes: durable.TreeSize(dir)}
-			cleared, failed := side.sweep(id, p.DryRun)
-			if !cleared {
-				left.Kept = "its move or standby has not ended"
-			} else if _, err := os.Stat(dir); err == nil && !p.DryRun {
-				left.Kept = "it could not be cleared: see " + l.options.Home.Link.Log
-			}
-			found, err = append(found, left), errors.Join(err, failed)
-		}
-	}
-	return found, err
+func (l *Link) sweep(_ context.Context, p sweepParams) ([]protocol.Leftover, error) {
+	return append(
+		l.sweepFolders(filepath.Join(l.dir, "departures"), p.DryRun, l.sweepDeparture),
+		l.sweepFolders(l.arrivalDir(""), p.DryRun, l.sweepArrival)...), nil
 }
 
-func (l *Link) sweepDeparture(id uuid.UUID, dryRun bool) (cleared bool, _ error) {
+// sweepFolders calls sweep for each move's folder in parent.
+func (l *Link) sweepFolders(
+	parent string, dryRun bool, sweep func(move uuid.UUID, dryRun bool) (over bool, err error),
+) (found []protocol.Leftover) {
+	folders, _ := os.ReadDir(parent) // missing until the first move
+	for _, folder := range folders {
+		id, err := uuid.Parse(folder.Name())
+		if err != nil {
+			continue
+		}
+		dir := filepath.Join(parent, folder.Name())
+		left := protocol.Leftover{Kind: protocol.LeftoverMove, Name: dir, Bytes: durable.TreeSize(dir)}
+		over, err := sweep(id, dryRun)
+		if err != nil {
+			l.log.Warn("cannot tidy up after a move", "move", id, "error", err)
+		}
+		if _, missing := os.Stat(dir); err != nil || over && !dryRun && missing == nil {
+			left.Kept = "it could not be cleared: see " + l.options.Home.Link.Log
+		} else if !over {
+			left.Kept = "its move or standby has not ended"
+		}
+		found = append(found, left)
+	}
+	return found
+}
+
+func (l *Link) sweepDeparture(id uuid.UUID, dryRun bool) (over bool, _ error) {
 	if e, known := l.journal.get(id); known && e.Stage != settled {
 		return false, nil
 	}
@@ -95,7 +100,7 @@ func (l *Link) sweepDeparture(id uuid.UUID, dryRun bool) (cleared bool, _ error)
 	return true, nil
 }
 
-func (l *Link) sweepArrival(move uuid.UUID, dryRun bool) (cleared bool, _ error) {
+func (l *Link) sweepArrival(move uuid.UUID, dryRun bool) (over bool, _ error) {
 	id := move.String()
 	outcome, err := protocol.TransferOutcome.Call(l.ctx, l.daemon, protocol.OutcomeParams{TransferID: id})
 	if err != nil {
@@ -118,10 +123,10 @@ func (l *Link) sweepArrival(move uuid.UUID, dryRun bool) (cleared bool, _ error)
 	}
 	if !ended {
 		place, err := placementFormat.Load(l.placementFile(id))
-		if err != nil {
+		if err != nil && !errors.Is(err, os.ErrNotExist) {
 			return false, err
 		}
-		if !place.Standby { // a source that wakes may still want its standby, and then copies it again
+		if err == nil && !place.Standby { // a source that wakes may still want its standby, and then copies it again
 			forgot, err := protocol.TransferForget.Call(l.ctx, l.daemon, protocol.ForgetParams{TransferID: id, SessionID: place.SessionID})
 			if err != nil {
 				return false, err
