@@ -70,13 +70,18 @@ func (a *app) follow(
 	defer cancel()
 	stalled := time.AfterFunc(stallTime, cancel)
 	defer stalled.Stop()
-	for stalling := true; !done(r); {
+	for stalling, toldDelay := true, false; !done(r); {
 		if stalling && r.Waiting == "" {
 			stalled.Stop()
 		} else if !stalling && r.Waiting != "" {
 			stalled.Reset(stallTime)
 		}
 		stalling = r.Waiting != ""
+		if r.Delay != "" && !toldDelay {
+			toldDelay = true
+			bar.clear()
+			a.sayf("%s", r.Delay)
+		}
 		bar.show(r.To, r.Progress, r.Waiting)
 
 		next, err := l.Watch(ctx, r)
@@ -88,10 +93,6 @@ func (a *app) follow(
 		}
 		if err != nil {
 			return r, err
-		}
-		if next.Delay != "" && r.Delay == "" {
-			bar.clear()
-			a.sayf("%s", next.Delay)
 		}
 		r = next
 	}
