@@ -76,8 +76,7 @@ func (c *chat) fork(r *call, p protocol.ForkParams) (protocol.SessionResult, err
 		}
 		p.SessionID = parent.AgentSessionID
 		if run.hello.CanFork() {
-			if session, err := child.openFrom(run, agent.Fork, p, nil); err == nil && session.SessionID != "" {
-				child.note(resumed(protocol.ResumedFork))
+			if session, ok := child.forkMemory(run, p); ok {
 				return session, nil
 			}
 		}

@@ -135,6 +135,19 @@ func (c *chat) load(r *run, p agent.SessionParams) (agent.Session, error) {
 	return session, c.changeLocked(func(m *meta) { m.Unread = false })
 }
 
+// forkMemory has the agent copy its memory of the chat's parent.
+func (c *chat) forkMemory(r *run, p agent.SessionParams) (session agent.Session, ok bool) {
+	session, err := c.openFrom(r, agent.Fork, p, nil)
+	if err != nil || session.SessionID == "" {
+		return session, false
+	}
+	c.note(resumed(protocol.ResumedFork))
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.markPresentLocked(c.daemon.watchOf(r.harness, session.SessionID, p.Cwd))
+	return session, true
+}
+
 // expectReplay returns nil if the log is known to have every turn.
 func (c *chat) expectReplay(w *agentstore.Watch) (*replay, error) {
 	c.mu.Lock()
