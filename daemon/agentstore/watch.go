@@ -107,9 +107,12 @@ func (w *Watch) stat() (mark Mark, paths []string, err error) {
 	return mark, paths, err
 }
 
+// maxRead bounds what [Watch.Since] reads, and what is kept of a line.
+const maxRead = 64 << 20
+
 // Since returns the present moment, and whether the transcript may have gained
 // more turns since old than the caller's own. It reads only what was appended.
-// If it finds none, there are none; otherwise [Watch.Confirm] is sure.
+// It may err only towards yes; [Watch.Confirm] rules out other chats' turns.
 func (w *Watch) Since(old Mark, own int) (now Mark, others bool, err error) {
 	now, paths, err := w.stat()
 	switch {
@@ -121,12 +124,12 @@ func (w *Watch) Since(old Mark, own int) (now Mark, others bool, err error) {
 		return now, true, nil
 	}
 	for i, file := range now.Files {
-		if filepath.Ext(paths[i]) != ".jsonl" { // compressed since
-			return now, true, nil
-		}
 		var offset int64
 		if j := slices.IndexFunc(old.Files, func(f fileMark) bool { return f.Inode == file.Inode && f.Size <= file.Size }); j >= 0 {
 			offset = old.Files[j].Size
+		}
+		if file.Size-offset > maxRead || filepath.Ext(paths[i]) != ".jsonl" { // or it has been compressed
+			return now, true, nil
 		}
 		for record, err := range linesOf(paths[i], offset) {
 			if err != nil {
@@ -197,7 +200,7 @@ func linesOf(path string, offset int64) iter.Seq2[[]byte, error] {
 		for r := bufio.NewReader(f); err == nil; {
 			var piece []byte
 			piece, err = r.ReadSlice('\n')
-			line = append(line, piece...)
+			line = append(line, piece[:min(len(piece), maxRead-len(line))]...)
 			if errors.Is(err, bufio.ErrBufferFull) {
 				err = nil
 				continue

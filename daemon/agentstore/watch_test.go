@@ -42,3 +42,12 @@ func TestOnlyAPersonsTurnIsNews(t *testing.T) {
 		}
 	}
 }
+
+func TestTooMuchToReadIsNews(t *testing.T) {
+	m, _ := claudeFixture.pair(t)
+	mark := must(m.watch().Mark())
+	check(t, os.Truncate(m.transcript(chatID), 64<<30))
+	if _, others, err := m.watch().Since(mark, 1); !others || err != nil {
+		t.Errorf("got %v, %v", others, err)
+	}
+}
