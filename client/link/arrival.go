@@ -31,6 +31,7 @@ type arrival struct {
 	// deciding makes check, finish and forget exclude each other, and guards the rest.
 	deciding wait.Mutex
 	place    placement
+	home     workspace.Host
 	dir      string // the daemon's, for this move
 	stage    *pass.Stage
 	flow     *inflow
@@ -67,10 +68,6 @@ func (l *Link) arrivalDir(id string) string { return filepath.Join(l.dir, "arriv
 func (l *Link) restoreDir(id string) string { return filepath.Join(l.arrivalDir(id), "restore") }
 
 func (a *arrival) id() string { return a.Move.ID.String() }
-
-func (a *arrival) workspace() workspace.Arrival {
-	return workspace.Arrival{Plan: a.place.Plan, Staging: filepath.Join(a.dir, protocol.LinkDir), State: a.restoreDir(a.id())}
-}
 
 func (a *arrival) outcome() (protocol.Outcome, error) {
 	return protocol.TransferOutcome.Call(a.ctx, a.daemon, protocol.OutcomeParams{TransferID: a.id()})
@@ -116,14 +113,14 @@ func (a *arrival) check(chat description) error {
 	if err := a.stillOrdered(a.opened); err != nil {
 		return err
 	}
-	if a.flow.resumable() != nil && !a.stage.Gone() {
+	if a.flow.resumable() != nil && !a.stage.Gone() && !a.workspace().Stale() {
 		return nil // the pass may go on, and its manifest is newer than a parked description
 	}
 	dir, err := a.receive(chat.Manifest, nil)
 	if err != nil {
 		return err
 	}
-	if a.stage != nil && !a.stage.Gone() {
+	if a.stage != nil && !a.stage.Gone() && !a.workspace().Stale() {
 		a.keepWarm()
 		return nil
 	}
@@ -192,21 +189,20 @@ func (a *arrival) land(release trust.Release) error {
 		return move.ReasonCorrupt.Refuse("what arrived is not what the source released")
 	}
 	defer a.background.Go(func() { a.rememberLog(a.Terms.SessionID, arrived) })
-	if a.place.Plan.Checkout != "" {
-		a.landing.Lock()
-		defer a.landing.Unlock()
-	}
-	restored, err := a.restore()
-	if err != nil {
-		return a.refuse(move.ReasonWorkspace, err)
-	}
-	a.notes = slices.Concat(restored.Notes, a.guardNotes(restored))
-	_, err = protocol.TransferFinish.Call(a.ctx, a.daemon, protocol.FinishParams{
-		ReceiveID: a.id(), Epoch: a.flow.epoch, Cwd: restored.Dir, Name: a.Terms.Name, Untrusted: a.fromCloud(),
-		From:    protocol.Place{Machine: a.account.get().name(a.Move.Source), SessionID: a.Terms.SessionID}.JSON(),
-		Machine: a.name(), LeftBehind: a.flow.leftBehind, Notes: a.notes,
+	var landErr error
+	err := a.workspace().Restore(a.ctx, func(restored workspace.Result) error {
+		a.notes = slices.Concat(restored.Notes, a.guardNotes(restored))
+		_, landErr = protocol.TransferFinish.Call(a.ctx, a.daemon, protocol.FinishParams{
+			ReceiveID: a.id(), Epoch: a.flow.epoch, Cwd: restored.Dir, Name: a.Terms.Name, Untrusted: a.fromCloud(),
+			From:    protocol.Place{Machine: a.account.get().name(a.Move.Source), SessionID: a.Terms.SessionID}.JSON(),
+			Machine: a.name(), LeftBehind: a.flow.leftBehind, Notes: a.notes,
+		})
+		return landErr
 	})
-	return err
+	if landErr != nil {
+		return landErr
+	}
+	return a.refuse(move.ReasonWorkspace, err)
 }
 
 // Forget implements [move.Target].
@@ -282,12 +278,15 @@ func (a *arrival) retire(e entry) {
 // tidyArrival keeps or undoes the restore of a move that has ended. If that
 // fails, it is tried again when the link next starts.
 func (l *Link) tidyArrival(id string, landed bool) {
-	restore := workspace.Arrival{State: l.restoreDir(id)}
-	end := restore.Undo
-	if landed {
-		end = restore.Done
+	var err error
+	if _, missing := os.Stat(l.restoreDir(id)); missing == nil {
+		restore := workspace.Arrival{State: l.restoreDir(id)}
+		if restore.Host, err = l.host(); err == nil && landed {
+			err = restore.Done(l.ctx)
+		} else if err == nil {
+			err = restore.Undo(l.ctx)
+		}
 	}
-	err := end(l.ctx)
 	if err == nil {
 		err = os.RemoveAll(l.arrivalDir(id))
 	}

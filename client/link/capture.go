@@ -9,6 +9,7 @@ import (
 
 	"baton/client/link/pass"
 	"baton/client/move"
+	"baton/client/trust"
 	"baton/client/workspace"
 	"baton/daemon/durable"
 	"baton/daemon/protocol"
@@ -29,13 +30,18 @@ func (d *departure) fixWorkspace(e entry, manifest protocol.Manifest, final bool
 		frozenAt = leaving.FrozenAt
 	}
 	work, err := d.capture(e, final, have)
-	if err != nil || !final {
-		return work, d.refuse(move.ReasonWorkspace, err)
+	if err != nil {
+		return nil, d.refuse(move.ReasonWorkspace, err)
+	}
+	leftBehind := append(append([]string{}, work.LeftBehind...), manifest.LeftBehind...)
+	if !final { // the person hears of it before the chat freezes
+		d.journal.show(d.id, func(r *move.Report) { r.LeftBehind = leftBehind })
+		return work, nil
 	}
 	_, err = d.advance(func(e *entry) error {
 		e.Stage, e.Capture = frozen, work
 		e.Report.FrozenAt, e.Report.Bytes, e.Report.Notes = frozenAt, manifest.Size(), manifest.Warnings
-		e.Report.LeftBehind = append(append([]string{}, work.LeftBehind...), manifest.LeftBehind...)
+		e.Report.LeftBehind = leftBehind
 		for _, f := range work.Files {
 			e.Report.Bytes += f.Size
 		}
@@ -49,23 +55,18 @@ func (d *departure) capture(e entry, final bool, have workspace.Have) (*capture,
 	if e.Folder == "" {
 		return nil, move.ErrStale // the relay skipped Describe
 	}
-	if e.Terms.NoWorkspace {
-		work.LeftBehind = []string{"the files in " + e.Folder + ", because of --no-workspace"}
-		return work, nil
-	}
-	host, err := d.host()
+	leaving, err := d.leaving(e)
 	if err != nil {
 		return nil, err
 	}
 	if err := os.MkdirAll(d.scratch(), durable.DirMode); err != nil {
 		return nil, err
 	}
+	take := leaving.CaptureLive
 	if final {
-		work.LeftBehind, err = host.Capture(d.ctx, e.Folder, d.scratch(), have)
-	} else {
-		err = host.CaptureLive(d.ctx, e.Folder, d.scratch(), have)
+		take = leaving.Capture
 	}
-	if err != nil {
+	if work.LeftBehind, err = take(d.ctx, have); err != nil {
 		return nil, err
 	}
 	made, err := os.ReadDir(d.scratch())
@@ -81,6 +82,16 @@ func (d *departure) capture(e entry, final bool, have workspace.Have) (*capture,
 		}
 	}
 	return work, err
+}
+
+// leaving returns the workspace's side of a move from this machine.
+func (l *Link) leaving(e entry) (workspace.Departure, error) {
+	host, err := l.host()
+	target, _ := l.account.get().roster.Ever(e.Move.Target)
+	return workspace.Departure{
+		Host: host, Chat: e.Terms.SessionID, Dir: e.Folder, Scratch: l.departureDir(e.Move.ID),
+		Include: e.Terms.Include, ToCloud: target.Role != trust.Personal, NoWorkspace: e.Terms.NoWorkspace,
+	}, err
 }
 
 // A capture is the workspace's part of a bundle, for a target that has Have.

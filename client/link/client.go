@@ -113,6 +113,8 @@ type OrderParams struct {
 	Name        string `json:"name,omitempty"`
 	Interrupt   bool   `json:"interrupt,omitempty"`
 	NoWorkspace bool   `json:"noWorkspace,omitempty"`
+	// Include has gitignore patterns for the ignored files, or those of a plain folder, that travel.
+	Include []string `json:"include,omitempty"`
 	// Prompt is queued, for a chat on this machine, once the move holds its queue back.
 	// If the chat is given back, the prompt runs here.
 	Prompt string `json:"prompt,omitempty"`

@@ -97,7 +97,11 @@ func (d *departure) entry() entry {
 }
 
 // scratch holds the capture of the workspace.
-func (d *departure) scratch() string { return filepath.Join(d.dir, "departures", d.id.String()) }
+func (d *departure) scratch() string { return d.departureDir(d.id) }
+
+func (l *Link) departureDir(id uuid.UUID) string {
+	return filepath.Join(l.dir, "departures", id.String())
+}
 
 // freezeKey is what makes the freeze this link's alone (R3).
 func (e entry) freezeKey() string { return hex.EncodeToString(e.Secret.key(forFreeze)) }
@@ -261,12 +265,12 @@ func (d *departure) commit(e entry, detail landing) (move.Result, error) {
 	if _, err := protocol.TransferCommit.Call(d.ctx, d.daemon, params); err != nil {
 		return move.Result{}, err
 	}
-	host, err := d.host()
+	left, err := d.leaving(e)
 	if err == nil {
-		err = host.Remember(e.Terms.SessionID, e.Folder, d.scratch())
+		err = left.Done(d.ctx)
 	}
 	if err != nil {
-		d.log.Warn("if this chat comes back, it will get a new worktree", "move", d.id, "error", err)
+		d.log.Warn("`baton gc` will keep the work that this chat has left here", "move", d.id, "error", err)
 	}
 	e.Report.Name, e.Report.Cwd, e.Report.Resume = detail.Name, detail.Cwd, detail.Resume
 	e.Report.Notes = append(e.Report.Notes, detail.Notes...)

@@ -30,7 +30,7 @@ func (d *departure) Describe(ctx context.Context) (none move.Description, err er
 		return none, err
 	}
 	if e.Folder == "" {
-		if e, err = d.describeFolder(manifest, e.Terms); err != nil {
+		if e, err = d.describeFolder(manifest, e); err != nil {
 			return none, err
 		}
 	}
@@ -49,12 +49,13 @@ func (d *departure) Describe(ctx context.Context) (none move.Description, err er
 // live reports whether the move has not frozen its chat yet.
 func (e entry) live() bool { return e.Stage == accepted || e.Stage == standing }
 
-func (d *departure) describeFolder(manifest protocol.Manifest, t terms) (entry, error) {
-	host, err := d.host()
+func (d *departure) describeFolder(manifest protocol.Manifest, e entry) (entry, error) {
+	e.Folder = manifest.Session.Cwd
+	leaving, err := d.leaving(e)
 	if err != nil {
 		return entry{}, err
 	}
-	described, err := host.Describe(d.ctx, manifest.Session.Cwd, t.NoWorkspace)
+	described, err := leaving.Describe(d.ctx)
 	if err != nil {
 		return entry{}, d.refuse(move.ReasonWorkspace, err)
 	}

@@ -19,7 +19,7 @@ import (
 	"baton/daemon/wait"
 )
 
-var entryFormat = durable.Format[entry]{Name: "baton.link.journal", Version: 1}
+var entryFormat = durable.Format[entry]{Name: "baton.link.journal", Version: 2}
 
 // keepTime is how long a settled move is listed. By then its order has long expired.
 const keepTime = 30 * 24 * time.Hour
@@ -51,13 +51,14 @@ const (
 
 // terms are what an order seals.
 type terms struct {
-	SessionID   string `json:"sessionId"`
-	Chat        string `json:"chat"` // its name when it was ordered
-	Name        string `json:"name,omitempty"`
-	Cwd         string `json:"cwd,omitempty"`
-	Interrupt   bool   `json:"interrupt,omitempty"`
-	NoWorkspace bool   `json:"noWorkspace,omitempty"`
-	Standby     bool   `json:"standby,omitempty"` // copy, and never freeze
+	SessionID   string   `json:"sessionId"`
+	Chat        string   `json:"chat"` // its name when it was ordered
+	Name        string   `json:"name,omitempty"`
+	Cwd         string   `json:"cwd,omitempty"`
+	Interrupt   bool     `json:"interrupt,omitempty"`
+	NoWorkspace bool     `json:"noWorkspace,omitempty"`
+	Include     []string `json:"include,omitempty"`
+	Standby     bool     `json:"standby,omitempty"` // copy, and never freeze
 }
 
 // An opened order is one that this machine has verified and can read.

@@ -67,10 +67,6 @@ type Link struct {
 	daemon   *client.Redialer
 	standbys keepers
 
-	// landing is held from the restore into a checkout until its chat is listed,
-	// so that the next chat to arrive there knows of it.
-	landing wait.Mutex
-
 	// recording orders the journal's writes for moves that do not leave from here.
 	recording sync.Mutex
 
@@ -163,7 +159,15 @@ func (l *Link) dialDaemon(ctx context.Context) (*client.Client, error) {
 	return c, err
 }
 
-func (l *Link) host() (workspace.Host, error) { return HostOf(l.ctx, l.daemon) }
+// host is this machine as the link sees it, which may end a move that holds a checkout (R5).
+func (l *Link) host() (workspace.Host, error) {
+	host, err := HostOf(l.ctx, l.daemon)
+	host.Landed = func(move, chat string) (bool, error) {
+		forgot, err := protocol.TransferForget.Call(l.ctx, l.daemon, protocol.ForgetParams{TransferID: move, SessionID: chat})
+		return forgot.Landed, err
+	}
+	return host, err
+}
 
 // HostOf is a daemon's machine as a home of working trees, with the roots as configured now.
 func HostOf(ctx context.Context, daemon protocol.Caller) (workspace.Host, error) {

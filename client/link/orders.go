@@ -47,7 +47,8 @@ func (l *Link) order(ctx context.Context, p OrderParams) (none move.Report, err 
 		return none, fmt.Errorf("%s is on %s already: see `baton machines` for the others", chat.Name, source.Name)
 	}
 	o, err := l.orderMove(ctx, source, target, terms{
-		SessionID: chat.SessionID, Chat: chat.Name, Name: p.Name, Cwd: p.Cwd, Interrupt: p.Interrupt, NoWorkspace: p.NoWorkspace,
+		SessionID: chat.SessionID, Chat: chat.Name, Name: p.Name, Cwd: p.Cwd, Interrupt: p.Interrupt,
+		NoWorkspace: p.NoWorkspace, Include: p.Include,
 	})
 	if err != nil {
 		return none, err

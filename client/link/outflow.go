@@ -171,11 +171,8 @@ func (d *departure) startPass(
 	return nil
 }
 
-// workspaceFiles is room in a plan for more files than a capture has.
-const workspaceFiles = 16
-
 func checkPlan(plan pass.Plan) error {
-	err := plan.Check(protocol.MaxBundleFiles+workspaceFiles, protocol.MaxBundleBytes)
+	err := plan.Check(protocol.MaxBundleFiles+workspace.MaxFiles, protocol.MaxBundleBytes)
 	switch {
 	case err == nil:
 		return nil

@@ -10,7 +10,7 @@ import (
 	"baton/daemon/protocol"
 )
 
-var placementFormat = durable.Format[placement]{Name: "baton.link.placement", Version: 1}
+var placementFormat = durable.Format[placement]{Name: "baton.link.placement", Version: 2}
 
 // A placement is the folder chosen for a chat. It is stored, because a restore
 // that a crash cut short must go on in the same place.
@@ -25,14 +25,15 @@ func (l *Link) placementFile(id string) string {
 	return filepath.Join(l.arrivalDir(id), "placement.json")
 }
 
-func (a *arrival) choosePlace(folder workspace.Description) (placement, error) {
-	path := a.placementFile(a.id())
-	if stored, err := placementFormat.Load(path); !errors.Is(err, os.ErrNotExist) {
-		return stored, err
-	}
-	host, err := a.host()
-	if err != nil {
+// choosePlace returns the stored placement, unless its folder has gone since.
+func (a *arrival) choosePlace(folder workspace.Description) (_ placement, err error) {
+	if a.home, err = a.host(); err != nil {
 		return placement{}, err
+	}
+	path := a.placementFile(a.id())
+	a.place, err = placementFormat.Load(path)
+	if !errors.Is(err, os.ErrNotExist) && (err != nil || !a.workspace().Stale()) {
+		return a.place, err
 	}
 	chats, err := protocol.Sessions.Call(a.ctx, a.daemon, protocol.SessionsParams{Cleared: true})
 	if err != nil {
@@ -47,7 +48,7 @@ func (a *arrival) choosePlace(folder workspace.Description) (placement, error) {
 		}
 	}
 	place := placement{SessionID: a.Terms.SessionID, Standby: a.Terms.Standby}
-	if place.Plan, place.Have, err = host.Check(a.ctx, request); err != nil || !folder.Carried() && !place.Standby {
+	if place.Plan, place.Have, err = a.home.Check(a.ctx, request); err != nil || !folder.Carried() && !place.Standby {
 		return place, err
 	}
 	if err := durable.MkdirAll(filepath.Dir(path)); err != nil {
@@ -56,19 +57,20 @@ func (a *arrival) choosePlace(folder workspace.Description) (placement, error) {
 	return place, placementFormat.Save(path, place)
 }
 
-// restore puts the arriving work in place. For an existing checkout, the caller holds a.landing.
-func (a *arrival) restore() (workspace.Result, error) {
-	work := a.workspace()
-	if a.place.Plan.Checkout != "" {
-		chats, err := protocol.Sessions.Call(a.ctx, a.daemon, protocol.SessionsParams{})
-		if err != nil {
-			return workspace.Result{}, err
-		}
-		for _, chat := range chats.Sessions {
-			if chat.SessionID != a.Terms.SessionID && chat.Status != protocol.StatusClosed {
-				work.InUse = append(work.InUse, chat.Cwd)
-			}
+func (a *arrival) workspace() workspace.Arrival {
+	return workspace.Arrival{
+		Host: a.home, Plan: a.place.Plan, Staging: filepath.Join(a.dir, protocol.LinkDir), State: a.restoreDir(a.id()),
+		InUse: a.otherFolders,
+	}
+}
+
+// otherFolders returns where the other chats on this machine work.
+func (a *arrival) otherFolders() (folders []string, err error) {
+	chats, err := protocol.Sessions.Call(a.ctx, a.daemon, protocol.SessionsParams{})
+	for _, chat := range chats.Sessions {
+		if chat.SessionID != a.Terms.SessionID && chat.Status != protocol.StatusClosed {
+			folders = append(folders, chat.Cwd)
 		}
 	}
-	return work.Restore(a.ctx)
+	return folders, err
 }

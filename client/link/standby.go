@@ -104,6 +104,7 @@ func (l *Link) orderMove(ctx context.Context, source, target trust.Machine, t te
 // findStandby returns nothing if the target has readied another folder than the move needs.
 func (l *Link) findStandby(_ context.Context, p takeUpParams) (takeUp, error) {
 	e, ok := l.standbyOf(p.Terms.SessionID, p.Target)
+	e.Terms.Include = p.Terms.Include
 	if !ok || p.Terms.NoWorkspace || p.Terms.Cwd != "" && p.Terms.Cwd != e.Terms.Cwd || l.folderChanged(e) {
 		return takeUp{}, nil
 	}
@@ -113,7 +114,7 @@ func (l *Link) findStandby(_ context.Context, p takeUpParams) (takeUp, error) {
 // folderChanged reports whether the chat's folder has become another kind of
 // place than the target was told of, as by `git init`, or the agent has left it.
 func (l *Link) folderChanged(e entry) bool {
-	host, err := l.host()
+	leaving, err := l.leaving(e)
 	if err != nil || e.Folder == "" {
 		return false
 	}
@@ -121,13 +122,13 @@ func (l *Link) folderChanged(e entry) bool {
 		return true
 	}
 	kind := func(d workspace.Description) (k [4]string) {
-		k[0] = d.HomePath
+		k[0], k[1] = d.HomePath, d.Folder
 		if d.Repository != nil {
-			k[1], k[2], k[3] = d.Repository.Name, d.Repository.Subfolder, d.Repository.Format
+			k[1], k[2], k[3] = d.Repository.Name, d.Repository.Subfolder, string(d.Repository.Format)
 		}
 		return k
 	}
-	now, err := host.Describe(l.ctx, e.Folder, false)
+	now, err := leaving.Describe(l.ctx)
 	return err == nil && kind(now) != kind(e.Workspace) // a capture refuses what Describe does
 }
 

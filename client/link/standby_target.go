@@ -21,7 +21,7 @@ func (a *arrival) under(o opened) (*arrival, error) {
 	if now := a.arrivals[o.Move.ID]; now != a && now != nil {
 		return now, nil
 	}
-	next := &arrival{Link: a.Link, opened: o, began: time.Now(), place: a.place, dir: a.dir, stage: a.stage}
+	next := &arrival{Link: a.Link, opened: o, began: time.Now(), place: a.place, home: a.home, dir: a.dir, stage: a.stage}
 	a.arrivals[o.Move.ID], a.stage = next, nil
 	return next, nil
 }

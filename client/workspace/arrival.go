@@ -4,22 +4,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
-	"slices"
 
-	"baton/daemon/durable"
+	"baton/client/workspace/internal/tree"
 )
 
 // An Arrival is the target's side of one move. For a plan that carries no
 // files, its methods only report the folder.
 type Arrival struct {
+	Host
 	Plan    Plan
 	Staging string // holds the files of the source's capture
 	State   string // a folder for this move alone, which must outlive a crash
-	// InUse are the folders of the other chats on this machine, at the time of
-	// Restore. It leaves their checkouts on the branches that they are on.
-	InUse []string
+	// InUse returns the folders of the other chats on this machine. It may be nil.
+	InUse func() ([]string, error)
 }
 
 // A Result says where a chat's work was restored.
@@ -29,192 +27,112 @@ type Result struct {
 	Held  []string `json:"held,omitempty"`  // agent configuration that awaits [Host.Accept]
 }
 
-// A journal is what a move has done on the target. Each deed is recorded
-// before it is done, so that it can be undone whatever crashes.
-type journal struct {
-	Plan    Plan     `json:"plan"`
-	Packs   []string `json:"packs,omitempty"`   // taken in
-	Fresh   bool     `json:"fresh,omitempty"`   // the plan's fresh folder is this move's
-	Ready   bool     `json:"ready,omitempty"`   // the new clone is complete
-	Adopted bool     `json:"adopted,omitempty"` // the clone's .git goes to the plain folder
-	Swap    *swap    `json:"swap,omitempty"`
-	Result  *Result  `json:"result,omitempty"`
-	Kept    bool     `json:"kept,omitempty"` // the person has worked on what was restored
-
-	path   string
-	shared bool // another chat works in the plan's checkout
+// Stale reports whether the planned folder has gone or been replaced, so that
+// the move must be checked again. It is false once a restore has begun.
+func (a Arrival) Stale() bool {
+	p := a.Plan
+	if j, err := a.loadJournal(a.State); err != nil || len(j.Landings) > 0 || p.Fresh == "" {
+		return false
+	}
+	return p.Plain != "" && !tree.IsDir(p.Plain) || p.Identity != "" && p.Identity != tree.Identity(filepath.Join(p.Checkout, ".git"))
 }
 
-var journalFormat = durable.Format[*journal]{Name: "baton.workspace.journal", Version: 1}
-
-func (j *journal) save() error {
-	interrupt()
-	defer interrupt()
-	return journalFormat.Save(j.path, j)
-}
-
-func (j *journal) incomingRef() string { return "refs/baton/incoming/" + j.Plan.Tag }
-
-func savedRef(tag string) string { return "refs/baton/saved/" + tag }
-
-// load returns the move's journal, which is blank if the move has done nothing.
-func (a Arrival) load() (*journal, error) {
-	path, err := filepath.Abs(filepath.Join(a.State, "workspace.json"))
-	if err != nil {
-		return nil, err
-	}
-	j, err := journalFormat.Load(path)
-	if err != nil {
-		return &journal{path: path}, ignoreMissing(err)
-	}
-	j.path = path
-	return j, nil
-}
-
-// started reports whether the journal was ever saved.
-func (j *journal) started() bool { return j.Plan.Repository != nil }
-
-// begin returns the move's journal. If a repeated check chose another
-// destination, what was done for the first is undone.
-func (a Arrival) begin(ctx context.Context) (*journal, error) {
-	j, err := a.load()
-	if err != nil {
-		return nil, err
-	}
-	if j.started() && (j.Swap != nil || j.Plan.store() == a.Plan.store() && j.Plan.top() == a.Plan.top()) {
-		return j, nil
-	}
-	if err := errors.Join(a.Undo(ctx), durable.MkdirAll(a.State)); err != nil {
-		return nil, err
-	}
-	return &journal{Plan: a.Plan, path: j.path}, nil
-}
-
-// Receive checks the objects in the staging folder and takes them in. It
-// changes no branch and no file of the person's.
+// Receive checks the objects in the staging folder and takes them in, so that
+// less is left to do while the chat is frozen. It changes no branch and no file
+// of the person's.
 func (a Arrival) Receive(ctx context.Context) error {
-	if a.Plan.Repository == nil {
+	if a.Plan.Repository == nil || !tree.Exists(baseLayer.snapshot(a.Staging)) {
 		return nil
 	}
 	j, err := a.begin(ctx)
-	if err != nil || j.Swap != nil || j.Adopted || !exists(base.snapshot(a.Staging)) {
+	if err != nil || len(j.Landings) > 0 {
 		return err
 	}
-	layers, err := j.read(a.Staging)
+	r, err := a.newRestore(j)
 	if err != nil {
 		return err
 	}
-	return j.receive(ctx, a.Staging, layers)
+	defer r.shipment.close()
+	return r.receive(ctx)
 }
 
-// Restore puts the arriving state in place: in the planned folder if nothing
-// there can be lost, and else in a new worktree or clone. After an error, call
-// [Arrival.Undo] or Restore again.
-func (a Arrival) Restore(ctx context.Context) (Result, error) {
-	if a.Plan.Repository == nil {
-		return Result{Dir: a.Plan.Dir}, nil
+// Restore puts the arriving work in place: in the planned folder if nothing there
+// can be lost, and else in a worktree or a clone of Baton's. It then calls land,
+// whose error it returns. Until [Arrival.Done] or [Arrival.Undo], no other move
+// sees the checkout. After an error, call Undo or Restore again.
+func (a Arrival) Restore(ctx context.Context, land func(Result) error) error {
+	if a.Plan.Fresh == "" {
+		if tree.Exists(baseLayer.snapshot(a.Staging)) {
+			return errors.New("the chat's folder has become a repository during the move: move it again")
+		}
+		return land(Result{Dir: a.Plan.Dir})
 	}
-	j, err := a.begin(ctx)
-	if err != nil {
-		return Result{}, err
+	if _, err := a.begin(ctx); err != nil {
+		return err
 	}
-	if j.Result != nil {
-		return *j.Result, nil
+	return a.withJournal(ctx, a.State, func(j *journal) error {
+		if j.Result == nil {
+			if err := a.restore(ctx, j); err != nil {
+				return fmt.Errorf("cannot restore the workspace: %w", err)
+			}
+		}
+		return land(*j.Result)
+	})
+}
+
+func (a Arrival) restore(ctx context.Context, j *journal) error {
+	if !j.started() {
+		j.Plan = a.Plan
 	}
 	if err := j.rollBack(ctx); err != nil { // an earlier try may have been cut
-		return Result{}, err
-	}
-	layers, err := j.read(a.Staging)
-	if err != nil {
-		return Result{}, err
-	}
-	if err := j.receive(ctx, a.Staging, layers); err != nil {
-		return Result{}, err
-	}
-	want := layers[len(layers)-1]
-	if want.Partial {
-		return Result{}, errors.New("the last part of the workspace did not arrive: move the chat again")
-	}
-	j.shared = !a.Plan.Chosen && slices.ContainsFunc(a.InUse, func(dir string) bool { return checkoutAbove(dir) == j.Plan.Checkout })
-	result, err := j.restore(ctx, want)
-	if err != nil {
-		return Result{}, fmt.Errorf("cannot restore the workspace: %w", err)
-	}
-	j.Result = &result
-	return result, j.save()
-}
-
-// Undo takes back all that Receive and Restore did, as far as they got, and
-// needs only the State folder for it. What the person has changed since stays.
-func (a Arrival) Undo(ctx context.Context) error {
-	j, err := a.load()
-	if err != nil || !j.started() {
 		return err
 	}
-	if err := j.rollBack(ctx); err != nil {
-		return fmt.Errorf("cannot undo the workspace's restore: %w", err)
-	}
-	if j.Plan.Checkout != "" {
-		err = j.dropIncoming(ctx, j.Plan.Checkout)
-	} else if j.Fresh && (!j.Kept || !exists(filepath.Join(j.Plan.Fresh, ".git"))) {
-		err = durable.RemoveAll(j.Plan.Fresh)
-	}
+	r, err := a.newRestore(j)
 	if err != nil {
 		return err
 	}
-	return durable.RemoveAll(j.path)
+	defer r.shipment.close()
+	return r.run(ctx)
 }
 
-// Done drops what Undo would have needed, once the chat has landed. It needs
-// only the State folder.
-func (a Arrival) Done(ctx context.Context) error {
-	j, err := a.load()
-	if err != nil || !j.started() {
-		return err
-	}
-	if j.Result == nil {
-		return errors.New("the workspace was not restored")
-	}
-	s := j.Swap
-	if err := j.publishHeld(); err != nil {
-		return err
-	}
-	if j.Plan.Plain != "" {
-		_ = os.Remove(j.cloneMark(s.Top)) // harmless if it stays
-		_ = os.Remove(j.Plan.Fresh)       // only if its .git moved out and left it empty
-	}
-	err = errors.Join(j.dropIncoming(ctx, s.Top), os.RemoveAll(departurePath(j.Plan.Workspaces, j.Plan.Chat, s.Top)))
-	if j.Plan.Checkout != "" && j.Plan.Checkout != s.Top {
-		err = errors.Join(err, j.dropIncoming(ctx, j.Plan.Checkout))
-	}
-	if err != nil {
-		return err
-	}
-	return durable.RemoveAll(j.path)
-}
-
-// dropIncoming removes the move's ref and scratch files from a checkout, if
-// that is still there.
-func (j *journal) dropIncoming(ctx context.Context, top string) error {
-	r, err := openTop(ctx, top)
-	if errors.Is(err, errNoRepository) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	_, err = r.git(ctx, "update-ref", "-d", j.incomingRef())
-	return errors.Join(err, r.tidy(j.Plan.Tag))
-}
-
-// read loads and checks the snapshots in the staging folder.
-func (j *journal) read(staging string) ([]snapshot, error) {
-	format := objectFormat(j.Plan.Repository.Format)
-	layers, err := loadLayers(staging)
-	for _, s := range layers {
-		err = errors.Join(err, s.validate(format))
+// newRestore loads and checks the capture in the staging folder.
+func (a Arrival) newRestore(j *journal) (*restore, error) {
+	arrived, err := openShipment(a.Staging)
+	for i := 0; err == nil && i < len(arrived.layers); i++ {
+		if err = arrived.layers[i].validate(j.Plan.Repository); err != nil {
+			arrived.close()
+		}
 	}
 	if err != nil {
 		return nil, fmt.Errorf("the workspace that arrived is damaged: %w", err)
 	}
-	return layers, nil
+	return &restore{journal: j, shipment: arrived, listInUse: a.InUse}, nil
+}
+
+// begin returns the move's journal. If a repeated check chose another
+// destination, what was done for the first is undone.
+func (a Arrival) begin(ctx context.Context) (*journal, error) {
+	j, err := a.loadJournal(a.State)
+	if err != nil {
+		return nil, err
+	}
+	samePlace := j.Plan.top() == a.Plan.top() && j.Plan.Identity == a.Plan.Identity
+	if j.started() && (len(j.Landings) > 0 || samePlace) {
+		return j, nil
+	} else if j.started() {
+		err = a.Undo(ctx)
+	}
+	return &journal{Plan: a.Plan, host: a.Host, state: j.state}, err
+}
+
+// Undo takes back all that Receive and Restore did, as far as they got, and needs
+// only the host and the state folder for it. What the person has changed since stays.
+func (a Arrival) Undo(ctx context.Context) error {
+	return a.withJournal(ctx, a.State, func(j *journal) error { return j.undo(ctx) })
+}
+
+// Done records the arrival and drops what Undo would have needed, once the chat
+// has landed. It needs only the host and the state folder.
+func (a Arrival) Done(ctx context.Context) error {
+	return a.withJournal(ctx, a.State, func(j *journal) error { return j.done(ctx) })
 }

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"baton/client/workspace/internal/git"
 )
 
 // bigPair shares a history of files source files, 50 to a folder.
@@ -22,7 +24,7 @@ func bigPair(t tb, files int) (p pair, names []string) {
 		text := strings.Repeat(fmt.Sprintf("// line of file %d\n", i), 40)
 		fmt.Fprintf(&script, "M 100644 inline %s\ndata %d\n%s\n", names[i], len(text), text)
 	}
-	_, err := (&repo{top: p.src.dir, env: gitEnv()}).feed(t.Context(), script.String(), "fast-import", "--quiet")
+	_, err := git.At(p.src.dir).Feed(t.Context(), script.String(), "fast-import", "--quiet")
 	must(t, err)
 	p.src.git("reset", "--quiet", "--hard")
 	p.dst = p.b.clone(p.src, "shop")
@@ -67,14 +69,14 @@ func measure(b *testing.B, p pair) {
 		}, "status")
 		m, ctx := p.move(), b.Context()
 		var err error
-		timed(func() { m.Description, err = p.a.Describe(ctx, m.dir, false); must(b, err) }, "source")
+		timed(func() { m.Description, err = m.leaving.Describe(ctx); must(b, err) }, "source")
 		timed(func() { m.Plan, m.have, err = p.b.Check(ctx, m.Request); must(b, err) }, "target")
-		timed(func() { must(b, p.a.CaptureLive(ctx, m.dir, m.Staging, m.have)) }, "source")
+		timed(func() { _, err = m.leaving.CaptureLive(ctx, m.have); must(b, err) }, "source")
 		timed(func() { must(b, m.Receive(ctx)) }, "target")
 		timed(func() { m.capture() }, "source", "frozen")
 		timed(func() { must(b, m.Receive(ctx)); equal(b, "folder", m.restore().Dir, p.dst.dir) }, "target", "frozen")
 		timed(func() { must(b, m.Done(ctx)) }, "target")
-		timed(func() { must(b, p.a.Remember("chat", m.dir, m.Staging)) }, "source")
+		timed(func() { must(b, m.leaving.Done(ctx)) }, "source")
 		for sum, d := range spent {
 			times[sum] = append(times[sum], d)
 		}

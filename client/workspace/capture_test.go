@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"syscall"
 	"testing"
 )
 
@@ -89,28 +90,15 @@ func TestSecondCaptureSeesEveryKindOfChange(t *testing.T) {
 	}
 }
 
-func TestLiveCaptureOfALargeRepository(t *testing.T) {
+func TestLiveCaptureNamesWhatStaysAndCannotLand(t *testing.T) {
 	t.Parallel()
 	p := newPair(t)
-	// Long names make the index large, and entries outside the sparse checkout need no files.
-	var entries, names strings.Builder
-	blob := p.src.git("rev-parse", "HEAD:main.go")
-	for i := range largeIndex / 200 {
-		fmt.Fprintf(&entries, "100644 %s\tfar/%0200d\n", blob, i)
-		fmt.Fprintf(&names, "far/%0200d\n", i)
-	}
-	r, err := open(t.Context(), p.src.dir)
-	must(t, err)
-	_, err = r.feed(t.Context(), entries.String(), "update-index", "--index-info")
-	must(t, err)
-	_, err = r.feed(t.Context(), names.String(), "update-index", "--skip-worktree", "--stdin")
-	must(t, err)
-	p.src.git("commit", "--quiet", "-m", "Grow")
-	p.src.write("main.go", "edited", "untracked", noise(100_000))
-
+	p.src.write("main.go", "edited", "untracked", noise(100_000), ".env", "secret")
 	m := p.move().check()
-	must(t, p.a.CaptureLive(t.Context(), m.dir, m.Staging, m.have))
-	_, err = m.Restore(t.Context())
+	leftBehind, err := m.leaving.CaptureLive(t.Context(), m.have)
+	must(t, err)
+	mentions(t, leftBehind, ".env (ignored)")
+	_, err = m.tryRestore()
 	mentions(t, err, "did not arrive")
 	size := m.bytes()
 	m.pass()
@@ -143,14 +131,11 @@ func TestCaptureForAnOfflineTarget(t *testing.T) {
 func TestWhatStaysBehindIsNamed(t *testing.T) {
 	t.Parallel()
 	p := newPair(t)
-	lib := p.a.init("lib").commit("lib.go", "package lib\n")
-	p.src.git("clone", "--quiet", lib.dir, "vendor/lib")
-	p.src.commit(".gitattributes", "*.psd filter=lfs -text\n", "local.conf", "shared")
+	p.src.commit("local.conf", "shared")
 	p.src.write("main.go", "stashed").git("stash")
 	p.src.git("update-index", "--assume-unchanged", "local.conf")
-	p.src.write(".env.local", "SECRET", "local.conf", "SECRET",
-		"vendor/lib/lib.go", "SECRET", "build/a/b", "SECRET", ".env\x1b[2J", "SECRET")
-	p.a.init("shop/nested").write("x", "SECRET")
+	p.src.write(".env.local", "SECRET", "local.conf", "SECRET", "build/a/b", "SECRET", ".env\x1b[2J", "SECRET", "broken/.git", "")
+	must(t, syscall.Mkfifo(p.src.path("api/pipe"), 0o600))
 	for i := range 30 {
 		p.src.write(fmt.Sprint("api/.env", i), "SECRET", fmt.Sprint("pkg", i, "/.env"), "SECRET")
 	}
@@ -158,37 +143,22 @@ func TestWhatStaysBehindIsNamed(t *testing.T) {
 	dst := m.land()
 	mentions(t, m.leftBehind, ".env.local (ignored)", "build/ (ignored)",
 		"30 entries in api/ (ignored)", "14 more (ignored)", `".env\x1b[2J"`,
-		"vendor/lib (changes inside a submodule)", "submodule update", "nested/ (a nested repository)",
-		"*.psd (Git LFS", "stash entries (1)", "local.conf (any edits")
+		"api/pipe (a socket, a pipe", "broken (a nested repository", "stash entries (1)", "local.conf (any edits")
 	equal(t, "a secret arrived", strings.Contains(fmt.Sprint(dst.files()), "SECRET"), false)
 	equal(t, "the target's status", dst.git("status", "--porcelain"), "")
 }
 
-func TestUnfinishedOperationsAreRefused(t *testing.T) {
+func TestStashInAReftableIsNamed(t *testing.T) {
 	t.Parallel()
-	for _, op := range []string{"merge", "rebase", "cherry-pick"} {
-		p := newPair(t)
-		p.src.git("switch", "-c", "other")
-		p.src.commit("main.go", "theirs").git("switch", "main")
-		_, _ = p.src.commit("main.go", "ours").tryGit(op, "other")
-		m := p.move()
-		mentions(t, m.tryCheck(), "git "+op+" --abort", "--no-workspace")
-
-		m.Description.NoWorkspace = true
-		before := p.dst.everything()
-		equal(t, "the folder", m.check().finish().Dir, p.dst.dir)
-		equal(t, "the target", p.dst.everything(), before)
+	a := newMachine(t)
+	if _, err := a.tryGit("init", "--ref-format=reftable", "shop"); err != nil {
+		t.Skip("this git has no reftables")
 	}
-}
-
-func TestConflictFromAStashIsRefused(t *testing.T) {
-	t.Parallel()
-	p := newPair(t)
-	p.src.write("main.go", "stashed").git("stash")
-	_, _ = p.src.commit("main.go", "committed").tryGit("stash", "pop")
-	m := p.move().check()
-	_, err := p.a.Capture(t.Context(), m.dir, m.Staging, m.have)
-	mentions(t, err, "main.go", "conflict", "--no-workspace")
+	src := a.at("shop").commit("main.go", "one")
+	src.write("main.go", "stashed").git("stash")
+	m := newMove(a, src, newMachine(t))
+	equal(t, "the target", m.land().state(), src.state())
+	mentions(t, m.leftBehind, "stash entries (1)")
 }
 
 func TestHomeAsARepositoryIsNotCarried(t *testing.T) {
@@ -234,7 +204,8 @@ func TestFileBeyondTheLimitIsRefusedByName(t *testing.T) {
 	p := newPair(t)
 	must(t, os.Truncate(p.src.write("data/dump.sql", "", "draft", "text").path("data/dump.sql"), 5<<30))
 	m := p.move().check()
-	mentions(t, p.a.CaptureLive(t.Context(), m.dir, m.Staging, m.have), `"data/dump.sql", with 5.0 GiB`,
+	_, err := m.leaving.CaptureLive(t.Context(), m.have)
+	mentions(t, err, `"data/dump.sql", with 5.0 GiB`,
 		"at most 4 GiB", "--no-workspace")
 	equal(t, "bytes written", m.bytes(), 0)
 }

@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,10 +11,11 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-)
 
-// maxCommits bounds the lists of commits that the machines compare.
-const maxCommits = 128
+	"baton/client/workspace/internal/git"
+	"baton/client/workspace/internal/state"
+	"baton/client/workspace/internal/tree"
+)
 
 // A Request asks the target where a chat would land.
 type Request struct {
@@ -32,79 +34,96 @@ type Plan struct {
 	Dir string `json:"dir"`
 
 	Chat       string      `json:"chat"`
+	Move       string      `json:"move,omitempty"`
 	Tag        string      `json:"tag"` // stands for the move in paths and refs
 	Workspaces string      `json:"workspaces"`
 	Untrusted  bool        `json:"untrusted,omitempty"`
-	Repository *Repository `json:"repository,omitempty"` // nil if nothing is carried
+	Repository *Repository `json:"repository,omitempty"` // nil for a plain folder, or if nothing is carried
 	Checkout   string      `json:"checkout,omitempty"`   // an existing checkout to restore into
+	Identity   string      `json:"identity,omitempty"`   // of its .git
 	Chosen     bool        `json:"chosen,omitempty"`     // by the person, with --cwd
-	Plain      string      `json:"plain,omitempty"`      // a plain folder that becomes the checkout
-	Fresh      string      `json:"fresh,omitempty"`      // the place for a new clone or worktree
+	Plain      string      `json:"plain,omitempty"`      // a plain folder to restore into; a repository makes it a checkout
+	Fresh      string      `json:"fresh,omitempty"`      // the place for a new clone, worktree or folder; "" if nothing is carried
 }
 
-// Have tells the source what it need not send. The zero value asks for everything.
-type Have struct {
-	Commits []string `json:"commits,omitempty"`
-	Shallow []string `json:"shallow,omitempty"` // the target's history ends at these
-}
+// top is the top of the checkout in which Dir lies.
+func (p Plan) top() string { return cmp.Or(p.Checkout, p.Plain, p.Fresh) }
 
 // Check chooses where a chat will land. It changes nothing.
-func (h Host) Check(ctx context.Context, req Request) (Plan, Have, error) {
+func (h Host) Check(ctx context.Context, req Request) (p Plan, have Have, err error) {
 	d := req.Description
 	if err := d.validate(); err != nil {
-		return Plan{}, Have{}, fmt.Errorf("the source's description of the chat's folder is damaged: %w", err)
+		return p, have, fmt.Errorf("the source's description of the chat's folder is damaged: %w", err)
 	}
-	p := Plan{Chat: req.Chat, Tag: key(req.Move), Workspaces: resolve(h.Workspaces), Untrusted: req.Untrusted}
-	var err error
+	p = Plan{Chat: req.Chat, Move: req.Move, Tag: key(req.Move), Workspaces: tree.Resolve(h.Workspaces), Untrusted: req.Untrusted}
 	if req.Cwd != "" {
 		if req.Cwd, err = h.chosenFolder(req.Cwd); err != nil {
-			return Plan{}, Have{}, err
+			return p, have, err
 		}
 	}
-	if !d.Carried() {
+	p.Chosen = req.Cwd != ""
+	switch {
+	case !d.Carried():
 		p.Dir, err = h.findFolder(ctx, req)
-		return p, Have{}, err
+	case d.Repository == nil:
+		have, err = h.planFolder(ctx, req, &p)
+	default:
+		have, err = h.planCheckout(ctx, req, &p)
 	}
-	if _, err := exec.LookPath("git"); err != nil {
-		return Plan{}, Have{}, errors.New("git is not installed on the target: install it, or pass --no-workspace")
-	}
-	p.Repository = d.Repository
-	p.Fresh = filepath.Join(p.Workspaces, folderName(d.Repository.Name)+"-"+p.Tag)
+	return p, have, err
+}
 
+func (h Host) planCheckout(ctx context.Context, req Request, p *Plan) (_ Have, err error) {
+	if _, err := exec.LookPath("git"); err != nil {
+		return Have{}, errors.New("git is not installed on the target: install it, or pass --no-workspace")
+	}
+	p.Repository = req.Description.Repository
+	p.Fresh = filepath.Join(p.Workspaces, folderName(p.Repository.Name)+"-"+p.Tag)
 	var found match
 	if req.Cwd == "" {
 		found = h.findCheckout(ctx, req)
 	} else if found, err = h.chosenCheckout(ctx, req); err != nil {
-		return Plan{}, Have{}, err
+		return Have{}, err
 	}
 	if found.repo == nil {
 		p.Plain = req.Cwd
-		p.Dir = filepath.Join(p.top(), d.Repository.Subfolder)
-		return p, Have{}, ctx.Err()
+		p.Dir = filepath.Join(p.top(), p.Repository.Subfolder)
+		return haveNothing(ctx)
 	}
-	p.Checkout, p.Dir, p.Chosen = found.top, req.Cwd, req.Cwd != ""
-	if p.Dir == "" || p.Dir == found.top {
-		p.Dir = filepath.Join(found.top, d.Repository.Subfolder)
+	p.Checkout, p.Dir, p.Identity = found.Top, req.Cwd, tree.Identity(found.Abs(".git"))
+	if p.Dir == "" || p.Dir == found.Top {
+		p.Dir = filepath.Join(found.Top, p.Repository.Subfolder)
 	}
-	have, err := found.have(ctx)
-	return p, have, err
+	return h.have(ctx, found.checkout, found.shared)
 }
 
-// top is the top of the checkout in which Dir lies.
-func (p Plan) top() string {
-	if p.Plain != "" {
-		return p.Plain
+// planFolder places the files of a plain folder. A cloud machine does not get to
+// choose one by its path, or it could add files to ~/.ssh.
+func (h Host) planFolder(ctx context.Context, req Request, p *Plan) (Have, error) {
+	d := req.Description
+	p.Fresh = filepath.Join(p.Workspaces, folderName(d.Folder)+"-"+p.Tag)
+	candidates := []string{req.Cwd, req.Previous}
+	if d.HomePath != "" && !req.Untrusted {
+		candidates = append(candidates, filepath.Join(h.Home, d.HomePath))
 	}
-	return p.store()
+	holdsKeys := func(dir string) bool {
+		_, holds := tree.Within(dir, p.Workspaces)
+		return holds || h.holdsHome(dir)
+	}
+	if req.Cwd != "" && holdsKeys(req.Cwd) {
+		return Have{}, fmt.Errorf("%q holds the home folder or Baton's, so no files may land in it: pass another --cwd", req.Cwd)
+	}
+	if i := slices.IndexFunc(candidates, func(dir string) bool { return h.usable(dir) && !holdsKeys(tree.Resolve(dir)) }); i >= 0 {
+		p.Plain = tree.Resolve(candidates[i])
+	}
+	if p.Dir = p.top(); p.Plain == "" {
+		return Have{}, nil
+	}
+	have, _, err := h.haveOne(ctx, plainFolder(p.Plain), nil)
+	return have, err
 }
 
-// store is the checkout that takes in the objects.
-func (p Plan) store() string {
-	if p.Checkout != "" {
-		return p.Checkout
-	}
-	return p.Fresh
-}
+func (h Host) usable(dir string) bool { return tree.IsDir(dir) && h.allowed(tree.Resolve(dir)) }
 
 var unsafeInName = regexp.MustCompile(`-[0-9a-f]{12}$|[^A-Za-z0-9_]+`)
 
@@ -121,7 +140,7 @@ func folderName(name string) string {
 // allowed reports whether a chat may land in dir, whose symlinks are resolved.
 func (h Host) allowed(dir string) bool {
 	return slices.ContainsFunc(append([]string{h.Workspaces}, h.Roots...), func(root string) bool {
-		_, ok := within(resolve(root), dir)
+		_, ok := tree.Within(tree.Resolve(root), dir)
 		return ok
 	}) && !slices.Contains(strings.Split(dir, "/"), ".git")
 }
@@ -131,10 +150,10 @@ func (h Host) chosenFolder(cwd string) (string, error) {
 	if cwd == "~" || strings.HasPrefix(cwd, "~/") {
 		cwd = filepath.Join(h.Home, cwd[1:])
 	}
-	switch dir := resolve(cwd); {
+	switch dir := tree.Resolve(cwd); {
 	case !filepath.IsAbs(cwd):
 		return "", fmt.Errorf("--cwd %q is a relative path: give the folder on the target from / or from ~/", cwd)
-	case !isDir(dir):
+	case !tree.IsDir(dir):
 		return "", fmt.Errorf("the folder %q does not exist on the target: create it, or pass another --cwd", cwd)
 	case !h.allowed(dir):
 		return "", errOutsideRoots(dir)
@@ -154,16 +173,15 @@ func (h Host) findFolder(ctx context.Context, req Request) (string, error) {
 	if d.HomePath != "" {
 		candidates = append(candidates, filepath.Join(h.Home, d.HomePath))
 	}
-	usable := func(dir string) bool { return isDir(dir) && h.allowed(resolve(dir)) }
-	if i := slices.IndexFunc(candidates, usable); i >= 0 {
-		return resolve(candidates[i]), nil
+	if i := slices.IndexFunc(candidates, h.usable); i >= 0 {
+		return tree.Resolve(candidates[i]), nil
 	}
 	if d.Repository != nil {
 		if found := h.findCheckout(ctx, req); found.repo != nil {
-			if dir := filepath.Join(found.top, d.Repository.Subfolder); usable(dir) {
-				return resolve(dir), nil
+			if dir := filepath.Join(found.Top, d.Repository.Subfolder); h.usable(dir) {
+				return tree.Resolve(dir), nil
 			}
-			return found.top, nil
+			return found.Top, nil
 		}
 	}
 	if d.HomePath == "" {
@@ -174,7 +192,7 @@ func (h Host) findFolder(ctx context.Context, req Request) (string, error) {
 
 // A match is a checkout of the arriving repository.
 type match struct {
-	*repo
+	checkout
 	shared []string // the described commits that it has
 }
 
@@ -182,19 +200,27 @@ type match struct {
 // where one is likely. A place that cannot be read is passed over.
 func (h Host) findCheckout(ctx context.Context, req Request) match {
 	d := req.Description
-	candidates := []string{req.Previous, ""}
+	var samePath string
 	if d.HomePath != "" {
-		candidates[1] = filepath.Join(h.Home, d.HomePath)
+		samePath = filepath.Join(h.Home, d.HomePath)
+	}
+	var withSiblings, visited []string
+	for _, ledger := range h.relatives(d.Descent) {
+		if worksIn(req.Known, ledger.Top) && !h.made(ledger.Top) { // a restore prefers Baton's own by itself
+			withSiblings = append(withSiblings, ledger.Top)
+		} else {
+			visited = append(visited, ledger.Top)
+		}
 	}
 	seen := map[string]bool{}
-	for i, dir := range append(candidates, req.Known...) {
-		dir = checkoutAbove(dir)
-		if dir == "" || seen[dir] || !h.allowed(dir) || h.holdsHome(dir) {
+	for _, dir := range slices.Concat([]string{req.Previous}, withSiblings, []string{samePath}, visited, req.Known) {
+		top := git.TopAbove(dir)
+		if top == "" || seen[top] || !h.allowed(top) || h.holdsHome(top) {
 			continue
 		}
-		seen[dir] = true
-		if r, err := openTop(ctx, dir); err == nil {
-			if found, err := h.recognise(ctx, r, req, i < len(candidates)); err == nil && found.repo != nil {
+		seen[top] = true
+		if c, err := h.openTop(ctx, top); err == nil {
+			if found, err := h.recognise(ctx, c, req, dir == req.Previous || dir == samePath); err == nil && found.repo != nil {
 				return found
 			}
 		}
@@ -202,52 +228,51 @@ func (h Host) findCheckout(ctx context.Context, req Request) match {
 	return match{}
 }
 
-// checkoutAbove returns the nearest folder at or above dir that has a .git.
-// The folder dir itself need not exist: another branch may have made it.
-func checkoutAbove(dir string) string {
-	if !filepath.IsAbs(dir) {
-		return ""
-	}
-	for dir = resolve(dir); dir != "/"; dir = filepath.Dir(dir) {
-		if exists(filepath.Join(dir, ".git")) {
-			return resolve(dir)
-		}
-	}
-	return ""
+// relatives returns the ledgers that share a state with a descent, the one with the newest first.
+func (h Host) relatives(d state.Descent) []*state.Ledger {
+	ledgers := slices.DeleteFunc(state.All(h.records("ledgers")), func(l *state.Ledger) bool {
+		return l.Shared(d) == state.ID{} || !tree.IsDir(l.Top)
+	})
+	slices.SortFunc(ledgers, func(a, b *state.Ledger) int { return cmp.Compare(b.Shared(d).Time, a.Shared(d).Time) })
+	return ledgers
 }
 
-// recognise matches r if it is a copy of the arriving repository. One with no
+// recognise matches c if it is a copy of the arriving repository. One with no
 // commit could be anything, and matches only in a place that is meant for it.
-func (h Host) recognise(ctx context.Context, r *repo, req Request, meant bool) (match, error) {
+func (h Host) recognise(ctx context.Context, c checkout, req Request, meant bool) (match, error) {
 	theirs := req.Description.Repository
-	if string(r.format) != theirs.Format {
+	if c.Format != theirs.Format {
 		return match{}, nil
 	}
-	shared, err := r.present(ctx, "commit", theirs.Commits)
-	sameRemote := func(remote Remote) bool { return r.remoteFor(remote) != "" }
-	if err != nil || len(shared) > 0 || slices.ContainsFunc(theirs.Remotes, sameRemote) ||
-		exists(departurePath(h.Workspaces, req.Chat, r.top)) {
-		return match{r, shared}, err
+	ledger, err := h.ledger(c)
+	if err != nil {
+		return match{}, err
+	}
+	shared, err := c.repo.Present(ctx, "commit", theirs.Commits)
+	sameRemote := func(remote git.Remote) bool { return c.repo.RemoteFor(remote) != "" }
+	related := ledger.Shared(req.Description.Descent) != state.ID{} || tree.Exists(h.releasedDeparture(req.Chat, c.Top))
+	if err != nil || len(shared) > 0 || related || slices.ContainsFunc(theirs.Remotes, sameRemote) {
+		return match{c, shared}, err
 	}
 	if !meant {
 		return match{}, nil
 	}
-	if latest, err := r.git(ctx, "rev-list", "--max-count=1", "--exclude=refs/baton/*", "--all"); err != nil || latest != "" {
+	if latest, err := c.repo.Git(ctx, "rev-list", "--max-count=1", "--exclude=refs/baton/*", "--all"); err != nil || latest != "" {
 		return match{}, err
 	}
-	return match{repo: r}, nil
+	return match{checkout: c}, nil
 }
 
 // chosenCheckout looks at the person's --cwd. No match and no error means a
 // plain folder that may become the checkout.
 func (h Host) chosenCheckout(ctx context.Context, req Request) (match, error) {
 	const instead = "pass --cwd with an empty folder or a checkout of this repository, or pass --no-workspace"
-	if top := checkoutAbove(req.Cwd); top != "" && !h.holdsHome(top) {
-		r, err := openTop(ctx, top)
+	if top := git.TopAbove(req.Cwd); top != "" && !h.holdsHome(top) {
+		c, err := h.openTop(ctx, top)
 		if err != nil {
 			return match{}, fmt.Errorf("%w: %s", err, instead)
 		}
-		found, err := h.recognise(ctx, r, req, top == req.Cwd)
+		found, err := h.recognise(ctx, c, req, top == req.Cwd)
 		switch {
 		case err != nil:
 			return match{}, err
@@ -256,28 +281,14 @@ func (h Host) chosenCheckout(ctx context.Context, req Request) (match, error) {
 		case found.repo != nil:
 			return found, nil
 		}
-		if tracked, err := r.git(ctx, "ls-files", "--", req.Cwd); err != nil || tracked != "" || top == req.Cwd {
+		if tracked, err := c.repo.Git(ctx, "ls-files", "--", req.Cwd); err != nil || tracked != "" || top == req.Cwd {
 			return match{}, errors.Join(fmt.Errorf("%q belongs to another git repository: %s", req.Cwd, instead), err)
 		}
 	}
 	children, err := os.ReadDir(req.Cwd)
-	isCheckout := func(child os.DirEntry) bool { return exists(filepath.Join(req.Cwd, child.Name(), ".git")) }
-	if h.holdsHome(req.Cwd) || req.Cwd == resolve(h.Workspaces) || slices.ContainsFunc(children, isCheckout) {
+	isCheckout := func(child os.DirEntry) bool { return git.HasRepository(filepath.Join(req.Cwd, child.Name())) }
+	if h.holdsHome(req.Cwd) || req.Cwd == tree.Resolve(h.Workspaces) || slices.ContainsFunc(children, isCheckout) {
 		return match{}, fmt.Errorf("%q holds other projects and cannot become a git repository: %s", req.Cwd, instead)
 	}
 	return match{}, err
-}
-
-// have adds the checkout's own newest tips to the shared commits, since a
-// source that is far ahead may know them.
-func (m match) have(ctx context.Context) (Have, error) {
-	tips, err := m.git(ctx,
-		"for-each-ref", "--sort=-committerdate", "--count=32", "--format=%(objectname)", "refs/heads", "refs/remotes")
-	if err != nil {
-		return Have{}, err
-	}
-	commits := append(strings.Fields(tips), m.shared...)
-	slices.Sort(commits)
-	shallow, err := m.shallow()
-	return Have{slices.Compact(commits), shallow}, err
 }

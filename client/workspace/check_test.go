@@ -3,6 +3,8 @@ package workspace
 import (
 	"os"
 	"testing"
+
+	"baton/client/workspace/internal/tree"
 )
 
 func TestFindsTheCheckout(t *testing.T) {
@@ -62,10 +64,10 @@ func TestCwdIsASymlinkToAnEmptyFolder(t *testing.T) {
 	must(t, os.Symlink(dst.dir, p.b.path("now")))
 	p.src.write("draft", "text")
 	m := p.move().into("~/now").check().pass()
-	equal(t, "a repository appeared early", exists(dst.path(".git")), false)
+	equal(t, "a repository appeared early", tree.Exists(dst.path(".git")), false)
 	equal(t, "the folder", m.finish().Dir, dst.dir)
 	equal(t, "the target", dst.state(), p.src.state())
-	equal(t, "the staging clone remains", exists(m.Plan.Fresh), false)
+	equal(t, "the staging clone remains", tree.Exists(m.Plan.Fresh), false)
 }
 
 func TestCwdIsAPlainFolderWithFiles(t *testing.T) {
@@ -81,7 +83,7 @@ func TestCwdIsAPlainFolderWithFiles(t *testing.T) {
 	mentions(t, result.Notes, "main.go is there already", "new clone")
 	equal(t, "the clone", folder{t, result.Dir}.state(), p.src.state())
 	equal(t, "main.go", clash.read("main.go"), "mine")
-	equal(t, "a repository appeared", exists(clash.path(".git")), false)
+	equal(t, "a repository appeared", tree.Exists(clash.path(".git")), false)
 }
 
 func TestCwdOnAnotherFileSystem(t *testing.T) {
@@ -98,7 +100,7 @@ func TestCwdOnAnotherFileSystem(t *testing.T) {
 	m := p.move().into(plain.dir).check().pass()
 	m.restore()
 	m.undo()
-	equal(t, "anything remains after undo", len(plain.files()) > 0 || exists(plain.path(".git")), false)
+	equal(t, "anything remains after undo", len(plain.files()) > 0 || tree.Exists(plain.path(".git")), false)
 	equal(t, "the plain folder", p.move().into(plain.dir).land().state(), p.src.state())
 
 	linked := folder{t, dir}.at("linked")
@@ -120,29 +122,5 @@ func TestDamagedDescriptionIsRefused(t *testing.T) {
 	} {
 		_, _, err := p.b.Check(t.Context(), Request{Description: d})
 		mentions(t, err, "damaged")
-	}
-}
-
-func TestRemoteAddresses(t *testing.T) {
-	t.Parallel()
-	for raw, want := range map[string]string{
-		"https://me:token@example.com/a/b.git?key=1": "https://example.com/a/b.git",
-		"https://token@example.com/a/b":              "https://example.com/a/b",
-		"ssh://git:secret@example.com:2222/a/b":      "ssh://git@example.com:2222/a/b",
-		"git@example.com:a/b.git":                    "git@example.com:a/b.git",
-		"me:secret@example.com:a/b":                  "",
-		"ext::sh -c true":                            "",
-		"helper::example.com/a":                      "",
-		"helper://example.com/a":                     "",
-		"ssh://-oProxyCommand=true/a":                "",
-		"-oProxyCommand=true:a":                      "",
-		"/srv/git/a.git":                             "",
-		"file:///srv/git/a.git":                      "",
-	} {
-		address, identity := parseRemote(raw)
-		equal(t, raw, address, want)
-		if want != "" {
-			equal(t, "the identity of "+raw, identity, "example.com/a/b")
-		}
 	}
 }

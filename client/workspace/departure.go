@@ -1,29 +1,133 @@
 package workspace
 
 import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
 	"path/filepath"
 
+	"baton/client/workspace/internal/git"
+	"baton/client/workspace/internal/state"
+	"baton/client/workspace/internal/swap"
+	"baton/client/workspace/internal/tree"
 	"baton/daemon/durable"
 )
 
-// departurePath is where the state in which a chat left a checkout is kept.
-func departurePath(workspaces, chat, top string) string {
-	return filepath.Join(workspaces, ".left", key(chat)+"-"+key(top)+".json")
+// A Departure is the source's side of one move.
+type Departure struct {
+	Host
+	Chat    string
+	Dir     string // the chat's folder
+	Scratch string // a folder for this move alone, which the capture is written to
+
+	Include     []string // gitignore patterns for ignored files that travel all the same
+	ToCloud     bool     // only Include sends an ignored file
+	NoWorkspace bool
 }
 
-// Remember records that the chat has left dir with the last capture in
-// scratch, so that it may replace that work when it returns. Call it only once
-// the chat has landed. With no capture it does nothing.
-func (h Host) Remember(chat, dir, scratch string) error {
-	layers, err := loadLayers(scratch)
-	top := checkoutAbove(dir)
-	if err != nil || top == "" {
-		return ignoreMissing(err)
+// Capture writes the state of the chat's checkout into the scratch folder, leaving
+// out what the target has, and returns what stays behind. It changes nothing in
+// the repository. Only files for which [IsFile] holds are to be carried.
+//
+// The first capture writes the bulk. Later ones leave those files alone and add
+// what has changed since, unless the target no longer has what they build on.
+func (d Departure) Capture(ctx context.Context, have Have) (leftBehind []string, err error) {
+	return d.capture(ctx, have, false)
+}
+
+// CaptureLive is [Departure.Capture] for a chat that still runs. It waits for no
+// lock, so what it writes cannot be restored from until another has followed.
+func (d Departure) CaptureLive(ctx context.Context, have Have) (leftBehind []string, err error) {
+	return d.capture(ctx, have, true)
+}
+
+func (d Departure) capture(ctx context.Context, have Have, live bool) ([]string, error) {
+	if d.NoWorkspace {
+		return []string{"the files in " + tree.Show(d.Dir) + ", because of --no-workspace"}, nil
 	}
-	last := layers[len(layers)-1]
-	path := departurePath(h.Workspaces, chat, top)
-	if err := durable.MkdirAll(filepath.Dir(path)); err != nil {
+	c, whyNot, err := d.open(ctx)
+	if err != nil {
+		return nil, err
+	} else if whyNot != "" {
+		return []string{fmt.Sprintf("all files in %s (%s)", tree.Show(d.Dir), whyNot)}, nil
+	}
+	if d.Scratch, err = filepath.Abs(d.Scratch); err != nil {
+		return nil, err
+	}
+	run := capture{Departure: d, have: have, live: live, top: c, locks: d.newLocks("")}
+	defer run.locks.release()
+	return run.write(ctx)
+}
+
+// Done records that the chat has landed with the last capture. The checkout's copy
+// of that work is a leftover from now on. With no capture it does nothing.
+func (d Departure) Done(ctx context.Context) error {
+	sent, err := openShipment(d.Scratch)
+	if err != nil {
+		return tree.IgnoreMissing(err)
+	}
+	defer sent.close()
+	top, whyNot, err := d.open(ctx)
+	if err != nil || whyNot != "" {
 		return err
 	}
-	return snapshotFormat.Save(path, snapshot{position: last.position, Changes: last.Changes})
+	locks := d.newLocks("")
+	defer locks.release()
+	for _, p := range sent.last().parts() {
+		c := top
+		if p.Path != "" {
+			if c, err = d.openTop(ctx, top.Abs(p.Path)); errors.Is(err, git.ErrNoRepository) {
+				continue
+			} else if err != nil {
+				return err
+			}
+		}
+		if err := locks.take(ctx, c); err != nil {
+			return err
+		}
+		ledger, err := d.ledger(c)
+		if err != nil {
+			return err
+		}
+		content := swap.Content{Blobs: &sent.blobs, Repo: c.repo}
+		if err := errors.Join(ledger.Landed(p.ID), keepContent(ctx, ledger.Content(p.ID), p.Changes, content)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Limits on the content that a ledger keeps of a state.
+const (
+	maxKeptFiles    = 200
+	maxKeptFileSize = 512 << 10
+)
+
+// keepContent keeps small uncommitted files as they left. If both sides go on to
+// change one, [Host.Merge] needs that version to tell their changes apart.
+func keepContent(ctx context.Context, dir string, changes []state.Change, from swap.Content) error {
+	if dir == "" || from.Repo == nil || tree.Exists(dir) {
+		return nil
+	}
+	kept := 0
+	for _, c := range changes {
+		if c.Ignored || !from.Blobs.Has(c.Work.ID) || kept == maxKeptFiles {
+			continue
+		}
+		content, err := from.Open(ctx, c.Work.ID)
+		if err != nil {
+			return err
+		}
+		data, err := io.ReadAll(io.LimitReader(content, maxKeptFileSize+1))
+		if err != nil || len(data) > maxKeptFileSize {
+			continue
+		}
+		if err := errors.Join(os.MkdirAll(dir, durable.DirMode), os.WriteFile(filepath.Join(dir, c.Work.ID), data, durable.FileMode)); err != nil {
+			return err
+		}
+		kept++
+	}
+	return nil
 }

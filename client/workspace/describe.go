@@ -6,104 +6,127 @@ import (
 	"fmt"
 	"os/exec"
 	"path/filepath"
-	"strings"
+
+	"baton/client/workspace/internal/git"
+	"baton/client/workspace/internal/state"
+	"baton/client/workspace/internal/tree"
 )
 
 // A Description tells the target what a chat's folder is.
 type Description struct {
-	HomePath    string      `json:"homePath,omitempty"` // the folder, relative to the home; "" if outside it
-	NoWorkspace bool        `json:"noWorkspace,omitempty"`
-	Repository  *Repository `json:"repository,omitempty"` // nil for a plain folder
+	HomePath    string        `json:"homePath,omitempty"` // the folder, relative to the home; "" if outside it
+	NoWorkspace bool          `json:"noWorkspace,omitempty"`
+	Repository  *Repository   `json:"repository,omitempty"` // nil for a plain folder
+	Folder      string        `json:"folder,omitempty"`     // the name of a plain folder whose files travel
+	Descent     state.Descent `json:"descent,omitempty"`
 }
 
 // Carried reports whether the move takes files along.
-func (d Description) Carried() bool { return d.Repository != nil && !d.NoWorkspace }
+func (d Description) Carried() bool { return (d.Repository != nil || d.Folder != "") && !d.NoWorkspace }
 
-// A Repository is enough of a git repository to recognise another copy of it.
+// A Repository is enough of a git repository to recognise another copy of it, or to start one.
 type Repository struct {
-	Name      string   `json:"name"`
-	Subfolder string   `json:"subfolder"` // the chat's folder; "." at the top
-	Format    string   `json:"format"`
-	Commits   []string `json:"commits,omitempty"` // HEAD, then ever sparser ancestors
-	Remotes   []Remote `json:"remotes,omitempty"`
+	Name      string       `json:"name"`
+	Subfolder string       `json:"subfolder"` // the chat's folder; "." at the top
+	Format    tree.Format  `json:"format"`
+	Commits   []string     `json:"commits,omitempty"` // HEAD, then ever sparser ancestors
+	Remotes   []git.Remote `json:"remotes,omitempty"`
+	Author    git.Author   `json:"author,omitzero"`
 }
 
-// Describe says what dir is, or why its state cannot be carried. With
-// noWorkspace the description only helps the target to find the folder.
-func (h Host) Describe(ctx context.Context, dir string, noWorkspace bool) (Description, error) {
-	d := Description{NoWorkspace: noWorkspace}
-	var inHome bool
-	d.HomePath, inHome = within(resolve(h.Home), resolve(dir))
+// Describe says what the chat's folder is, or why its state cannot be carried.
+// With NoWorkspace the description only helps the target to find the folder.
+func (d Departure) Describe(ctx context.Context) (Description, error) {
+	described := Description{NoWorkspace: d.NoWorkspace}
+	homePath, inHome := tree.Within(tree.Resolve(d.Home), tree.Resolve(d.Dir))
 	if !inHome {
-		d.HomePath, _ = within(h.Home, dir) // a symlink in the home that leads out of it
+		homePath, _ = tree.Within(d.Home, d.Dir) // a symlink in the home that leads out of it
 	}
-	r, _, err := h.openSource(ctx, dir)
-	if r != nil && !noWorkspace {
-		err = r.refuseUnfinished()
+	described.HomePath = string(homePath)
+	err := d.describe(ctx, &described)
+	if d.NoWorkspace {
+		return described, ctx.Err() // the way out of every refusal must not fail in turn
 	}
-	if r != nil && err == nil {
-		d.Repository, err = r.describe(ctx, resolve(dir))
-	}
-	if noWorkspace {
-		return d, ctx.Err() // the way out of every refusal must not fail in turn
-	}
-	return d, err
+	return described, err
 }
 
-// openSource opens the checkout that holds dir. If there is none to carry, it
-// says why, in words for people.
-func (h Host) openSource(ctx context.Context, dir string) (r *repo, why string, err error) {
-	if !isDir(dir) {
-		return nil, "", fmt.Errorf("the chat's folder %q is gone: bring it back, or pass --no-workspace", dir)
+func (d Departure) describe(ctx context.Context, to *Description) error {
+	c, whyNot, err := d.open(ctx)
+	if err != nil || whyNot != "" {
+		return err
 	}
-	r, err = open(ctx, dir)
-	switch {
-	case errors.Is(err, exec.ErrNotFound):
-		return nil, "git is not installed", nil
-	case errors.Is(err, errNoRepository):
-		return nil, "not a git repository", nil
-	case err != nil:
-		return nil, "", fmt.Errorf("%w: fix that, or pass --no-workspace", err)
-	case h.holdsHome(r.top): // its untracked files are all that the person owns, keys included
-		return nil, "its git repository is the whole home folder", nil
+	ledger, err := d.ledger(c)
+	if err != nil {
+		return err
 	}
-	return r.with(h.Env...), "", nil
+	to.Descent = ledger.Descent
+	if c.repo == nil {
+		to.Folder = filepath.Base(c.Top)
+		return nil
+	}
+	to.Repository = describeRepository(c.repo)
+	if rel, ok := tree.Within(c.Top, tree.Resolve(d.Dir)); ok {
+		to.Repository.Subfolder = string(rel)
+	}
+	to.Repository.Commits, err = c.repo.History(ctx)
+	return err
 }
 
-func (r *repo) refuseUnfinished() error {
-	if op := r.unfinished(); op != "" {
-		return fmt.Errorf("a git %s is in progress in %q: finish it, run git %[1]s --abort, or pass --no-workspace", op, r.top)
-	}
-	return nil
+func describeRepository(r *git.Repo) *Repository {
+	return &Repository{Name: filepath.Base(r.Top), Subfolder: ".", Format: r.Format, Remotes: r.Remotes(), Author: r.Author()}
 }
 
-func (r *repo) describe(ctx context.Context, dir string) (*Repository, error) {
-	d := &Repository{Name: filepath.Base(r.top), Subfolder: ".", Format: string(r.format), Remotes: r.remotes()}
-	if rel, ok := within(r.top, dir); ok {
-		d.Subfolder = rel
+// open opens the checkout that holds the chat's folder. If there is nothing to
+// carry, it says why not, in words for people.
+func (d Departure) open(ctx context.Context) (c checkout, whyNot string, err error) {
+	if !tree.IsDir(d.Dir) {
+		return c, "", fmt.Errorf("the chat's folder %q is gone: bring it back, or pass --no-workspace", d.Dir)
 	}
-	out, err := r.git(ctx, "rev-list", "--ignore-missing", "--first-parent", "--max-count=1000", "HEAD", "--")
-	history := strings.Fields(out)
-	for i := 0; i < len(history)-1; i += 1 + i/4 {
-		d.Commits = append(d.Commits, history[i])
+	whyNot = "not a git repository; choose files with --include"
+	// Without a .git, git is not even started: on macOS it may be a stub that fails.
+	if top := git.TopAbove(d.Dir); top != "" && d.holdsHome(top) {
+		whyNot = "its git repository is the whole home folder" // its untracked files are all that the person owns
+	} else if top != "" {
+		switch r, err := git.Open(ctx, d.Dir, d.Env); {
+		case err == nil && !d.holdsHome(r.Top):
+			return inRepo(r), "", nil
+		case errors.Is(err, exec.ErrNotFound):
+			return c, "git is not installed", nil
+		case err != nil && !errors.Is(err, git.ErrNoRepository):
+			return c, "", fmt.Errorf("%w: fix that, or pass --no-workspace", err)
+		}
 	}
-	d.Commits = append(d.Commits, history[max(0, len(history)-1):]...)
-	return d, err
+	c = plainFolder(d.Dir)
+	if _, holdsKeys := tree.Within(c.Top, tree.Resolve(d.Workspaces)); holdsKeys || d.holdsHome(c.Top) {
+		if len(d.Include) > 0 {
+			err = fmt.Errorf("the files of %q cannot travel, since it holds your home folder or Baton's: drop --include, or work in a folder of its own", c.Top)
+		}
+		return c, "it is the home folder", err
+	}
+	if len(d.patterns(c)) > 0 || tree.Exists(d.ledgerDir(c)) {
+		whyNot = ""
+	}
+	return c, whyNot, nil
 }
 
 // validate checks a description from another machine.
 func (d Description) validate() error {
-	r := d.Repository
 	switch {
-	case d.HomePath != "" && d.HomePath != "." && !treePath(d.HomePath).valid():
+	case d.HomePath != "" && d.HomePath != "." && !tree.Path(d.HomePath).Valid():
 		return fmt.Errorf("bad folder %q", d.HomePath)
-	case r == nil:
-		return nil
-	case r.Subfolder != "." && !treePath(r.Subfolder).valid():
+	case d.Repository != nil:
+		return d.Repository.validate()
+	}
+	return nil
+}
+
+func (r *Repository) validate() error {
+	switch {
+	case r.Subfolder != "." && !tree.Path(r.Subfolder).Valid():
 		return fmt.Errorf("bad subfolder %q", r.Subfolder)
-	case len(r.Commits) > maxCommits || len(r.Remotes) > maxRemotes:
+	case len(r.Commits) > maxCommits || len(r.Remotes) > git.MaxRemotes:
 		return errors.New("too many commits or remotes")
-	case !objectFormat(r.Format).valid() || !objectFormat(r.Format).validIDs(r.Commits...):
+	case !r.Format.Valid() || !r.Format.ValidIDs(r.Commits...):
 		return errors.New("bad commit id")
 	}
 	return nil

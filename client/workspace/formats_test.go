@@ -3,10 +3,14 @@ package workspace
 import (
 	"testing"
 
+	"baton/client/workspace/internal/state"
 	"baton/daemon/durable/durabletest"
 )
 
 func TestStoredFormats(t *testing.T) {
+	durabletest.Pin(t, claimFormat)
+	durabletest.Pin(t, state.RecordFormat)
+	durabletest.Pin(t, state.StateFormat)
 	durabletest.Pin(t, heldFormat)
 	durabletest.Pin(t, journalFormat)
 	durabletest.Pin(t, snapshotFormat)

@@ -4,6 +4,9 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"baton/client/workspace/internal/git"
+	"baton/client/workspace/internal/tree"
 )
 
 func TestNoProgramRunsOnTheTarget(t *testing.T) {
@@ -14,15 +17,15 @@ func TestNoProgramRunsOnTheTarget(t *testing.T) {
 		for _, hook := range []string{"post-checkout", "post-index-change", "reference-transaction"} {
 			must(t, os.Chmod(p.src.write("hooks/"+hook, script).path("hooks/"+hook), 0o755))
 		}
-		p.src.commit(".gitattributes", "* filter=My.Filter\n").write("main.go", "edited", "intended", "x").git("add", "-N", "intended")
+		p.src.commit(".gitattributes", "* filter=theirs\n").write("main.go", "edited", "intended", "x").git("add", "-N", "intended")
 		program := p.b.write("program", script).path("program")
 		must(t, os.Chmod(program, 0o755))
+		p.src.git("config", "filter.theirs.smudge", program)
 		if dirty {
 			p.dst.write("api/api.go", "mine")
 		}
 		for name, value := range map[string]string{
-			"core.hooksPath": "hooks", "core.fsmonitor": program, "filter.My.Filter.required": "true",
-			"filter.My.Filter.clean": program, "filter.My.Filter.smudge": program, "filter.My.Filter.process": program,
+			"core.hooksPath": "hooks", "core.fsmonitor": program,
 			// Git 2.54 and later runs these whatever core.hooksPath says.
 			"hook.My.Hook.event": "reference-transaction", "hook.My.Hook.command": program,
 			"hook.index.event": "post-index-change", "hook.index.command": program,
@@ -32,7 +35,7 @@ func TestNoProgramRunsOnTheTarget(t *testing.T) {
 		m := p.move().check().pass()
 		equal(t, "main.go", folder{t, m.restore().Dir}.read("main.go"), "edited")
 		m.undo()
-		equal(t, "a program ran", exists(p.b.path("ran")), false)
+		equal(t, "a program ran", tree.Exists(p.b.path("ran")), false)
 	}
 }
 
@@ -50,7 +53,7 @@ func TestInheritedVariablesDoNotRedirectGit(t *testing.T) {
 
 func TestDamagedArrivalsChangeNothing(t *testing.T) {
 	t.Parallel()
-	rename := func(to treePath) func(*snapshot) { return func(s *snapshot) { s.Changes[1].Path = to } }
+	rename := func(to tree.Path) func(*snapshot) { return func(s *snapshot) { s.Changes[1].Path = to } }
 	missing := strings.Repeat("1", 40)
 	for name, damage := range map[string]func(*snapshot){
 		"above the checkout": rename("z/../../x"),
@@ -61,24 +64,24 @@ func TestDamagedArrivalsChangeNothing(t *testing.T) {
 		"twice":              rename("link"),
 		"mode":               func(s *snapshot) { s.Changes[1].Work.Mode = "104755" },
 		"missing file":       func(s *snapshot) { s.Changes[1].Work.ID = missing },
-		"missing staged":     func(s *snapshot) { s.Changes[1].Index.entry = entry{modeFile, missing} },
+		"missing staged":     func(s *snapshot) { s.Changes[1].Index.Entry = tree.Entry{Mode: tree.ModeFile, ID: missing} },
 		"missing commit":     func(s *snapshot) { s.Head = missing },
 		"blob as commit":     func(s *snapshot) { s.Head = s.Changes[1].Work.ID },
 		"branch":             func(s *snapshot) { s.Branch = "../../config" },
-		"upstream":           func(s *snapshot) { s.Upstream = upstream{Remote: "ext::true", Merge: "refs/heads/main"} },
+		"upstream":           func(s *snapshot) { s.Upstream = git.Upstream{Remote: "ext::true", Merge: "refs/heads/main"} },
 		"cut pack":           func(s *snapshot) { s.Pack = missing },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			p := newPair(t)
-			must(t, os.Symlink(".git", p.src.write("text", "x").path("link")))
+			must(t, os.Symlink(".git", p.src.commit().write("text", "x").path("link")))
 			before := p.dst.everything()
 			m := p.move().check().capture()
-			s, err := base.load(m.Staging)
+			s, err := baseLayer.load(m.Staging)
 			must(t, err)
 			damage(&s)
-			must(t, snapshotFormat.Save(base.snapshot(m.Staging), s))
-			_, err = m.Restore(t.Context())
+			must(t, snapshotFormat.Save(baseLayer.snapshot(m.Staging), s))
+			_, err = m.tryRestore()
 			equal(t, "refused", err != nil, true)
 			m.undo()
 			equal(t, "the target", p.dst.everything(), before)
@@ -89,9 +92,9 @@ func TestDamagedArrivalsChangeNothing(t *testing.T) {
 func TestCommitWithADotGitIsRejected(t *testing.T) {
 	t.Parallel()
 	p := newPair(t)
-	r, err := open(t.Context(), p.src.dir)
+	r, err := git.Open(t.Context(), p.src.dir, nil)
 	must(t, err)
-	bad, err := r.feed(t.Context(), "040000 tree "+p.src.git("rev-parse", "HEAD:api")+"\t.git\n", "mktree")
+	bad, err := r.Feed(t.Context(), "040000 tree "+p.src.git("rev-parse", "HEAD:api")+"\t.git\n", "mktree")
 	must(t, err)
 	p.src.git("reset", "--soft",
 		p.src.git("commit-tree", "-p", p.src.git("commit-tree", "-m", "Bad", bad), "-m", "Good", "HEAD^{tree}"))

@@ -1,134 +1,150 @@
 package workspace
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
-	"slices"
 
+	"baton/client/workspace/internal/swap"
+	"baton/client/workspace/internal/tree"
 	"baton/daemon/durable"
 )
 
-// agentConfig lists the files and folders, at any depth, through which a
+// isAgentConfig reports whether p lies in a file or folder through which a
 // checkout can make an agent or a shell run programs.
-var agentConfig = []string{".claude", ".mcp.json", ".codex", ".gemini", ".opencode", "opencode.json", "opencode.jsonc", ".envrc"}
-
-func isAgentConfig(p treePath) bool {
-	return p.anyPart(func(part string) bool { return slices.Contains(agentConfig, part) })
+func isAgentConfig(p tree.Path) bool {
+	return p.HasPart(".claude", ".mcp.json", ".codex", ".gemini", ".opencode", "opencode.json", "opencode.jsonc", ".envrc")
 }
 
 // A held is the agent configuration that a chat brought from an untrusted
 // machine. The new files lie beside the record, for the person to read.
 type held struct {
-	Top    string       `json:"top"`
-	Tag    string       `json:"tag"`
-	Format objectFormat `json:"format"`
-	Steps  []fileStep   `json:"steps"`
+	Top    string      `json:"top"`
+	Tag    string      `json:"tag"`
+	Format tree.Format `json:"format"`
+	Steps  []heldFile  `json:"steps"`
 }
 
-var heldFormat = durable.Format[held]{Name: "baton.workspace.held", Version: 1}
+// A heldFile is a step that waits for the person's consent. Name, Root and Format
+// default to the step's path and to those of its record.
+type heldFile struct {
+	swap.File
+	Name   tree.Path   `json:"name,omitempty"`
+	Root   string      `json:"root,omitempty"`
+	Format tree.Format `json:"format,omitempty"`
+	InGit  bool        `json:"inGit,omitempty"` // of an operation in progress
+	At     string      `json:"at,omitempty"`    // where the new file is until the chat has landed
+}
 
-func heldDir(workspaces, chat string) string { return filepath.Join(workspaces, ".held", key(chat)) }
-func heldRecord(dir string) string           { return filepath.Join(dir, "held.json") }
-func heldFiles(dir string) tree              { return tree{top: filepath.Join(dir, "files")} }
+var heldFormat = durable.Format[held]{Name: "baton.workspace.held", Version: 2}
 
-func heldNames(steps []fileStep) []string {
-	var names []string
+func (h Host) heldDir(chat string) string { return h.records("held", key(chat)) }
+func heldRecord(dir string) string        { return filepath.Join(dir, "held.json") }
+func heldFiles(dir string) tree.Tree      { return tree.Tree{Top: filepath.Join(dir, "files")} }
+
+func (f heldFile) name() tree.Path { return cmp.Or(f.Name, f.Path) }
+
+func heldNames(steps []heldFile) (names []string) {
 	for _, step := range steps {
-		names = append(names, display(string(step.Path)))
+		names = append(names, tree.Show(step.name()))
 	}
 	return names
 }
 
 // publishHeld replaces what an earlier arrival of the chat set aside.
 func (j *journal) publishHeld() error {
-	s, dir := j.Swap, heldDir(j.Plan.Workspaces, j.Plan.Chat)
-	if old, err := heldFormat.Load(heldRecord(dir)); err == nil && old.Tag == s.Tag {
+	dir := j.host.heldDir(j.Plan.Chat)
+	if old, err := heldFormat.Load(heldRecord(dir)); err == nil && old.Tag == j.Plan.Tag || j.Plan.Chat == "" {
 		return nil
 	}
-	if err := os.RemoveAll(dir); err != nil || len(s.Held) == 0 {
+	if err := os.RemoveAll(dir); err != nil || len(j.Held) == 0 {
 		return err
 	}
 	files := heldFiles(dir)
-	if err := durable.MkdirAll(files.top); err != nil {
+	if err := durable.MkdirAll(files.Top); err != nil {
 		return err
 	}
-	for _, step := range s.Held {
-		if step.New == (entry{}) {
-			continue
-		}
-		if err := files.mkdirs(step.Path.parent()); err != nil {
-			return err
-		}
-		if err := copyFile(s.newFile(step), files.abs(step.Path)); err != nil {
-			return err
+	for i, step := range j.Held {
+		if j.Held[i].At = ""; step.New.Exists() {
+			if err := files.Copy(step.At, step.name()); err != nil {
+				return err
+			}
 		}
 	}
-	if err := syncTree(dir); err != nil {
+	if err := (tree.Tree{Top: dir}).Sync(); err != nil {
 		return err
 	}
-	return heldFormat.Save(heldRecord(dir), held{s.Top, s.Tag, objectFormat(j.Plan.Repository.Format), s.Held})
+	return heldFormat.Save(heldRecord(dir), held{j.Landings[0].Top, j.Plan.Tag, j.Held[0].Format, j.Held})
 }
 
 // Held names the changes to agent configuration that were set aside when the
 // chat landed, and the folder in which the new files can be read.
 func (h Host) Held(chat string) (names []string, folder string, err error) {
-	dir := heldDir(h.Workspaces, chat)
+	dir := h.heldDir(chat)
 	record, err := heldFormat.Load(heldRecord(dir))
 	if err != nil {
-		return nil, "", ignoreMissing(err)
+		return nil, "", tree.IgnoreMissing(err)
 	}
-	return heldNames(record.Steps), heldFiles(dir).top, nil
+	return heldNames(record.Steps), heldFiles(dir).Top, nil
 }
 
 // Accept applies the changes that [Host.Held] names, and returns their names.
 // If the person has edited one of those files since, it applies none.
 func (h Host) Accept(chat string) ([]string, error) {
-	dir := heldDir(h.Workspaces, chat)
+	dir := h.heldDir(chat)
 	record, err := heldFormat.Load(heldRecord(dir))
 	if err != nil {
-		return nil, ignoreMissing(err)
+		return nil, tree.IgnoreMissing(err)
 	}
-	t, files := tree{record.Top, record.Format}, heldFiles(dir)
-	var paths []treePath
-	var pending []fileStep
+	swaps := map[tree.Tree]*swap.Swap{}
+	content := swap.Content{Modes: map[tree.Path]os.FileMode{}}
 	for _, step := range record.Steps {
-		now, err := t.look(step.Path)
-		if err != nil {
+		root := tree.Tree{Top: cmp.Or(step.Root, record.Top), Format: cmp.Or(step.Format, record.Format)}
+		now, err := root.Look(step.Path)
+		switch {
+		case err != nil:
 			return nil, err
-		}
-		if now != step.Old && now != step.New && now != (entry{}) {
+		case now == step.New || step.InGit && !now.Exists(): // that operation has ended
+			continue
+		case now != step.Old && now.Exists():
 			return nil, fmt.Errorf("%q has changed since the chat arrived: merge the chat's version from %q by hand, or move yours away and accept again",
-				t.abs(step.Path), files.top)
+				root.Abs(step.Path), heldFiles(dir).Top)
 		}
-		paths = append(paths, step.Path)
-		if now != step.New {
-			step.Old = now
-			pending = append(pending, step)
-		}
-	}
-	for _, step := range pending {
-		if step.Old != (entry{}) {
-			if err := os.Remove(t.abs(step.Path)); err != nil {
+		if step.Old = now; step.New.Exists() {
+			if step.Source.Literal, content.Modes[step.Path], err = readHeld(dir, step); err != nil {
 				return nil, err
 			}
 		}
-	}
-	tmp := filepath.Join(t.top, ".baton-"+record.Tag+".accept")
-	for _, step := range pending {
-		if step.New == (entry{}) {
-			continue
+		if swaps[root] == nil {
+			swaps[root] = swap.New(root, nil, record.Tag, dir)
 		}
-		if err := errors.Join(os.RemoveAll(tmp), copyFile(files.abs(step.Path), tmp), syncAll([]string{tmp})); err != nil {
+		swaps[root].Files = append(swaps[root].Files, step.File)
+	}
+	ctx := context.Background() // with no repository, a swap runs no program
+	for _, s := range swaps {
+		_, err := s.Prepare(ctx, content, nil)
+		if err == nil {
+			if err = s.Apply(ctx, nil, ""); err != nil {
+				err = errors.Join(err, s.Revert(ctx, nil))
+			}
+		}
+		if err := errors.Join(err, s.Tidy(nil)); err != nil {
 			return nil, err
 		}
-		if err := t.place(tmp, step.Path); err != nil {
-			return nil, errors.Join(err, os.Remove(tmp))
-		}
-	}
-	if err := t.syncParents(paths); err != nil {
-		return nil, err
 	}
 	return heldNames(record.Steps), durable.RemoveAll(dir)
+}
+
+func readHeld(dir string, step heldFile) ([]byte, os.FileMode, error) {
+	b, err := heldFiles(dir).Open(step.name())
+	if err != nil || b.ReadCloser == nil {
+		return nil, 0, errors.Join(fmt.Errorf("%q is gone", heldFiles(dir).Abs(step.name())), err)
+	}
+	defer b.Close()
+	data, err := io.ReadAll(b)
+	return data, b.Info.Mode().Perm(), err
 }

@@ -1,53 +1,73 @@
 package workspace
 
 import (
-	"bytes"
 	"context"
 	"fmt"
+	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
+
+	"baton/client/workspace/internal/git"
+	"baton/client/workspace/internal/tree"
 )
 
 // maxNamed bounds how many paths of one kind are named to people.
 const maxNamed = 20
 
-// unsent names what a scan shows that cannot be carried.
-func (st status) unsent() []string {
-	var nested, reserved []treePath
-	for _, p := range st.untracked {
-		if strings.HasSuffix(string(p), "/") {
-			nested = append(nested, p)
-		} else if !p.valid() {
-			reserved = append(reserved, p)
+// findings are what a checkout has that git status does not show.
+type findings struct {
+	repositories []tree.Path // nested ones, which travel
+	special      []tree.Path
+	unreadable   []tree.Path
+
+	index    map[tree.Path]git.Indexed // hidden files and attributes
+	branches []string
+	stashes  int
+
+	olderLFS, largeLFS int
+}
+
+// explore walks the folders that git does not ignore.
+func (f *findings) explore(t tree.Tree, dir tree.Path, ignored tree.Set) {
+	children, err := os.ReadDir(t.Abs(dir))
+	if tree.IgnoreMissing(err) != nil {
+		f.unreadable = append(f.unreadable, dir+"/")
+	}
+	if dir != "." && slices.ContainsFunc(children, func(child fs.DirEntry) bool { return child.Name() == ".git" }) {
+		f.repositories = append(f.repositories, dir)
+		return
+	}
+	for _, child := range children {
+		if child.Type()&^fs.ModeSymlink == 0 {
+			continue
+		}
+		if p := dir.Join(tree.Path(child.Name())); ignored[p] || !p.Valid() {
+			continue
+		} else if child.IsDir() {
+			f.explore(t, p, ignored)
+		} else {
+			f.special = append(f.special, p)
 		}
 	}
-	return slices.Concat(
-		name(st.submodules, "changes inside a submodule"),
-		name(nested, "a nested repository"),
-		name(reserved, "a name that git reserves"),
-		name(collapse(st.ignored), "ignored"),
+}
+
+func (f *findings) askGit(ctx context.Context, r *git.Repo, have Have) error {
+	return inParallel(
+		func() (err error) { f.index, err = r.HiddenAndAttributes(ctx); return err },
+		func() (err error) { f.branches, err = unsentBranches(ctx, r, have.Commits); return err },
+		func() (err error) { f.stashes, err = r.Stashes(ctx); return err },
 	)
 }
 
-func (r *repo) unsentInGitDir() (unsent []string) {
-	if log, _ := os.ReadFile(filepath.Join(r.common, "logs", "refs", "stash")); len(log) > 0 { // no log, no stash
-		unsent = append(unsent, fmt.Sprintf("git stash entries (%d)", bytes.Count(log, []byte("\n"))))
-	}
-	if r.bisecting() {
-		unsent = append(unsent, "the git bisect in progress")
-	}
-	return unsent
-}
-
-// unsentBranches names the branches with commits that the move does not carry,
-// and that neither a remote nor the target is known to have.
-func (r *repo) unsentBranches(ctx context.Context, have Have) ([]string, error) {
-	out, err := r.feed(ctx, lines("^", have.Commits),
+// unsentBranches returns the branches with commits that neither HEAD, a remote
+// nor the known commits have.
+func unsentBranches(ctx context.Context, r *git.Repo, known []string) ([]string, error) {
+	out, err := r.Feed(ctx, git.Lines("^", known),
 		"rev-list", "--ignore-missing", "--stdin", "--branches", "--not", "--remotes", "HEAD", "--")
 	if err != nil || out == "" {
 		return nil, err
@@ -56,63 +76,127 @@ func (r *repo) unsentBranches(ctx context.Context, have Have) ([]string, error) 
 	for id := range strings.FieldsSeq(out) {
 		onlyHere[id] = true
 	}
-	tips, err := r.branchTips(ctx)
-	var branches []string
-	for branch, tip := range tips {
-		if onlyHere[tip] {
-			branches = append(branches, branch)
+	tips, err := r.Refs(ctx, git.Heads)
+	maps.DeleteFunc(tips, func(_, tip string) bool { return !onlyHere[tip] })
+	return slices.Sorted(maps.Keys(tips)), err
+}
+
+// unsent names all of the checkout that does not travel.
+func (s *scan) unsent() []string {
+	sent := tree.Set{}
+	for _, c := range s.part.Changes {
+		sent[c.Path] = c.Work.Exists()
+	}
+	inPart := func(paths []tree.Path, why string) []string {
+		var full []tree.Path
+		for _, p := range paths {
+			full = append(full, s.part.Path.Join(p))
+		}
+		return name(full, why)
+	}
+	ignored := collapse(slices.DeleteFunc(slices.Clone(s.status.Ignored), func(p tree.Path) bool { return allIn(sent, s.at.Tree, p) }))
+	unreadable := inPart(s.found.unreadable, "it cannot be read")
+	if s.at.repo == nil {
+		return append(unreadable, inPart(ignored, "in no git repository, and not included")...)
+	}
+	var hidden, reserved []tree.Path
+	for _, p := range slices.Sorted(maps.Keys(s.found.index)) {
+		if s.found.index[p].Hidden && !sent[p] && tree.Exists(s.at.Abs(p)) {
+			hidden = append(hidden, p)
 		}
 	}
-	slices.Sort(branches)
-	return name(branches, "another branch, with commits that are not pushed"), err
+	for _, p := range s.status.Untracked {
+		if !tree.Path(strings.TrimSuffix(string(p), "/")).Valid() {
+			reserved = append(reserved, p)
+		}
+	}
+	return slices.Concat(
+		unreadable,
+		inPart(s.found.special, "a socket, a pipe or a device"),
+		inPart(reserved, "a name that git reserves"),
+		inPart(hidden, "any edits, as it is marked assume-unchanged or skip-worktree"),
+		inPart(s.unfiltered(), "as it is after its git filter, which the target lacks; it arrives as git stores it"),
+		inPart(ignored, "ignored"),
+		s.unsentInGitDir(),
+	)
+}
+
+// allIn reports whether the file at p, or each file in the folder, is in the set.
+func allIn(set tree.Set, t tree.Tree, p tree.Path) bool {
+	return filepath.WalkDir(t.Abs(p), func(path string, d fs.DirEntry, err error) error {
+		if file, _ := tree.Within(t.Top, path); len(set) == 0 || err == nil && !d.IsDir() && !set[file] {
+			return fs.ErrNotExist
+		}
+		return err
+	}) == nil
+}
+
+func (s *scan) unsentInGitDir() (unsent []string) {
+	where := ""
+	if s.part.Path != "" {
+		where = " in " + tree.Show(s.part.Path)
+	}
+	add := func(count int, format string) {
+		if count > 0 {
+			unsent = append(unsent, fmt.Sprintf(format, where, count))
+		}
+	}
+	if !s.part.Linked { // or the outermost repository has named them
+		branches := slices.DeleteFunc(s.found.branches, func(branch string) bool { return branch == s.part.Branch })
+		unsent = name(branches, "another branch"+where+", with commits that are not pushed")
+		add(s.found.stashes, "git stash entries%s (%d)")
+		add(s.found.olderLFS, "Git LFS objects%s that the checked-out files do not use (%d)")
+	}
+	add(s.found.largeLFS, "Git LFS objects%s that do not fit in a move (%d); run git lfs pull")
+	if s.at.repo.Bisecting() {
+		unsent = append(unsent, "the git bisect in progress"+where)
+	}
+	if tree.Exists(s.at.repo.GitTree().Abs(git.UpdateRefs)) {
+		unsent = append(unsent, "the other branches that the rebase"+where+" would update")
+	}
+	return unsent
 }
 
 var filterAttribute = regexp.MustCompile(`(?m)^\s*([^#\s]\S*)\s(?:.*\s)?filter=(\S+)`)
 
-// unsentInIndex names what only a listing of the index shows.
-func (r *repo) unsentInIndex(list listing) []string {
-	hidden := slices.DeleteFunc(list.hidden, func(p treePath) bool { return !exists(r.tree().abs(p)) })
-	submodules := slices.DeleteFunc(list.submodules, func(p treePath) bool { return !exists(r.tree().abs(p + "/.git")) })
-	var lfs, filtered []treePath
-	for _, p := range list.attributes {
-		attributes, _ := os.ReadFile(r.tree().abs(p)) // it may be deleted
+// unfiltered returns the patterns under a filter that this machine has and the target is not known to.
+func (s *scan) unfiltered() (patterns []tree.Path) {
+	own := git.Filters(s.at.repo.Config)
+	for _, p := range slices.Sorted(maps.Keys(s.found.index)) {
+		if !git.IsAttributes(p) {
+			continue
+		}
+		attributes, _ := os.ReadFile(s.at.Abs(p)) // it may be deleted
 		for _, m := range filterAttribute.FindAllStringSubmatch(string(attributes), -1) {
-			if pattern := treePath(path.Join(string(p.parent()), m[1])); m[2] == "lfs" {
-				lfs = append(lfs, pattern)
-			} else {
-				filtered = append(filtered, pattern)
+			if slices.Contains(own, m[2]) && !slices.Contains(s.have.Filters, m[2]) {
+				patterns = append(patterns, p.Parent().Join(tree.Path(m[1])))
 			}
 		}
 	}
-	return slices.Concat(
-		name(submodules, "the files of a submodule; run git submodule update --init"),
-		name(hidden, "any edits, as it is marked assume-unchanged or skip-worktree"),
-		name(lfs, "Git LFS content; run git lfs pull"),
-		name(filtered, "the output of a git filter; files arrive as git stores them"),
-	)
+	return patterns
 }
 
 // collapse replaces the paths of a crowded folder by one pattern, and puts the
 // paths near the top first, where files such as .env are.
-func collapse(paths []treePath) []treePath {
+func collapse(paths []tree.Path) []tree.Path {
 	const crowd = 4
-	folder := func(p treePath) treePath { return treePath(path.Clean(string(p))).parent() }
-	count := map[treePath]int{}
+	folder := func(p tree.Path) tree.Path { return tree.Path(path.Clean(string(p))).Parent() }
+	count := map[tree.Path]int{}
 	for _, p := range paths {
 		count[folder(p)]++
 	}
-	var short []treePath
+	var short []tree.Path
 	for _, p := range paths {
 		switch dir := folder(p); {
 		case dir == "." || count[dir] > 0 && count[dir] < crowd:
 			short = append(short, p)
 		case count[dir] > 0:
-			short = append(short, treePath(fmt.Sprintf("%d entries in %s/", count[dir], dir)))
+			short = append(short, tree.Path(fmt.Sprintf("%d entries in %s/", count[dir], dir)))
 			count[dir] = 0
 		}
 	}
-	depth := func(p treePath) int { return strings.Count(path.Clean(string(p)), "/") }
-	slices.SortStableFunc(short, func(a, b treePath) int { return depth(a) - depth(b) })
+	depth := func(p tree.Path) int { return strings.Count(path.Clean(string(p)), "/") }
+	slices.SortStableFunc(short, func(a, b tree.Path) int { return depth(a) - depth(b) })
 	return short
 }
 
@@ -120,18 +204,10 @@ func collapse(paths []treePath) []treePath {
 func name[S ~string](paths []S, why string) []string {
 	var named []string
 	for _, p := range paths[:min(len(paths), maxNamed)] {
-		named = append(named, fmt.Sprintf("%s (%s)", display(string(p)), why))
+		named = append(named, fmt.Sprintf("%s (%s)", tree.Show(p), why))
 	}
 	if len(paths) > maxNamed {
 		named = append(named, fmt.Sprintf("%d more (%s)", len(paths)-maxNamed, why))
 	}
 	return named
-}
-
-// display quotes a name if printing it could do more than show it.
-func display(s string) string {
-	if quoted := strconv.Quote(s); quoted[1:len(quoted)-1] != s {
-		return quoted
-	}
-	return s
 }

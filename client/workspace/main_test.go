@@ -13,7 +13,12 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
+
+	"baton/client/workspace/internal/git"
+	"baton/client/workspace/internal/tree"
+	"baton/daemon/durable"
 
 	"go.uber.org/goleak"
 )
@@ -25,11 +30,19 @@ func TestMain(m *testing.M) {
 	os.Setenv("XDG_CONFIG_HOME", os.DevNull)
 	os.Setenv("GIT_CONFIG_GLOBAL", os.DevNull)
 	os.Setenv("GIT_CONFIG_NOSYSTEM", "1")
+	syscall.Umask(0o022)
 	_ = flag.Set("rapid.checks", "12")
 	_ = flag.Set("rapid.seed", "1")
 	_ = flag.Set("rapid.nofailfile", "true")
+	durable.Simulate(unflushedDisk{})
 	goleak.VerifyTestMain(m)
 }
+
+// An unflushedDisk spares the tests the time of flushing, since none of them cuts the power.
+type unflushedDisk struct{}
+
+func (unflushedDisk) Sync(*os.File) error          { return nil }
+func (unflushedDisk) Rename(from, to string) error { return os.Rename(from, to) }
 
 // tb is what the helpers need of a *testing.T, a *testing.B or a *rapid.T.
 type tb interface {
@@ -73,7 +86,7 @@ func newFolder(t tb) folder {
 	dir, err := os.MkdirTemp("", "workspace")
 	must(t, err)
 	t.Cleanup(func() { os.RemoveAll(dir) })
-	return folder{t, resolve(dir)}
+	return folder{t, tree.Resolve(dir)}
 }
 
 func (f folder) path(name string) string { return filepath.Join(f.dir, name) }
@@ -88,8 +101,9 @@ func (f folder) mkdir(name string) folder {
 func (f folder) tryGit(args ...string) (string, error) {
 	cmd := exec.Command("git", args...)
 	cmd.Dir = f.dir
-	cmd.Env = append(gitEnv("user.name", "Test", "user.email", "test@example.com", "init.defaultBranch", "main", "core.fsync", "none"),
-		"GIT_ALLOW_PROTOCOL=file")
+	cmd.Env = append(git.Env("user.name", "Test", "user.email", "test@example.com", "init.defaultBranch", "main", "core.fsync", "none",
+		"protocol.file.allow", "always"),
+		"GIT_ALLOW_PROTOCOL=file", "GIT_EDITOR=true")
 	var stderr strings.Builder
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()
@@ -123,6 +137,26 @@ func (f folder) read(name string) string {
 	return string(data)
 }
 
+func (f folder) chmod(name string, perm fs.FileMode) folder {
+	f.t.Helper()
+	must(f.t, os.Chmod(f.path(name), perm))
+	return f
+}
+
+// perms returns the permissions of files and folders, in octal.
+func (f folder) perms(names ...string) string {
+	f.t.Helper()
+	var perms []string
+	for _, name := range names {
+		info, err := os.Stat(f.path(name))
+		must(f.t, err)
+		perms = append(perms, fmt.Sprintf("%o", info.Mode().Perm()))
+	}
+	return strings.Join(perms, " ")
+}
+
+func (f folder) has(name string) bool { return tree.Exists(f.path(name)) }
+
 func (f folder) remove(name string) { must(f.t, os.RemoveAll(f.path(name))) }
 
 // commit writes pairs, and commits everything.
@@ -143,7 +177,8 @@ func (f folder) files() map[string]string {
 		} else if err != nil || d.IsDir() || d.Name() == ".git" {
 			return err
 		}
-		name, _ := within(f.dir, path)
+		rel, _ := tree.Within(f.dir, path)
+		name := string(rel)
 		if target, err := os.Readlink(path); err == nil {
 			files[name] = "link " + target
 			return nil
@@ -223,7 +258,7 @@ func newPair(t tb) pair {
 type move struct {
 	t        tb
 	from, to machine
-	dir      string
+	leaving  Departure
 	Request
 	Arrival
 	have       Have
@@ -235,9 +270,10 @@ var moves atomic.Int64
 func newMove(from machine, dir folder, to machine) *move {
 	tmp := newFolder(from.t)
 	return &move{
-		t: from.t, from: from, to: to, dir: dir.dir,
+		t: from.t, from: from, to: to,
+		leaving: Departure{Host: from.Host, Chat: "chat", Dir: dir.dir, Scratch: tmp.path("staging")},
 		Request: Request{Chat: "chat", Move: fmt.Sprint("move-", moves.Add(1))},
-		Arrival: Arrival{Staging: tmp.path("staging"), State: tmp.path("state")},
+		Arrival: Arrival{Host: to.Host, Staging: tmp.path("staging"), State: tmp.path("state")},
 	}
 }
 
@@ -249,6 +285,29 @@ func (m *move) into(cwd string) *move {
 	return m
 }
 
+// as names the chat, and where it was when it was last on the target.
+func (m *move) as(chat string, previous ...folder) *move {
+	m.Chat, m.leaving.Chat = chat, chat
+	for _, f := range previous {
+		m.Previous = f.dir
+	}
+	return m
+}
+
+// beside says where other chats work on the target.
+func (m *move) beside(folders ...folder) *move {
+	for _, f := range folders {
+		m.Known = append(m.Known, f.dir)
+	}
+	m.InUse = func() ([]string, error) { return m.Known, nil }
+	return m
+}
+
+func (m *move) including(patterns ...string) *move {
+	m.leaving.Include = patterns
+	return m
+}
+
 func throughJSON[T any](t tb, v T) (out T) {
 	data, err := json.Marshal(v)
 	must(t, err)
@@ -257,7 +316,7 @@ func throughJSON[T any](t tb, v T) (out T) {
 }
 
 func (m *move) tryCheck() error {
-	d, err := m.from.Describe(m.t.Context(), m.dir, m.Description.NoWorkspace)
+	d, err := m.leaving.Describe(m.t.Context())
 	if err != nil {
 		return err
 	}
@@ -276,7 +335,7 @@ func (m *move) check() *move {
 func (m *move) capture() *move {
 	m.t.Helper()
 	var err error
-	m.leftBehind, err = m.from.Capture(m.t.Context(), m.dir, m.Staging, m.have)
+	m.leftBehind, err = m.leaving.Capture(m.t.Context(), m.have)
 	must(m.t, err)
 	return m
 }
@@ -287,23 +346,28 @@ func (m *move) pass() *move {
 	return m
 }
 
+func (m *move) tryRestore() (result Result, err error) {
+	err = m.Restore(m.t.Context(), func(r Result) error { result = r; return nil })
+	return result, err
+}
+
 func (m *move) restore() Result {
 	m.t.Helper()
-	result, err := m.Restore(m.t.Context())
+	result, err := m.tryRestore()
 	must(m.t, err)
 	return result
 }
 
 func (m *move) undo() {
 	m.t.Helper()
-	must(m.t, Arrival{State: m.State}.Undo(m.t.Context()))
+	must(m.t, Arrival{Host: m.to.Host, State: m.State}.Undo(m.t.Context()))
 }
 
 func (m *move) finish() Result {
 	m.t.Helper()
 	result := m.restore()
-	must(m.t, Arrival{State: m.State}.Done(m.t.Context()))
-	must(m.t, m.from.Remember(m.Chat, m.dir, m.Staging))
+	must(m.t, Arrival{Host: m.to.Host, State: m.State}.Done(m.t.Context()))
+	must(m.t, m.leaving.Done(m.t.Context()))
 	return result
 }
 
@@ -316,6 +380,11 @@ func (m *move) run() Result {
 func (m *move) land() folder {
 	m.t.Helper()
 	return folder{m.t, m.run().Dir}
+}
+
+// saved returns what the move has replaced in a checkout.
+func (m *move) saved(in folder) folder {
+	return folder{m.t, filepath.Join(m.to.savedIn(in.dir), m.Plan.Tag)}
 }
 
 // bytes is the size of the capture.

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"baton/client/workspace/internal/tree"
+
 	"pgregory.net/rapid"
 )
 
@@ -22,8 +24,8 @@ var (
 
 // clear makes room for a file called name.
 func (f folder) clear(name string) {
-	for p := treePath(name).parent(); p != "."; p = p.parent() {
-		if t := (tree{top: f.dir}); t.isDir(p.parent()) && !t.isDir(p) {
+	for p := tree.Path(name).Parent(); p != "."; p = p.Parent() {
+		if t := (tree.Tree{Top: f.dir}); t.IsDir(p.Parent()) && !t.IsDir(p) {
 			f.remove(string(p))
 		}
 	}
@@ -157,6 +159,6 @@ func TestNothingOfTheTargetIsLost(t *testing.T) {
 
 		m.undo()
 		equal(t, "the target after undo", p.dst.everything(), before)
-		equal(t, "a new worktree remains", exists(m.Plan.Fresh), false)
+		equal(t, "a new worktree remains", tree.Exists(m.Plan.Fresh), false)
 	})
 }

@@ -4,104 +4,115 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
+	"baton/client/workspace/internal/git"
+	"baton/client/workspace/internal/swap"
+	"baton/client/workspace/internal/tree"
 	"baton/daemon/durable"
 )
 
-// strict turns on git's checks of objects and their links, except for flaws of
-// form that do no harm and that old, well-known histories have.
-const strict = "--strict=zeroPaddedFilemode=ignore,badFilemode=ignore,badTimezone=ignore,badDate=ignore,zeroPaddedDate=ignore," +
-	"badEmail=ignore,missingEmail=ignore,badName=ignore,missingNameBeforeEmail=ignore,missingSpaceBeforeEmail=ignore,missingSpaceBeforeDate=ignore"
-
-// receive takes in the packs that are new. A new clone is checked out at once,
-// so that little is left to do while the chat is frozen.
-func (j *journal) receive(ctx context.Context, staging string, layers []snapshot) error {
-	cloning := j.Plan.Checkout == "" && !j.Ready
-	if cloning {
-		if err := j.initClone(ctx); err != nil {
-			return err
+// receive takes each part's objects into its store, and pins them against git gc.
+func (r *restore) receive(ctx context.Context) error {
+	for _, p := range r.shipment.last().parts() {
+		store := r.store(p)
+		pinned := slices.Contains(r.Pinned, store) && git.HasRepository(store)
+		if pinned && p.Pack == "" && len(p.LFS) == 0 {
+			continue
 		}
-	}
-	isNew := func(s snapshot) bool { return s.Pack != "" && !slices.Contains(j.Packs, s.Pack) }
-	if !cloning && !slices.ContainsFunc(layers, isNew) {
-		return nil
-	}
-	r, err := openTop(ctx, j.Plan.store())
-	if err != nil {
-		return err
-	}
-	for i, s := range layers {
-		if isNew(s) {
-			if err := r.takePack(ctx, []layer{base, tail}[i].pack(staging), s, j.path+".shallow"); err != nil {
-				return fmt.Errorf("the target rejected the repository's objects: %w: try again, or pass --no-workspace", err)
+		if !slices.Contains(r.Pinned, store) {
+			r.Pinned = append(r.Pinned, store)
+			if err := r.save(); err != nil {
+				return err
 			}
-			j.Packs = append(j.Packs, s.Pack)
 		}
-	}
-	head := layers[len(layers)-1].Head
-	if cloning && head != "" && j.Plan.Plain == "" && !j.Plan.Untrusted {
-		if err := errors.Join(r.moveHead(ctx, position{}, position{Head: head}), r.checkOut(ctx)); err != nil {
+		c, err := r.openStore(ctx, p)
+		if err != nil {
 			return err
 		}
-	} else if cloning {
-		if err := syncTree(r.top); err != nil {
+		if err := r.takeObjects(ctx, c.repo, p); err != nil {
 			return err
 		}
-	}
-	j.Ready = j.Plan.Checkout == ""
-	if err := j.save(); err != nil || head == "" {
-		return err
-	}
-	_, err = r.git(ctx, "update-ref", j.incomingRef(), head+"^{commit}") // keeps git gc away
-	return err
-}
-
-// takePack checks the pack of s and adds it to the repository.
-func (r *repo) takePack(ctx context.Context, file string, s snapshot, tmp string) error {
-	if err := s.checkPack(file, r.format); err != nil {
-		return err
-	}
-	f, err := os.Open(file)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	cut, err := r.cutAt(s.Shallow, tmp)
-	defer os.Remove(tmp)
-	if err != nil {
-		return err
-	}
-	if err := cut.run(ctx, f, nil, "index-pack", "--stdin", "--fix-thin", strict); err != nil {
-		return err
-	}
-	return errors.Join(r.recordCuts(ctx, s.Shallow), durable.SyncPath(filepath.Join(r.common, "objects", "pack")))
-}
-
-// recordCuts marks those of a shallow source's oldest commits whose parents
-// are missing here too. History that this repository has is never cut.
-func (r *repo) recordCuts(ctx context.Context, commits []string) error {
-	commits, err := r.present(ctx, "commit", commits)
-	if err != nil || len(commits) == 0 {
-		return err
-	}
-	own, err := r.shallow()
-	if err != nil {
-		return err
-	}
-	all := own
-	for _, id := range commits {
-		if _, err := r.git(ctx, "rev-list", "--no-walk", id+"^@", "--"); err != nil && !slices.Contains(all, id) {
-			all = append(all, id)
+		if p.Head != "" && !p.Linked {
+			if _, err := c.repo.Git(ctx, "update-ref", r.incomingRef(), p.Head+"^{commit}"); err != nil {
+				return err
+			}
 		}
 	}
-	if ctx.Err() != nil || len(all) == len(own) {
-		return ctx.Err()
+	return nil
+}
+
+// store returns the checkout whose repository has a part's history: the one at
+// the part's place in the planned checkout, or else one that the move builds.
+func (r *restore) store(p part) string {
+	planned := tree.Tree{Top: r.Plan.Checkout}
+	switch {
+	case p.Path == "" && planned.Top != "":
+		return planned.Top
+	case p.Path == "":
+		return r.Plan.Fresh
+	case planned.Top != "" && planned.IsDir(p.Path) && git.HasRepository(planned.Abs(p.Path)):
+		return planned.Abs(p.Path)
+	case p.Linked:
+		return r.store(part{})
 	}
-	return durable.WriteFile(filepath.Join(r.common, "shallow"), []byte(lines("", all)))
+	return r.spareDir(p)
+}
+
+// spareDir is where a nested repository is made, before its .git moves into place.
+// Git names a worktree after its folder, so the name starts as the move's own does.
+func (r *restore) spareDir(p part) string {
+	return filepath.Join(r.state, "repositories", filepath.Base(r.Plan.Fresh)+"-"+key(p.Path))
+}
+
+// markFile is in each git folder that the move has made and completed, until the chat has landed.
+func (j *journal) markFile(gitDir string) string {
+	return filepath.Join(gitDir, "baton-"+j.Plan.Tag+".clone")
+}
+
+// openStore opens a part's store, and builds it if it is the move's to build.
+func (r *restore) openStore(ctx context.Context, p part) (checkout, error) {
+	store := r.store(p)
+	if p.Linked && store == r.store(part{}) {
+		p = r.shipment.last().part
+	}
+	ours := store == r.Plan.Fresh || store == r.spareDir(p)
+	if ours && !tree.Exists(r.markFile(filepath.Join(store, ".git"))) && (!r.Kept || !git.HasRepository(store)) {
+		return r.build(ctx, p, store)
+	}
+	return r.host.openTop(ctx, store)
+}
+
+// build makes a repository for a part. A new clone is checked out at once, unless
+// its agent configuration must wait for consent.
+func (r *restore) build(ctx context.Context, p part, dir string) (c checkout, err error) {
+	from := p.Repository
+	if p.Path == "" {
+		if from, err = r.Plan.Repository, r.claimFresh(); err != nil {
+			return c, err
+		}
+	}
+	if err := git.Init(ctx, dir, from.Format, from.Remotes, from.Author); err != nil {
+		return c, err
+	}
+	if c, err = r.host.openTop(ctx, dir); err != nil {
+		return c, err
+	}
+	if err := r.takeObjects(ctx, c.repo, p); err != nil {
+		return c, err
+	}
+	if p.Path == "" && p.Head != "" && r.Plan.Plain == "" && !r.Plan.Untrusted {
+		err = errors.Join(c.repo.MoveHead(ctx, git.Position{}, git.Position{Head: p.Head}), c.repo.CheckOutHead(ctx))
+	} else {
+		err = c.Sync()
+	}
+	if err != nil {
+		return c, err
+	}
+	return c, durable.WriteFile(r.markFile(c.repo.GitDir), nil)
 }
 
 // claimFresh journals that the plan's fresh folder is this move's to delete.
@@ -109,48 +120,67 @@ func (j *journal) claimFresh() error {
 	if j.Fresh {
 		return nil
 	}
-	if exists(j.Plan.Fresh) {
+	if tree.Exists(j.Plan.Fresh) {
 		return fmt.Errorf("%q exists already: move the chat again", j.Plan.Fresh)
 	}
 	j.Fresh = true
 	return errors.Join(j.save(), durable.MkdirAll(j.Plan.Workspaces))
 }
 
-// initClone makes an empty repository with the source's remotes.
-func (j *journal) initClone(ctx context.Context) error {
-	if err := j.claimFresh(); err != nil {
-		return err
+// takeObjects gives a repository what it lacks of a part. It goes by what is
+// there, not by what was taken before, which git gc may have pruned since.
+func (r *restore) takeObjects(ctx context.Context, repo *git.Repo, p part) error {
+	for i, s := range r.shipment.layers {
+		sent := s.at(p.Path)
+		if sent.Pack == "" || repo.Complete(ctx, append(sent.tips(), r.blobsInGit(sent)...)) {
+			continue
+		}
+		file := layerOrder[i].pack(r.shipment.dir, p.Path)
+		err := sent.checkPack(file, repo.Format)
+		if err == nil {
+			err = errors.Join(durable.MkdirAll(r.state), repo.TakePack(ctx, file, sent.Shallow, filepath.Join(r.state, "shallow")))
+		}
+		if err != nil {
+			return fmt.Errorf("the target rejected the repository's objects: %w: try again, or pass --no-workspace", err)
+		}
 	}
-	j.Packs = nil
-	if err := errors.Join(os.RemoveAll(j.Plan.Fresh), durable.MkdirAll(j.Plan.Fresh)); err != nil {
-		return err
-	}
-	r := &repo{top: j.Plan.Fresh, env: gitEnv()}
-	if _, err := r.git(ctx, "init", "--quiet", "--template=", "--object-format="+j.Plan.Repository.Format); err != nil {
-		return err
-	}
-	for _, remote := range cleanRemotes(j.Plan.Repository.Remotes) {
-		if _, err := r.git(ctx, "remote", "add", "--", remote.Name, remote.URL); err != nil {
+	store, content := repo.LFS(), swap.Content{Blobs: &r.shipment.blobs}
+	for _, oid := range p.LFS {
+		if _, err := os.Stat(store.File(oid)); !errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		object, err := content.Open(ctx, lfsBlob(oid))
+		if err == nil {
+			err = store.Put(oid, object)
+		}
+		if err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// checkOut fills a checkout that Baton has just made with the files of HEAD.
-func (r *repo) checkOut(ctx context.Context) error {
-	if _, err := r.git(ctx, "read-tree", "--reset", "-u", "--no-sparse-checkout", "HEAD"); err != nil {
-		return err
+// blobsInGit returns the content that a part expects the repository to have.
+func (r *restore) blobsInGit(p part) (ids []string) {
+	for _, c := range p.Changes {
+		ids = append(ids, c.Index.Blobs()...)
+		if c.Work.Exists() && (c.Filter != "" || !r.shipment.blobs.Has(c.Work.ID)) {
+			ids = append(ids, c.Work.ID)
+		}
 	}
-	return errors.Join(syncTree(r.top), durable.SyncPath(r.indexFile()))
+	return ids
 }
 
-// trackUpstream gives a new clone the source's idea of where the upstream is.
-func (r *repo) trackUpstream(ctx context.Context, up upstream) error {
-	branch, ok := strings.CutPrefix(up.Merge, heads)
-	if !ok || up.Commit == "" || r.config["remote."+up.Remote+".url"] == "" {
-		return nil
+// checkObjects makes sure that neither a ref nor the index will name what is missing.
+func (r *restore) checkObjects(ctx context.Context, repo *git.Repo, p part) error {
+	check := func(kind string, ids []string) func() error {
+		return func() error {
+			found, err := repo.Present(ctx, kind, ids)
+			if err == nil && len(found) < len(ids) {
+				return fmt.Errorf("a %s of the chat's work did not arrive: move the chat again", kind)
+			}
+			return err
+		}
 	}
-	_, err := r.git(ctx, "update-ref", "refs/remotes/"+up.Remote+"/"+branch, up.Commit+"^{commit}")
-	return err
+	return inParallel(check("commit", p.tips()), check("blob", r.blobsInGit(p)))
 }

@@ -1,161 +1,403 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
+	"strings"
+	"syscall"
 
+	"baton/client/workspace/internal/crash"
+	"baton/client/workspace/internal/git"
+	"baton/client/workspace/internal/state"
+	"baton/client/workspace/internal/swap"
+	"baton/client/workspace/internal/tree"
 	"baton/daemon/durable"
 )
 
-// restore tries the planned folder, and then a fresh one.
-func (j *journal) restore(ctx context.Context, want snapshot) (Result, error) {
-	p := j.Plan
-	if p.Plain != "" {
-		j.Adopted = true
-		if err := j.save(); err != nil {
-			return Result{}, err
-		}
-	}
-	result, err := j.restorePlanned(ctx, want)
-	why, ok := errors.AsType[obstacle](err)
-	if !ok || p.top() == p.Fresh {
-		return result, err
-	}
-	if err := j.rollBack(ctx); err != nil {
-		return Result{}, err
-	}
-	kind := "clone"
-	if p.Checkout != "" {
-		kind = "worktree"
-		if err := j.addWorktree(ctx, want.Head); err != nil {
-			return Result{}, err
-		}
-	}
-	result, err = j.restoreInto(ctx, p.Fresh, want)
-	note := fmt.Sprintf("%s was left as it is, because %s. The chat's work is in a new %s, %s.",
-		display(p.top()), why, kind, display(p.Fresh))
-	result.Notes = slices.Insert(result.Notes, 0, note)
-	return result, err
+// A restore puts a shipment in place. It tries one destination after another,
+// and takes all of a try back if any repository in it meets an obstacle.
+type restore struct {
+	*journal
+	shipment  *shipment
+	listInUse func() ([]string, error)
+	// resolve, if set, gets a survey that has met an obstacle, and may plan it anew.
+	resolve func(context.Context, *survey, swap.Obstacle) error
+
+	inUse []string
+	notes []string
 }
 
-func (j *journal) restorePlanned(ctx context.Context, want snapshot) (Result, error) {
-	p := j.Plan
-	if p.Plain != "" {
-		if exists(filepath.Join(p.Plain, ".git")) {
-			return Result{}, obstacle("it became a git repository during the move")
-		}
-		// The mark travels with the folder, and tells it from one of the person's.
-		if err := durable.WriteFile(j.cloneMark(p.Fresh), nil); err != nil {
-			return Result{}, err
-		}
-		if err := moveDir(filepath.Join(p.Fresh, ".git"), filepath.Join(p.Plain, ".git")); err != nil {
-			return Result{}, err
-		}
+// run leaves its result in the journal.
+func (r *restore) run(ctx context.Context) error {
+	if r.shipment.last().Partial {
+		return errors.New("the last part of the workspace did not arrive: move the chat again")
 	}
-	result, err := j.restoreInto(ctx, p.top(), want)
-	if p.top() == p.Fresh {
-		result.Notes = slices.Insert(result.Notes,
-			0, fmt.Sprintf("No checkout of the repository was found, so the chat's work is in a new clone, %s.", display(p.Fresh)))
-	}
-	return result, err
-}
-
-func (j *journal) cloneMark(top string) string {
-	return filepath.Join(top, ".git", "baton-"+j.Plan.Tag+".clone")
-}
-
-// restoreInto swaps the checkout at top to the arriving state, or returns an obstacle.
-func (j *journal) restoreInto(ctx context.Context, top string, want snapshot) (Result, error) {
-	p := j.Plan
-	r, err := openTop(ctx, top)
+	planned, destinations, err := r.destinations(ctx)
 	if err != nil {
-		return Result{}, err
+		return err
 	}
-	s := survey{repo: r, want: want, fresh: top == p.Fresh, shared: j.shared && top == p.Checkout, untrusted: p.Untrusted}
-	s.swap = swap{Top: r.top, Tag: p.Tag, Scratch: r.scratchDir(p.Tag)}
-	s.left, _ = snapshotFormat.Load(departurePath(p.Workspaces, p.Chat, r.top)) // without it, all work here is the person's
-	if err := s.plan(ctx, p.Repository.Remotes); err != nil {
-		return Result{}, err
-	}
-	if !exists(j.path) {
-		if err := j.save(); err != nil { // from here on there is something to clean up
-			return Result{}, err
+	var why swap.Obstacle // of the planned folder
+	for i, top := range destinations {
+		err := r.into(ctx, top, planned)
+		if err == nil {
+			return r.conclude(top, why)
+		}
+		obstacle, isObstacle := errors.AsType[swap.Obstacle](err)
+		if i == len(destinations)-1 || ctx.Err() != nil || !isObstacle && top == r.Plan.top() {
+			return err
+		} else if top == r.Plan.top() {
+			why = obstacle
+		}
+		if err := r.rollBack(ctx); err != nil {
+			return err
 		}
 	}
-	if err := s.prepare(ctx, r); err != nil {
-		return Result{}, err
-	}
-	if err := r.lockIndex(ctx, p.Tag); err != nil {
-		return Result{}, errors.Join(err, r.tidy(p.Tag))
-	}
-	j.Swap = &s.swap
-	if err := j.save(); err != nil {
-		return Result{}, err
-	}
-	if len(s.replaced) > 0 || s.rewritten {
-		if err := r.save(ctx, savedRef(j.Plan.Tag), s.From.Head, s.replaced); err != nil {
-			return Result{}, err
-		}
-		s.notes = append(s.notes, "The work that the chat had left here is saved as "+savedRef(j.Plan.Tag)+".")
-	}
-	if err := s.apply(ctx, r, s.indexStamp); err != nil {
-		return Result{}, err
-	}
-	if p.Checkout == "" {
-		if err := r.trackUpstream(ctx, want.Upstream); err != nil {
-			return Result{}, err
-		}
-	}
-	return s.result(p), nil
+	return errors.New("there is no folder for the chat")
 }
 
-func (s *survey) result(p Plan) Result {
-	result := Result{Dir: s.top, Notes: s.notes}
-	// The chat's folder may be empty or ignored, and so not have come along.
-	if sub, _ := within(p.top(), p.Dir); s.tree().mkdirs(treePath(sub)) == nil {
-		result.Dir = s.tree().abs(treePath(sub))
+// destinations locks the planned folder, and lists where the chat may land, best
+// first. A folder of Baton's in which its siblings work comes before the planned
+// one if it shares a newer state with the chat.
+func (r *restore) destinations(ctx context.Context) (planned checkout, tops []string, err error) {
+	p, want := r.Plan, r.shipment.last()
+	var own state.Record
+	var shared state.ID
+	switch {
+	case p.Checkout != "" || p.Plain != "" && p.Repository == nil:
+		if planned, err = r.host.reopen(ctx, p.top(), p.Repository == nil); err == nil {
+			err = r.locks.take(ctx, planned)
+		}
+		var ledger *state.Ledger
+		if err == nil {
+			ledger, err = r.host.ledger(planned)
+		}
+		if err == nil {
+			own, shared = ledger.Record, ledger.Shared(want.Descent)
+		}
+	default: // siblings that arrive together must not each get a clone
+		err = r.locks.takeNamed(ctx, key("from "+want.ID.Checkout))
 	}
-	if s.To.Branch != s.want.Branch {
-		result.Notes = append(result.Notes, fmt.Sprintf("The chat is on the branch %s, because %s.",
-			display(s.To.Branch), s.branchObstacle))
-	} else if s.From.Branch != s.To.Branch && s.From.Branch != "" && s.From.Head != "" {
-		result.Notes = append(result.Notes, fmt.Sprintf("%s was on the branch %s before.", display(s.top), display(s.From.Branch)))
+	if err == nil && r.listInUse != nil {
+		r.inUse, err = r.listInUse()
 	}
-	result.Held = heldNames(s.Held)
-	return result
+	if err != nil || r.resolve != nil {
+		return planned, []string{p.top()}, err
+	}
+	var before, after []string
+	for _, l := range r.host.relatives(want.Descent) {
+		family := p.top() == p.Fresh || l.StandsFor == cmp.Or(own.StandsFor, p.top())
+		if !r.host.made(l.Top) || l.Top == p.top() || !family || git.HasRepository(l.Top) != (p.Repository != nil) {
+			continue
+		}
+		if p.top() == p.Fresh || !p.Chosen && worksIn(r.inUse, l.Top) && l.Shared(want.Descent).Time > shared.Time {
+			before = append(before, l.Top)
+		} else {
+			after = append(after, l.Top)
+		}
+	}
+	return planned, slices.Compact(slices.Concat(before, []string{p.top()}, after, []string{p.Fresh})), nil
+}
+
+// into restores every part under top. Planned is the planned checkout, if that exists.
+func (r *restore) into(ctx context.Context, top string, planned checkout) error {
+	r.notes = nil
+	for _, p := range r.shipment.last().parts() {
+		l := &landing{Top: filepath.Join(top, string(p.Path))}
+		r.Landings = append(r.Landings, l)
+		c, err := planned, error(nil)
+		if l.Top != planned.Top {
+			c, err = r.provide(ctx, tree.Tree{Top: top}, p, l)
+		}
+		if err == nil {
+			err = r.land(ctx, c, p, l)
+		}
+		if obstacle, ok := errors.AsType[swap.Obstacle](err); ok && p.Path != "" {
+			return swap.Obstaclef("in %s, %s", tree.Show(p.Path), obstacle)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// provide opens the checkout for a part under top, and makes it if there is none.
+func (r *restore) provide(ctx context.Context, top tree.Tree, p part, l *landing) (c checkout, err error) {
+	fresh := l.Top == r.Plan.Fresh
+	if fresh {
+		err = r.claimFresh()
+	} else if p.Path != "" && top.Mkdir(p.Path, fs.ModePerm) != nil {
+		err = swap.Obstacle("a file stands in the repository's place")
+	}
+	switch {
+	case err != nil:
+	case r.Plan.Repository == nil:
+		err = durable.MkdirAll(l.Top)
+	case fresh && r.Plan.Checkout == "":
+		_, err = r.openStore(ctx, p)
+	case fresh && !r.Kept:
+		err = r.addWorktree(ctx, p)
+	case l.Top == r.Plan.Plain && git.HasRepository(l.Top) && !r.Kept:
+		err = swap.Obstacle("it became a git repository during the move")
+	case !git.HasRepository(l.Top):
+		err = r.addRepository(ctx, top, p, l)
+	}
+	if err != nil {
+		return c, err
+	}
+	if c, err = r.host.reopen(ctx, l.Top, r.Plan.Repository == nil); errors.Is(err, git.ErrNoRepository) {
+		return c, swap.Obstacle("its .git is damaged")
+	} else if err == nil && p.Repository != nil && c.Format != p.Repository.Format {
+		return c, swap.Obstacle("it is another repository")
+	} else if err != nil {
+		return c, err
+	}
+	return c, r.locks.take(ctx, c)
 }
 
 // addWorktree makes a clean, detached worktree in the plan's fresh folder.
-func (j *journal) addWorktree(ctx context.Context, start string) error {
-	r, err := openTop(ctx, j.Plan.Checkout)
+func (r *restore) addWorktree(ctx context.Context, p part) error {
+	store, err := r.openStore(ctx, p)
 	if err != nil {
 		return err
 	}
-	if j.Plan.Untrusted { // agent configuration must start as the person has it
-		if start, err = r.commit(ctx, "HEAD"); err != nil {
+	start := p.Head
+	if r.Plan.Untrusted { // agent configuration must start as the person has it
+		if start, err = store.repo.Commit(ctx, "HEAD"); err != nil {
 			return err
 		}
 	}
-	if start == "" { // a worktree cannot be added without a commit
-		start, err = r.with("GIT_AUTHOR_NAME=Baton", "GIT_AUTHOR_EMAIL=baton@localhost").git(ctx,
-			"commit-tree", "--no-gpg-sign", "-m", "Nothing", r.format.empty("tree"))
+	if err := errors.Join(r.takeObjects(ctx, store.repo, p), store.repo.AddWorktree(ctx, r.Plan.Fresh, start)); err != nil {
+		return err
+	}
+	crash.Point()
+	c, err := r.host.openTop(ctx, r.Plan.Fresh)
+	if err != nil {
+		return err
+	}
+	return errors.Join(c.repo.CheckOutHead(ctx), durable.SyncPath(r.Plan.Workspaces))
+}
+
+// addRepository gives the landing's folder a .git that has no files checked out:
+// the one that the move has built, or a worktree of the repository that has the history.
+func (r *restore) addRepository(ctx context.Context, top tree.Tree, p part, l *landing) (err error) {
+	var store checkout
+	if p.Linked && r.store(p) == r.store(part{}) {
+		store, err = r.host.openTop(ctx, top.Top)
+	} else {
+		store, err = r.openStore(ctx, p)
+	}
+	if err != nil {
+		return err
+	}
+	from := store.Top
+	if l.Made = true; p.Path != "" && from != tree.Resolve(r.spareDir(p)) {
+		l.Store, from = store.Top, r.spareDir(p)
+	}
+	if err := r.save(); err != nil {
+		return err
+	}
+	if l.Store != "" {
+		if err := errors.Join(os.RemoveAll(from), store.repo.AddWorktree(ctx, from, "")); err != nil {
+			return err
+		}
+		worktree, err := r.host.openTop(ctx, from)
 		if err != nil {
 			return err
 		}
+		if err := durable.WriteFile(r.markFile(worktree.repo.GitDir), nil); err != nil {
+			return err
+		}
 	}
-	if err := j.claimFresh(); err != nil {
+	if perm := p.modes()["."]; perm != 0 && p.Path != "" {
+		err = top.Chmod(p.Path, perm&0o775|0o700)
+	}
+	if err = errors.Join(err, moveGit(from, l.Top)); err == nil && l.Store != "" {
+		_, err = store.repo.Git(ctx, "worktree", "repair", l.Top)
+	}
+	return err
+}
+
+const movingSuffix = ".baton-moving"
+
+// moveGit moves a .git to another folder, where it appears in one step.
+func moveGit(fromTop, toTop string) error {
+	from, to := filepath.Join(fromTop, ".git"), filepath.Join(toTop, ".git")
+	defer crash.Point()
+	err := durable.Rename(from, to)
+	if !errors.Is(err, syscall.EXDEV) {
 		return err
 	}
-	full := r.with("GIT_CONFIG_PARAMETERS='core.sparseCheckout=false'")
-	if _, err := full.git(ctx, "worktree", "add", "--quiet", "--no-checkout", "--detach", j.Plan.Fresh, start); err != nil {
+	copied := tree.Tree{Top: to + movingSuffix}
+	if err := errors.Join(os.RemoveAll(copied.Top), os.CopyFS(copied.Top, os.DirFS(fromTop)), copied.Sync()); err != nil {
 		return err
 	}
-	interrupt()
-	if r, err = openTop(ctx, j.Plan.Fresh); err != nil {
+	return errors.Join(durable.Rename(copied.Abs(".git"), to), os.RemoveAll(copied.Top), durable.RemoveAll(fromTop))
+}
+
+// land swaps one checkout to its part, or returns an obstacle.
+func (r *restore) land(ctx context.Context, c checkout, p part, l *landing) error {
+	if c.repo != nil {
+		if err := r.takeObjects(ctx, c.repo, p); err != nil {
+			return err
+		}
+	}
+	s, err := r.newSurvey(c, p, l)
+	if err != nil {
 		return err
 	}
-	return errors.Join(r.checkOut(ctx), syncTree(r.gitDir), durable.SyncPath(j.Plan.Workspaces))
+	if c.repo != nil {
+		if err := r.checkObjects(ctx, c.repo, p); err != nil {
+			return err
+		}
+	}
+	err = s.plan(ctx)
+	if obstacle, ok := errors.AsType[swap.Obstacle](err); ok && r.resolve != nil {
+		err = r.resolve(ctx, s, obstacle)
+	}
+	if err != nil {
+		return err
+	}
+	l.Staged = s.staged
+	if err := r.apply(ctx, s, l); err != nil {
+		return err
+	}
+	l.Arrival = &state.Arrival{Named: p.Named, Descent: p.Descent, Apart: s.apartNow(), Nested: r.shipment.last().inside(p.Path)}
+	if l.Top == r.Plan.Fresh && r.Plan.top() != r.Plan.Fresh {
+		l.Arrival.StandsFor = r.standsFor()
+	}
+	r.notes = append(r.notes, s.notes...)
+	if !s.fresh || c.repo == nil {
+		return nil
+	}
+	return r.completeNew(ctx, c, p)
+}
+
+func (r *restore) newSurvey(c checkout, p part, l *landing) (*survey, error) {
+	ledger, err := r.host.ledger(c)
+	if err != nil {
+		return nil, err
+	}
+	s := &survey{
+		at: c, want: p, ledger: ledger, tag: r.Plan.Tag, private: r.state,
+		content:   swap.Content{Blobs: &r.shipment.blobs, Repo: c.repo, Modes: p.modes()},
+		nested:    tree.SetOf(r.shipment.last().inside(p.Path)),
+		fresh:     l.Made || l.Top == r.Plan.Fresh,
+		shared:    !r.Plan.Chosen && worksIn(r.inUse, c.Top),
+		untrusted: r.Plan.Untrusted,
+		lent:      ledger.Lent(r.Plan.Chat, p.Descent),
+	}
+	if from := cmp.Or(p.Repository, r.Plan.Repository); from != nil {
+		s.remotes = from.Remotes
+	}
+	shared := ledger.Shared(p.Descent)
+	switch {
+	case ledger.Descent.Covers(p.ID): // a sibling has brought this state, or a later one
+		s.base = &p.Named
+	case p.Base != nil && p.Base.ID.Time > shared.Time && ledger.Descent.Covers(p.Base.ID) && p.Descent.Covers(p.Base.ID):
+		s.base = p.Base
+	case shared == state.ID{}:
+		s.base = loadReleasedDeparture(r.host.releasedDeparture(r.Plan.Chat, c.Top), p)
+	default:
+		s.base, err = ledger.Load(shared)
+	}
+	return s, err
+}
+
+// apply journals a planned swap and carries it out.
+func (r *restore) apply(ctx context.Context, s *survey, l *landing) error {
+	if s.swap.Empty() && len(s.held) == 0 {
+		return nil
+	}
+	files := make([]swap.File, len(s.held))
+	for i, h := range s.held {
+		files[i] = h.File
+	}
+	if err := durable.MkdirAll(r.state); err != nil {
+		return err
+	}
+	heldAt, err := s.swap.Prepare(ctx, s.content, files)
+	if err != nil {
+		return errors.Join(err, s.swap.Tidy(s.at.repo))
+	}
+	for i, h := range s.held {
+		h.File, h.At = files[i], heldAt[i]
+		r.Held = append(r.Held, h)
+	}
+	l.Swap = s.swap
+	if err := r.save(); err != nil {
+		return err
+	}
+	if err := s.swap.LockIndex(ctx, s.at.repo); err != nil {
+		l.Swap = nil // there is nothing to revert, which would need the lock too
+		return errors.Join(err, r.save(), s.swap.Tidy(s.at.repo))
+	}
+	return s.swap.Apply(ctx, s.at.repo, s.indexStamp)
+}
+
+// standsFor returns the person's checkout, for which the planned one may itself stand in.
+func (r *restore) standsFor() string {
+	for _, l := range state.All(r.host.records("ledgers")) {
+		if l.Top == r.Plan.top() && l.StandsFor != "" {
+			return l.StandsFor
+		}
+	}
+	return r.Plan.top()
+}
+
+// completeNew gives a checkout that the move has made the source's permissions,
+// and its idea of where the upstream is.
+func (r *restore) completeNew(ctx context.Context, c checkout, p part) error {
+	if c.Top == r.Plan.Fresh { // git checked its files out
+		for _, m := range p.Modes {
+			if info, err := os.Lstat(c.Abs(m.Path)); err == nil && m.Path.Valid() {
+				_ = c.Chmod(m.Path, info.Mode().Perm()&(m.Perm|0o700)) // the folder around them is private anyway
+			}
+		}
+	}
+	up := p.Upstream
+	branch, ok := strings.CutPrefix(up.Merge, git.Heads)
+	if !ok || up.Commit == "" || c.repo.Config["remote."+up.Remote+".url"] == "" || c.repo.GitDir != c.repo.Common {
+		return nil
+	}
+	_, err := c.repo.Git(ctx, "update-ref", "refs/remotes/"+up.Remote+"/"+branch, up.Commit+"^{commit}")
+	return err
+}
+
+// conclude journals the result of a restore under top. Why is what kept it from the planned folder.
+func (r *restore) conclude(top string, why swap.Obstacle) error {
+	p, result := r.Plan, Result{Dir: top, Held: heldNames(r.Held)}
+	// The chat's folder may be empty or ignored, and so not have come along.
+	if sub, _ := tree.Within(p.top(), p.Dir); (tree.Tree{Top: top}).Mkdir(sub, fs.ModePerm) == nil {
+		result.Dir = filepath.Join(top, string(sub))
+	}
+	kind, age := "worktree", "a new"
+	if p.Repository == nil {
+		kind = "folder"
+	} else if p.Checkout == "" {
+		kind = "clone"
+	}
+	if top != p.Fresh {
+		age = "an earlier"
+	}
+	where := fmt.Sprintf("work is in %s %s, %s.", age, kind, tree.Show(top))
+	switch {
+	case why != "" && kind == "worktree":
+		where += " `baton merge` joins the two."
+		fallthrough
+	case why != "":
+		result.Notes = []string{fmt.Sprintf("%s was left as it is, because %s. The chat's %s", tree.Show(p.top()), why, where)}
+	case top == p.Fresh && kind == "clone":
+		result.Notes = []string{"No checkout of the repository was found, so the chat's " + where}
+	case top != p.top() || top == p.Fresh:
+		result.Notes = []string{"The chat's " + where}
+	}
+	result.Notes = slices.Concat(result.Notes, r.notes, r.savedNotes())
+	r.Result = &result
+	return r.save()
 }

@@ -6,6 +6,8 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+
+	"baton/client/workspace/internal/tree"
 )
 
 func TestCleanCheckoutsOnTheSameCommit(t *testing.T) {
@@ -92,8 +94,10 @@ func TestRoundTripEndsAtHome(t *testing.T) {
 	equal(t, "home", p.src.state("scratch.txt"), p.dst.state())
 	saved := "refs/baton/saved/" + m.Plan.Tag
 	mentions(t, result.Notes, saved)
-	equal(t, "the saved work", p.src.git("show", saved+":dropped", saved+":main.go", saved+"~:main.go"), "sooneditedstaged")
-	equal(t, "the saved commit", p.src.git("rev-parse", saved+"~2"), left)
+	old := m.saved(p.src)
+	mentions(t, result.Notes, old.dir)
+	equal(t, "the saved work", old.read("files/dropped")+old.read("index/main.go"), "soonstaged")
+	equal(t, "the saved commit", p.src.git("rev-parse", saved), left)
 }
 
 func TestRoundTripKeepsLaterEdits(t *testing.T) {
@@ -102,6 +106,7 @@ func TestRoundTripKeepsLaterEdits(t *testing.T) {
 	p.src.write("main.go", "by the chat")
 	p.move().run()
 	p.src.write("main.go", "by the person")
+	p.dst.write("main.go", "by the chat, again")
 	equal(t, "the worktree", p.back().land().work(), p.dst.work())
 	equal(t, "main.go", p.src.read("main.go"), "by the person")
 }
@@ -189,7 +194,7 @@ func TestKindsOfSource(t *testing.T) {
 			dst := m.land()
 			equal(t, "the target", dst.state(), src.state())
 			dst.git("fsck", "--strict")
-			equal(t, "the target's history is cut", exists(p.dst.path(".git/shallow")), false)
+			equal(t, "the target's history is cut", tree.Exists(p.dst.path(".git/shallow")), false)
 		})
 	}
 }
@@ -283,7 +288,7 @@ func TestAnotherChatsCheckoutKeepsItsBranch(t *testing.T) {
 	p.src.commit("new", "work")
 	before := p.dst.state()
 	m := p.move()
-	m.InUse = []string{p.dst.path("api")}
+	m.beside(p.dst.at("api"))
 	result := m.run()
 	mentions(t, result.Notes, "another chat works in it")
 	equal(t, "the other chat's checkout", p.dst.state(), before)
@@ -292,13 +297,14 @@ func TestAnotherChatsCheckoutKeepsItsBranch(t *testing.T) {
 	p = newPair(t)
 	p.src.commit("new", "work")
 	m = p.move()
-	m.InUse = []string{p.dst.dir}
+	m.beside(p.dst)
 	equal(t, "the folder of a chat on the same branch", m.land().dir, p.dst.dir)
 
+	p = newPair(t)
 	p.dst.git("switch", "--detach")
 	p.src.git("switch", "--detach")
 	p.src.commit("new", "more work")
 	m = p.move()
-	m.InUse = []string{p.dst.dir}
+	m.beside(p.dst)
 	equal(t, "the folder of a chat on another detached HEAD", m.land().dir, m.Plan.Fresh)
 }

@@ -3,159 +3,207 @@ package workspace
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strings"
 
+	"baton/client/workspace/internal/blobs"
+	"baton/client/workspace/internal/git"
+	"baton/client/workspace/internal/state"
+	"baton/client/workspace/internal/tree"
 	"baton/daemon/durable"
 )
 
 // Limits on what one move carries.
 const (
-	maxChanges      = 200_000
 	maxSnapshotSize = 128 << 20
-	maxIgnored      = 500
+	maxIgnored      = 5000
+	maxNested       = 250
+	// MaxFiles is how many files a capture has at most.
+	MaxFiles = 2 * (3 + maxNested)
 )
 
-// The modes that git gives to paths.
-const (
-	modeFile    = "100644"
-	modeExec    = "100755"
-	modeSymlink = "120000"
-	modeGitlink = "160000"
-)
-
-// An entry is what a commit, an index or the disk holds at a path. The zero
-// entry is nothing.
-type entry struct {
-	Mode string `json:"mode"`
-	ID   string `json:"id"`
-}
-
-func (e entry) isBlob() bool    { return e.isRegular() || e.Mode == modeSymlink }
-func (e entry) isRegular() bool { return e.Mode == modeFile || e.Mode == modeExec }
-
-// A staged is an entry of the index.
-type staged struct {
-	entry
-	Intent bool `json:"intent,omitempty"` // added with git add -N
-}
-
-// A change is a path at which the index or the working tree differs from HEAD.
-type change struct {
-	Path    treePath `json:"path"`
-	Index   staged   `json:"index,omitzero"`
-	Work    entry    `json:"work,omitzero"`     // the bytes on disk, with no conversion
-	Private bool     `json:"private,omitempty"` // only the owner may read it
-	Stamp   string   `json:"stamp,omitempty"`   // lets a second capture skip a large file
-}
-
-// A position is where HEAD stands.
-type position struct {
-	Head   string `json:"head,omitempty"`   // "" before the first commit
-	Branch string `json:"branch,omitempty"` // "" when detached
-}
-
-// An upstream is the branch that a branch follows.
-type upstream struct {
-	Remote string `json:"remote"`
-	Merge  string `json:"merge"`
-	Commit string `json:"commit,omitempty"` // sent only to a target that has nothing
-}
-
-// A snapshot is the whole state of a checkout, as its difference from HEAD, so
-// that its size does not depend on the repository's.
+// A snapshot is a checkout and the repositories inside it.
 type snapshot struct {
-	position
-	Upstream upstream   `json:"upstream,omitzero"`
-	Changes  []change   `json:"changes,omitempty"`
-	Ignored  []treePath `json:"ignored,omitempty"` // there on the source, so not to be deleted
-	Shallow  []string   `json:"shallow,omitempty"`
+	part
+	Nested []part `json:"nested,omitempty"` // each after the one that holds it
 
-	Series  string   `json:"series"`            // ties a tail to its base
-	Pack    string   `json:"pack,omitempty"`    // the checksum that ends the pack; "" if there is none
-	Have    Have     `json:"have,omitzero"`     // what the pack leaves out
-	Partial bool     `json:"partial,omitempty"` // edits to tracked files are left to a tail
-	Unsent  []string `json:"unsent,omitempty"`  // the base's findings in the index, for people
+	Series  string      `json:"series"`            // ties a tail to its base
+	Partial bool        `json:"partial,omitempty"` // taken while the chat ran, so a tail must follow
+	Blobs   []blobs.Ref `json:"blobs,omitempty"`
+	// Stamps let a second capture skip a large file that has not changed.
+	Stamps map[string]tree.Entry `json:"stamps,omitempty"`
 }
 
-var snapshotFormat = durable.Format[snapshot]{Name: "baton.workspace.snapshot", Version: 1}
+// A part is one repository of a snapshot, or its plain folder.
+type part struct {
+	state.Named
+	Descent state.Descent `json:"descent,omitempty"`
+	Base    *state.Named  `json:"base,omitempty"` // a shared state that the target has not kept
 
-// A layer is a snapshot and the pack of its objects. The first capture writes
+	Upstream   git.Upstream `json:"upstream,omitzero"`
+	Submodules []string     `json:"submodules,omitempty"` // the names of those in use
+	Ignored    []tree.Path  `json:"ignored,omitempty"`    // there on the source, though a commit may have dropped them
+	Modes      []mode       `json:"modes,omitempty"`
+	LFS        []string     `json:"lfs,omitempty"` // objects among the blobs
+
+	Commits []string `json:"commits,omitempty"` // that the operation needs
+	Shallow []string `json:"shallow,omitempty"`
+	Pack    string   `json:"pack,omitempty"` // the checksum that ends the pack; "" if there is none
+	Have    History  `json:"have,omitzero"`  // what the pack leaves out
+
+	// The rest is for a nested repository.
+	Path       tree.Path   `json:"path,omitempty"`
+	Repository *Repository `json:"repository,omitempty"`
+	Linked     bool        `json:"linked,omitempty"` // it is a worktree of the outermost one
+}
+
+// A mode is the permissions of a file or folder that has unusual ones.
+type mode struct {
+	Path tree.Path   `json:"path"`
+	Perm fs.FileMode `json:"perm"`
+}
+
+var snapshotFormat = durable.Format[snapshot]{Name: "baton.workspace.snapshot", Version: 2}
+
+func (s snapshot) parts() []part { return append([]part{s.part}, s.Nested...) }
+
+// at returns the part at a path, which is blank if there is none.
+func (s snapshot) at(p tree.Path) part {
+	parts := s.parts()
+	if i := slices.IndexFunc(parts, func(in part) bool { return in.Path == p }); i >= 0 {
+		return parts[i]
+	}
+	return part{}
+}
+
+// inside returns the paths of the repositories under a part, as seen from it.
+func (s snapshot) inside(outer tree.Path) (paths []tree.Path) {
+	for _, p := range s.Nested {
+		if rel, ok := tree.Within(filepath.Join("/", string(outer)), filepath.Join("/", string(p.Path))); ok && rel != "." {
+			paths = append(paths, rel)
+		}
+	}
+	return paths
+}
+
+// tips returns the commits whose history a part needs.
+func (p part) tips() []string {
+	tips := slices.Concat([]string{p.Head, p.Rebasing, p.Upstream.Commit}, p.Commits)
+	return slices.DeleteFunc(tips, func(id string) bool { return id == "" })
+}
+
+func (p part) modes() map[tree.Path]fs.FileMode {
+	modes := make(map[tree.Path]fs.FileMode, len(p.Modes))
+	for _, m := range p.Modes {
+		modes[m.Path] = m.Perm & fs.ModePerm
+	}
+	return modes
+}
+
+func lfsBlob(oid string) string { return "lfs:" + oid }
+
+// A layer is a snapshot with its packs and its blobs. The first capture writes
 // the base; each later one replaces the tail.
 type layer string
 
 const (
-	base layer = "base"
-	tail layer = "tail"
+	baseLayer layer = "base"
+	tailLayer layer = "tail"
 )
 
-func (l layer) pack(dir string) string     { return filepath.Join(dir, string(l)+".pack") }
-func (l layer) snapshot(dir string) string { return filepath.Join(dir, string(l)+".json") }
+var layerOrder = []layer{baseLayer, tailLayer}
 
-// IsFile reports whether name is one of the files that [Host.Capture] writes.
-func IsFile(name string) bool {
-	return slices.Contains([]string{base.pack(""), base.snapshot(""), tail.pack(""), tail.snapshot("")}, name)
+func (l layer) snapshot(dir string) string { return filepath.Join(dir, string(l)+".json") }
+func (l layer) blobs(dir string) string    { return filepath.Join(dir, string(l)+".blobs") }
+
+func (l layer) pack(dir string, nested tree.Path) string {
+	if nested == "" {
+		return filepath.Join(dir, string(l)+".pack")
+	}
+	return filepath.Join(dir, string(l)+"-"+key(nested)+".pack")
 }
+
+var layerFile = regexp.MustCompile(`^(base|tail)(\.json|\.blobs|(-[0-9a-f]{12})?\.pack)$`)
+
+// IsFile reports whether name is one of the files that a capture writes.
+func IsFile(name string) bool { return layerFile.MatchString(name) }
 
 func (l layer) load(dir string) (snapshot, error) {
 	if info, err := os.Stat(l.snapshot(dir)); err == nil && info.Size() > maxSnapshotSize {
 		return snapshot{}, fmt.Errorf("the list of changed files is over %d MiB", maxSnapshotSize>>20)
 	}
-	return snapshotFormat.Load(l.snapshot(dir))
+	return loadSnapshot(l.snapshot(dir))
 }
 
-// loadLayers returns the base in dir, and then its tail if it has one.
-func loadLayers(dir string) ([]snapshot, error) {
-	first, err := base.load(dir)
-	if err != nil {
-		return nil, err
-	}
-	second, err := tail.load(dir)
-	if err != nil || second.Series != first.Series {
-		return []snapshot{first}, ignoreMissing(err)
-	}
-	return []snapshot{first, second}, nil
+// A shipment is the layers of a capture, as they lie in a folder.
+type shipment struct {
+	dir    string
+	layers []snapshot // the base, and then its tail if it has one
+	blobs  blobs.Reader
 }
 
-func (s snapshot) byPath() map[treePath]change {
-	changes := make(map[treePath]change, len(s.Changes))
-	for _, c := range s.Changes {
-		changes[c.Path] = c
+// openShipment checks nothing but that the files are there.
+func openShipment(dir string) (*shipment, error) {
+	s := &shipment{dir: dir}
+	for i, l := range layerOrder {
+		loaded, err := l.load(dir)
+		if i > 0 && (errors.Is(err, fs.ErrNotExist) || err == nil && loaded.Series != s.last().Series) {
+			break
+		}
+		if err == nil {
+			err = s.blobs.Load(l.blobs(dir), loaded.Blobs)
+		}
+		if err != nil {
+			s.close()
+			return nil, err
+		}
+		s.layers = append(s.layers, loaded)
 	}
-	return changes
+	return s, nil
 }
 
-// validate checks a snapshot from another machine.
-func (s snapshot) validate(f objectFormat) error {
-	optionalID := func(id string) bool { return id == "" || f.validIDs(id) }
-	switch up := s.Upstream; {
-	case !optionalID(s.Head) || !optionalID(up.Commit) || !f.validIDs(s.Shallow...) || s.position == position{}:
-		return errors.New("bad commit id")
-	case s.Branch != "" && !validRefName(s.Branch):
-		return fmt.Errorf("bad branch name %q", s.Branch)
-	case up != upstream{} && !up.valid():
-		return fmt.Errorf("bad upstream %q %q", up.Remote, up.Merge)
-	case len(s.Changes) > maxChanges:
-		return errors.New("too many changed files")
+func (s *shipment) last() snapshot { return s.layers[len(s.layers)-1] }
+
+func (s *shipment) close() { s.blobs.Close() }
+
+// validate checks a snapshot from another machine. Repository is nil for a plain folder.
+func (s snapshot) validate(repository *Repository) error {
+	if s.Path != "" || len(s.Nested) > maxNested || repository == nil && len(s.Nested) > 0 {
+		return errors.New("bad nested repositories")
 	}
-	for i, c := range s.Changes {
-		indexOK := c.Index == staged{} || (c.Index.isBlob() || c.Index.Mode == modeGitlink) && f.validIDs(c.Index.ID)
-		workOK := c.Work == entry{} || c.Work.isBlob() && f.validIDs(c.Work.ID)
-		if !c.Path.valid() || !indexOK || !workOK || i > 0 && s.Changes[i-1].Path >= c.Path {
-			return fmt.Errorf("bad entry for %q", c.Path)
+	for i, p := range s.Nested {
+		if !p.Path.Valid() || p.Repository == nil || i > 0 && s.Nested[i-1].Path >= p.Path {
+			return fmt.Errorf("bad nested repository %q", p.Path)
+		}
+		if err := errors.Join(p.Repository.validate(), p.validate(p.Repository)); err != nil {
+			return fmt.Errorf("%q: %w", p.Path, err)
 		}
 	}
-	return nil
+	return s.part.validate(repository)
 }
 
-func (u upstream) valid() bool {
-	return (u.Remote == "." || validRefName(u.Remote)) && strings.HasPrefix(u.Merge, "refs/") && validRefName(u.Merge)
+func (p part) validate(repository *Repository) error {
+	format := tree.SHA256
+	if repository != nil {
+		format = repository.Format
+	}
+	inGit := func(c state.Change) bool { return c.Index.Tracked() || c.Filter != "" }
+	switch up := p.Upstream; {
+	case (repository == nil) != (p.Position == git.Position{}):
+		return errors.New("its folder has become or ceased to be a repository during the move")
+	case repository == nil && (slices.ContainsFunc(p.Changes, inGit) || p.Operation.Name() != ""):
+		return errors.New("a plain folder has an index")
+	case !format.ValidIDs(p.tips()...) || !format.ValidIDs(p.Shallow...) || !tree.SHA256.ValidIDs(p.LFS...):
+		return errors.New("bad commit id")
+	case up != git.Upstream{} && !up.Valid():
+		return fmt.Errorf("bad upstream %q %q", up.Remote, up.Merge)
+	case !p.Descent.Valid() || p.ID != state.ID{} && !p.Descent.Covers(p.ID):
+		return errors.New("bad descent")
+	case p.Base != nil:
+		return errors.Join(p.Validate(format), p.Base.Validate(format))
+	}
+	return p.Validate(format)
 }
-
-// badRefName holds the rules of git check-ref-format --branch.
-var badRefName = regexp.MustCompile(`[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|/\.|\.lock(/|$)|^[-./]|[./]$|^(HEAD)?$`)
-
-func validRefName(name string) bool { return !badRefName.MatchString(name) }

@@ -9,274 +9,395 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"baton/client/workspace/internal/crash"
+	"baton/client/workspace/internal/git"
+	"baton/client/workspace/internal/state"
+	"baton/client/workspace/internal/swap"
+	"baton/client/workspace/internal/tree"
 )
 
-// An obstacle is the reason why a checkout cannot take the chat's work
-// without a loss. It is worded for people.
-type obstacle string
-
-func (o obstacle) Error() string { return string(o) }
-
-func obstaclef(format string, args ...any) error { return obstacle(fmt.Sprintf(format, args...)) }
-
-func errTouched(p treePath) error { return obstaclef("%s changed during the move", display(string(p))) }
-
-func errInTheWay(p treePath) error {
-	return obstaclef("%s is there already and would be overwritten", display(string(p)))
-}
-
-// A survey works out, without changing anything, the swap that turns a
-// checkout into the arriving state, or the obstacle to it.
+// A survey works out, without changing anything, the swap that brings an arriving
+// part into a checkout, or the obstacle to it. This file has the rule for paths,
+// and place.go that for HEAD, the branch and the operation in progress.
 type survey struct {
-	*repo
-	swap
-	want      snapshot
-	left      snapshot // what the chat left this checkout with, if HEAD is still there
-	fresh     bool     // Baton made the checkout for this move
-	shared    bool     // another chat works in it
-	untrusted bool
+	at      checkout
+	ledger  *state.Ledger
+	want    part
+	base    *state.Named // nil if the two share no state
+	content swap.Content
+	remotes []git.Remote // the source's
+	nested  tree.Set     // the repositories that arrive inside this one
 
-	indexStamp     string
-	replaced       []change // uncommitted work that the swap replaces
-	rewritten      bool     // HEAD's commit is not in the arriving history
-	branchObstacle string
-	notes          []string
+	tag, private string
+	leaving      string // a worktree that is about to give up its branch
+	fresh        bool   // Baton made the checkout for this move
+	shared       bool   // another chat works in it
+	untrusted    bool
+	lent         bool // see [state.Ledger.Lent]
+
+	outcome
 }
 
-// A site is one path under survey.
-type site struct {
-	head  entry   // in the arriving commit
-	want  *change // in the arriving snapshot
-	left  *change
-	edit  *edit // in the checkout's status
-	index indexed
-	disk  entry
+// An outcome is what a survey has found.
+type outcome struct {
+	here       state.State // without changes, and under the branch's portable name
+	rows       []*row
+	indexStamp string
+
+	swap   *swap.Swap
+	held   []heldFile
+	staged []swap.File // replaced content that only the index has
+	apart  map[tree.Path]state.Apart
+	kept   []tree.Path // where this checkout's version stays in place of the chat's
+	notes  []string
 }
 
-func (s *survey) plan(ctx context.Context, remotes []Remote) error {
-	if op := s.unfinished(); op != "" {
-		return obstaclef("a git %s is in progress", op)
-	}
-	if s.bisecting() {
-		return obstacle("a git bisect is in progress")
-	}
-	s.indexStamp = s.stampIndex()
-	st, err := s.status(ctx, scanTracked)
-	if err != nil {
-		return err
-	}
-	interrupt()
-	if len(st.conflicts) > 0 {
-		return obstaclef("%s has an unresolved conflict", display(string(st.conflicts[0])))
-	}
-	if s.shared && (s.portableName(st.Branch) != s.want.Branch || st.Branch == "" && st.Head != s.want.Head) {
-		return obstacle("another chat works in it, on a different branch")
-	}
-	s.From, s.To.Head = st.position, s.want.Head
-	if s.left.position != (position{st.Head, s.portableName(st.Branch)}) {
-		s.left = snapshot{}
-	}
-	if err := s.checkDetached(ctx); err != nil {
-		return err
-	}
-	if err := s.chooseBranch(ctx); err != nil {
-		return err
-	}
-	s.planSettings(remotes)
+// A row is one path at which the checkout and the arriving part may differ.
+type row struct {
+	here           *site
+	base, arriving state.Change
+	inBase         bool       // the base has it uncommitted
+	arrives        bool       // so has the arriving part
+	baseHead       tree.Entry // what the commits have
+	arrivingHead   tree.Entry
+}
 
-	sites, err := s.sites(ctx, st)
-	if err != nil {
-		return err
-	}
-	paths := slices.Sorted(maps.Keys(sites))
-	index, err := s.indexEntries(ctx, paths)
-	if err != nil {
-		return err
-	}
-	ignored := pathSet(s.want.Ignored)
-	leaving := s.leavingByFoldedName(sites, index)
-	for _, p := range paths {
-		at := sites[p]
-		at.index = index[p]
-		if at.index.Mode != "" || !leaving[strings.ToLower(string(p))] {
-			if at.disk, err = s.tree().look(p); err != nil {
-				return err
-			}
+func (s *survey) plan(ctx context.Context) (err error) {
+	s.outcome = outcome{swap: swap.New(s.at.Tree, s.at.repo, s.tag, s.private), apart: map[tree.Path]state.Apart{}}
+	var status git.Status
+	if r := s.at.repo; r != nil {
+		s.indexStamp, _ = tree.Stamp(r.IndexFile())
+		if status, err = r.TrackedStatus(ctx); err != nil {
+			return err
 		}
-		if err := errors.Join(ctx.Err(), s.visit(p, at, under(p, ignored))); err != nil {
+		crash.Point()
+		if s.here.Operation, s.swap.From, err = r.Operation(ctx, status.Position); err != nil {
+			return err
+		}
+		s.here.Position = s.at.portable(s.swap.From)
+	}
+	if err := s.readRows(ctx, status); err != nil {
+		return err
+	}
+	wiped := s.dropWiped()
+	place, err := s.planPlace(ctx, len(status.Edits) == 0, wiped)
+	if err != nil {
+		return err
+	}
+	ignored, unknown := tree.SetOf(s.want.Ignored), tree.SetOf(s.want.Unknown)
+	for _, r := range s.rows {
+		if err := s.visit(r, place, ignored, unknown); err != nil {
 			return err
 		}
 	}
-	if err := s.checkStillClean(ctx, sites); err != nil {
-		return err
+	if len(s.kept) > 0 {
+		s.notes = append(s.notes, "These stay as they are here, and not as the chat had them: "+s.list(s.kept)+".")
 	}
-	return s.checkRoom()
+	return errors.Join(s.checkUntouched(ctx), s.checkRoom())
 }
 
-// checkStillClean asks git again about each file to be replaced that it called
-// clean, but whose bytes are not the index's. Either git converts that file, or
-// somebody saved it after the scan.
-func (s *survey) checkStillClean(ctx context.Context, sites map[treePath]*site) error {
-	var suspects []treePath
-	for _, step := range slices.Concat(s.Files, s.Held) {
-		if at := sites[step.Path]; at.edit == nil && at.index.isBlob() && at.disk != at.index.entry {
-			suspects = append(suspects, step.Path)
+func (s *survey) list(paths []tree.Path) string {
+	var names []string
+	for _, p := range paths[:min(len(paths), maxNamed)] {
+		names = append(names, tree.Show(s.want.Path.Join(p)))
+	}
+	if len(paths) > maxNamed {
+		names = append(names, fmt.Sprintf("and %d more", len(paths)-maxNamed))
+	}
+	return strings.Join(names, ", ")
+}
+
+// readRows gathers every path at which the checkout and the arriving part may differ.
+func (s *survey) readRows(ctx context.Context, status git.Status) (err error) {
+	var toArriving, toBase map[tree.Path]tree.Entry
+	if r := s.at.repo; r != nil {
+		if toArriving, err = r.Diff(ctx, s.here.Head, s.want.Head); err != nil {
+			return err
 		}
+		if s.base != nil && s.base.Head == s.want.Head {
+			toBase = toArriving
+		} else if s.base != nil {
+			if toBase, err = r.Diff(ctx, s.here.Head, s.base.Head); err != nil {
+				s.base = nil // git gc has pruned its commit
+			}
+		}
+	}
+	var base map[tree.Path]state.Change
+	if s.base != nil {
+		base = s.base.ByPath()
+	}
+	arriving := s.want.ByPath()
+	paths := tree.SetOf(slices.Concat(status.Edited(), s.want.Unknown,
+		slices.Collect(maps.Keys(toArriving)), slices.Collect(maps.Keys(base)), slices.Collect(maps.Keys(arriving))))
+	for _, a := range s.ledger.Apart {
+		paths[a.Path], s.apart[a.Path] = true, a
+	}
+	for p := range toArriving {
+		if !p.Valid() {
+			return fmt.Errorf("the commit holds the path %q, which is not allowed", p)
+		}
+	}
+	sites, err := s.at.read(ctx, status, slices.Sorted(maps.Keys(paths)), func(at *site) (tree.Entry, error) { return s.at.Look(at.Path) })
+	side := func(at *site, diff map[tree.Path]tree.Entry, changes map[tree.Path]state.Change) (c state.Change, head tree.Entry, changed bool) {
+		head, differs := diff[at.Path]
+		if !differs {
+			head = at.head
+		}
+		if c, changed = changes[at.Path]; !changed {
+			c = state.Committed(at.Path, head)
+		}
+		return c, head, changed
+	}
+	for _, at := range sites {
+		r := &row{here: at}
+		r.base, r.baseHead, r.inBase = side(at, toBase, base)
+		r.arriving, r.arrivingHead, r.arrives = side(at, toArriving, arriving)
+		s.rows = append(s.rows, r)
+	}
+	s.dropAliases()
+	return err
+}
+
+// dropAliases is for a file system that ignores case or Unicode form. After a
+// rename from Makefile to makefile, it shows the old file under the new name too.
+func (s *survey) dropAliases() {
+	leaving := map[string]tree.Path{}
+	for _, r := range s.rows {
+		if r.here.disk.Exists() && r.base.Work.Exists() && !r.arriving.Work.Exists() {
+			leaving[r.here.Path.Fold()] = r.here.Path
+		}
+	}
+	for _, r := range s.rows {
+		if at := r.here; len(leaving) > 0 && r.arriving.Work.Exists() && !at.Index.Tracked() {
+			if old := leaving[at.Path.Fold()]; old != "" && tree.SameFile(s.at.Abs(old), s.at.Abs(at.Path)) {
+				*at = site{Change: state.Change{Path: at.Path}}
+			}
+		}
+	}
+}
+
+// dropWiped takes out of the base what one side has thrown away wholesale, as git
+// stash, git reset --hard and git clean do. People do that to a stale copy, and
+// it must not destroy the other. The arriving side may, if the work was lent to it.
+// It reports whether this checkout's edits to tracked files were wiped.
+func (s *survey) dropWiped() (editsWipedHere bool) {
+	for _, tracked := range []bool{false, true} {
+		rows := slices.DeleteFunc(slices.Clone(s.rows), func(r *row) bool {
+			edited := !state.SameWork(r.base, state.Committed(r.base.Path, r.baseHead))
+			return !r.inBase || !edited || r.base.Ignored || (r.base.Index.Tracked() || r.baseHead.Exists()) != tracked
+		})
+		wipedBy := func(side func(*row) state.Change) bool {
+			survives := func(r *row) bool { return state.SameWork(side(r), r.base) }
+			discarded := func(r *row) bool { return state.SameWork(side(r), state.Committed(r.base.Path, r.baseHead)) }
+			return !slices.ContainsFunc(rows, survives) && slices.ContainsFunc(rows, discarded)
+		}
+		here := wipedBy(func(r *row) state.Change { return r.here.Change })
+		there := !s.lent && wipedBy(func(r *row) state.Change { return r.arriving })
+		if here || there {
+			for _, r := range rows {
+				r.base, r.inBase = state.Committed(r.base.Path, r.baseHead), false
+			}
+		}
+		editsWipedHere = here
+	}
+	return editsWipedHere
+}
+
+// visit applies the three-way rule to one path, and plans its steps.
+func (s *survey) visit(r *row, place placing, ignored, unknown tree.Set) error {
+	at, p := r.here, r.here.Path
+	place.rebase(r)
+	if at.denied != nil {
+		if state.SameWork(r.base, r.arriving) && state.SameIndex(r.base, r.arriving) {
+			return nil
+		}
+		return swap.Obstaclef("%s cannot be read", tree.Show(p))
+	}
+	work := place.decide(r, func(base, here, arriving state.Change) state.Verdict {
+		return state.Decide(base, here, arriving, state.SameWork)
+	})
+	index := place.decide(r, state.DecideIndex)
+	work = s.protect(r, work, ignored.Covers(p), unknown[p])
+
+	stays := work == state.Keep || index == state.Keep
+	switch {
+	case at.hidden && (work == state.Take || work == state.Clash || index == state.Take):
+		return swap.Obstaclef("%s is marked assume-unchanged or skip-worktree", tree.Show(p))
+	case work == state.Clash && !r.inBase && !at.Index.Tracked() && !at.head.Exists():
+		return swap.InTheWay(p)
+	case (work == state.Clash || index == state.Clash) && s.base != nil:
+		return swap.Obstaclef("%s was changed both here and by the chat", tree.Show(p))
+	case work == state.Clash || index == state.Clash, stays && place.needsClean && !at.clean && (at.Index.Tracked() || at.head.Exists()):
+		return swap.Obstaclef("%s has uncommitted changes", tree.Show(p))
+	}
+	if work == state.Keep && (r.arrives || r.inBase && !unknown[p]) {
+		s.kept = append(s.kept, p)
+	}
+	if work == state.Take {
+		s.takeFile(r)
+	}
+	// An entry is set again when its file is written, so that git forgets the old size.
+	if index == state.Take {
+		s.swap.Index = append(s.swap.Index, git.IndexStep{Path: p, Old: at.Index, New: r.arriving.Index})
+		if id := at.Index.ID; at.Index.IsBlob() && !at.Index.Intent && !slices.Contains([]string{at.head.ID, at.Work.ID, r.arrivingHead.ID}, id) {
+			s.staged = append(s.staged, swap.File{Path: p, Old: at.Index.Entry})
+		}
+	} else if work == state.Take && at.Index.Tracked() {
+		s.swap.Index = append(s.swap.Index, git.IndexStep{Path: p, Old: at.Index, New: at.Index})
+	}
+	return nil
+}
+
+// protect amends the verdict on a file where one side's version does not descend
+// from the other's, and keeps track of the paths at which that is so.
+func (s *survey) protect(r *row, verdict state.Verdict, ignoredOnSource, unknown bool) state.Verdict {
+	at, p := r.here, r.here.Path
+	apart, isApart := s.apart[p]
+	if isApart && apart.Held && apart.Disk != at.disk {
+		delete(s.apart, p)
+		isApart = false
+	}
+	baseKnows := r.inBase || s.base != nil && slices.Contains(s.base.Unknown, p)
+	sent := r.arrives && r.arriving.Work.Exists()
+	uncommitted := !at.clean && at.Work.Exists()
+
+	switch {
+	case unknown: // the source cannot vouch for it
+		if sent && verdict == state.Alike {
+			delete(s.apart, p)
+		} else if !baseKnows && !isApart {
+			s.apart[p] = state.Apart{Path: p}
+		}
+		switch {
+		case verdict == state.Alike:
+		case sent && !at.Work.Exists():
+			return state.Take
+		case uncommitted || r.inBase:
+			return state.Keep
+		}
+	case verdict == state.Alike || isApart && (apart.Held || !at.Work.Exists()):
+		if r.arrives || baseKnows || at.Work.Exists() {
+			delete(s.apart, p)
+		}
+		if verdict != state.Alike {
+			return state.Take
+		}
+	case at.Work.Exists() && (isApart || r.arriving.Ignored && !r.inBase): // the file is this checkout's own
+		if sent || isApart {
+			s.apart[p] = state.Apart{Path: p}
+		}
+		if r.arriving.Ignored || !r.arriving.Work.Exists() || verdict == state.Keep {
+			return state.Keep
+		}
+		return state.Clash
+	case ignoredOnSource && at.clean && !r.arriving.Work.Exists() && !r.arriving.Index.Tracked():
+		return state.Keep // the source has only stopped tracking it
+	}
+	return verdict
+}
+
+func (s *survey) apartNow() []state.Apart {
+	return slices.SortedFunc(maps.Values(s.apart), func(a, b state.Apart) int { return strings.Compare(string(a.Path), string(b.Path)) })
+}
+
+func (s *survey) takeFile(r *row) {
+	at, arriving := r.here, r.arriving
+	f := swap.File{
+		Path: at.Path, Old: at.disk, New: arriving.Work, Uncommitted: !at.clean && at.disk.IsBlob(),
+		Source: swap.Source{Convert: arriving.Work.Exists() && (!r.arrives || arriving.Filter != ""), Filter: arriving.Filter},
+	}
+	if s.content.Blobs.Has(arriving.Raw) {
+		f.Source.Raw = arriving.Raw
+	}
+	if name := s.want.Path.Join(at.Path); s.untrusted && isAgentConfig(name) {
+		s.held = append(s.held, heldFile{File: f, Name: name, Root: s.at.Top, Format: s.at.Format})
+		s.apart[at.Path] = state.Apart{Path: at.Path, Held: true, Disk: at.disk}
+		return
+	}
+	s.swap.Files = append(s.swap.Files, f)
+}
+
+// checkUntouched makes sure that nobody is writing a file that is to be replaced.
+// It asks git again about each that git called clean, but whose bytes are not the
+// index's: either git converts that file, or somebody saved it after the scan.
+func (s *survey) checkUntouched(ctx context.Context) error {
+	var replaced []string
+	var suspects []tree.Path
+	for _, f := range s.swap.Files {
+		i, _ := slices.BinarySearchFunc(s.rows, f.Path, func(r *row, p tree.Path) int { return strings.Compare(string(r.here.Path), string(p)) })
+		if at := s.rows[i].here; at.clean && at.disk != at.head {
+			suspects = append(suspects, f.Path)
+		}
+		if f.Old.IsRegular() {
+			replaced = append(replaced, s.at.Abs(f.Path))
+		}
+	}
+	if open := tree.OpenForWriting(replaced); len(open) > 0 {
+		p, _ := tree.Within(s.at.Top, open[0])
+		return swap.Obstaclef("a program has %s open for writing", tree.Show(p))
 	}
 	if len(suspects) == 0 {
 		return nil
 	}
-	again, err := s.status(ctx, slices.Concat(scanTracked, narrow(suspects)))
-	suspected := pathSet(suspects)
-	for _, e := range again.edits {
-		if suspected[e.path] {
-			return errTouched(e.path)
+	again, err := s.at.repo.TrackedStatus(ctx, suspects...)
+	for _, p := range suspects {
+		if _, edited := again.Edits[p]; edited {
+			return swap.Touched(p)
 		}
 	}
 	return err
 }
 
-// sites gathers every path at which the checkout and the arriving state may differ.
-func (s *survey) sites(ctx context.Context, st status) (map[treePath]*site, error) {
-	sites := map[treePath]*site{}
-	at := func(p treePath) *site {
-		if sites[p] == nil {
-			sites[p] = &site{}
-		}
-		return sites[p]
-	}
-	for i, e := range st.edits {
-		at(e.path).edit, at(e.path).head = &st.edits[i], e.head
-	}
-	for i, c := range s.left.Changes {
-		at(c.Path).left = &s.left.Changes[i]
-	}
-	for i, c := range s.want.Changes {
-		at(c.Path).want = &s.want.Changes[i]
-	}
-	diff, err := s.diff(ctx, st.Head, s.want.Head)
-	for p, e := range diff {
-		if !p.valid() {
-			return nil, fmt.Errorf("the commit holds the path %q, which is not allowed", p)
-		}
-		at(p).head = e
-	}
-	for p, at := range sites {
-		if _, differs := diff[p]; !differs && at.edit == nil && at.want == nil {
-			at.head.Mode = modeAsIndexed
-		}
-	}
-	return sites, err
-}
-
-// modeAsIndexed marks a site whose committed entry is the one in the index.
-const modeAsIndexed = "indexed"
-
-// leavingByFoldedName returns the tracked paths in lower case, if the file
-// system ignores case. A rename from Makefile to makefile finds the old file
-// under the new name there.
-func (s *survey) leavingByFoldedName(sites map[treePath]*site, index map[treePath]indexed) map[string]bool {
-	folded := map[string]bool{}
-	if s.config["core.ignorecase"] == "true" {
-		for p, at := range sites {
-			if index[p].Mode != "" && (at.want == nil && at.head == entry{} || at.want != nil && at.want.Work == entry{}) {
-				folded[strings.ToLower(string(p))] = true
-			}
-		}
-	}
-	return folded
-}
-
-// visit plans the steps for one path.
-func (s *survey) visit(p treePath, at *site, ignoredOnSource bool) error {
-	if at.head.Mode == modeAsIndexed {
-		at.head = at.index.entry
-	}
-	have := change{Path: p, Index: staged{entry: at.index.entry}, Work: s.trustMode(at.disk, at.index.entry)}
-	if at.edit != nil {
-		have.Index = at.edit.index
-	}
-	tracked := have.Index != staged{}
-	matches := func(c *change) bool { return c != nil && c.Index == have.Index && (!tracked || c.Work == have.Work) }
-	switch {
-	case at.index.hidden:
-		return obstaclef("%s is marked assume-unchanged or skip-worktree", display(string(p)))
-	case at.edit != nil && !matches(at.left) && !matches(at.want):
-		return obstaclef("%s has uncommitted changes", display(string(p)))
-	}
-
-	want := change{Index: staged{entry: at.head}}
-	if at.want != nil {
-		want = *at.want
-	} else if at.head.isBlob() {
-		want.Work = at.head
-	}
-	// Any other file is the person's: git does not know it, and the chat did not leave it.
-	replaceable := tracked || at.disk == entry{} || at.left != nil && at.left.Work == have.Work
-	// A file that the source only ignores is absent from the snapshot, but not deleted.
-	spared := want.Work == entry{} && (!replaceable || ignoredOnSource && want.Index == staged{})
-	write, restage := have.Work != want.Work && !spared, have.Index != want.Index
-
-	step := fileStep{Path: p, Old: at.disk, New: want.Work, Raw: at.want != nil, Private: want.Private}
-	switch {
-	case !write:
-	case !replaceable:
-		return errInTheWay(p)
-	case s.untrusted && isAgentConfig(p):
-		s.Held = append(s.Held, step)
-	default:
-		s.Files = append(s.Files, step)
-	}
-	// An entry is set again when its file is written, so that git forgets the old size.
-	if restage || write && tracked {
-		s.Index = append(s.Index, indexStep{p, have.Index, want.Index})
-	}
-	uncommitted := at.edit != nil || !tracked && at.disk != entry{} && replaceable
-	if uncommitted && (write || restage) {
-		if !replaceable {
-			have.Work = entry{} // it stays, so only its entry needs saving
-		}
-		s.replaced = append(s.replaced, have)
-	}
-	return nil
-}
-
 // checkRoom makes sure that nothing but the swap's own old files stands where
-// a new file or its folders must go.
+// a new file or its folders must go, on disk or in the index.
 func (s *survey) checkRoom() error {
-	t := s.tree()
-	leaving, arriving := map[treePath]bool{}, map[treePath]bool{}
-	for _, step := range s.Files {
-		leaving[step.Path], arriving[step.Path] = step.Old != entry{}, step.New != entry{}
+	t, leaving, arriving := s.at.Tree, tree.Set{}, tree.Set{}
+	for _, f := range s.swap.Files {
+		leaving[f.Path], arriving[f.Path] = f.Old.Exists(), f.New.Exists()
 	}
-	checked := map[treePath]bool{".": true}
-	for _, step := range s.Files {
-		if !arriving[step.Path] {
-			continue
-		}
-		for dir := step.Path.parent(); !checked[dir]; dir = dir.parent() {
+	checked := tree.Set{".": true}
+	for _, f := range s.swap.Files {
+		for dir := f.Path.Parent(); f.New.Exists() && !checked[dir]; dir = dir.Parent() {
 			checked[dir] = true
-			switch abs := t.abs(dir); {
+			switch abs := t.Abs(dir); {
 			case arriving[dir]:
 				return fmt.Errorf("the arriving workspace has %q as both a file and a folder", dir)
-			case !t.isDir(dir.parent()) || leaving[dir] || !exists(abs):
-			case !t.isDir(dir):
-				return errInTheWay(dir)
-			case exists(filepath.Join(abs, ".git")) || sameFile(abs, s.common):
-				return obstaclef("%s is a git repository of its own", display(string(dir)))
+			case !t.IsDir(dir.Parent()) || leaving[dir] || !tree.Exists(abs):
+			case !t.IsDir(dir):
+				return swap.InTheWay(dir)
+			case s.at.repo != nil && tree.SameFile(abs, s.at.repo.Common), git.HasRepository(abs) && !s.nested[dir] && !f.Old.Exists():
+				return swap.Obstaclef("%s is a git repository of its own", tree.Show(dir))
 			}
 		}
-		if !t.isDir(step.Path) {
+		if !f.New.Exists() || !t.IsDir(f.Path) {
 			continue
 		}
-		err := filepath.WalkDir(t.abs(step.Path), func(path string, d fs.DirEntry, err error) error {
-			if rel, _ := within(t.top, path); err == nil && !d.IsDir() && !leaving[treePath(rel)] {
-				return errInTheWay(treePath(rel))
+		err := filepath.WalkDir(t.Abs(f.Path), func(path string, d fs.DirEntry, err error) error {
+			if p, _ := tree.Within(t.Top, path); err == nil && !d.IsDir() && !leaving[p] {
+				return swap.InTheWay(p)
 			}
 			return err
 		})
 		if err != nil {
 			return err
+		}
+	}
+	return s.checkIndexRoom()
+}
+
+// checkIndexRoom is needed because git drops an entry that is in another's way without a word.
+func (s *survey) checkIndexRoom() error {
+	tracked := tree.Set{}
+	for _, r := range s.rows {
+		tracked[r.here.Path] = r.here.Index.Tracked()
+	}
+	for _, step := range s.swap.Index {
+		tracked[step.Path] = step.New.Tracked()
+	}
+	for _, r := range s.rows {
+		if p := r.here.Path; tracked[p] && tracked.Covers(p.Parent()) {
+			return swap.Obstaclef("%s is staged as a file on one side and lies in one on the other", tree.Show(p))
 		}
 	}
 	return nil

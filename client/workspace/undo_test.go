@@ -3,29 +3,10 @@ package workspace
 import (
 	"path/filepath"
 	"testing"
-)
 
-// crashAt runs step, and cuts it short at its nth interruption point, with no
-// chance to clean up. It reports whether step got that far.
-func crashAt(n int, step func()) (crashed bool) {
-	type crash struct{}
-	interrupt = func() {
-		n--
-		if n <= 0 {
-			panic(crash{})
-		}
-	}
-	defer func() {
-		interrupt = func() {}
-		cause := recover()
-		_, crashed = cause.(crash)
-		if cause != nil && !crashed {
-			panic(cause)
-		}
-	}()
-	step()
-	return false
-}
+	"baton/client/workspace/internal/crash"
+	"baton/client/workspace/internal/tree"
+)
 
 // returning is a chat on its way home, with every kind of step to take there.
 func returning(t tb) pair {
@@ -46,7 +27,7 @@ func TestCrashAtAnyPoint(t *testing.T) {
 			to, cwd := p.a, ""
 			switch place {
 			case "worktree":
-				p.src.write(".gitignore", "mine")
+				p.src.write("main.go", "mine")
 			case "clone":
 				to = newMachine(t)
 			case "plain":
@@ -57,15 +38,15 @@ func TestCrashAtAnyPoint(t *testing.T) {
 				fresh, _ := filepath.Glob(to.Workspaces + "/shop*")
 				equal(t, "leftovers", len(litter)+len(fresh), 0)
 				equal(t, "a lock or a repository remains",
-					exists(p.src.path(".git/index.lock")) || exists(p.a.path("plain/.git")), false)
+					tree.Exists(p.src.path(".git/index.lock")) || tree.Exists(p.a.path("plain/.git")), false)
 				return p.src.everything()
 			}
 			before, want := seen(), p.dst.work()
 			m := newMove(p.b, p.dst, to).into(cwd).check().capture()
-			for n := 1; crashAt(n, func() { m.restore() }); n++ {
+			for n := 1; crash.At(n, func() { m.restore() }); n++ {
 				if n%2 == 0 {
 					equal(t, "a repeated restore", folder{t, m.restore().Dir}.work("scratch.txt"), want)
-					crashAt(n/2, m.undo)
+					crash.At(n/2, m.undo)
 				}
 				m.undo()
 				equal(t, "after undo", seen(), before)
@@ -84,7 +65,7 @@ func TestUndoKeepsLaterWork(t *testing.T) {
 	m.undo()
 	equal(t, "main.go", p.src.read("main.go"), "by the person")
 	equal(t, "the rest", p.src.read("dropped")+p.src.read("api/api.go"), "soonpackage api\n")
-	equal(t, "the older main.go", p.src.git("show", "refs/baton/saved/"+m.Plan.Tag+":main.go"), "left")
+	equal(t, "the older main.go", m.saved(p.src).read("files/main.go"), "left")
 
 	for _, work := range []func(folder){
 		func(f folder) { f.write("new", "by the person") },
@@ -100,18 +81,12 @@ func TestUndoKeepsLaterWork(t *testing.T) {
 }
 
 func TestEditDuringTheRestoreIsKept(t *testing.T) {
-	defer func() { interrupt = func() {} }()
 	for when, n := range map[string]int{"just after the scan": 1, "between the survey and the swap": 2} {
 		p := newPair(t)
 		p.src.write("main.go", "by the chat", "api/api.go", "by the chat")
 		m := p.move().check().pass()
-		interrupt = func() {
-			n--
-			if n == 0 {
-				p.dst.write("main.go", "by the person")
-			}
-		}
-		result := m.finish()
+		var result Result
+		crash.During(n, func() { result = m.finish() }, func() { p.dst.write("main.go", "by the person") })
 		equal(t, "the checkout, edited "+when, p.dst.read("main.go")+p.dst.read("api/api.go"), "by the personpackage api\n")
 		mentions(t, result.Notes, "main.go changed during the move")
 		equal(t, "the worktree", folder{t, result.Dir}.work(), p.src.work())

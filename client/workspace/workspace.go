@@ -1,28 +1,44 @@
-// Package workspace owns the git state of a chat's folder during a move: it
-// captures commits, branch, index, edits and untracked files on the source,
-// and restores them on the target without losing anything that is there.
+// Package workspace moves the work in a chat's folder: it captures commits,
+// branch, index, edits and untracked files on the source, and restores them on
+// the target without losing anything that is there.
+//
+// The unit is the checkout, not the chat. People, editors and other chats write
+// in it too, so each restore compares it with the newest state that it shares
+// with what arrives, and takes only what the other side has changed since.
 //
 // A move calls, in this order:
 //
-//	source  Host.Describe    what the folder is
-//	target  Host.Check       where it will land, and what is there already
-//	source  Host.CaptureLive the bulk, while the chat is live; may be left out
-//	source  Host.Capture     the rest, once it is frozen
-//	target  Arrival.Receive  after each capture has been copied
-//	target  Arrival.Restore  then Arrival.Done or Arrival.Undo
-//	source  Host.Remember    once the chat has landed
+//	source  Departure.Describe     what the folder is
+//	target  Host.Check             where it will land, and what is there already
+//	source  Departure.CaptureLive  the bulk, while the chat runs; may be left out
+//	source  Departure.Capture      the rest, once it is frozen
+//	target  Arrival.Receive        after each capture has been copied
+//	target  Arrival.Restore        then Arrival.Done or Arrival.Undo
+//	source  Departure.Done         once the chat has landed
 //
 // Every step may be repeated. Calls for one move must not overlap. All that
 // comes from the other machine is treated as untrusted.
 //
-// The package runs the git program, version 2.31 or later.
+// # Map
+//
+//	Either end  checkout (reading one), lock, snapshot (what travels), released (older records)
+//	The source  departure, describe, capture (the files), scan (the state), include, leftbehind
+//	The target  check (where), have, arrival, journal, receive (objects), restore,
+//	            survey (the rule for paths), place (for the branch), undo, done
+//	Afterwards  held (agent configuration), saved (replaced work), merge, sweep
+//
+// The packages under internal hold the parts that decide nothing: git (the
+// program), tree (files), state (descent and the ledger), blobs and swap.
 package workspace
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"path/filepath"
-	"strings"
+
+	"baton/client/workspace/internal/git"
+	"baton/client/workspace/internal/tree"
 )
 
 // A Host is this machine, as a source or a target. All paths are absolute.
@@ -30,35 +46,51 @@ type Host struct {
 	Home       string   // the user's home
 	Workspaces string   // Baton's own folder, for new clones, worktrees and records
 	Roots      []string // where a chat may land, besides Workspaces
-	// Env is added to git's environment on the source, where filters run, and an agent may have set one.
+	// Env is added to git's environment, since filters run, and an agent may have set one.
 	Env []string
+	// Landed ends a move for good, and reports whether its chat landed. It is
+	// called for a restore that was neither done nor undone when another step
+	// needs the checkout. If it is nil, that step fails.
+	Landed func(move, chat string) (bool, error)
+}
+
+// Git runs git in a folder of a checkout, without hooks, and returns what it
+// prints. The checkout's filters do run, with env added to their environment.
+func Git(ctx context.Context, dir string, env []string, args ...string) (string, error) {
+	r, err := git.Open(ctx, dir, env)
+	if err != nil {
+		return "", err
+	}
+	r.Top = dir
+	return r.Git(ctx, args...)
 }
 
 // key turns an id into a short name that is safe in a path or a ref.
-func key(id string) string {
+func key[S ~string](id S) string {
 	sum := sha256.Sum256([]byte(id))
 	return hex.EncodeToString(sum[:6])
 }
 
-// resolve follows the symlinks in path, if it exists.
-func resolve(path string) string {
-	if resolved, err := filepath.EvalSymlinks(path); err == nil {
-		return resolved
-	}
-	return filepath.Clean(path)
-}
-
-// within returns path relative to root, if it is root or lies under it.
-func within(root, path string) (string, bool) {
-	rel, err := filepath.Rel(root, path)
-	if err != nil || rel == ".." || strings.HasPrefix(rel, "../") {
-		return "", false
-	}
-	return rel, true
+// records returns a path among Baton's records.
+func (h Host) records(kind string, names ...string) string {
+	return filepath.Join(append([]string{h.Workspaces, "." + kind}, names...)...)
 }
 
 // holdsHome reports whether dir is the user's home or lies above it.
 func (h Host) holdsHome(dir string) bool {
-	_, ok := within(dir, resolve(h.Home))
+	_, ok := tree.Within(dir, tree.Resolve(h.Home))
 	return ok
+}
+
+// made reports whether Baton made the checkout at top.
+func (h Host) made(top string) bool { return filepath.Dir(top) == tree.Resolve(h.Workspaces) }
+
+// worksIn reports whether one of the chats' folders belongs to the checkout or the plain folder at top.
+func worksIn(folders []string, top string) bool {
+	for _, dir := range folders {
+		if above := git.TopAbove(dir); above == top || tree.Resolve(dir) == top {
+			return true
+		}
+	}
+	return false
 }

@@ -26,7 +26,7 @@ pass --interrupt; queued prompts run there.
 
 If MACHINE is offline, the relay keeps the sealed chat until it wakes.`,
 		Example: `  baton move docs --to desktop
-  baton move fix --to cloud --interrupt
+  baton move fix --to cloud --interrupt --include .env
   baton move cloud:fix --to here`,
 		Args:              takes("CHAT"),
 		ValidArgsFunction: firstArg(a.completeChats),
@@ -51,6 +51,8 @@ If MACHINE is offline, the relay keeps the sealed chat until it wakes.`,
 	flags.StringVar(&p.Name, "name", "", "its `NAME` there")
 	flags.BoolVar(&p.Interrupt, "interrupt", false, "cut the running turn, and continue it there")
 	flags.BoolVar(&p.NoWorkspace, "no-workspace", false, "leave the folder's files and commits behind")
+	flags.StringArrayVar(&p.Include, "include", nil, "also send the ignored files that match a gitignore `PATTERN`; may be repeated")
+	cmd.MarkFlagsMutuallyExclusive("include", "no-workspace")
 	flags.BoolVar(&noWait, "no-wait", false, "return once the move has started")
 	cobra.CheckErr(cmd.MarkFlagRequired("to"))
 	return cmd

@@ -1,4 +1,4 @@
-package workspace
+package git
 
 import (
 	"maps"
@@ -8,7 +8,8 @@ import (
 	"strings"
 )
 
-const maxRemotes = 16
+// MaxRemotes bounds the remotes that travel.
+const MaxRemotes = 16
 
 // A Remote is a git remote on the network, without its credentials.
 type Remote struct {
@@ -16,24 +17,24 @@ type Remote struct {
 	URL  string `json:"url"`
 }
 
-// remotes returns those of the checkout's remotes that may travel.
-func (r *repo) remotes() []Remote {
+// Remotes returns those of the checkout's remotes that may travel.
+func (r *Repo) Remotes() []Remote {
 	var remotes []Remote
-	for _, setting := range slices.Sorted(maps.Keys(r.config)) {
+	for _, setting := range slices.Sorted(maps.Keys(r.Config)) {
 		name, isRemote := strings.CutPrefix(setting, "remote.")
 		if name, isURL := strings.CutSuffix(name, ".url"); isRemote && isURL {
-			remotes = append(remotes, Remote{name, r.config[setting]})
+			remotes = append(remotes, Remote{name, r.Config[setting]})
 		}
 	}
-	return cleanRemotes(remotes)
+	return CleanRemotes(remotes)
 }
 
-// cleanRemotes strips credentials, and drops each remote that is a local path
+// CleanRemotes strips credentials, and drops each remote that is a local path
 // or could make git run a program.
-func cleanRemotes(remotes []Remote) []Remote {
+func CleanRemotes(remotes []Remote) []Remote {
 	var clean []Remote
 	for _, remote := range remotes {
-		if address, _ := parseRemote(remote.URL); address != "" && validRefName(remote.Name) && len(clean) < maxRemotes {
+		if address, _ := parseRemote(remote.URL); address != "" && ValidRefName(remote.Name) && len(clean) < MaxRemotes {
 			clean = append(clean, Remote{remote.Name, address})
 		}
 	}
@@ -68,14 +69,25 @@ func parseRemote(raw string) (address, identity string) {
 	return clean.String(), identify(u.Hostname(), u.Path)
 }
 
-// remoteFor returns this checkout's name for another machine's remote, or "".
-func (r *repo) remoteFor(theirs Remote) string {
+// RemoteFor returns this checkout's name for another machine's remote, or "".
+func (r *Repo) RemoteFor(theirs Remote) string {
 	_, want := parseRemote(theirs.URL)
 	var name string
-	for _, ours := range r.remotes() {
+	for _, ours := range r.Remotes() {
 		if _, have := parseRemote(ours.URL); have == want && (name == "" || ours.Name == theirs.Name) {
 			name = ours.Name
 		}
 	}
 	return name
+}
+
+// Submodules returns the names of the submodules that the checkout's configuration has in use.
+func (r *Repo) Submodules() (names []string) {
+	for _, setting := range slices.Sorted(maps.Keys(r.Config)) {
+		rest, isSubmodule := strings.CutPrefix(setting, "submodule.")
+		if dot := strings.LastIndexByte(rest, '.'); isSubmodule && dot > 0 && (rest[dot:] == ".url" || rest[dot:] == ".active") {
+			names = append(names, rest[:dot])
+		}
+	}
+	return slices.Compact(names)
 }

@@ -1,0 +1,81 @@
+package git
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"baton/client/workspace/internal/tree"
+	"baton/daemon/durable"
+)
+
+// An Author is who commits are made as.
+type Author struct {
+	Name  string `json:"name,omitempty"`
+	Email string `json:"email,omitempty"`
+}
+
+// Author returns who the checkout's configuration commits as.
+func (r *Repo) Author() Author {
+	return Author{cmp.Or(r.Config["author.name"], r.Config["user.name"]), cmp.Or(r.Config["author.email"], r.Config["user.email"])}
+}
+
+// Init makes dir an empty repository that has another's remotes and author.
+func Init(ctx context.Context, dir string, format tree.Format, remotes []Remote, author Author) error {
+	if err := errors.Join(os.RemoveAll(dir), durable.MkdirAll(dir)); err != nil {
+		return err
+	}
+	commands := [][]string{{"init", "--quiet", "--template=", "--object-format=" + string(format)}}
+	for _, remote := range CleanRemotes(remotes) {
+		commands = append(commands, []string{"remote", "add", "--", remote.Name, remote.URL})
+	}
+	for _, setting := range [][2]string{{"user.name", author.Name}, {"user.email", author.Email}} {
+		if value := setting[1]; value != "" && !strings.ContainsFunc(value, func(r rune) bool { return r < ' ' }) {
+			commands = append(commands, []string{"config", "--", setting[0], value})
+		}
+	}
+	for _, args := range commands {
+		if _, err := At(dir).Git(ctx, args...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// AddWorktree makes dir a worktree with no files, detached at start, or at an empty commit if that is "".
+func (r *Repo) AddWorktree(ctx context.Context, dir, start string) (err error) {
+	if start == "" {
+		if start, err = r.CommitTree(ctx, r.Format.Sum("tree", nil)); err != nil {
+			return err
+		}
+	}
+	full := r.With("GIT_CONFIG_PARAMETERS='core.sparseCheckout=false'")
+	if _, err := full.Git(ctx, "worktree", "add", "--quiet", "--no-checkout", "--detach", dir, start); err != nil {
+		return err
+	}
+	gitDir, err := At(dir).Git(ctx, "rev-parse", "--absolute-git-dir")
+	if err != nil {
+		return err
+	}
+	// git-crypt looks for its keys in each worktree's own git folder.
+	if keys := filepath.Join(r.GitDir, "git-crypt"); tree.Exists(keys) {
+		err = os.Symlink(tree.Resolve(keys), filepath.Join(gitDir, "git-crypt"))
+	}
+	return errors.Join(err, tree.Tree{Top: gitDir}.Sync())
+}
+
+// ForgetWorktrees drops the records of the worktrees whose names start with prefix.
+// It is not git worktree prune, which would also forget worktrees on unplugged disks.
+func (r *Repo) ForgetWorktrees(prefix string) error {
+	dir := filepath.Join(r.Common, "worktrees")
+	children, err := os.ReadDir(dir)
+	for _, child := range children {
+		if strings.HasPrefix(child.Name(), prefix) {
+			err = errors.Join(err, durable.RemoveAll(filepath.Join(dir, child.Name())))
+		}
+	}
+	return tree.IgnoreMissing(err)
+}

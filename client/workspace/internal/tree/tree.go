@@ -1,0 +1,271 @@
+// Package tree reads and changes the files under a folder that others use at
+// the same time. It follows no symlink, writes through an [os.Root], and gives
+// a name its new content in one step.
+package tree
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"baton/daemon/durable"
+)
+
+// A Tree is a folder.
+type Tree struct {
+	Top    string
+	Format Format
+}
+
+// Abs returns p's path on this machine.
+func (t Tree) Abs(p Path) string { return filepath.Join(t.Top, string(p)) }
+
+// IsDir reports whether p and all above it are real folders.
+func (t Tree) IsDir(p Path) bool {
+	isDir, _ := t.checkDir(p)
+	return isDir
+}
+
+func (t Tree) checkDir(p Path) (bool, error) {
+	if p == "." {
+		return true, nil
+	}
+	if isDir, err := t.checkDir(p.Parent()); !isDir {
+		return false, err
+	}
+	info, err := os.Lstat(t.Abs(p))
+	return err == nil && info.IsDir(), IgnoreMissing(err)
+}
+
+// Open opens what is at p. A path that cannot be reached is an error, not nothing.
+func (t Tree) Open(p Path) (Blob, error) {
+	if isDir, err := t.checkDir(p.Parent()); !isDir {
+		return Blob{}, err
+	}
+	return OpenBlob(t.Abs(p))
+}
+
+// Look returns what is at p.
+func (t Tree) Look(p Path) (Entry, error) {
+	b, err := t.Open(p)
+	if err != nil {
+		return Entry{}, err
+	}
+	return t.Format.Hash(b, io.Discard)
+}
+
+// write runs change on the tree's root, if p may be written.
+func (t Tree) write(p Path, change func(*os.Root) error) error {
+	if !p.Valid() {
+		return fmt.Errorf("refusing to write %q", p)
+	}
+	if !t.IsDir(p.Parent()) { // a Root would follow a symlink into .git
+		return &fs.PathError{Op: "write", Path: t.Abs(p), Err: syscall.ENOTDIR}
+	}
+	root, err := os.OpenRoot(t.Top)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	return change(root)
+}
+
+// Mkdir makes the folder p with perm, less the umask, unless it is there.
+func (t Tree) Mkdir(p Path, perm fs.FileMode) error {
+	if t.IsDir(p) {
+		return nil
+	}
+	if err := t.Mkdir(p.Parent(), fs.ModePerm); err != nil {
+		return err
+	}
+	return t.write(p, func(root *os.Root) error { return root.Mkdir(string(p), perm) })
+}
+
+// Chmod sets the permissions of a file or a folder.
+func (t Tree) Chmod(p Path, perm fs.FileMode) error {
+	return t.write(p, func(root *os.Root) error {
+		if info, err := root.Lstat(string(p)); err != nil || info.Mode()&fs.ModeSymlink != 0 {
+			return err
+		}
+		return root.Chmod(string(p), perm)
+	})
+}
+
+// Chown gives a file to an owner and a group.
+func (t Tree) Chown(p Path, uid, gid int) error {
+	return t.write(p, func(root *os.Root) error { return root.Lchown(string(p), uid, gid) })
+}
+
+// Create writes a new file or symlink with a git mode, and does not flush it.
+func (t Tree) Create(p Path, mode string, content io.Reader) error {
+	if err := t.Mkdir(p.Parent(), fs.ModePerm); err != nil {
+		return err
+	}
+	return t.write(p, func(root *os.Root) error {
+		if mode == ModeSymlink {
+			target, err := io.ReadAll(io.LimitReader(content, unix.PathMax+1))
+			if err != nil {
+				return err
+			}
+			return root.Symlink(string(target), string(p))
+		}
+		perm := fs.FileMode(0o666)
+		if mode == ModeExec {
+			perm = 0o777
+		}
+		f, err := root.OpenFile(string(p), os.O_WRONLY|os.O_CREATE|os.O_EXCL, perm)
+		if err != nil {
+			return err
+		}
+		_, err = io.Copy(f, content)
+		return errors.Join(err, f.Close())
+	})
+}
+
+// Copy makes p a copy of the file or symlink at from, and does not flush it.
+// The tree must be private, since the copy gets its permissions last.
+func (t Tree) Copy(from string, p Path) error {
+	b, err := OpenBlob(from)
+	if err != nil || b.ReadCloser == nil {
+		return errors.Join(fmt.Errorf("cannot copy %q", from), err)
+	}
+	defer b.Close()
+	if err := t.Create(p, b.Mode, b.ReadCloser); err != nil {
+		return err
+	}
+	return t.Chmod(p, b.Info.Mode().Perm())
+}
+
+// Put moves the file from to p, where nothing may be but empty folders.
+// Anything else there gives [fs.ErrExist].
+func (t Tree) Put(from string, p Path) error {
+	if err := t.Mkdir(p.Parent(), fs.ModePerm); err != nil {
+		return err
+	}
+	t.removeEmpty(p)
+	return t.inParent(p, func(dir int, name string) error {
+		err := renameNew(from, dir, name)
+		if !isUnsupported(err) {
+			return err
+		}
+		if err := unix.Linkat(unix.AT_FDCWD, from, dir, name, 0); err != nil {
+			return err
+		}
+		return os.Remove(from)
+	})
+}
+
+// Exchange trades the file from for what is at p, so that p is never missing.
+func (t Tree) Exchange(from string, p Path) error {
+	return t.inParent(p, func(dir int, name string) error {
+		err := exchange(from, dir, name)
+		if !isUnsupported(err) {
+			return err
+		}
+		// Network file systems cannot exchange, but a second link keeps the old file.
+		if err := unix.Linkat(dir, name, unix.AT_FDCWD, from+".old", 0); err != nil {
+			return err
+		}
+		if err := unix.Renameat(unix.AT_FDCWD, from, dir, name); err != nil {
+			return err
+		}
+		return os.Rename(from+".old", from)
+	})
+}
+
+// Take moves what is at p out of the tree.
+func (t Tree) Take(p Path, to string) error {
+	return t.inParent(p, func(dir int, name string) error { return unix.Renameat(dir, name, unix.AT_FDCWD, to) })
+}
+
+// inParent runs a system call that a Root lacks, on p's folder as a Root opens it.
+func (t Tree) inParent(p Path, call func(dir int, name string) error) error {
+	return t.write(p, func(root *os.Root) error {
+		dir, err := root.Open(string(p.Parent()))
+		if err != nil {
+			return err
+		}
+		defer dir.Close()
+		if err := call(int(dir.Fd()), path.Base(string(p))); err != nil {
+			return &fs.PathError{Op: "write", Path: t.Abs(p), Err: err}
+		}
+		return nil
+	})
+}
+
+func isUnsupported(err error) bool {
+	return errors.Is(err, errors.ErrUnsupported) || errors.Is(err, syscall.EINVAL)
+}
+
+func (t Tree) rmdir(p Path) error {
+	return t.inParent(p, func(dir int, name string) error { return unix.Unlinkat(dir, name, unix.AT_REMOVEDIR) })
+}
+
+// removeEmpty removes p if it is a folder that holds nothing but folders.
+func (t Tree) removeEmpty(p Path) {
+	if !t.IsDir(p) {
+		return
+	}
+	children, _ := os.ReadDir(t.Abs(p))
+	for _, child := range children {
+		t.removeEmpty(p.Join(Path(child.Name())))
+	}
+	_ = t.rmdir(p) // it is not empty
+}
+
+// Prune removes the folder p and those above it, as far as they are empty.
+func (t Tree) Prune(p Path) {
+	for ; p != "."; p = p.Parent() {
+		if t.IsDir(p) && t.rmdir(p) != nil {
+			return
+		}
+	}
+}
+
+// SyncParents flushes each folder above the given paths once.
+func (t Tree) SyncParents(paths []Path) error {
+	seen := Set{}
+	var dirs []string
+	for _, p := range paths {
+		for p = p.Parent(); !seen[p]; p = p.Parent() {
+			seen[p] = true
+			if t.IsDir(p) {
+				dirs = append(dirs, t.Abs(p))
+			}
+		}
+	}
+	return durable.SyncAll(dirs)
+}
+
+// SyncAll flushes files and folders. A symlink is flushed with its folder.
+func SyncAll(paths []string) error {
+	return durable.SyncAll(slices.DeleteFunc(paths, func(path string) bool {
+		info, err := os.Lstat(path)
+		return err == nil && info.Mode()&fs.ModeSymlink != 0
+	}))
+}
+
+// MaxCommittedSyncs bounds the flushes spent on files that git can check out
+// again. Uncommitted work is always flushed.
+const MaxCommittedSyncs = 1000
+
+// Sync flushes what is in the tree, up to [MaxCommittedSyncs].
+func (t Tree) Sync() error {
+	var paths []string
+	err := filepath.WalkDir(t.Top, func(path string, _ fs.DirEntry, err error) error {
+		paths = append(paths, path)
+		if err == nil && len(paths) == MaxCommittedSyncs {
+			return fs.SkipAll
+		}
+		return err
+	})
+	return errors.Join(err, SyncAll(paths))
+}

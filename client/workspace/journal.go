@@ -1,0 +1,129 @@
+package workspace
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"baton/client/workspace/internal/crash"
+	"baton/client/workspace/internal/state"
+	"baton/client/workspace/internal/swap"
+	"baton/client/workspace/internal/tree"
+	"baton/daemon/durable"
+)
+
+// A journal is what a move has done on the target. Each deed is recorded
+// before it is done, so that it can be undone whatever crashes.
+type journal struct {
+	Plan     Plan       `json:"plan"`
+	Pinned   []string   `json:"pinned,omitempty"` // checkouts whose repositories may have the move's ref
+	Fresh    bool       `json:"fresh,omitempty"`  // the plan's fresh folder is this move's
+	Locks    []string   `json:"locks,omitempty"`
+	Landings []*landing `json:"landings,omitempty"`
+	Held     []heldFile `json:"held,omitempty"`
+	Result   *Result    `json:"result,omitempty"`
+	Kept     bool       `json:"kept,omitempty"` // the person has worked in what the move made
+
+	host  Host
+	state string // the move's state folder
+	locks *locks // nil while no checkout is changed
+}
+
+// A landing is the restore of one part.
+type landing struct {
+	Top     string         `json:"top"`
+	Made    bool           `json:"made,omitempty"`  // its .git is the move's
+	Store   string         `json:"store,omitempty"` // the checkout of which that .git is a worktree
+	Swap    *swap.Swap     `json:"swap,omitempty"`
+	Staged  []swap.File    `json:"staged,omitempty"` // content that only the index had
+	Arrival *state.Arrival `json:"arrival,omitempty"`
+}
+
+var journalFormat = durable.Format[*journal]{Name: "baton.workspace.journal", Version: 2}
+
+func journalFile(state string) string { return filepath.Join(state, "workspace.json") }
+
+// loadJournal returns a blank journal for a move that has done nothing.
+func (h Host) loadJournal(state string) (*journal, error) {
+	state, err := filepath.Abs(state)
+	if err != nil {
+		return nil, err
+	}
+	j, err := journalFormat.Load(journalFile(state))
+	if err != nil {
+		return &journal{host: h, state: state}, tree.IgnoreMissing(err)
+	}
+	j.host, j.state = h, state
+	return j, j.upgrade()
+}
+
+// withJournal runs step on a move's journal while it holds the locks that the journal names.
+func (h Host) withJournal(ctx context.Context, state string, step func(*journal) error) error {
+	j, err := h.loadJournal(state)
+	if err != nil {
+		return err
+	}
+	locks := h.newLocks(j.state)
+	defer locks.release()
+	for slices.ContainsFunc(j.Locks, func(name string) bool { return locks.files[name] == nil }) {
+		for _, name := range j.Locks {
+			if err := locks.takeNamed(ctx, name); err != nil {
+				return err
+			}
+		}
+		if j, err = h.loadJournal(state); err != nil { // another step may have settled it meanwhile
+			return err
+		}
+	}
+	j.locks = locks
+	return step(j)
+}
+
+// started reports whether the journal has a plan.
+func (j *journal) started() bool { return j.Plan.Tag != "" }
+
+// save stores the journal, and claims the checkouts that it holds.
+func (j *journal) save() error {
+	crash.Point()
+	defer crash.Point()
+	if j.locks != nil {
+		j.Locks = j.locks.names
+	}
+	if err := errors.Join(durable.MkdirAll(j.state), journalFormat.Save(journalFile(j.state), j)); err != nil || j.locks == nil {
+		return err
+	}
+	return j.locks.claim()
+}
+
+// close removes the journal, which ends its claims.
+func (j *journal) close() error {
+	crash.Point()
+	if err := durable.RemoveAll(j.state); err != nil {
+		return err
+	}
+	j.locks.withdraw()
+	return nil
+}
+
+func (j *journal) incomingRef() string { return "refs/baton/incoming/" + j.Plan.Tag }
+
+// settle ends a restore that still claims a checkout which another step needs.
+func (h Host) settle(ctx context.Context, state string) error {
+	return h.withJournal(ctx, state, func(j *journal) (err error) {
+		landed := j.Result != nil // a merge or a sweep has no chat to wait for
+		if j.Plan.Move != "" && h.Landed == nil {
+			return fmt.Errorf("a chat is arriving in %q: try again when `baton moves` shows its end", j.Plan.top())
+		} else if j.Plan.Move != "" {
+			landed, err = h.Landed(j.Plan.Move, j.Plan.Chat)
+		}
+		switch {
+		case err != nil:
+			return err
+		case landed:
+			return j.done(ctx)
+		}
+		return j.undo(ctx)
+	})
+}

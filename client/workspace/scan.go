@@ -1,0 +1,285 @@
+package workspace
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"baton/client/workspace/internal/blobs"
+	"baton/client/workspace/internal/git"
+	"baton/client/workspace/internal/state"
+	"baton/client/workspace/internal/tree"
+	"baton/daemon/protocol"
+)
+
+// A scan finds the state of one checkout for a capture, and hands it the content.
+type scan struct {
+	*capture
+	at     checkout
+	part   *part
+	ledger *state.Ledger
+	have   Have
+
+	status   git.Status
+	ignored  tree.Set
+	included tree.Set // asked for
+	carried  tree.Set // part of the work since an earlier move
+	found    findings
+	forGit   map[string]tree.Path // blobs that the target's repository needs
+}
+
+func (s *scan) run(ctx context.Context) (err error) {
+	if s.carried, err = s.ledger.Carried(); err != nil {
+		return err
+	}
+	if err := s.look(ctx); err != nil {
+		return err
+	}
+	if err := s.readFiles(ctx); err != nil {
+		return err
+	}
+	if s.at.repo != nil {
+		if err := errors.Join(s.readRepository(ctx), s.addLFS(ctx)); err != nil {
+			return err
+		}
+	}
+	s.leftBehind = append(s.leftBehind, s.unsent()...)
+	return nil
+}
+
+// look asks git and the disk which paths there are.
+func (s *scan) look(ctx context.Context) error {
+	include := func() (err error) {
+		s.included, err = s.matching(ctx)
+		s.capture.included += len(s.included)
+		return err
+	}
+	r := s.at.repo
+	if r == nil {
+		children, err := os.ReadDir(s.at.Top)
+		for _, child := range children {
+			s.status.Ignored = append(s.status.Ignored, tree.Path(child.Name()))
+		}
+		s.ignored = tree.SetOf(s.status.Ignored)
+		return errors.Join(err, include())
+	}
+	if !r.Format.ValidIDs(s.have.Commits...) || !r.Format.ValidIDs(s.have.Shallow...) {
+		s.have.History = History{} // the target has another kind of repository there
+	}
+	return inParallel(include, func() (err error) {
+		if s.status, err = r.Status(ctx); err == nil {
+			s.ignored = tree.SetOf(s.status.Ignored)
+			s.found.explore(s.at.Tree, ".", s.ignored)
+		}
+		return err
+	}, func() error { return s.found.askGit(ctx, r, s.have) })
+}
+
+// withheld reports whether the file at p must not travel.
+func (s *scan) withheld(at *site) bool {
+	private := at.hidden || !at.Index.Tracked() && s.ignored.Covers(at.Path)
+	return private && !s.included[at.Path] && (!s.carried[at.Path] || s.ToCloud)
+}
+
+// readFiles fills in the changes and the unknown paths.
+func (s *scan) readFiles(ctx context.Context) (err error) {
+	paths := tree.SetOf(s.status.Edited())
+	maps.Copy(paths, s.included)
+	for _, p := range s.status.Untracked {
+		paths[p] = !strings.HasSuffix(string(p), "/")
+	}
+	maps.DeleteFunc(paths, func(p tree.Path, isFile bool) bool { return !isFile || !p.Valid() })
+	if err := s.count(s.at, slices.Collect(maps.Keys(paths))); err != nil {
+		return err
+	}
+	s.addCarried(paths)
+	if s.at.repo != nil { // the stored form of filtered files must not grow the person's repository
+		if s.at.repo, err = s.at.repo.WithObjects(s.tmp("objects-" + key(s.part.Path))); err != nil {
+			return err
+		}
+	}
+	sites, err := s.at.read(ctx, s.status, slices.Sorted(maps.Keys(paths)), func(at *site) (tree.Entry, error) {
+		return s.send(ctx, at)
+	}, "-w")
+	if err != nil {
+		return fmt.Errorf("cannot carry a file: %w: fix that, have git ignore the file, or pass --no-workspace", err)
+	}
+	apart := map[tree.Path]state.Apart{}
+	for _, a := range s.ledger.Apart {
+		apart[a.Path] = a
+	}
+	s.forGit = map[string]tree.Path{}
+	for _, at := range sites {
+		a, isApart := apart[at.Path]
+		unseen := at.denied != nil || s.carried[at.Path] && (s.withheld(at) || at.hidden && !at.disk.Exists())
+		if unseen && s.mayExist(at) || isApart && (!a.Held || a.Disk == at.disk) {
+			s.part.Unknown = append(s.part.Unknown, at.Path)
+		}
+		s.addChange(at)
+	}
+	return nil
+}
+
+// addCarried adds the paths of earlier states. A file system that ignores case or
+// Unicode form has git report one under another spelling, which is then left at that.
+func (s *scan) addCarried(paths tree.Set) {
+	spelled := map[string]tree.Path{}
+	for p := range paths {
+		spelled[p.Fold()] = p
+	}
+	for p := range s.carried {
+		if other := spelled[p.Fold()]; other == "" || !tree.SameFile(s.at.Abs(p), s.at.Abs(other)) {
+			paths[p] = true
+		}
+	}
+	for _, a := range s.ledger.Apart {
+		paths[a.Path] = true
+	}
+}
+
+// mayExist reports false only for a file that is known to be deleted.
+func (s *scan) mayExist(at *site) bool {
+	return at.hidden || at.denied != nil || tree.Exists(s.at.Abs(at.Path))
+}
+
+func (s *scan) addChange(at *site) {
+	if at.denied != nil {
+		s.found.unreadable = append(s.found.unreadable, at.Path)
+		at.Work, at.Filter = state.Committed(at.Path, at.Index.Entry).Work, ""
+		at.clean = at.Index == git.Staged{Entry: at.head}
+		if at.Index.Intent {
+			at.Work = tree.Entry{}
+		}
+	}
+	if !at.Work.IsBlob() {
+		at.Work = tree.Entry{}
+	}
+	if at.clean || !at.Work.Exists() && !at.Index.Tracked() && !at.head.Exists() {
+		return
+	}
+	at.Ignored = at.Work.Exists() && !at.Index.Tracked() && s.ignored.Covers(at.Path)
+	s.part.Changes = append(s.part.Changes, at.Change)
+	needed := at.Index.Blobs()
+	if at.Filter != "" {
+		needed = append(needed, at.Work.ID)
+	}
+	for _, id := range needed {
+		if id != at.head.ID {
+			s.forGit[id] = at.Path
+		}
+	}
+}
+
+// sendsRaw reports whether the bytes on disk travel for a file under a filter, or under none.
+// Git LFS gives back exactly what it was given, so its stored form is enough.
+func (s *scan) sendsRaw(filter string) bool {
+	return filter == "" || filter != git.LFSFilter && slices.Contains(s.have.Filters, filter)
+}
+
+// send reads a file, and adds its bytes to the blobs if the target may have them and has not.
+func (s *scan) send(ctx context.Context, at *site) (e tree.Entry, err error) {
+	// A small file is cheap to read again. A recent one could change again
+	// within the same tick of the file system's clock.
+	const large, settled = 256 << 10, 2 * time.Second
+	if s.withheld(at) {
+		return tree.Entry{}, nil
+	} else if !s.sendsRaw(at.Filter) || at.clean && !at.hidden {
+		return s.at.Look(at.Path)
+	}
+	stamp, changed := tree.Stamp(s.at.Abs(at.Path))
+	if e, ok := s.base.Stamps[stamp]; ok && s.blobs.Has(e.ID) && s.at.IsDir(at.Path.Parent()) {
+		return e, nil
+	}
+	var older string
+	if at.Index.IsRegular() && !at.Index.Intent {
+		older = at.Index.ID
+	}
+	readOlder := func(id string) ([]byte, error) { return s.at.repo.ReadBlob(ctx, id, blobs.MaxDelta) }
+	for range 10 { // a live agent may be writing the file
+		var b tree.Blob
+		if b, err = s.at.Open(at.Path); err != nil {
+			return e, err
+		}
+		e, err = s.blobs.Add(b, s.at.Format, older, readOlder)
+		if err == nil && b.Size >= large && time.Since(changed) > settled {
+			s.stamps[stamp] = e
+		}
+		if !errors.Is(err, tree.ErrShrank) {
+			break
+		}
+	}
+	return e, err
+}
+
+// readRepository fills in all of the part but its files.
+func (s *scan) readRepository(ctx context.Context) (err error) {
+	r, p := s.at.repo, s.part
+	var position git.Position
+	if p.Operation, position, err = r.Operation(ctx, s.status.Position); err != nil {
+		return err
+	}
+	for i, f := range p.Operation.Files {
+		b, err := r.GitTree().Open(f.Path)
+		if err != nil {
+			return err
+		}
+		e, err := s.blobs.Add(b, r.Format, "", nil)
+		if p.Operation.Files[i].ID = e.ID; err != nil {
+			return err
+		}
+	}
+	p.Operation.Files = slices.DeleteFunc(p.Operation.Files, func(f git.OperationFile) bool { return f.ID == "" })
+	p.Position, p.Upstream = s.at.portable(position), r.Upstream(position.Branch)
+	p.Ignored = s.status.Ignored[:min(len(s.status.Ignored), maxIgnored)]
+	if p.Upstream.Remote != "" && len(s.have.Commits) == 0 {
+		// Without this commit, a new clone could not tell what is unpushed.
+		p.Upstream.Commit, _ = r.Commit(ctx, position.Branch+"@{upstream}") // an upstream that is gone is no fault
+	}
+	if len(s.found.repositories) > 0 {
+		p.Submodules = r.Submodules()
+	}
+	if p.Commits, err = r.Commits(ctx, p.Operation); err != nil {
+		return err
+	}
+	p.Shallow, err = r.Shallow()
+	return err
+}
+
+// addLFS adds the Git LFS objects of the checked-out tree that the target lacks, as far as they fit.
+func (s *scan) addLFS(ctx context.Context) error {
+	store := s.at.repo.LFS()
+	lacking := slices.DeleteFunc(store.List(), s.have.hasLFS)
+	if len(lacking) == 0 {
+		return nil
+	}
+	var more []string
+	for _, c := range s.part.Changes {
+		more = append(more, s.status.Edits[c.Path].Head.ID, c.Work.ID)
+	}
+	wanted, err := s.at.repo.LFSPointers(ctx, slices.DeleteFunc(more, func(id string) bool { return id == "" }))
+	if err != nil {
+		return err
+	}
+	for _, oid := range lacking {
+		info, err := os.Stat(store.File(oid))
+		if _, isWanted := slices.BinarySearch(wanted, oid); !isWanted || err != nil {
+			s.found.olderLFS++
+			continue
+		} else if s.size+info.Size() > protocol.MaxBundleBytes*3/4 {
+			s.found.largeLFS++
+			continue
+		}
+		s.size, s.part.LFS = s.size+info.Size(), append(s.part.LFS, oid)
+		if !s.blobs.Has(lfsBlob(oid)) {
+			if err := s.blobs.AddFile(lfsBlob(oid), store.File(oid)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
