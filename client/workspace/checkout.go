@@ -125,7 +125,27 @@ func (c checkout) sites(ctx context.Context, status git.Status, paths []tree.Pat
 		}
 		sites = append(sites, s)
 	}
-	return sites, err
+	if err != nil {
+		return nil, err
+	}
+	return sites, c.findHiddenIntents(ctx, status.Head, sites)
+}
+
+// findHiddenIntents corrects the sites that were added with git add -N and then
+// hidden. Git status leaves those out, and the index lists them as empty files.
+func (c checkout) findHiddenIntents(ctx context.Context, head string, sites []*site) error {
+	for _, s := range sites {
+		if !s.hidden || s.Index.ID != c.Format.Sum("blob", nil) {
+			continue
+		}
+		committed, err := c.repo.Committed(ctx, head, []tree.Path{s.Path})
+		if err != nil {
+			return err
+		}
+		s.head = committed[s.Path]
+		s.Index.Intent = !s.head.Exists()
+	}
+	return nil
 }
 
 // setWork derives a site's work from what is on disk.

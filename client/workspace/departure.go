@@ -73,6 +73,9 @@ func (d Departure) Done(ctx context.Context) error {
 	if err != nil || whyNot != "" {
 		return err
 	}
+	if sent.last().ID == (state.ID{}) {
+		return d.saveReleasedDeparture(top.Top, sent.last())
+	}
 	locks := d.newLocks("")
 	defer locks.release()
 	for _, p := range sent.last().parts() {

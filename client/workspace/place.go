@@ -149,9 +149,19 @@ func (s *survey) takePlace(ctx context.Context) error {
 	return s.planOperation(ctx)
 }
 
+// line returns the arriving line, if the checkout ends up on the chat's branch or a stand-in for it.
+func (s *survey) line() state.Line {
+	if s.at.repo == nil || s.swap.To == s.swap.From && s.here.Branch != s.want.Branch {
+		return state.Line{}
+	}
+	return state.Line{ID: s.want.Line, Branch: s.swap.To.Branch}
+}
+
 // mayRewrite reports whether the chat took a commit along, and so may have amended or dropped it.
 func (s *survey) mayRewrite(ctx context.Context, commit, branch string) (bool, error) {
 	if s.base == nil || s.base.Tip() != commit || s.base.Branch != branch || s.want.Head == "" {
+		return false, nil
+	} else if s.base.Line != "" && s.base.Line != s.want.Line { // it has been switched to a namesake
 		return false, nil
 	} else if s.lent {
 		return true, nil

@@ -42,6 +42,15 @@ func (h Host) releasedDeparture(chat, top string) string {
 	return h.records("left", key(chat)+"-"+key(top)+".json")
 }
 
+// saveReleasedDeparture records a capture that version 1 made, and whose move has landed since the upgrade.
+func (d Departure) saveReleasedDeparture(top string, left snapshot) error {
+	file := d.releasedDeparture(d.Chat, top)
+	if err := durable.MkdirAll(filepath.Dir(file)); err != nil {
+		return err
+	}
+	return snapshotFormat.Save(file, left)
+}
+
 // loadReleasedDeparture returns that state as the base for the chat's return, or nil.
 // Nothing tracked its files while it was away, so one that the source ignores now is not deleted.
 func loadReleasedDeparture(file string, arriving part) *state.Named {

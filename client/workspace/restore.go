@@ -268,6 +268,7 @@ func (r *restore) land(ctx context.Context, c checkout, p part, l *landing) erro
 		return err
 	}
 	l.Arrival = &state.Arrival{Named: p.Named, Descent: p.Descent, Apart: s.apartNow(), Nested: r.shipment.last().inside(p.Path)}
+	l.Arrival.On = s.line()
 	if l.Top == r.Plan.Fresh && r.Plan.top() != r.Plan.Fresh {
 		l.Arrival.StandsFor = r.standsFor()
 	}

@@ -235,6 +235,9 @@ func (s *scan) readRepository(ctx context.Context) (err error) {
 	}
 	p.Operation.Files = slices.DeleteFunc(p.Operation.Files, func(f git.OperationFile) bool { return f.ID == "" })
 	p.Position, p.Upstream = s.at.portable(position), r.Upstream(position.Branch)
+	if !s.live {
+		p.Line = s.ledger.LineOf(position.Branch)
+	}
 	p.Ignored = s.status.Ignored[:min(len(s.status.Ignored), maxIgnored)]
 	if p.Upstream.Remote != "" && len(s.have.Commits) == 0 {
 		// Without this commit, a new clone could not tell what is unpushed.

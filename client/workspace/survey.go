@@ -231,7 +231,7 @@ func (s *survey) visit(r *row, place placing, ignored, unknown tree.Set) error {
 	case work == state.Clash || index == state.Clash, stays && place.needsClean && !at.clean && (at.Index.Tracked() || at.head.Exists()):
 		return swap.Obstaclef("%s has uncommitted changes", tree.Show(p))
 	}
-	if work == state.Keep && (r.arrives || r.inBase && !unknown[p]) {
+	if work == state.Keep && (r.arrives || unknown[p] && r.arriving.Work.Exists() || r.inBase && !unknown[p]) {
 		s.kept = append(s.kept, p)
 	}
 	if work == state.Take {

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
@@ -42,11 +43,18 @@ type Record struct {
 	Descent  Descent `json:"descent,omitempty"`
 	Kept     []Kept  `json:"kept,omitempty"` // oldest first
 	Apart    []Apart `json:"apart,omitempty"`
+	On       Line    `json:"on,omitzero"` // at the last capture or arrival
 	// Left is the state with which a chat has landed elsewhere, unless one has arrived since.
 	Left      ID          `json:"left,omitzero"`
 	Visited   bool        `json:"visited,omitempty"`   // its first state came from another checkout
 	StandsFor string      `json:"standsFor,omitempty"` // the checkout that could not take the chat for which Baton made this one
 	Nested    []tree.Path `json:"nested,omitempty"`    // the repositories inside it
+}
+
+// A Line pairs a state's line with the branch, by its name here, that carries it on.
+type Line struct {
+	ID     string `json:"id"`
+	Branch string `json:"branch,omitempty"`
 }
 
 // A Kept is a state that a ledger can load.
@@ -138,6 +146,14 @@ func (l *Ledger) Carried() (tree.Set, error) {
 	return carried, nil
 }
 
+// LineOf returns the line for a capture on a branch, which is new if the checkout has been switched.
+func (l *Ledger) LineOf(branch string) string {
+	if l.On.ID == "" || l.On.Branch != branch {
+		l.On = Line{rand.Text(), branch}
+	}
+	return l.On.ID
+}
+
 // Captured gives the checkout a new state, with which a chat is about to leave.
 func (l *Ledger) Captured(chat string, s State) (ID, error) {
 	id := ID{l.Checkout, time.Now().UnixMicro()}
@@ -166,6 +182,7 @@ type Arrival struct {
 	Named
 	Descent   Descent     `json:"descent,omitempty"`
 	Apart     []Apart     `json:"apart,omitempty"` // all of the checkout's, from now on
+	On        Line        `json:"on,omitzero"`     // unless the checkout stays on another branch
 	StandsFor string      `json:"standsFor,omitempty"`
 	Nested    []tree.Path `json:"nested,omitempty"`
 }
@@ -175,6 +192,7 @@ func (l *Ledger) Arrived(a Arrival) error {
 	old := l.Descent.Covers(a.ID)
 	l.Visited = l.Visited || len(l.Kept) == 0
 	l.Descent, l.Apart, l.Left, l.Nested = l.Descent.join(a.Descent), a.Apart, ID{}, a.Nested
+	l.On = cmp.Or(a.On, l.On)
 	if a.StandsFor != "" {
 		l.StandsFor = a.StandsFor
 	}

@@ -28,6 +28,9 @@ const MaxChanges = 200_000
 // Only the last is a deletion.
 type State struct {
 	git.Position
+	// Line is passed on for as long as the work stays on one branch. It tells
+	// that branch from another checkout's own of the same name.
+	Line      string        `json:"line,omitempty"`
 	Operation git.Operation `json:"operation,omitzero"`
 	Changes   []Change      `json:"changes,omitempty"` // in order
 	// Unknown are the paths at which this checkout could not be read, sent nothing,
@@ -80,7 +83,7 @@ func (s State) Validate(f tree.Format) error {
 	switch {
 	case !optional(s.Head) || !optional(s.Rebasing) || s.Rebasing != "" && (s.Head == "" || s.Branch == ""):
 		return errors.New("bad commit id")
-	case s.Branch != "" && !git.ValidRefName(s.Branch):
+	case s.Branch != "" && !git.ValidRefName(s.Branch) || len(s.Line) > 64:
 		return fmt.Errorf("bad branch name %q", s.Branch)
 	case !s.Operation.Valid(f):
 		return errors.New("bad merge or rebase")
