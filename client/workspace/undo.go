@@ -89,7 +89,7 @@ func (j *journal) revert(ctx context.Context, l *landing) error {
 	}
 	outer := tree.Tree{Top: j.Landings[0].Top}
 	path, _ := tree.Within(outer.Top, l.Top)
-	outer.Prune(path)
+	outer.Prune(path, nil)
 	return j.forgetWorktrees(ctx, l.Store, filepath.Base(j.Plan.Fresh)+"-"+key(path))
 }
 

@@ -20,6 +20,9 @@ func TestRareStories(t *testing.T) {
 		"to a third machine's own branch of that name": {
 			do(commit, "", 0), onward, do(switchBranch, "", toTopic), onward, do(switchBranch, "", toMain), onward,
 		},
+		"a refusal where a file was to go into an empty folder": {
+			do(remove, "lib/lib.go", 0), onward, do(overwrite, "lib/lib.go", 0), move{route: back.route, fate: isRefused},
+		},
 		"a file that is added with -N and then hidden": {
 			do(appendLine, "draft.txt", 0), do(stage, "draft.txt", 2), onward, do(skipWorktree, "draft.txt", 2), onward,
 		},

@@ -87,7 +87,7 @@ func (s fileSet) apply() error {
 	} else if len(changed) > 0 {
 		return Touched(s.files[changed[0]].Path)
 	}
-	return s.settle()
+	return s.settle(nil)
 }
 
 // check turns the error of a step that found something else than expected into an obstacle.
@@ -128,12 +128,12 @@ func (s fileSet) changedSlots() (changed []int, err error) {
 }
 
 // settle removes the folders that the steps emptied, and flushes the others.
-func (s fileSet) settle() error {
+func (s fileSet) settle(spared tree.Set) error {
 	var paths []tree.Path
 	for _, f := range s.files {
 		paths = append(paths, f.Path)
 		if !tree.Exists(s.tree.Abs(f.Path)) {
-			s.tree.Prune(f.Path.Parent())
+			s.tree.Prune(f.Path.Parent(), spared)
 		}
 	}
 	return s.tree.SyncParents(paths)
@@ -153,7 +153,9 @@ func (s fileSet) revert() error {
 			crash.Point()
 		}
 	}
+	existed := tree.Set{}
 	for _, dir := range s.folders {
+		existed[dir.Path] = dir.Old != 0
 		changed := dir.Old != 0 && (dir.New != dir.Old || !s.tree.IsDir(dir.Path))
 		if changed && s.tree.Mkdir(dir.Path, dir.Old) == nil { // the person may have put a file there
 			err = errors.Join(err, s.tree.Chmod(dir.Path, dir.Old))
@@ -170,7 +172,7 @@ func (s fileSet) revert() error {
 		}
 		crash.Point()
 	}
-	return errors.Join(err, s.rescue(), s.settle())
+	return errors.Join(err, s.rescue(), s.settle(existed))
 }
 
 // untouched returns the steps whose new files are in place, unchanged and not being written.

@@ -246,7 +246,7 @@ func narrow(perm, limit fs.FileMode) fs.FileMode {
 	return perm
 }
 
-// planFolders lists the folders above the swap's files that have unusual permissions on either machine.
+// planFolders lists the folders above the swap's files that exist, or have unusual permissions on the source.
 func (s *Swap) planFolders(onSource map[tree.Path]fs.FileMode) (folders []Folder) {
 	t, receives := s.work().tree, map[tree.Path]bool{}
 	for _, f := range s.Files {
@@ -262,7 +262,7 @@ func (s *Swap) planFolders(onSource map[tree.Path]fs.FileMode) (folders []Folder
 		if step.New = step.Old; receives[dir] && onSource[dir] != 0 {
 			step.New = narrow(cmp.Or(step.Old, onSource[dir]&0o775|0o700), onSource[dir])
 		}
-		if step.New != step.Old || step.Old != 0 && step.Old != 0o755 {
+		if step.Old != 0 || step.New != 0 {
 			folders = append(folders, step)
 		}
 	}

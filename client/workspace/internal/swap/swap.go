@@ -200,7 +200,7 @@ func (s *Swap) installIndex(r *git.Repo, steps []git.IndexStep) error {
 		if step.New.Mode == tree.ModeGitlink {
 			_ = r.Mkdir(step.Path, os.ModePerm) // a file may stand there, as on the source
 		} else if step.Old.Mode == tree.ModeGitlink {
-			r.Prune(step.Path)
+			r.Prune(step.Path, nil)
 		}
 	}
 	defer crash.Point()

@@ -221,9 +221,9 @@ func (t Tree) removeEmpty(p Path) {
 	_ = t.rmdir(p) // it is not empty
 }
 
-// Prune removes the folder p and those above it, as far as they are empty.
-func (t Tree) Prune(p Path) {
-	for ; p != "."; p = p.Parent() {
+// Prune removes the folder p and those above it, as far as they are empty and not spared.
+func (t Tree) Prune(p Path, spared Set) {
+	for ; p != "." && !spared[p]; p = p.Parent() {
 		if t.IsDir(p) && t.rmdir(p) != nil {
 			return
 		}
