@@ -174,6 +174,6 @@ func HostOf(ctx context.Context, daemon protocol.Caller) (workspace.Host, error)
 	status, err := protocol.Status.Call(ctx, daemon, protocol.Empty{})
 	return workspace.Host{
 		Home: status.UserHome, Workspaces: filepath.Join(status.Home, protocol.WorkspacesDir), Roots: status.Roots,
-		Env: []string{protocol.AgentMark(status.Home)},
+		Worktrees: client.Home{Dir: status.Home}.Worktrees(), Env: []string{protocol.AgentMark(status.Home)},
 	}, err
 }

@@ -231,9 +231,9 @@ func (h Host) findCheckout(ctx context.Context, req Request) match {
 // relatives returns the ledgers that share a state with a descent, the one with the newest first.
 func (h Host) relatives(d state.Descent) []*state.Ledger {
 	ledgers := slices.DeleteFunc(state.All(h.records("ledgers")), func(l *state.Ledger) bool {
-		return l.Shared(d) == state.ID{} || !tree.IsDir(l.Top)
+		return l.Descent.Shares(d) == 0 || !tree.IsDir(l.Top)
 	})
-	slices.SortFunc(ledgers, func(a, b *state.Ledger) int { return cmp.Compare(b.Shared(d).Time, a.Shared(d).Time) })
+	slices.SortFunc(ledgers, func(a, b *state.Ledger) int { return cmp.Compare(b.Descent.Shares(d), a.Descent.Shares(d)) })
 	return ledgers
 }
 
@@ -250,7 +250,7 @@ func (h Host) recognise(ctx context.Context, c checkout, req Request, meant bool
 	}
 	shared, err := c.repo.Present(ctx, "commit", theirs.Commits)
 	sameRemote := func(remote git.Remote) bool { return c.repo.RemoteFor(remote) != "" }
-	related := ledger.Shared(req.Description.Descent) != state.ID{} || tree.Exists(h.releasedDeparture(req.Chat, c.Top))
+	related := ledger.Descent.Shares(req.Description.Descent) > 0 || tree.Exists(h.releasedDeparture(req.Chat, c.Top))
 	if err != nil || len(shared) > 0 || related || slices.ContainsFunc(theirs.Remotes, sameRemote) {
 		return match{c, shared}, err
 	}

@@ -25,6 +25,8 @@ type Departure struct {
 	Include     []string // gitignore patterns for ignored files that travel all the same
 	ToCloud     bool     // only Include sends an ignored file
 	NoWorkspace bool
+
+	local bool // the target is a worktree of the same repository
 }
 
 // Capture writes the state of the chat's checkout into the scratch folder, leaving

@@ -81,6 +81,28 @@ func (j *journal) publishHeld() error {
 	return heldFormat.Save(heldRecord(dir), held{j.Landings[0].Top, j.Plan.Tag, j.Held[0].Format, j.Held})
 }
 
+// moveHeld points what is set aside for one checkout at another.
+func (h Host) moveHeld(from, to string) error {
+	chats, _ := os.ReadDir(h.records("held")) // missing until something is set aside
+	for _, chat := range chats {
+		file := heldRecord(h.records("held", chat.Name()))
+		record, err := heldFormat.Load(file)
+		if err != nil || record.Top != from {
+			continue
+		}
+		record.Top = to
+		for i, step := range record.Steps {
+			if nested, ok := tree.Within(from, step.Root); ok && !step.InGit {
+				record.Steps[i].Root = filepath.Join(to, string(nested))
+			}
+		}
+		if err := heldFormat.Save(file, record); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // Held names the changes to agent configuration that were set aside when the
 // chat landed, and the folder in which the new files can be read.
 func (h Host) Held(chat string) (names []string, folder string, err error) {

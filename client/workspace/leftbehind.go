@@ -141,7 +141,7 @@ func (s *scan) unsentInGitDir() (unsent []string) {
 			unsent = append(unsent, fmt.Sprintf(format, where, count))
 		}
 	}
-	if !s.part.Linked { // or the outermost repository has named them
+	if !s.part.Linked && !s.local { // worktrees share these
 		branches := slices.DeleteFunc(s.found.branches, func(branch string) bool { return branch == s.part.Branch })
 		unsent = name(branches, "another branch"+where+", with commits that are not pushed")
 		add(s.found.stashes, "git stash entries%s (%d)")

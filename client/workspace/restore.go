@@ -28,6 +28,7 @@ type restore struct {
 	listInUse func() ([]string, error)
 	// resolve, if set, gets a survey that has met an obstacle, and may plan it anew.
 	resolve func(context.Context, *survey, swap.Obstacle) error
+	leaving string // a worktree that is about to give up its branch
 
 	inUse []string
 	notes []string
@@ -66,21 +67,15 @@ func (r *restore) run(ctx context.Context) error {
 // one if it shares a newer state with the chat.
 func (r *restore) destinations(ctx context.Context) (planned checkout, tops []string, err error) {
 	p, want := r.Plan, r.shipment.last()
-	var own state.Record
-	var shared state.ID
-	switch {
-	case p.Checkout != "" || p.Plain != "" && p.Repository == nil:
+	own := &state.Ledger{}
+	if p.Checkout != "" || p.Plain != "" && p.Repository == nil {
 		if planned, err = r.host.reopen(ctx, p.top(), p.Repository == nil); err == nil {
 			err = r.locks.take(ctx, planned)
 		}
-		var ledger *state.Ledger
 		if err == nil {
-			ledger, err = r.host.ledger(planned)
+			own, err = r.host.ledger(planned)
 		}
-		if err == nil {
-			own, shared = ledger.Record, ledger.Shared(want.Descent)
-		}
-	default: // siblings that arrive together must not each get a clone
+	} else { // siblings that arrive together must not each get a clone
 		err = r.locks.takeNamed(ctx, key("from "+want.ID.Checkout))
 	}
 	if err == nil && r.listInUse != nil {
@@ -95,7 +90,7 @@ func (r *restore) destinations(ctx context.Context) (planned checkout, tops []st
 		if !r.host.made(l.Top) || l.Top == p.top() || !family || git.HasRepository(l.Top) != (p.Repository != nil) {
 			continue
 		}
-		if p.top() == p.Fresh || !p.Chosen && worksIn(r.inUse, l.Top) && l.Shared(want.Descent).Time > shared.Time {
+		if p.top() == p.Fresh || !p.Chosen && worksIn(r.inUse, l.Top) && l.Descent.Shares(want.Descent) > own.Descent.Shares(want.Descent) {
 			before = append(before, l.Top)
 		} else {
 			after = append(after, l.Top)
@@ -285,7 +280,7 @@ func (r *restore) newSurvey(c checkout, p part, l *landing) (*survey, error) {
 		return nil, err
 	}
 	s := &survey{
-		at: c, want: p, ledger: ledger, tag: r.Plan.Tag, private: r.state,
+		at: c, want: p, ledger: ledger, tag: r.Plan.Tag, private: r.state, leaving: r.leaving,
 		content:   swap.Content{Blobs: &r.shipment.blobs, Repo: c.repo, Modes: p.modes()},
 		nested:    tree.SetOf(r.shipment.last().inside(p.Path)),
 		fresh:     l.Made || l.Top == r.Plan.Fresh,

@@ -245,6 +245,13 @@ func (s *scan) readRepository(ctx context.Context) (err error) {
 	}
 	if len(s.found.repositories) > 0 {
 		p.Submodules = r.Submodules()
+		worktrees, _ := r.Worktrees(ctx) // at worst, a branch that travels is named as left behind
+		s.found.branches = slices.DeleteFunc(s.found.branches, func(branch string) bool {
+			return slices.ContainsFunc(worktrees, func(w git.Worktree) bool {
+				nested, _ := tree.Within(r.Top, w.Top)
+				return w.Branch == branch && slices.Contains(s.found.repositories, nested)
+			})
+		})
 	}
 	if p.Commits, err = r.Commits(ctx, p.Operation); err != nil {
 		return err

@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,6 +44,7 @@ type survey struct {
 type outcome struct {
 	here       state.State // without changes, and under the branch's portable name
 	rows       []*row
+	wiped      []tree.Path
 	indexStamp string
 
 	swap   *swap.Swap
@@ -95,6 +97,10 @@ func (s *survey) plan(ctx context.Context) (err error) {
 		s.notes = append(s.notes, "These stay as they are here, and not as the chat had them: "+s.list(s.kept)+".")
 	}
 	return errors.Join(s.checkUntouched(ctx), s.checkRoom())
+}
+
+func (s *survey) rowAt(p tree.Path) (int, bool) {
+	return slices.BinarySearchFunc(s.rows, p, func(r *row, p tree.Path) int { return cmp.Compare(r.here.Path, p) })
 }
 
 func (s *survey) list(paths []tree.Path) string {
@@ -197,6 +203,7 @@ func (s *survey) dropWiped() (editsWipedHere bool) {
 		if here || there {
 			for _, r := range rows {
 				r.base, r.inBase = state.Committed(r.base.Path, r.baseHead), false
+				s.wiped = append(s.wiped, r.base.Path)
 			}
 		}
 		editsWipedHere = here
@@ -273,6 +280,8 @@ func (s *survey) protect(r *row, verdict state.Verdict, ignoredOnSource, unknown
 		case verdict == state.Alike:
 		case sent && !at.Work.Exists():
 			return state.Take
+		case uncommitted && r.arrivingHead != r.baseHead && r.arrivingHead != at.head: // but a commit speaks for itself
+			return state.Clash
 		case uncommitted || r.inBase:
 			return state.Keep
 		}
@@ -298,7 +307,7 @@ func (s *survey) protect(r *row, verdict state.Verdict, ignoredOnSource, unknown
 }
 
 func (s *survey) apartNow() []state.Apart {
-	return slices.SortedFunc(maps.Values(s.apart), func(a, b state.Apart) int { return strings.Compare(string(a.Path), string(b.Path)) })
+	return slices.SortedFunc(maps.Values(s.apart), func(a, b state.Apart) int { return cmp.Compare(a.Path, b.Path) })
 }
 
 func (s *survey) takeFile(r *row) {
@@ -325,7 +334,7 @@ func (s *survey) checkUntouched(ctx context.Context) error {
 	var replaced []string
 	var suspects []tree.Path
 	for _, f := range s.swap.Files {
-		i, _ := slices.BinarySearchFunc(s.rows, f.Path, func(r *row, p tree.Path) int { return strings.Compare(string(r.here.Path), string(p)) })
+		i, _ := s.rowAt(f.Path)
 		if at := s.rows[i].here; at.clean && at.disk != at.head {
 			suspects = append(suspects, f.Path)
 		}

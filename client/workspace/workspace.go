@@ -25,7 +25,8 @@
 //	The source  departure, describe, capture (the files), scan (the state), include, leftbehind
 //	The target  check (where), have, arrival, journal, receive (objects), restore,
 //	            survey (the rule for paths), place (for the branch), undo, done
-//	Afterwards  held (agent configuration), saved (replaced work), merge, sweep
+//	Afterwards  held (agent configuration), saved (replaced work), merge and gitmerge,
+//	            sweep and spare (what may be cleared)
 //
 // The packages under internal hold the parts that decide nothing: git (the
 // program), tree (files), state (descent and the ledger), blobs and swap.
@@ -45,6 +46,7 @@ import (
 type Host struct {
 	Home       string   // the user's home
 	Workspaces string   // Baton's own folder, for new clones, worktrees and records
+	Worktrees  string   // where offered chats get theirs; only [Host.Sweep] needs it
 	Roots      []string // where a chat may land, besides Workspaces
 	// Env is added to git's environment, since filters run, and an agent may have set one.
 	Env []string

@@ -3,10 +3,12 @@ package main
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"baton/client"
+	"baton/client/fleet"
 	"baton/client/link"
 	"baton/client/terminal"
 	"baton/daemon/protocol"
@@ -18,9 +20,10 @@ func newGcCommand(a *app) *cobra.Command {
 		Use:   "gc",
 		Short: "Clear what Baton has left behind and nothing needs",
 		Long: `Clear what Baton has left on this machine and nothing needs: the old copies of
-chats that another personal machine has, the agents' set-aside memory, and the
-folders of ended moves. It never removes the only copy of anything, and says
-why it keeps what it keeps.`,
+chats that another personal machine has, the agents' set-aside memory, the
+folders of ended moves, and worktrees, clones, branches and files whose work is
+elsewhere. It never removes the only copy of anything, and says why it keeps
+what it keeps.`,
 		Example: "  baton gc --dry-run\n  baton gc",
 		Args:    takes(),
 		RunE: a.withDaemon(func(ctx context.Context, c *client.Client, _ []string) error {
@@ -51,16 +54,53 @@ func (a *app) sweep(ctx context.Context, c *client.Client, dryRun bool) ([]proto
 		return nil, err
 	}
 	found, err := protocol.Sweep.Call(ctx, c, protocol.SweepParams{DryRun: dryRun, Holders: holders})
-	if err != nil || !link.Joined(f.Home) {
+	if err != nil {
+		return nil, err
+	}
+	moves, err := sweepMoves(ctx, f, dryRun)
+	if found = append(found, moves...); err != nil {
 		return found, err
+	}
+	work, err := sweepWorkspaces(ctx, c, found, dryRun)
+	return append(found, work...), err
+}
+
+func sweepMoves(ctx context.Context, f fleet.Fleet, dryRun bool) ([]protocol.Leftover, error) {
+	if !link.Joined(f.Home) {
+		return nil, nil
 	}
 	l, err := f.Link(ctx)
 	if err != nil {
-		return found, err
+		return nil, err
 	}
 	defer l.Close()
-	moves, err := l.Sweep(ctx, dryRun)
-	return append(found, moves...), err
+	return l.Sweep(ctx, dryRun)
+}
+
+// sweepWorkspaces spares the folder of every chat but the old copies that swept
+// has as cleared: beside a copy that is kept, the work too may be all there is.
+func sweepWorkspaces(ctx context.Context, c *client.Client, swept []protocol.Leftover, dryRun bool) (found []protocol.Leftover, _ error) {
+	host, err := link.HostOf(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	chats, err := c.Chats(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var inUse []string
+	for _, chat := range chats {
+		if chat.MovedTo == nil || !slices.ContainsFunc(swept, func(left protocol.Leftover) bool {
+			return left.Kind == protocol.LeftoverChat && left.SessionID == chat.SessionID && left.Kept == ""
+		}) {
+			inUse = append(inUse, chat.Cwd)
+		}
+	}
+	work, err := host.Sweep(ctx, inUse, dryRun)
+	for _, left := range work {
+		found = append(found, protocol.Leftover{Kind: left.Kind, Name: left.Name, Bytes: left.Bytes, Kept: left.Kept})
+	}
+	return found, err
 }
 
 func (a *app) listLeftovers(found []protocol.Leftover, dryRun bool) {

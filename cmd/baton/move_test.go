@@ -43,6 +43,27 @@ func TestAttachFollowsAMoveAndOutlastsTheRelay(t *testing.T) {
 	}
 }
 
+func TestMoveNamesWhatStaysBehindOnceAndBeforeTheFreeze(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	a, b := s.add(rig.Spec{Name: "a"}), s.add(rig.Spec{Name: "b"})
+	dir, gate := s.repository(a, "app", "secret.env"), filepath.Join(a.UserHome, "go")
+	s.check(os.WriteFile(filepath.Join(dir, ".gitignore"), []byte("*.env\n"), 0o600))
+	s.run(a, "new", "--name", "work", "--cwd", dir)
+	s.run(a, "send", "work", "--no-wait", "/wait "+gate)
+
+	w := s.desk(a).window(200, 20, "move", "work", "--to", b.Name)
+	w.expect(`^Left behind: secret\.env`) // while the turn runs
+	s.check(os.WriteFile(gate, nil, 0o600))
+	if code := w.exitCode(); code != exitDone {
+		t.Errorf("exit code %d", code)
+	}
+	w.expect(`^On b: `)
+	if n := strings.Count(w.text(), "secret.env"); n != 1 {
+		t.Errorf("it is named %d times in:\n%s", n, w.text())
+	}
+}
+
 func TestMoveShowsItsPhaseAndCtrlCGivesTheChatBack(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)

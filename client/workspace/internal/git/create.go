@@ -48,7 +48,7 @@ func Init(ctx context.Context, dir string, format tree.Format, remotes []Remote,
 // AddWorktree makes dir a worktree with no files, detached at start, or at an empty commit if that is "".
 func (r *Repo) AddWorktree(ctx context.Context, dir, start string) (err error) {
 	if start == "" {
-		if start, err = r.CommitTree(ctx, r.Format.Sum("tree", nil)); err != nil {
+		if start, err = r.AsBaton().Git(ctx, "commit-tree", "--no-gpg-sign", "-m", "Nothing", r.Format.Sum("tree", nil)); err != nil {
 			return err
 		}
 	}

@@ -118,6 +118,11 @@ func (r *Repo) BuildIndex(ctx context.Context, file string, steps []IndexStep) e
 			return err
 		}
 	}
+	return r.WithIndex(file).UpdateIndex(ctx, steps)
+}
+
+// UpdateIndex applies steps to the index in place.
+func (r *Repo) UpdateIndex(ctx context.Context, steps []IndexStep) error {
 	var removals, additions strings.Builder
 	var intents []IndexStep
 	for _, step := range steps {
@@ -132,21 +137,22 @@ func (r *Repo) BuildIndex(ctx context.Context, file string, steps []IndexStep) e
 			}
 		}
 	}
-	r = r.WithIndex(file)
 	if _, err := r.Feed(ctx, removals.String()+additions.String(), "update-index", "-z", "--index-info"); err != nil {
 		return err
 	}
-	return r.addIntents(ctx, file+".intents", intents)
+	return r.addIntents(ctx, intents)
 }
 
-// addIntents makes placeholders in dir, since only git add can set that flag, and it wants to see files.
-func (r *Repo) addIntents(ctx context.Context, dir string, steps []IndexStep) error {
+// addIntents makes placeholders, since only git add can set that flag, and it wants to see files.
+func (r *Repo) addIntents(ctx context.Context, steps []IndexStep) error {
 	if len(steps) == 0 {
 		return nil
 	}
-	if err := errors.Join(os.RemoveAll(dir), os.Mkdir(dir, durable.DirMode)); err != nil {
+	dir, err := os.MkdirTemp("", "baton-intents")
+	if err != nil {
 		return err
 	}
+	defer os.RemoveAll(dir)
 	r = r.WithWorkTree(dir)
 	var paths []tree.Path
 	for _, step := range steps {
@@ -155,7 +161,7 @@ func (r *Repo) addIntents(ctx context.Context, dir string, steps []IndexStep) er
 			return err
 		}
 	}
-	_, err := r.Feed(ctx, pathList(paths), "add", "--intent-to-add", "--force", "--pathspec-from-file=-", "--pathspec-file-nul")
+	_, err = r.Feed(ctx, pathList(paths), "add", "--intent-to-add", "--force", "--pathspec-from-file=-", "--pathspec-file-nul")
 	return err
 }
 

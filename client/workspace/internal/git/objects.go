@@ -226,8 +226,23 @@ func (r *Repo) recordCuts(ctx context.Context, commits []string) error {
 	return durable.WriteFile(filepath.Join(r.Common, "shallow"), []byte(Lines("", all)))
 }
 
-// CommitTree makes a commit of Baton's own, which no branch has.
-func (r *Repo) CommitTree(ctx context.Context, treeID string) (string, error) {
-	return r.With("GIT_AUTHOR_NAME=Baton", "GIT_AUTHOR_EMAIL=baton@localhost").Git(ctx,
-		"commit-tree", "--no-gpg-sign", "-m", "Scratch", treeID)
+// AsBaton returns r with Baton as the author, for commits that no branch will have.
+func (r *Repo) AsBaton() *Repo {
+	return r.With("GIT_AUTHOR_NAME=Baton", "GIT_AUTHOR_EMAIL=baton@localhost")
+}
+
+// CommitIndex makes a commit of the index, and moves no ref. Its committer is its author.
+func (r *Repo) CommitIndex(ctx context.Context, message string, parents ...string) (string, error) {
+	id, err := r.Git(ctx, "write-tree")
+	if err != nil {
+		return "", err
+	}
+	args := []string{"commit-tree", "--no-gpg-sign", "-m", message, id}
+	for _, parent := range parents {
+		args = append(args, "-p", parent)
+	}
+	if author := r.Author(); author.Name != "" && author.Email != "" {
+		r = r.With("GIT_COMMITTER_NAME="+author.Name, "GIT_COMMITTER_EMAIL="+author.Email)
+	}
+	return r.Git(ctx, args...)
 }

@@ -122,7 +122,15 @@ func (l *Ledger) Load(id ID) (*Named, error) {
 // Lent reports whether what descends from d is the copy of the checkout's work
 // that counts, because a chat took it along.
 func (l *Ledger) Lent(chat string, d Descent) bool {
-	return d.Covers(l.Left) || slices.ContainsFunc(l.Kept, func(k Kept) bool { return k.Chat == chat && d.Covers(k.ID) })
+	return d.Covers(l.Left) || slices.ContainsFunc(l.Kept, func(k Kept) bool { return chat != "" && k.Chat == chat && d.Covers(k.ID) })
+}
+
+// LeftWith returns the chat that left with the state [Record.Left].
+func (l *Ledger) LeftWith() string {
+	if i := slices.IndexFunc(l.Kept, func(k Kept) bool { return k.ID == l.Left }); i >= 0 {
+		return l.Kept[i].Chat
+	}
+	return ""
 }
 
 // Carried returns the paths that the checkout's next state must account for:

@@ -119,6 +119,14 @@ const maxCheckouts = 64
 // Covers reports whether d descends from a state, or is it.
 func (d Descent) Covers(id ID) bool { return id.Time > 0 && d[id.Checkout] >= id.Time }
 
+// Shares returns the time of the newest state that both descend from, or 0.
+func (d Descent) Shares(other Descent) (newest int64) {
+	for checkout, time := range d {
+		newest = max(newest, min(time, other[checkout]))
+	}
+	return newest
+}
+
 // Valid checks a descent from another machine.
 func (d Descent) Valid() bool {
 	for checkout, time := range d {

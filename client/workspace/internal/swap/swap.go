@@ -115,7 +115,12 @@ func (s *Swap) Apply(ctx context.Context, r *git.Repo, indexStamp string) error 
 			return err
 		}
 	}
-	return s.unlockIndex(r)
+	if err := s.unlockIndex(r); err != nil || len(s.Operation) == 0 {
+		return err
+	}
+	// Unlike other commands, git merge --abort fails on entries that have not been compared with their files.
+	_, _ = r.Git(ctx, "update-index", "-q", "--unmerged", "--refresh")
+	return nil
 }
 
 // Revert takes back as much of a swap as was done, except where the person has

@@ -1,0 +1,88 @@
+package workspace
+
+import "testing"
+
+// nest gives the source a submodule with a repository inside, and a worktree of its own, all with work.
+func nest(p pair) (paths []string) {
+	lib := p.a.init("lib").commit("lib.go", "package lib\n")
+	p.src.git("submodule", "--quiet", "add", lib.dir, "vendor/lib")
+	p.src.commit()
+	p.src.at("vendor/lib").commit("unpushed", "commit").write("lib.go", "edited")
+	p.a.init("shop/vendor/lib/deep", "--object-format=sha256").write("draft", "text")
+	p.src.git("worktree", "add", "--quiet", "-b", "side", "trees/side")
+	p.src.at("trees/side").commit("side", "commit").write("main.go", "on the side")
+	return []string{".", "vendor/lib", "vendor/lib/deep", "trees/side"}
+}
+
+func TestNestedRepositoriesGoThereAndBack(t *testing.T) {
+	t.Parallel()
+	for _, place := range []string{"checkout", "worktree", "clone"} {
+		t.Run(place, func(t *testing.T) {
+			t.Parallel()
+			p := newPair(t)
+			paths := nest(p)
+			switch place {
+			case "worktree":
+				p.dst.write("api/api.go", "mine")
+			case "clone":
+				p.dst.remove(".")
+			}
+			m := p.move()
+			there := m.land()
+			equal(t, "in the checkout", there.dir == p.dst.dir, place == "checkout")
+			equal(t, "left behind", len(m.leftBehind), 0)
+			equal(t, "the outer work", there.work(), p.src.work())
+			for _, path := range paths[1:] {
+				equal(t, path, there.at(path).state(), p.src.at(path).state())
+			}
+			equal(t, "the submodule's status", there.git("submodule", "status")[:41], p.src.git("submodule", "status")[:41])
+			mentions(t, there.git("worktree", "list"), there.path("trees/side"))
+
+			there.at("vendor/lib").write("lib.go", "committed away").git("commit", "--all", "-m", "Away")
+			there.write("vendor/lib/deep/draft", "more", "trees/side/new", "file")
+			back := newMove(p.b, there, p.a).as("chat", p.src)
+			equal(t, "the folder", back.land().dir, p.src.dir)
+			for _, path := range paths[1:] {
+				equal(t, path+" at home", p.src.at(path).state(), there.at(path).state())
+			}
+		})
+	}
+}
+
+func TestAClashInASubmoduleLeavesAllOfTheCheckout(t *testing.T) {
+	t.Parallel()
+	p := newPair(t)
+	nest(p)
+	p.move().run()
+	p.dst.write("main.go", "by the chat", "vendor/lib/lib.go", "by the chat")
+	before := p.src.write("vendor/lib/lib.go", "by the person").state()
+	result := p.back().run()
+	mentions(t, result.Notes, "in vendor/lib, lib.go was changed both")
+	equal(t, "the checkout", p.src.state(), before)
+	equal(t, "the worktree", folder{t, result.Dir}.work(), p.dst.work())
+}
+
+func TestUndoRemovesNestedRepositories(t *testing.T) {
+	t.Parallel()
+	p := newPair(t)
+	nest(p)
+	before := p.dst.everything()
+	m := p.move().check().pass()
+	m.restore()
+	m.undo()
+	equal(t, "the target", p.dst.everything(), before)
+	equal(t, "folders remain", p.dst.has("vendor") || p.dst.has("trees"), false)
+}
+
+func TestAgentConfigurationInANestedRepositoryIsSetAside(t *testing.T) {
+	t.Parallel()
+	p := newPair(t)
+	p.a.init("shop/.claude").commit("settings.json", "allow")
+	m := p.move()
+	m.Untrusted = true
+	mentions(t, m.run().Held, ".claude/settings.json")
+	equal(t, "it is in place", p.dst.has(".claude/settings.json"), false)
+	_, err := p.b.Accept("chat")
+	must(t, err)
+	equal(t, "after accepting", p.dst.read(".claude/settings.json"), "allow")
+}

@@ -1,0 +1,129 @@
+package workspace
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"baton/client/workspace/internal/git"
+	"baton/client/workspace/internal/state"
+	"baton/client/workspace/internal/tree"
+)
+
+// A holding is what a checkout has, beside the state with which a chat last left it.
+type holding struct {
+	checkout
+	ledger *state.Ledger
+	left   *state.Named // nil if no chat has left, or one has arrived since
+	status git.Status
+	found  findings
+	// unique is an uncommitted path whose content is not known to be anywhere else, or "".
+	unique tree.Path
+}
+
+// inspect locks a checkout and compares it with the state that has landed elsewhere.
+func (h Host) inspect(ctx context.Context, locks *locks, c checkout) (_ *holding, err error) {
+	has := &holding{checkout: c}
+	if err := locks.take(ctx, c); err != nil {
+		return nil, err
+	}
+	if has.ledger, err = h.ledger(c); err != nil {
+		return nil, err
+	}
+	var left map[tree.Path]state.Change
+	if id := has.ledger.Left; id.Time > 0 {
+		if has.left, err = has.ledger.Load(id); err != nil {
+			return nil, err
+		}
+		left = has.left.ByPath()
+		for _, p := range has.left.Unknown { // the target may have kept its own
+			delete(left, p)
+		}
+	}
+	if c.repo == nil {
+		has.status.Ignored = []tree.Path{"."}
+	} else if has.status, err = c.repo.Status(ctx); err != nil {
+		return nil, err
+	} else {
+		has.found.explore(c.Tree, ".", tree.SetOf(has.status.Ignored))
+	}
+	paths := tree.SetOf(slices.Concat(has.status.Edited(), has.status.Untracked, keysOf(left)))
+	sites, err := c.read(ctx, has.status, slices.Sorted(maps.Keys(paths)), func(at *site) (tree.Entry, error) { return c.Look(at.Path) })
+	for _, at := range sites {
+		sent, wasSent := left[at.Path]
+		uncommitted := !at.clean && (at.Work.Exists() || at.Index.Tracked() || at.head.Exists() || at.denied != nil)
+		if uncommitted && (!wasSent || !state.SameWork(at.Change, sent) || !state.SameIndex(at.Change, sent)) {
+			has.unique = at.Path
+			break
+		}
+	}
+	return has, err
+}
+
+// onlyCopy says what would be lost with the checkout's folder, or returns "".
+func (has *holding) onlyCopy(ctx context.Context) (string, error) {
+	sent := tree.Set{}
+	var tips []string
+	if has.left != nil {
+		tips = part{Named: *has.left}.tips()
+		for _, c := range has.left.Changes {
+			sent[c.Path] = c.Work.Exists()
+		}
+	}
+	if i := slices.IndexFunc(has.status.Ignored, func(p tree.Path) bool { return !allIn(sent, has.Tree, p) }); has.unique != "" {
+		return "it has uncommitted work that is nowhere else, such as " + tree.Show(has.unique), nil
+	} else if i >= 0 && has.repo == nil {
+		return "it has files that never travelled", nil
+	} else if i >= 0 {
+		return "it has ignored files that never travelled, such as " + tree.Show(has.status.Ignored[i]), nil
+	} else if len(has.found.unreadable) > 0 {
+		return tree.Show(has.found.unreadable[0]) + " in it cannot be read", nil
+	} else if has.repo == nil {
+		return "", nil
+	}
+	return has.onlyInGit(ctx, tips)
+}
+
+// onlyInGit is onlyCopy for what git keeps. The history of tips is elsewhere.
+func (has *holding) onlyInGit(ctx context.Context, tips []string) (string, error) {
+	r := has.repo
+	op, _, err := r.Operation(ctx, has.status.Position)
+	if err != nil || op.Name() != "" && (has.left == nil || !op.Equal(has.left.Operation)) {
+		return fmt.Sprintf("a git %s is in progress in it", op.Name()), err
+	}
+	index, err := r.HiddenAndAttributes(ctx)
+	for p, in := range index {
+		if e, _ := has.Look(p); in.Hidden && e.Exists() && e.ID != in.ID {
+			return tree.Show(p) + " in it has edits that git does not look at", nil
+		}
+	}
+	if err != nil {
+		return "", err
+	}
+	isClone := r.GitDir == r.Common
+	revisions := []string{"HEAD", "--not", "--branches", "--tags", "--remotes"} // the repository keeps those
+	if isClone {
+		revisions = []string{"--exclude=refs/baton/*", "--all", "--not", "--remotes"}
+	}
+	commit, err := r.Feed(ctx, git.Lines("^", tips), slices.Concat([]string{"rev-list", "--max-count=1", "--ignore-missing", "--stdin"}, revisions)...)
+	if err != nil || commit != "" {
+		return "it has commits or stashes that are nowhere else, such as " + commit[:min(len(commit), 12)], err
+	} else if !isClone {
+		return "", nil
+	}
+	worktrees, err := r.Worktrees(ctx)
+	for _, w := range worktrees {
+		if !strings.HasPrefix(w.Top+"/", has.Top+"/") && tree.Exists(w.Top) {
+			return "the worktree " + tree.Show(w.Top) + " needs it", err
+		}
+	}
+	if stored := r.LFS().List(); err == nil && len(stored) > 0 {
+		used, err := r.LFSPointers(ctx, nil)
+		if slices.ContainsFunc(stored, func(oid string) bool { return !slices.Contains(used, oid) }) {
+			return "it has Git LFS objects that never travelled", err
+		}
+	}
+	return "", err
+}
