@@ -58,6 +58,11 @@ func (s *fileStore) prepare(ctx context.Context, chat Chat, from Origin, bundle 
 	}
 	if err == nil {
 		var more []Warning
+		more, err = s.refuseCheckpoints(&plan)
+		warnings = append(warnings, more...)
+	}
+	if err == nil {
+		var more []Warning
 		more, err = s.prepareShared(&plan, bundle)
 		warnings = append(warnings, more...)
 	}
