@@ -205,8 +205,8 @@ const (
 )
 
 // judge compares an arriving file with the one here, and returns that one's history.
-func (d sharedDir) judge(name string, theirs sharedFile, known history) (verdict, history) {
-	ours, err := d.read(name, known)
+func (d sharedDir) judge(name string, theirs sharedFile, known map[string]history) (verdict, history) {
+	ours, err := d.read(name, known[name])
 	switch {
 	case err == nil && ours.descendsFrom(theirs.history):
 		return keepOurs, ours.history
@@ -215,6 +215,8 @@ func (d sharedDir) judge(name string, theirs sharedFile, known history) (verdict
 	case err == nil && (ours.Sum == "" || theirs.descendsFrom(ours.history)):
 		return takeTheirs, ours.history
 	case theirs.Sum == "": // an edit outweighs a deletion
+		return keepOurs, ours.history
+	case known[conflictName(name, theirs)].Sum == theirs.Sum: // the person has had this text already
 		return keepOurs, ours.history
 	}
 	return keepBoth, ours.history
@@ -225,7 +227,7 @@ func (d sharedDir) judge(name string, theirs sharedFile, known history) (verdict
 func (d sharedDir) preview(files map[string]sharedFile) (changes, conflicts []string, err error) {
 	histories, err := d.histories()
 	for _, name := range slices.Sorted(maps.Keys(files)) {
-		switch v, _ := d.judge(name, files[name], histories[name]); v {
+		switch v, _ := d.judge(name, files[name], histories); v {
 		case takeTheirs:
 			changes = append(changes, name)
 		case keepBoth:
@@ -247,10 +249,13 @@ func (d sharedDir) merge(files map[string]sharedFile) error {
 	return d.update(func(histories map[string]history) (failure error) {
 		for name, theirs := range files {
 			var err error
-			v, ours := d.judge(name, theirs, histories[name])
+			v, ours := d.judge(name, theirs, histories)
 			switch {
 			case v == keepBoth:
-				err = writeFile(filepath.Join(d.Path, conflictName(name, theirs)), theirs.Text)
+				beside := conflictName(name, theirs)
+				if err = writeFile(filepath.Join(d.Path, beside), theirs.Text); err == nil {
+					histories[beside] = theirs.history
+				}
 			case v == takeTheirs && theirs.Sum == "":
 				err = durable.RemoveAll(filepath.Join(d.Path, name))
 			case v == takeTheirs:

@@ -90,12 +90,26 @@ func TestProjectMemoryIsMergedThreeWays(t *testing.T) {
 		"neither machine's own file is overwritten, however often the chat moves": func(a, b, _ project) {
 			a.note(notes{"MEMORY.md": "of a"})
 			b.note(notes{"MEMORY.md": "of b"})
-			for range 2 {
-				a.send(b, conflict)
-				b.send(a, conflict)
-			}
+			a.send(b, conflict)
+			b.send(a, conflict)
+			a.send(b)
+			b.send(a)
 			a.want(notes{"MEMORY.md": "of a", "MEMORY arrived": "of b"})
 			b.want(notes{"MEMORY.md": "of b", "MEMORY arrived": "of a"})
+		},
+		"a conflict that was dealt with comes back only with a new text": func(a, b, _ project) {
+			a.note(notes{"n": "of a"})
+			b.note(notes{"n": "of b"})
+			a.send(b, conflict)
+			check(b.t, os.Remove(must(filepath.Glob(b.dir + "/n.arrived-*"))[0]))
+			b.note(notes{"n": "of both"})
+			b.send(a, conflict)
+			a.send(b)
+			b.want(notes{"n": "of both"})
+			b.send(a)
+			a.note(notes{"n": "news"})
+			a.send(b, conflict)
+			b.want(notes{"n": "of both", "n arrived": "news"})
 		},
 		"an edit comes home by way of a third machine": func(a, b, c project) {
 			a.note(notes{"n": "1"})
