@@ -8,6 +8,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -48,6 +49,9 @@ func (s *codexStore) Export(ctx context.Context, chat Chat, scratch string) (Exp
 		if err := e.addThread(all, current[thread]); err != nil {
 			return Export{}, err
 		}
+	}
+	if err := s.nameSideFiles(&e); err != nil {
+		return Export{}, err
 	}
 	images := codexFiles.parts[1]
 	items, warnings, err := s.walk(s.root, chat.ID, images, path.Join(images.names(chat.ID)...))
@@ -122,6 +126,35 @@ func (e *codexExport) addSegment(dst string, seg segment) error {
 	}
 	return nil
 }
+
+// nameSideFiles names the chat's visualizations, and the attachments that the
+// ends of its files mention, such as the text of a long goal. Nothing else says
+// whose an attachment is.
+func (s *codexStore) nameSideFiles(e *codexExport) error {
+	const recent = 16 << 20
+	left, err := glob(s.root, []string{"visualizations", "????", "??", "??", e.id, "*"})
+	attachments, globErr := glob(s.root, []string{"attachments", "*", "*"})
+	if err = errors.Join(err, globErr); err != nil {
+		e.warn(warnf(Skipped, "Codex's visualizations and attachments, if the chat has any: %v", err))
+	}
+	mentioned := map[string]bool{}
+	for i := 0; len(attachments) > 0 && i < len(e.Files); i++ {
+		tail, err := readTail(e.Files[i].Local, recent)
+		if err != nil {
+			return err
+		}
+		for _, folder := range attachmentFolder.FindAll(tail, -1) {
+			mentioned[string(folder)] = true
+		}
+	}
+	left = append(left, slices.DeleteFunc(attachments, func(rel string) bool { return !mentioned[path.Dir(rel)] })...)
+	if len(left) > 0 {
+		e.warn(warnf(Skipped, "Codex's visualizations and attachments, in %q: %s", s.root, nameSome(left)))
+	}
+	return nil
+}
+
+var attachmentFolder = regexp.MustCompile(`attachments/[\w-]+`)
 
 // exportNotes adds what is not in the chat's rollouts, and returns the current one.
 func (s *codexStore) exportNotes(ctx context.Context, e *codexExport, own rollouts) (current rollout, err error) {

@@ -272,3 +272,18 @@ func TestAnUntrustedCodexGoalArrivesPaused(t *testing.T) {
 		wantText(t, "what Codex was asked", read(b.home+"/requests"), "thread/goal/set", "ship it", want)
 	}
 }
+
+func TestWhatCodexKeepsElsewhereIsNamed(t *testing.T) {
+	a := newMachine(t, "codex", "first")
+	own, root := a.addRollout(1, 1, rollout{}, "", "one"), a.home+"/.codex"
+	for n := range 2 { // the second of each is another chat's
+		write(t, root+"/visualizations/2027/01/02/"+threadID(1+n)+"/chart.html", "chart")
+		write(t, root+"/attachments/"+threadID(8+n)+"/pasted-text.txt", "text")
+	}
+	appendTo(t, own.file, prompted("in "+root+"/attachments/"+threadID(8)+"/pasted-text.txt"))
+	left := strings.Join(a.export(threadID(1)).LeftBehind, "\n")
+	wantText(t, "what stays behind", left, "visualizations/2027/01/02/"+threadID(1), "attachments/"+threadID(8))
+	if strings.Contains(left, threadID(2)) || strings.Contains(left, threadID(9)) {
+		t.Errorf("another chat's files are named: %s", left)
+	}
+}
