@@ -89,7 +89,8 @@ func TestIdleChatsHoldNothing(t *testing.T) {
 		b.awaitIdle(id)
 		do(b.peer, protocol.SetPolicy, protocol.PolicyParams{SessionID: id, Policy: protocol.PolicyAsk}) // writes to the log
 	}
-	equal(t, "descriptors on the source and the target", []int{a.openChatFiles(), b.openChatFiles()}, []int{0, 0})
+	// Emptying the trash opens folders for a moment.
+	eventually(t, "neither machine holds a descriptor", func() bool { return a.openChatFiles()+b.openChatFiles() == 0 })
 	for _, id := range ids[:2] {
 		equal(t, "what the agent recalls, and what the person was told", b.ask(id, "/recall")+b.notices(id), "plum")
 	}
