@@ -81,7 +81,28 @@ func (w *world) done(t *transfer) error {
 
 func (w *world) undo(t *transfer) error { return w.arrival(t).Undo(w.ctx) }
 
+func (w *world) merge(f *folder) (into string, notes []string, err error) {
+	merged, err := w.host(f.on).Merge(w.ctx, f.dir, w.foldersInUse(f.on, f))
+	return merged.Checkout, merged.Notes, err
+}
+
+// isRefusal tells a merge that declines, and says why, from one that fails.
+func isRefusal(err error) bool { return err != nil && strings.Contains(err.Error(), untouched) }
+
+func (w *world) sweep(m *machine) (cleared []string, err error) {
+	found, err := w.host(m).Sweep(w.ctx, w.foldersInUse(m, nil), false)
+	for _, leftover := range found {
+		if leftover.Kept == "" {
+			cleared = append(cleared, leftover.Kind+" "+leftover.Name)
+		}
+	}
+	return cleared, err
+}
+
+// untouched is what Baton says of a checkout that could not take a chat's work.
+const untouched = "left as it is"
+
 // omissions leaves out the note that explains a worktree: the path that it names does arrive.
 func omissions(notes []string) []string {
-	return slices.DeleteFunc(slices.Clone(notes), func(note string) bool { return strings.Contains(note, "left as it is") })
+	return slices.DeleteFunc(slices.Clone(notes), func(note string) bool { return strings.Contains(note, untouched) })
 }

@@ -220,7 +220,8 @@ func (w *world) checkArrival(p parcel, f *folder, told []string) {
 
 func (w *world) checkArrivedMode(p parcel, f *folder, now tree, path string) {
 	there, here := p.files[path].mode, now.files[path].mode
-	if wider(here, there) || (here^there)&0o100 != 0 {
+	inConflict := strings.Contains(now.files[path].text, "<<<<<<<") // git leaves such a file with the mode that it had
+	if wider(here, there) || (here^there)&0o100 != 0 && !inConflict {
 		w.fail("mode not carried", "%s left as %v and arrived as %v", f.path(path), there, here)
 	}
 	dir := filepath.Dir(path)

@@ -60,12 +60,18 @@ func newStory(seed uint64, moves int) story {
 		s.clones[i] = clone{missing: a.oneIn(4), old: a.oneIn(3), keyed: secrets && a.oneIn(2)}
 	}
 
-	chat := 0
+	chat, tidy := 0, rand.New(rand.NewPCG(seed, 1))
 	for range moves {
 		if a.oneIn(4) {
 			chat = a.IntN(chatCount)
 		}
 		s.steps = append(s.steps, a.round(chat)...)
+		if tidy.IntN(2) == 0 {
+			s.steps = append(s.steps, merge{chat})
+		}
+		if tidy.IntN(4) == 0 {
+			s.steps = append(s.steps, sweep{tidy.IntN(machineCount)})
+		}
 	}
 	return s
 }
