@@ -50,12 +50,16 @@ func (m *gitMerge) replan(ctx context.Context, why swap.Obstacle) (conflicts []s
 		return nil, swap.Obstaclef("it is at %s, and the chat at %s", describePosition(here.Position), describePosition(want.Position))
 	}
 	m.ours, m.arriving = map[tree.Path]state.Change{}, m.want.ByPath()
+	var own []tree.Path // stay in place of the chat's
 	for _, r := range m.rows {
 		at := r.here
 		switch _, isApart := m.apart[at.Path]; {
 		case at.Index.Unmerged() || r.arriving.Index.Unmerged():
 			return nil, swap.Obstaclef("%s has an unresolved conflict", tree.Show(at.Path))
 		case at.Work.Exists() && !at.Index.Tracked() && (isApart || r.arriving.Ignored && !r.inBase): // the checkout's own
+			if r.arriving.Work.Exists() && !state.SameWork(at.Change, r.arriving) {
+				own = append(own, at.Path)
+			}
 			delete(m.arriving, at.Path)
 		case !at.clean && (at.Work.Exists() || at.Index.Tracked() || at.head.Exists()):
 			m.ours[at.Path] = at.Change
@@ -83,6 +87,7 @@ func (m *gitMerge) replan(ctx context.Context, why swap.Obstacle) (conflicts []s
 	}
 	m.base, m.want.State, m.lent = &state.Named{State: before}, merged, true
 	err = m.plan(ctx)
+	m.noteKept(slices.DeleteFunc(own, func(p tree.Path) bool { return slices.Contains(m.kept, p) }))
 	if len(m.resolved) > 0 {
 		m.notes = append(m.notes, "Only the commits conflict in these, and the files have both sides' changes already: "+m.list(m.resolved)+".")
 	}
@@ -127,13 +132,15 @@ func (m *gitMerge) merge(ctx context.Context) (merged state.State, conflicts []s
 		if c.Index.Unmerged() && !file.Unmerged() {
 			m.resolved = append(m.resolved, p)
 		}
-		switch unchanged := file == files.ours[p].Staged; {
+		// Where ours meets a deletion, git writes nothing: it takes ours to be on disk.
+		unwritten := file.Unmerged() && !tree.Exists(files.result.Abs(p))
+		switch unchanged := file == files.ours[p].Staged || unwritten; {
 		case c.Index == git.Staged{Entry: head[p]} && file == c.Index:
 			continue
 		case unchanged && inOurs:
 			c.Work, c.Filter, c.Raw = ours.Work, ours.Filter, ours.Raw
 		case unchanged:
-			c.Work = state.Committed(p, file.Entry).Work
+			c.Work = state.Committed(p, files.ours[p].Entry).Work
 		default:
 			c.Work, err = m.addFile(files.result, p)
 		}

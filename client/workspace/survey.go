@@ -93,10 +93,14 @@ func (s *survey) plan(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if len(s.kept) > 0 {
-		s.notes = append(s.notes, "These stay as they are here, and not as the chat had them: "+s.list(s.kept)+".")
-	}
+	s.noteKept(s.kept)
 	return errors.Join(s.checkUntouched(ctx), s.checkRoom())
+}
+
+func (s *survey) noteKept(paths []tree.Path) {
+	if len(paths) > 0 {
+		s.notes = append(s.notes, "These stay as they are here, and not as the chat had them: "+s.list(paths)+".")
+	}
 }
 
 func (s *survey) rowAt(p tree.Path) (int, bool) {

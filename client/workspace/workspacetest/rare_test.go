@@ -23,6 +23,9 @@ func TestRareStories(t *testing.T) {
 		"a refusal where a file was to go into an empty folder": {
 			do(remove, "lib/lib.go", 0), onward, do(overwrite, "lib/lib.go", 0), move{route: back.route, fate: isRefused},
 		},
+		"a merge of an edit with the chat's deletion": {
+			work{deed: appendLine, path: "notes.txt", elsewhere: true}, onward, do(remove, "notes.txt", 0), merge{},
+		},
 		"a file that is added with -N and then hidden": {
 			do(appendLine, "draft.txt", 0), do(stage, "draft.txt", 2), onward, do(skipWorktree, "draft.txt", 2), onward,
 		},
