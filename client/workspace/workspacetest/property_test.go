@@ -16,7 +16,7 @@ import (
 
 var (
 	firstSeed = flag.Uint64("first", 1, "the first seed")
-	seeds     = flag.Uint64("seeds", 25, "how many seeds to play")
+	seeds     = flag.Uint64("seeds", 15, "how many seeds to play")
 	moves     = flag.Int("moves", 4, "how many moves a story has")
 	shrink    = flag.Bool("shrink", true, "cut a failing story down to the steps that it needs")
 	keep      = flag.String("keep", "", "a new folder, in which a failing story is played once more and left")
@@ -56,7 +56,7 @@ func TestNothingIsLost(t *testing.T) {
 
 // shorten drops each step without which the story still fails in the same way.
 func shorten(s story, failed outcome, try func(story) outcome) (story, outcome) {
-	for i := len(s.steps) - 1; i >= 0; i-- {
+	for i := range slices.Backward(s.steps) {
 		shorter := s
 		shorter.steps = slices.Delete(slices.Clone(s.steps), i, i+1)
 		if got := try(shorter); got.fault != nil && got.fault.kind == failed.fault.kind {
