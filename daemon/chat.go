@@ -50,6 +50,7 @@ type chat struct {
 	driver      driver
 	died        bool // the last run ended by itself
 	loadCrashes int  // runs in a row that died loading the agent's memory
+	continuing  bool // a cut turn goes on unasked once the agent has loaded
 	turn        *turn
 	starting    string              // the last prompt that had only the agent's start to wait for
 	promises    map[string]*promise // by prompt id

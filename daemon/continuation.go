@@ -113,10 +113,21 @@ func (c *chat) continueLocked() ([]protocol.Record, error) {
 		return records, nil
 	}
 	doubt := cut.doubt(time.UnixMilli(open.StartedAt))
-	if doubt == "" {
+	if c.continuing = doubt == ""; c.continuing {
 		return append(records, notice("This turn did not finish, and is continued ahead of the queue.")), nil
 	}
 	return append(records, holdRecord(open.TurnID, append(queue.IDs(), p.PromptID)),
 		notice("This turn did not finish, and %s. Its continuation is first in the queue. "+heldQueue,
 			doubt, c.meta.Name)), nil
+}
+
+// holdOvertakenLocked returns the records that keep a cut turn, and what was queued
+// behind it, from going on after turns in the CLI, which may have finished or undone it.
+func (c *chat) holdOvertakenLocked() []protocol.Record {
+	held := c.inheritedLocked()
+	if len(held) == 0 {
+		return nil
+	}
+	return []protocol.Record{holdRecord("", held), notice(
+		"The cut turn waits after all, because the chat has gone on in the agent's own CLI. "+heldQueue, c.meta.Name)}
 }

@@ -118,6 +118,19 @@ func TestADoubtfulCutHoldsTheQueue(t *testing.T) {
 			contains(t, texts[len(texts)-2], "\n> /wait go")
 		})
 	}
+	t.Run("the person went on in the CLI", func(t *testing.T) {
+		h, id := single(t)
+		h.block(id)
+		h.enqueue(id, "push")
+		h.Stop()
+		h.inCLI("undo all that", "undone")
+		h.restart()
+		h.drain(id)
+		equal(t, "work", h.ran(), "")
+		contains(t, h.notices(id), "own CLI", "baton queue docs resume")
+		h.resume(id)
+		equal(t, "work after a resume", h.ran(), "push")
+	})
 	t.Run("but not a continuation that had lasted", func(t *testing.T) {
 		h, id := single(t)
 		h.block(id)

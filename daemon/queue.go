@@ -25,6 +25,7 @@ func (c *chat) advanceLocked() {
 	case c.run == nil:
 		c.launchLocked(c.resume)
 	case c.readyForTurnLocked():
+		c.continuing = false
 		if err := c.startTurnLocked(next.PromptRecord, c.leftQueueLocked(protocol.KindDequeued, next)); err != nil {
 			c.failQueueLocked(err)
 		}
@@ -37,6 +38,7 @@ func (c *chat) mayStartLocked() bool {
 
 // failQueueLocked holds the prompts that cannot start, and tells their senders.
 func (c *chat) failQueueLocked(cause error) {
+	c.continuing = false
 	queue := c.log.State.Queue
 	if _, waiting := queue.Next(); !waiting {
 		return

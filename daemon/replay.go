@@ -23,6 +23,7 @@ type replay struct {
 	unused  map[gist][]int // indexes into logged
 	next    int            // follows the latest match
 	notices string
+	found   bool // a turn that the log lacks
 
 	// The turn that is being replayed.
 	messageID string
@@ -122,6 +123,7 @@ func (r *replay) endTurn() []protocol.Record {
 		r.logged[i].replayed, r.next = true, i+1
 		return nil
 	}
+	r.found = true
 	return slices.Insert(updates, 0, userMessage(protocol.PromptRecord{Text: text, Client: r.client}))
 }
 

@@ -122,6 +122,9 @@ func (c *chat) load(r *run, p agent.SessionParams) (agent.Session, error) {
 		}
 		return session, err
 	}
+	if c.continuing && history != nil && history.found {
+		records = append(records, c.holdOvertakenLocked()...)
+	}
 	c.loadCrashes = 0
 	if err := c.appendLocked(append(records, resumed(protocol.ResumedExact))...); err != nil {
 		return session, err
@@ -197,16 +200,21 @@ func (c *chat) rehydrate(r *run, p agent.SessionParams, lost error) (agent.Sessi
 // that still remembered. A prompt whose sender is here to read the notice runs,
 // and so does the queue of an agent whose memory never travels.
 func (c *chat) holdInheritedLocked(h config.Harness) []protocol.Record {
-	var held []string
-	for _, p := range c.log.State.Queue {
-		if c.promises[p.PromptID] == nil {
-			held = append(held, p.PromptID)
-		}
-	}
+	held := c.inheritedLocked()
 	if store, _ := c.daemon.storeOf(h); store == nil || len(held) == 0 {
 		return nil
 	}
 	return []protocol.Record{holdRecord("", held), heldNotice(c.meta.Name)}
+}
+
+// inheritedLocked returns the queued prompts for which no sender waits.
+func (c *chat) inheritedLocked() (ids []string) {
+	for _, p := range c.log.State.Queue {
+		if c.promises[p.PromptID] == nil {
+			ids = append(ids, p.PromptID)
+		}
+	}
+	return ids
 }
 
 func heldNotice(name string) protocol.Record { return notice(heldQueue, name) }
