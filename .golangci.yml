@@ -21,7 +21,7 @@ linters:
     presets: [std-error-handling]
     rules:
       # The WebSocket library is deprecated under this import path, and only this package uses it.
-      - path: client/wire/
+      - path: client/relayproto/
         text: SA1019
 
 formatters:

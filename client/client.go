@@ -19,6 +19,7 @@ import (
 	"slices"
 	"sync"
 
+	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
 )
 
@@ -33,11 +34,11 @@ type Options struct {
 
 // A Client is one connection to a daemon. It is safe for concurrent use.
 type Client struct {
-	conn     *protocol.Conn
+	conn     *jsonrpc.Conn
 	greeting protocol.InitializeResult
 
 	mu        sync.Mutex
-	listeners []*func(protocol.Message) // replaced, never changed in place
+	listeners []*func(jsonrpc.Message) // replaced, never changed in place
 }
 
 // Dial connects to the daemon that serves socket.
@@ -57,7 +58,7 @@ func dial(ctx context.Context, socket string) (net.Conn, error) {
 // from here on, and closes it if the greeting fails.
 func New(ctx context.Context, stream io.ReadWriteCloser, options Options) (*Client, error) {
 	c := new(Client)
-	c.conn = protocol.NewConn(protocol.Lines(stream), protocol.Options{Notified: c.notified})
+	c.conn = jsonrpc.NewConn(jsonrpc.Lines(stream), jsonrpc.Options{Notified: c.notified})
 	if err := c.greet(ctx, options); err != nil {
 		return nil, errors.Join(fmt.Errorf("greet the daemon: %w", err), c.Close())
 	}
@@ -100,22 +101,22 @@ func (c *Client) Call(ctx context.Context, method string, params, result any) er
 
 // Conn is the connection underneath, for calls that must be sent in order and
 // to learn when it ends.
-func (c *Client) Conn() *protocol.Conn { return c.conn }
+func (c *Client) Conn() *jsonrpc.Conn { return c.conn }
 
 // Listen passes every notification to hear, in order, until stop is called.
 // Replies wait while hear runs, so it must not call the daemon.
-func (c *Client) Listen(hear func(protocol.Message)) (stop func()) {
+func (c *Client) Listen(hear func(jsonrpc.Message)) (stop func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.listeners = append(slices.Clone(c.listeners), &hear)
 	return func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.listeners = slices.DeleteFunc(slices.Clone(c.listeners), func(l *func(protocol.Message)) bool { return l == &hear })
+		c.listeners = slices.DeleteFunc(slices.Clone(c.listeners), func(l *func(jsonrpc.Message)) bool { return l == &hear })
 	}
 }
 
-func (c *Client) notified(m protocol.Message) {
+func (c *Client) notified(m jsonrpc.Message) {
 	c.mu.Lock()
 	listeners := c.listeners
 	c.mu.Unlock()

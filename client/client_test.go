@@ -14,7 +14,9 @@ import (
 
 	"baton/client"
 	"baton/daemon/daemontest"
+	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
+	"baton/daemon/unixsock"
 )
 
 func must(t *testing.T, err error) {
@@ -43,7 +45,7 @@ func TestFeedLosesNothingWhenItsReaderIsSlow(t *testing.T) {
 			feed, err := reader.Follow(ctx, protocol.EventsParams{SessionID: chat, Kinds: protocol.Kinds{protocol.KindsAll}})
 			must(t, err)
 			written, lagged := make(chan struct{}), make(chan struct{}, 100)
-			defer reader.Listen(func(m protocol.Message) {
+			defer reader.Listen(func(m jsonrpc.Message) {
 				if m.Method == protocol.NotifyLagged {
 					lagged <- struct{}{}
 				} else if block {
@@ -127,7 +129,7 @@ func TestConnectStartsOneDetachedDaemon(t *testing.T) {
 			conn, err := home.Connect(t.Context(), home.Daemon)
 			if err == nil {
 				defer conn.Close()
-				pids[i], err = protocol.PeerPID(conn.(*net.UnixConn))
+				pids[i], err = unixsock.PeerPID(conn.(*net.UnixConn))
 			}
 			if err != nil {
 				t.Error(err)

@@ -7,6 +7,7 @@ import (
 	"math"
 	"sync"
 
+	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
 	"baton/daemon/wait"
 )
@@ -55,7 +56,7 @@ func (c *Client) Follow(ctx context.Context, params protocol.EventsParams) (*Fee
 	return f, nil
 }
 
-func (f *Feed) hear(m protocol.Message) {
+func (f *Feed) hear(m jsonrpc.Message) {
 	if m.Method != protocol.NotifyEvent && m.Method != protocol.NotifyLagged {
 		return
 	}

@@ -5,7 +5,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"baton/daemon/protocol"
+	"baton/daemon/unixsock"
 )
 
 // The environment variables that place a machine's state.
@@ -62,7 +62,7 @@ func HomeAt(dir string) (home Home, err error) {
 }
 
 func (h Home) service(name string) (Service, error) {
-	socket, err := protocol.SocketPath(h.Dir, name+".sock")
+	socket, err := unixsock.Path(h.Dir, name+".sock")
 	return Service{Name: name, Socket: socket, Log: filepath.Join(h.Dir, name+".log")}, err
 }
 

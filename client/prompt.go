@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 
+	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
 )
 
@@ -31,7 +32,7 @@ func (c *Client) SendPrompt(ctx context.Context, params protocol.PromptParams) (
 		options.PromptID = rand.Text()
 	}
 	accepted := make(chan protocol.PromptAccepted, 1)
-	stop := c.Listen(func(m protocol.Message) {
+	stop := c.Listen(func(m jsonrpc.Message) {
 		var a protocol.PromptAccepted
 		if m.Method == protocol.NotifyPromptAccepted && json.Unmarshal(m.Body, &a) == nil && a.PromptID == options.PromptID &&
 			len(accepted) == 0 {

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"baton/daemon/durable"
-	"baton/daemon/protocol"
+	"baton/daemon/unixsock"
 	"baton/daemon/wait"
 )
 
@@ -75,7 +75,7 @@ func (h Home) Connect(ctx context.Context, s Service) (net.Conn, error) {
 		}
 		conn, err := h.start(ctx, s)
 		// One that is stopping has closed its socket before it lets go of the home.
-		if err == nil || !strings.Contains(err.Error(), protocol.ErrRunning.Error()) || time.Since(began) > handoverTime {
+		if err == nil || !strings.Contains(err.Error(), unixsock.ErrRunning.Error()) || time.Since(began) > handoverTime {
 			return conn, err
 		}
 		if !wait.For(ctx, handoverPoll) {
@@ -86,7 +86,7 @@ func (h Home) Connect(ctx context.Context, s Service) (net.Conn, error) {
 
 func lockWhenFree(ctx context.Context, path string) (*os.File, error) {
 	for {
-		if lock, err := protocol.Lock(path); !errors.Is(err, protocol.ErrRunning) {
+		if lock, err := unixsock.Lock(path); !errors.Is(err, unixsock.ErrRunning) {
 			return lock, err
 		}
 		if !wait.For(ctx, startPoll) {

@@ -20,6 +20,7 @@ import (
 	"baton/daemon/config"
 	"baton/daemon/daemontest"
 	"baton/daemon/protocol"
+	"baton/daemon/unixsock"
 )
 
 func self(t testing.TB) string {
@@ -102,7 +103,7 @@ func TestDaemonWaitsForTheAgentsOfAKilledOne(t *testing.T) {
 	// A child of another test has a copy of the lock from its fork until its exec.
 	eventually(t, "the lock is free", func() bool {
 		var err error
-		lock, err = protocol.Lock(filepath.Join(h.Home, "agents.lock"))
+		lock, err = unixsock.Lock(filepath.Join(h.Home, "agents.lock"))
 		return err == nil
 	})
 	var released atomic.Bool

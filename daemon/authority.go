@@ -9,8 +9,10 @@ import (
 	"baton/daemon/agent"
 	"baton/daemon/bundle"
 	"baton/daemon/chatlog"
+	"baton/daemon/jsonrpc"
 	"baton/daemon/person"
 	"baton/daemon/protocol"
+	"baton/daemon/unixsock"
 )
 
 func (d *Daemon) fromAgent(conn net.Conn) bool {
@@ -18,14 +20,14 @@ func (d *Daemon) fromAgent(conn net.Conn) bool {
 	if !ok {
 		return false
 	}
-	pid, err := protocol.PeerPID(socket)
+	pid, err := unixsock.PeerPID(socket)
 	return err != nil || !person.Clear(pid, d.agentMark())
 }
 
 func (d *Daemon) agentMark() string { return protocol.AgentMark(d.options.Home) }
 
 // received notes how the connection opens, since a proof counts only as its second request.
-func (cl *client) received(m protocol.Message) {
+func (cl *client) received(m jsonrpc.Message) {
 	cl.mu.Lock()
 	defer cl.mu.Unlock()
 	if len(cl.opening) < 2 {

@@ -16,6 +16,7 @@ import (
 	"baton/daemon/config"
 	"baton/daemon/daemontest"
 	"baton/daemon/protocol"
+	"baton/daemon/unixsock"
 )
 
 // single starts a daemon with a new chat.
@@ -42,7 +43,7 @@ func TestInitializeStatusAndStop(t *testing.T) {
 	info, err := os.Stat(h.Socket)
 	check(t, err)
 	equal(t, "mode", info.Mode().Perm(), 0o600)
-	contains(t, fmt.Sprint(daemon.Run(t.Context(), h.Options)), protocol.ErrRunning.Error())
+	contains(t, fmt.Sprint(daemon.Run(t.Context(), h.Options)), unixsock.ErrRunning.Error())
 
 	h.enqueue(id, "p1")
 	do(h.peer, protocol.Stop, protocol.Empty{})

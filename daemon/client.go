@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"baton/daemon/chatlog"
+	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
 )
 
@@ -28,7 +29,7 @@ type client struct {
 	remote    atomic.Bool // see [protocol.Restrict]
 
 	mu       sync.Mutex
-	conn     *protocol.Conn
+	conn     *jsonrpc.Conn
 	name     string
 	person   bool
 	opening  []string // the methods of its first requests
@@ -58,7 +59,7 @@ func (d *Daemon) Serve(conn net.Conn) {
 func (cl *client) serve(conn net.Conn) {
 	d := cl.daemon
 	cl.mu.Lock()
-	cl.conn = protocol.NewConn(protocol.Lines(conn), protocol.Options{Handle: cl.handle, Ordered: ordered, Received: cl.received})
+	cl.conn = jsonrpc.NewConn(jsonrpc.Lines(conn), jsonrpc.Options{Handle: cl.handle, Ordered: ordered, Received: cl.received})
 	cl.mu.Unlock()
 	defer context.AfterFunc(d.ctx, func() { _ = cl.conn.Close() })()
 	for {
@@ -122,7 +123,7 @@ func (cl *client) reportLag() {
 }
 
 func notification(method string, params any) []byte {
-	return protocol.Notification(method, mustJSON(params))
+	return jsonrpc.Notification(method, mustJSON(params))
 }
 
 const agentCapabilities = `{"loadSession":true,"promptCapabilities":{"image":true,"audio":false,"embeddedContext":true},` +

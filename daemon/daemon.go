@@ -19,11 +19,11 @@ import (
 	"baton/daemon/config"
 	"baton/daemon/durable"
 	"baton/daemon/person"
-	"baton/daemon/protocol"
+	"baton/daemon/unixsock"
 	"baton/daemon/wait"
 )
 
-// SocketName is the default socket in a daemon's home; see [protocol.SocketPath].
+// SocketName is the default socket in a daemon's home; see [unixsock.Path].
 const SocketName = "daemon.sock"
 
 // Options configure a daemon. Only Home is required.
@@ -79,7 +79,7 @@ type Daemon struct {
 }
 
 // Run serves a home until ctx ends or a client calls [protocol.Stop], and then
-// ends its agents. If the home is in use, the error is [protocol.ErrRunning].
+// ends its agents. If the home is in use, the error is [unixsock.ErrRunning].
 func Run(ctx context.Context, options Options) (err error) {
 	reap, err := person.AdoptOrphans()
 	if err != nil {
@@ -96,7 +96,7 @@ func Run(ctx context.Context, options Options) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, d.Close()) }()
-	listener, err := protocol.Listen(d.options.Socket)
+	listener, err := unixsock.Listen(d.options.Socket)
 	if err != nil {
 		return err
 	}
@@ -168,7 +168,7 @@ func (o Options) withDefaults() (_ Options, err error) {
 		return o, errors.New("the daemon needs a home folder: set BATON_HOME or HOME")
 	}
 	if o.Home, err = filepath.Abs(o.Home); err == nil && o.Socket == "" {
-		o.Socket, err = protocol.SocketPath(o.Home, SocketName)
+		o.Socket, err = unixsock.Path(o.Home, SocketName)
 	}
 	if err == nil {
 		o.Socket, err = filepath.Abs(o.Socket)
@@ -216,8 +216,8 @@ func (d *Daemon) recover() (err error) {
 // awaitLock takes a lock in the home, and waits a while for it unless that is hopeless.
 func (d *Daemon) awaitLock(ctx context.Context, name string, hopeless func() bool) (*os.File, error) {
 	for deadline := time.Now().Add(10 * time.Second); ; time.Sleep(5 * time.Millisecond) {
-		lock, err := protocol.Lock(d.path(name))
-		if !errors.Is(err, protocol.ErrRunning) || time.Now().After(deadline) || ctx.Err() != nil || hopeless() {
+		lock, err := unixsock.Lock(d.path(name))
+		if !errors.Is(err, unixsock.ErrRunning) || time.Now().After(deadline) || ctx.Err() != nil || hopeless() {
 			return lock, err
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/google/uuid"
 
 	"baton/daemon/chatlog"
+	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
 )
 
@@ -28,7 +29,7 @@ type departure struct {
 
 	// Guarded by the chat's mutex.
 	holders int
-	conns   map[*protocol.Conn]bool // that hold it since a prepare
+	conns   map[*jsonrpc.Conn]bool // that hold it since a prepare
 }
 
 func hashKey(key string) string {
@@ -60,7 +61,7 @@ func (c *chat) departLocked(transferID string, to protocol.Place) error {
 	}
 	c.leaving = &departure{
 		id: transferID, to: to, chat: c, dir: d.path(transfersDir, outbound+transferID),
-		ended: make(chan struct{}), conns: map[*protocol.Conn]bool{},
+		ended: make(chan struct{}), conns: map[*jsonrpc.Conn]bool{},
 	}
 	d.departures[transferID] = c.leaving
 	return nil

@@ -19,6 +19,7 @@ import (
 
 	"baton/daemon/config"
 	"baton/daemon/daemontest"
+	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
 )
 
@@ -33,7 +34,7 @@ type host struct {
 // A peer is a connection that keeps the notifications it gets.
 type peer struct {
 	t    testing.TB
-	conn *protocol.Conn
+	conn *jsonrpc.Conn
 
 	mu    sync.Mutex
 	heard []gjson.Result
@@ -54,7 +55,7 @@ func dial(t testing.TB, socket string) *peer {
 
 func connect(t testing.TB, conn net.Conn) *peer {
 	p := &peer{t: t}
-	p.conn = daemontest.Connect(t, conn, func(m protocol.Message) {
+	p.conn = daemontest.Connect(t, conn, func(m jsonrpc.Message) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.heard = append(p.heard, gjson.ParseBytes(m.Text))

@@ -9,6 +9,7 @@ import (
 
 	"baton/daemon/agent"
 	"baton/daemon/chatlog"
+	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
 )
 
@@ -26,7 +27,7 @@ func (c *chat) view() chatlog.View {
 	return c.log.View()
 }
 
-func (c *chat) events(r *call, p protocol.EventsParams) (protocol.Encoded, error) {
+func (c *chat) events(r *call, p protocol.EventsParams) (jsonrpc.Encoded, error) {
 	if err := r.awaitRoom(); err != nil {
 		return nil, err
 	}
@@ -38,7 +39,7 @@ func (c *chat) events(r *call, p protocol.EventsParams) (protocol.Encoded, error
 	return c.appendPage([]byte("{"), view, p)
 }
 
-func (c *chat) attach(r *call, p protocol.AttachParams) (protocol.Encoded, error) {
+func (c *chat) attach(r *call, p protocol.AttachParams) (jsonrpc.Encoded, error) {
 	if err := r.awaitRoom(); err != nil {
 		return nil, err
 	}
@@ -111,7 +112,7 @@ func (c *chat) replay(r *call, _ protocol.SessionRef) (protocol.SessionResult, e
 		default:
 			continue
 		}
-		if err := r.Conn.Notify(r.ctx(), protocol.NotifyUpdate, protocol.Encoded(c.update(e, params, true))); err != nil {
+		if err := r.Conn.Notify(r.ctx(), protocol.NotifyUpdate, jsonrpc.Encoded(c.update(e, params, true))); err != nil {
 			return protocol.SessionResult{}, err
 		}
 	}

@@ -11,7 +11,9 @@ import (
 	"sync"
 	"time"
 
+	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
+	"baton/daemon/unixsock"
 )
 
 // askTimeout is how long a target has to say whether a stalled move landed.
@@ -104,7 +106,7 @@ func (dep *departure) askTarget() (landed bool, err error) {
 func (dep *departure) callTarget(timeout time.Duration, method string, params, result any) error {
 	socket := dep.to.Socket
 	if info, err := os.Stat(socket); err != nil || !filepath.IsAbs(socket) || info.Mode().Type() != fs.ModeSocket ||
-		!protocol.OwnedByUser(info) {
+		!unixsock.OwnedByUser(info) {
 		return fmt.Errorf("the target %q is not a socket of this user's", socket)
 	}
 	ctx, cancel := context.WithTimeout(dep.chat.daemon.ctx, timeout)
@@ -113,7 +115,7 @@ func (dep *departure) callTarget(timeout time.Duration, method string, params, r
 	if err != nil {
 		return err
 	}
-	conn := protocol.NewConn(protocol.Lines(raw), protocol.Options{Notified: func(protocol.Message) {}})
+	conn := jsonrpc.NewConn(jsonrpc.Lines(raw), jsonrpc.Options{Notified: func(jsonrpc.Message) {}})
 	defer conn.Close()
 	if err := conn.Call(ctx, string(protocol.Initialize), protocol.InitializeParams{
 		ProtocolVersion: 1, ClientInfo: protocol.Program{Name: "baton"},

@@ -8,10 +8,11 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
 )
 
-func (d *Daemon) sessions(r *call, p protocol.SessionsParams) (protocol.Encoded, error) {
+func (d *Daemon) sessions(r *call, p protocol.SessionsParams) (jsonrpc.Encoded, error) {
 	if err := r.awaitRoom(); err != nil {
 		return nil, err
 	}
@@ -46,12 +47,12 @@ func (d *Daemon) sessions(r *call, p protocol.SessionsParams) (protocol.Encoded,
 	return append(appendArray(append(page, `"sessions":`...), summaries), '}'), nil
 }
 
-func (d *Daemon) watch(r *call, p protocol.WatchParams) (protocol.Encoded, error) {
+func (d *Daemon) watch(r *call, p protocol.WatchParams) (jsonrpc.Encoded, error) {
 	d.setWatching(r.client, p.Enabled == nil || *p.Enabled)
 	return d.sessions(r, p.SessionsParams)
 }
 
-func (d *Daemon) list(r *call, _ protocol.Empty) (protocol.Encoded, error) {
+func (d *Daemon) list(r *call, _ protocol.Empty) (jsonrpc.Encoded, error) {
 	if err := r.awaitRoom(); err != nil {
 		return nil, err
 	}

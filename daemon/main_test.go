@@ -12,7 +12,7 @@ import (
 	"go.uber.org/goleak"
 
 	"baton/daemon"
-	"baton/daemon/protocol"
+	"baton/daemon/jsonrpc"
 	"baton/daemon/scripted"
 )
 
@@ -48,7 +48,7 @@ func callOnce(socket, method, params string) error {
 		return err
 	}
 	var result json.RawMessage
-	conn := protocol.NewConn(protocol.Lines(raw), protocol.Options{Notified: func(protocol.Message) {}})
+	conn := jsonrpc.NewConn(jsonrpc.Lines(raw), jsonrpc.Options{Notified: func(jsonrpc.Message) {}})
 	err = conn.Call(context.Background(), method, json.RawMessage(params), &result)
 	fmt.Printf("%s\n", result)
 	return err

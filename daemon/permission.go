@@ -12,6 +12,7 @@ import (
 
 	"baton/daemon/agent"
 	"baton/daemon/chatlog"
+	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
 )
 
@@ -76,7 +77,7 @@ func (d *Daemon) defaultPolicy(harness string) protocol.Policy {
 }
 
 // ask serves the agent's permission request. It waits with no timeout.
-func (c *chat) ask(ctx context.Context, r *protocol.Request, request json.RawMessage) (agent.PermissionResult, error) {
+func (c *chat) ask(ctx context.Context, r *jsonrpc.Request, request json.RawMessage) (agent.PermissionResult, error) {
 	q := &question{
 		PermissionRequest: protocol.PermissionRequest{PermissionID: uuid.NewString(), AgentRequestID: r.ID, Request: request},
 		answer:            make(chan agent.PermissionResult, 1),

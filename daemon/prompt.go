@@ -11,6 +11,7 @@ import (
 
 	"baton/daemon/agent"
 	"baton/daemon/chatlog"
+	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
 )
 
@@ -78,7 +79,7 @@ func content(blocks []json.RawMessage, text string) ([]json.RawMessage, string, 
 	return blocks, strings.Join(texts, "\n"), nil
 }
 
-func (c *chat) prompt(r *call, params protocol.PromptParams) (protocol.Encoded, error) {
+func (c *chat) prompt(r *call, params protocol.PromptParams) (jsonrpc.Encoded, error) {
 	options := params.Meta.Acpmux
 	if len(options.PromptID) > maxPromptID {
 		return nil, invalid("promptId is longer than %d bytes", maxPromptID)

@@ -9,6 +9,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"baton/daemon/chatlog"
+	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
 )
 
@@ -104,12 +105,12 @@ func (c *chat) publishLocked(entries []chatlog.Entry) {
 			switch {
 			case s.stream && e.Passes(s.kinds), !s.stream && e.Dir == protocol.DirMux:
 				if event == nil {
-					event = protocol.Notification(protocol.NotifyEvent, c.event(e))
+					event = jsonrpc.Notification(protocol.NotifyEvent, c.event(e))
 				}
 				s.send(cl, event)
 			case !s.stream && e.IsUpdate():
 				if update == nil {
-					update = protocol.Notification(protocol.NotifyUpdate, c.update(e, e.Msg("params"), false))
+					update = jsonrpc.Notification(protocol.NotifyUpdate, c.update(e, e.Msg("params"), false))
 				}
 				s.send(cl, update)
 			}

@@ -7,6 +7,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"baton/daemon/chatlog"
+	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
 )
 
@@ -18,7 +19,7 @@ type recorder struct {
 	batch []protocol.Record // owned by the agent's read loop
 }
 
-func recordOf(dir protocol.Dir, m protocol.Message) protocol.Record {
+func recordOf(dir protocol.Dir, m jsonrpc.Message) protocol.Record {
 	record := protocol.Record{Dir: dir, Kind: cmp.Or(m.Method, "response"), Msg: bytes.Clone(m.Text)}
 	if m.Method == protocol.NotifyUpdate {
 		record.Kind = cmp.Or(gjson.GetBytes(m.Body, "update.sessionUpdate").Str, m.Method)
@@ -26,13 +27,13 @@ func recordOf(dir protocol.Dir, m protocol.Message) protocol.Record {
 	return record
 }
 
-func (r *recorder) sent(m protocol.Message) {
+func (r *recorder) sent(m jsonrpc.Message) {
 	r.chat.mu.Lock()
 	defer r.chat.mu.Unlock()
 	r.appendLocked(recordOf(protocol.DirOut, m))
 }
 
-func (r *recorder) received(m protocol.Message) {
+func (r *recorder) received(m jsonrpc.Message) {
 	r.batch = append(r.batch, recordOf(protocol.DirIn, m))
 	if m.ID != nil {
 		r.flush() // before anything acts on a request or a reply

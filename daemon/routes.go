@@ -13,12 +13,13 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
 )
 
 // A call is a request and who made it.
 type call struct {
-	*protocol.Request
+	*jsonrpc.Request
 	client *client
 }
 
@@ -50,8 +51,8 @@ func invalid(format string, args ...any) *protocol.Error {
 type handler func(*call) (any, error)
 
 // encoded is a method whose result the daemon assembles from stored JSON.
-func encoded[P, R any](m protocol.Method[P, R]) protocol.Method[P, protocol.Encoded] {
-	return protocol.Method[P, protocol.Encoded](m)
+func encoded[P, R any](m protocol.Method[P, R]) protocol.Method[P, jsonrpc.Encoded] {
+	return protocol.Method[P, jsonrpc.Encoded](m)
 }
 
 func serve[P, R any](d *Daemon, m protocol.Method[P, R], f func(*call, P) (R, error)) {
@@ -155,7 +156,7 @@ func (d *Daemon) extensions() []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(d.methods)), func(method string) bool { return method[0] != '_' })
 }
 
-func (cl *client) handle(ctx context.Context, request *protocol.Request) (any, error) {
+func (cl *client) handle(ctx context.Context, request *jsonrpc.Request) (any, error) {
 	r := &call{request, cl}
 	if err := cl.admit(r.Method); err != nil {
 		return nil, err
@@ -164,7 +165,7 @@ func (cl *client) handle(ctx context.Context, request *protocol.Request) (any, e
 		return handle(r)
 	}
 	if r.sessionKey() == "" || strings.HasPrefix(r.Method, "_acpmux/") || strings.HasPrefix(r.Method, "_baton/") {
-		return protocol.Mux(nil).Handle(ctx, request)
+		return jsonrpc.Mux(nil).Handle(ctx, request)
 	}
 	c, err := cl.daemon.chats.resolve(r.sessionKey())
 	if err != nil {

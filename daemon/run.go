@@ -13,6 +13,7 @@ import (
 	"baton/daemon/agentstore"
 	"baton/daemon/chatlog"
 	"baton/daemon/config"
+	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
 )
 
@@ -194,8 +195,8 @@ func (c *chat) start(r *run, open opener) error {
 	}
 	store, _ := d.storeOf(r.harness) // without one there is nothing to refresh
 	d.warn("cannot refresh an agent's memory", agentstore.Refresh(store, agentstore.Chat{ID: m.AgentSessionID, Cwd: cwd}))
-	traffic, questions := &recorder{chat: c, run: r}, protocol.Mux{}
-	agent.RequestPermission.ServeRequest(questions, c.ask)
+	traffic, questions := &recorder{chat: c, run: r}, jsonrpc.Mux{}
+	jsonrpc.ServeRequest(questions, agent.RequestPermission, c.ask)
 	governed, err := d.governed(r.ctx, r.harness, cwd)
 	if err != nil {
 		return err

@@ -10,6 +10,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"baton/daemon/agent"
+	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
 )
 
@@ -179,7 +180,7 @@ func (c *chat) passOn(r *call) (json.RawMessage, error) {
 		return nil, err
 	}
 	defer c.release(run)
-	params := protocol.Encoded(withMember(r.Params, "sessionId", mustJSON(sessionID)))
+	params := jsonrpc.Encoded(withMember(r.Params, "sessionId", mustJSON(sessionID)))
 	var answer json.RawMessage
 	if r.ID == nil {
 		err = run.agent.Notify(r.ctx(), r.Method, params)

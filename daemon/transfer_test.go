@@ -17,7 +17,9 @@ import (
 	"baton/daemon/bundle"
 	"baton/daemon/config"
 	"baton/daemon/daemontest"
+	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
+	"baton/daemon/unixsock"
 )
 
 // pair starts two daemons, and a chat with one finished turn on the first.
@@ -446,16 +448,16 @@ func TestExportAndImport(t *testing.T) {
 func TestMemoryStaysForATargetThatIsNotBaton(t *testing.T) {
 	a, b, id := pair(t)
 	socket := filepath.Join(a.Home, "other.sock")
-	listener, err := protocol.Listen(socket)
+	listener, err := unixsock.Listen(socket)
 	check(t, err)
 	defer listener.Close()
 	go func() {
 		if conn, err := listener.Accept(); err == nil {
-			methods := protocol.Mux{}
-			protocol.Initialize.Serve(methods, func(context.Context, protocol.InitializeParams) (protocol.InitializeResult, error) {
+			methods := jsonrpc.Mux{}
+			jsonrpc.Serve(methods, protocol.Initialize, func(context.Context, protocol.InitializeParams) (protocol.InitializeResult, error) {
 				return protocol.InitializeResult{}, nil
 			})
-			protocol.NewConn(protocol.Lines(conn), protocol.Options{Handle: methods.Handle})
+			jsonrpc.NewConn(jsonrpc.Lines(conn), jsonrpc.Options{Handle: methods.Handle})
 		}
 	}()
 	beginMove(a, b, protocol.BeginParams{SessionID: id, To: protocol.Place{Socket: socket}}).commit()

@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"baton/client/relayproto"
 	"baton/client/trust"
-	"baton/client/wire"
 	"baton/daemon/protocol"
 	"baton/relay/store"
 )
@@ -105,7 +105,7 @@ func (s *session) pushRoster() error {
 		return err
 	}
 	push := func(ctx context.Context) error {
-		_, err := wire.RosterChanged.Call(ctx, s, wire.Roster{Chain: roster.Chain()})
+		_, err := relayproto.RosterChanged.Call(ctx, s, relayproto.Roster{Chain: roster.Chain()})
 		return err
 	}
 	if _, member := roster.Machine(s.Machine); !member {
@@ -139,9 +139,9 @@ func (r *Relay) mergeRoster(ctx context.Context, account trust.Hash, chain trust
 	return roster, err
 }
 
-func (s *session) syncRoster(ctx context.Context, p wire.Roster) (wire.Roster, error) {
+func (s *session) syncRoster(ctx context.Context, p relayproto.Roster) (relayproto.Roster, error) {
 	roster, err := s.relay.mergeRoster(ctx, s.Account, p.Chain)
-	return wire.Roster{Chain: roster.Chain()}, err
+	return relayproto.Roster{Chain: roster.Chain()}, err
 }
 
 func (s *session) online(ctx context.Context, _ protocol.Empty) (keys []trust.Key, err error) {

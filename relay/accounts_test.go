@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"baton/client/link"
+	"baton/client/relayproto"
 	"baton/client/trust"
-	"baton/client/wire"
 	"baton/daemon/protocol"
 	"baton/relay"
 	rt "baton/relay/relaytest"
@@ -21,13 +21,13 @@ func TestAccountsCannotSeeOrReachEachOther(t *testing.T) {
 	site.Connect(theirs[0], at.URL)
 	ctx := t.Context()
 
-	if online := rt.Must(wire.Online.Call(ctx, conn, protocol.Empty{}))(t); !slices.Equal(online, []trust.Key{ours[0].Key}) {
+	if online := rt.Must(relayproto.Online.Call(ctx, conn, protocol.Empty{}))(t); !slices.Equal(online, []trust.Key{ours[0].Key}) {
 		t.Errorf("online are %v", online)
 	}
-	matches(t, errorOf(wire.Forward.Call(ctx, conn, wire.Segment{Peer: theirs[0].Key, Open: true})), "offline")
-	matches(t, errorOf(wire.Drive.Call(ctx, conn, theirs[0].Order(theirs[1], rt.NewCargo(1)))), "not this machine's to give")
-	matches(t, errorOf(wire.Drive.Call(ctx, conn, ours[0].Order(theirs[0], rt.NewCargo(1)))), "not between two machines of the account")
-	matches(t, errorOf(wire.SyncRoster.Call(ctx, conn, wire.Roster{Chain: theirs[0].Roster.Chain()})), "of another account")
+	matches(t, errorOf(relayproto.Forward.Call(ctx, conn, relayproto.Segment{Peer: theirs[0].Key, Open: true})), "offline")
+	matches(t, errorOf(relayproto.Drive.Call(ctx, conn, theirs[0].Order(theirs[1], rt.NewCargo(1)))), "not this machine's to give")
+	matches(t, errorOf(relayproto.Drive.Call(ctx, conn, ours[0].Order(theirs[0], rt.NewCargo(1)))), "not between two machines of the account")
+	matches(t, errorOf(relayproto.SyncRoster.Call(ctx, conn, relayproto.Roster{Chain: theirs[0].Roster.Chain()})), "of another account")
 }
 
 func TestTheOperatorRemovesAnAccount(t *testing.T) {
@@ -57,7 +57,7 @@ func TestTheOperatorRemovesAnAccount(t *testing.T) {
 	if left := rt.Must(operator.Tenants(ctx))(t); len(left) != 1 || left[0].ID != tenants[1].ID {
 		t.Errorf("the accounts are %+v", left)
 	}
-	rt.Must(wire.Online.Call(ctx, other, protocol.Empty{}))(t)
+	rt.Must(relayproto.Online.Call(ctx, other, protocol.Empty{}))(t)
 
 	// Its first code does not bring it back. A new one does, and no chat was lost.
 	matches(t, errorOf(laptop.Link.Join(ctx, link.JoinParams{URL: at.URL, Code: code})), "the code has been used")

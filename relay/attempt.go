@@ -5,8 +5,8 @@ import (
 	"errors"
 
 	"baton/client/move"
+	"baton/client/relayproto"
 	"baton/client/trust"
-	"baton/client/wire"
 	"baton/relay/store"
 )
 
@@ -26,8 +26,8 @@ func (d *driver) attempt(ctx context.Context) error {
 	return nil
 }
 
-func (d *driver) end(m store.Move, machine trust.Key) wire.End {
-	end := wire.End{Link: d.session, Ref: wire.Ref{Move: m.ID, Order: &m.Order}}
+func (d *driver) end(m store.Move, machine trust.Key) relayproto.End {
+	end := relayproto.End{Link: d.session, Ref: relayproto.Ref{Move: m.ID, Order: &m.Order}}
 	if machine != d.Machine {
 		end.Link = d.relay.store.Machine(d.peer(machine))
 	}
@@ -53,7 +53,7 @@ func (d *driver) send(ctx context.Context, m store.Move) error {
 	// The source has settled, so its connection no longer matters.
 	defer d.relay.moving.begin()()
 	ctx = d.relay.ctx
-	t.tell(wire.Update{Move: m.ID, Result: &result})
+	t.tell(relayproto.Update{Move: m.ID, Result: &result})
 	if err := t.finish(ctx, result); err != nil {
 		return err
 	}

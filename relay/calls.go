@@ -6,7 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"baton/client/wire"
+	"baton/client/relayproto"
+	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
 	"baton/daemon/wait"
 )
@@ -37,13 +38,13 @@ func (r *Relay) refuse(why refusal, format string, args ...any) error {
 
 // handle serves a link's call. It builds its table per call, since a table per
 // session would be kept for every idle machine.
-func (s *session) handle(ctx context.Context, r *protocol.Request) (any, error) {
-	mux := protocol.Mux{}
-	if r.Method == string(wire.Login) && !s.tried.Swap(true) {
+func (s *session) handle(ctx context.Context, r *jsonrpc.Request) (any, error) {
+	mux := jsonrpc.Mux{}
+	if r.Method == string(relayproto.Login) && !s.tried.Swap(true) {
 		s.mu.Lock() // waits for start
 		defer s.closeUnlessLoggedIn(r)
 		s.mu.Unlock()
-		wire.Login.Serve(mux, s.login)
+		jsonrpc.Serve(mux, relayproto.Login, s.login)
 		return mux.Handle(ctx, r)
 	}
 	if !s.loggedIn.Load() {
@@ -55,17 +56,17 @@ func (s *session) handle(ctx context.Context, r *protocol.Request) (any, error) 
 	if err := s.admitCall(ctx, r); err != nil {
 		return nil, s.turnDown(r, err)
 	}
-	wire.SyncRoster.Serve(mux, s.syncRoster)
-	wire.Invite.Serve(mux, s.invite)
-	wire.Online.Serve(mux, s.online)
-	wire.Drive.Serve(mux, s.takeOrder)
-	wire.Refresh.Serve(mux, s.refresh)
-	wire.Forward.Serve(mux, s.forward)
+	jsonrpc.Serve(mux, relayproto.SyncRoster, s.syncRoster)
+	jsonrpc.Serve(mux, relayproto.Invite, s.invite)
+	jsonrpc.Serve(mux, relayproto.Online, s.online)
+	jsonrpc.Serve(mux, relayproto.Drive, s.takeOrder)
+	jsonrpc.Serve(mux, relayproto.Refresh, s.refresh)
+	jsonrpc.Serve(mux, relayproto.Forward, s.forward)
 	return mux.Handle(ctx, r)
 }
 
 // closeUnlessLoggedIn gives each connection one try.
-func (s *session) closeUnlessLoggedIn(r *protocol.Request) {
+func (s *session) closeUnlessLoggedIn(r *jsonrpc.Request) {
 	r.Defer(func() {
 		if !s.loggedIn.Load() && s.ctx.Err() == nil {
 			_ = s.conn.Flush(s.ctx) // fails only if the link has gone
@@ -74,7 +75,7 @@ func (s *session) closeUnlessLoggedIn(r *protocol.Request) {
 	})
 }
 
-func (s *session) turnDown(r *protocol.Request, err error) error {
+func (s *session) turnDown(r *jsonrpc.Request, err error) error {
 	if s.calls.unread.Add(1) > maxUnread {
 		r.Conn.Close()
 	}
@@ -83,8 +84,8 @@ func (s *session) turnDown(r *protocol.Request, err error) error {
 }
 
 // admitCall takes what a call needs from its account's allowance, until it is answered.
-func (s *session) admitCall(ctx context.Context, r *protocol.Request) error {
-	var body protocol.Body
+func (s *session) admitCall(ctx context.Context, r *jsonrpc.Request) error {
+	var body jsonrpc.Body
 	if err := r.Decode(&body); err != nil {
 		return err
 	}
@@ -95,14 +96,14 @@ func (s *session) admitCall(ctx context.Context, r *protocol.Request) error {
 			held, limit)
 	}
 	r.Defer(func() { s.account.callBytes.Add(-size) })
-	if r.Method == string(wire.Forward) {
+	if r.Method == string(relayproto.Forward) {
 		return nil
 	}
 	if err := s.relay.pace(ctx, s.account); err != nil {
 		return err
 	}
 	turns := s.calls.turns
-	if r.Method == string(wire.Refresh) {
+	if r.Method == string(relayproto.Refresh) {
 		turns = s.calls.copies // which take minutes, and must not hold up an order
 	}
 	select {

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"baton/client/wire"
+	"baton/client/relayproto"
 	"baton/relay"
 	rt "baton/relay/relaytest"
 )
@@ -38,7 +38,7 @@ func TestADrainingRelayIsUnreadyAndEndsItsMoves(t *testing.T) {
 	if status, _ := rt.Get(t, url+"/healthz"); status != http.StatusOK {
 		t.Errorf("/healthz answers %d", status)
 	}
-	matches(t, errorOf(late.Connect(t.Context(), wire.Relay{URL: url})), "shutting down")
+	matches(t, errorOf(late.Connect(t.Context(), relayproto.Relay{URL: url})), "shutting down")
 	desktop.Proxy.Down.Resume()
 	rt.Receive(t, "the relay to stop", stopped)
 	laptop.Lands(report, desktop)

@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"net/http"
 
+	"baton/client/relayproto"
 	"baton/client/trust"
-	"baton/client/wire"
 	"baton/daemon/protocol"
 	"baton/relay/store"
 )
@@ -32,7 +32,7 @@ func (r *Relay) NewCode(ctx context.Context) (trust.Code, error) {
 }
 
 func (r *Relay) join(w http.ResponseWriter, request *http.Request) {
-	if wire.CheckVersion(w, request) != nil {
+	if relayproto.CheckVersion(w, request) != nil {
 		return
 	}
 	client := r.gate.client(request)
@@ -51,10 +51,10 @@ func (r *Relay) join(w http.ResponseWriter, request *http.Request) {
 
 	var application trust.Application
 	var welcome trust.Welcome
-	err := json.NewDecoder(http.MaxBytesReader(w, request.Body, wire.MaxFrame)).Decode(&application)
+	err := json.NewDecoder(http.MaxBytesReader(w, request.Body, relayproto.MaxFrame)).Decode(&application)
 	if _, large := errors.AsType[*http.MaxBytesError](err); large {
 		err = fmt.Errorf("the application has %d bytes, and the limit is %d",
-			max(request.ContentLength, wire.MaxFrame+1), wire.MaxFrame)
+			max(request.ContentLength, relayproto.MaxFrame+1), relayproto.MaxFrame)
 	} else if err == nil {
 		welcome, err = r.admit(ctx, application)
 	}
@@ -97,7 +97,7 @@ func (r *Relay) admit(ctx context.Context, a trust.Application) (none trust.Welc
 			return none, err
 		}
 	}
-	welcome, err := wire.Admit.Call(ctx, r.store.Machine(store.Address{Account: code.Account, Machine: code.Inviter}), a)
+	welcome, err := relayproto.Admit.Call(ctx, r.store.Machine(store.Address{Account: code.Account, Machine: code.Inviter}), a)
 	if err != nil && protocol.Code(err) == 0 {
 		err = errors.New("the machine that made the code is offline: wake it, check `baton status` there, and try again")
 	}
@@ -129,7 +129,7 @@ func (r *Relay) openAccount(ctx context.Context, code trust.Code, a trust.Applic
 	return code.Welcome(a.Machine, roster), nil
 }
 
-func (s *session) invite(ctx context.Context, p wire.InviteParams) (none protocol.Empty, err error) {
+func (s *session) invite(ctx context.Context, p relayproto.InviteParams) (none protocol.Empty, err error) {
 	r := s.relay
 	if s.machine.Role != trust.Personal || !trust.ValidCodeID(p.CodeID) {
 		return none, protocol.Errorf(protocol.CodeRefused, "only a personal machine can invite another")

@@ -13,26 +13,27 @@ import (
 
 	"baton/client/link"
 	"baton/client/move"
+	"baton/client/relayproto"
 	"baton/client/trust"
-	"baton/client/wire"
+	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
 	"baton/relay"
 	rt "baton/relay/relaytest"
 )
 
-func limited(t *testing.T, limits relay.Limits) (*rt.Site, wire.Relay) {
+func limited(t *testing.T, limits relay.Limits) (*rt.Site, relayproto.Relay) {
 	t.Helper()
 	t.Parallel()
 	site := rt.Start(t, func(o *relay.Options) { o.Limits = limits })
-	return site, wire.Relay{URL: site.Nodes[0].URL()}
+	return site, relayproto.Relay{URL: site.Nodes[0].URL()}
 }
 
 // stranger connects and does not log in.
-func stranger(t *testing.T, at wire.Relay) *protocol.Conn {
+func stranger(t *testing.T, at relayproto.Relay) *jsonrpc.Conn {
 	t.Helper()
 	transport, _, err := at.Dial(t.Context())
 	rt.Check(t, err)
-	conn := protocol.NewConn(transport, protocol.Options{})
+	conn := jsonrpc.NewConn(transport, jsonrpc.Options{})
 	t.Cleanup(func() { conn.Close() })
 	return conn
 }
@@ -69,7 +70,7 @@ func TestHandshakeLimits(t *testing.T) {
 			stranger(t, at)
 			_, err := puppets[0].Connect(t.Context(), at)
 			matches(t, err, want+`: try again in \d+ s`)
-			if backoff := wire.Backoff(err, 0); backoff < 4*time.Second {
+			if backoff := relayproto.Backoff(err, 0); backoff < 4*time.Second {
 				t.Errorf("a link would wait for up to %v", backoff)
 			}
 			matches(t, puppets[0].Open(t.Context(), at, site.Code()), want)
@@ -80,7 +81,7 @@ func TestHandshakeLimits(t *testing.T) {
 func TestAStrangerGetsOneLoginAndNothingElse(t *testing.T) {
 	site, at := limited(t, relay.Limits{})
 	conn := stranger(t, at)
-	if _, err := wire.Online.Call(t.Context(), conn, protocol.Empty{}); err == nil {
+	if _, err := relayproto.Online.Call(t.Context(), conn, protocol.Empty{}); err == nil {
 		t.Error("a stranger was told who is online")
 	}
 	rt.Receive(t, "the hang-up", conn.Done())
@@ -88,7 +89,7 @@ func TestAStrangerGetsOneLoginAndNothingElse(t *testing.T) {
 	p := site.Puppets(1)[0]
 	conn = stranger(t, at)
 	replayed := trust.Sign(p.Private, trust.Login{Account: p.Roster.Account(), Challenge: "of another connection", Address: at.URL})
-	matches(t, errorOf(wire.Login.Call(t.Context(), conn, wire.LoginParams{Login: replayed})),
+	matches(t, errorOf(relayproto.Login.Call(t.Context(), conn, relayproto.LoginParams{Login: replayed})),
 		"does not answer this connection's challenge")
 	rt.Receive(t, "the hang-up", conn.Done())
 
@@ -101,9 +102,9 @@ func TestAStrangerGetsOneLoginAndNothingElse(t *testing.T) {
 // failJoin sends an application with no code, and returns the answer's status and text.
 func failJoin(t *testing.T, url, forwardedFor, body string) string {
 	t.Helper()
-	request := rt.Must(http.NewRequestWithContext(t.Context(), http.MethodPost, url+wire.JoinPath, strings.NewReader(body)))(t)
-	request.Header = http.Header{"Baton-Protocol": {strconv.Itoa(wire.Version)}, "X-Forwarded-For": {forwardedFor}}
-	response, err := rt.Must(wire.NewClient(""))(t).Do(request)
+	request := rt.Must(http.NewRequestWithContext(t.Context(), http.MethodPost, url+relayproto.JoinPath, strings.NewReader(body)))(t)
+	request.Header = http.Header{"Baton-Protocol": {strconv.Itoa(relayproto.Version)}, "X-Forwarded-For": {forwardedFor}}
+	response, err := rt.Must(relayproto.NewClient(""))(t).Do(request)
 	rt.Check(t, err)
 	defer response.Body.Close()
 	text := make([]byte, 500)
@@ -155,13 +156,13 @@ func TestMachineLimit(t *testing.T) {
 
 	p, extra := site.Puppets(2)[0], rt.Must(rt.NewPuppets(3))(t)[2].Machine
 	longer := rt.Must(p.Roster.Append(trust.Sign(p.Private, trust.Entry{Previous: p.Roster.Head(), Add: &extra})))(t)
-	matches(t, errorOf(wire.SyncRoster.Call(t.Context(), site.Connect(p, at.URL), wire.Roster{Chain: longer.Chain()})), want)
+	matches(t, errorOf(relayproto.SyncRoster.Call(t.Context(), site.Connect(p, at.URL), relayproto.Roster{Chain: longer.Chain()})), want)
 }
 
 func TestCodeLimit(t *testing.T) {
 	site, at := limited(t, relay.Limits{Codes: 2})
-	invite := func(conn *protocol.Conn, id string) error {
-		return errorOf(wire.Invite.Call(t.Context(), conn, wire.InviteParams{CodeID: id}))
+	invite := func(conn *jsonrpc.Conn, id string) error {
+		return errorOf(relayproto.Invite.Call(t.Context(), conn, relayproto.InviteParams{CodeID: id}))
 	}
 	ours, theirs := site.Connect(site.Puppets(1)[0], at.URL), site.Connect(site.Puppets(1)[0], at.URL)
 	for _, id := range []string{"AAAAA", "BBBBB", "AAAAA"} { // a call may be repeated
@@ -179,7 +180,7 @@ func TestMoveLimit(t *testing.T) {
 	order := func(fresh bool) error {
 		p := puppets[0].Order(puppets[1], rt.NewCargo(1))
 		p.Fresh = fresh
-		return errorOf(wire.Drive.Call(t.Context(), conn, p))
+		return errorOf(relayproto.Drive.Call(t.Context(), conn, p))
 	}
 	refusals := make(chan error, 8)
 	for range cap(refusals) {
@@ -202,7 +203,7 @@ func TestMoveLimit(t *testing.T) {
 	matches(t, order(false), `the account has 4 moves under way`)
 
 	others := site.Puppets(2)
-	rt.Must(wire.Drive.Call(t.Context(), site.Connect(others[0], at.URL), others[0].Order(others[1], rt.NewCargo(1))))(t)
+	rt.Must(relayproto.Drive.Call(t.Context(), site.Connect(others[0], at.URL), others[0].Order(others[1], rt.NewCargo(1))))(t)
 }
 
 func TestSizeLimits(t *testing.T) {
@@ -214,15 +215,15 @@ func TestSizeLimits(t *testing.T) {
 	order := rt.Must(p.Order.Open())(t)
 	order.Terms = make([]byte, 64<<10)
 	p.Order = trust.Sign(puppets[0].Private, order)
-	matches(t, errorOf(wire.Drive.Call(t.Context(), conn, p)), `it has \d+ bytes, and the relay's limit is 65536`)
+	matches(t, errorOf(relayproto.Drive.Call(t.Context(), conn, p)), `it has \d+ bytes, and the relay's limit is 65536`)
 
-	segment := wire.Segment{Peer: puppets[1].Key, Page: protocol.Page{Data: make([]byte, wire.MaxPage+1)}}
-	matches(t, errorOf(wire.Forward.Call(t.Context(), conn, segment)), `a segment has 262145 bytes, and the limit is 262144`)
-	matches(t, failJoin(t, at.URL, "", `"`+strings.Repeat("x", wire.MaxFrame)),
+	segment := relayproto.Segment{Peer: puppets[1].Key, Page: protocol.Page{Data: make([]byte, relayproto.MaxPage+1)}}
+	matches(t, errorOf(relayproto.Forward.Call(t.Context(), conn, segment)), `a segment has 262145 bytes, and the limit is 262144`)
+	matches(t, failJoin(t, at.URL, "", `"`+strings.Repeat("x", relayproto.MaxFrame)),
 		`the application has 1024001 bytes, and the limit is 1024000`)
 
-	segment.Data = make([]byte, wire.MaxFrame)
-	matches(t, errorOf(wire.Forward.Call(t.Context(), conn, segment)), `a frame has \d+ bytes, and the limit is 1024000`)
+	segment.Data = make([]byte, relayproto.MaxFrame)
+	matches(t, errorOf(relayproto.Forward.Call(t.Context(), conn, segment)), `a frame has \d+ bytes, and the limit is 1024000`)
 }
 
 func TestCallRateSlowsOnlyItsAccount(t *testing.T) {
@@ -232,14 +233,14 @@ func TestCallRateSlowsOnlyItsAccount(t *testing.T) {
 	defer cancel()
 	answers := make(chan error, 40)
 	for range cap(answers) {
-		go func() { answers <- errorOf(wire.SyncRoster.Call(ctx, busy, wire.Roster{})) }()
+		go func() { answers <- errorOf(relayproto.SyncRoster.Call(ctx, busy, relayproto.Roster{})) }()
 	}
 	var err error
 	for err == nil {
 		err = rt.Receive(t, "a refusal", answers)
 	}
 	matches(t, err, `the account has \d+ calls waiting, and the relay's limit is 1 a second`)
-	rt.Must(wire.SyncRoster.Call(ctx, other, wire.Roster{}))(t)
+	rt.Must(relayproto.SyncRoster.Call(ctx, other, relayproto.Roster{}))(t)
 }
 
 // deaf connects a puppet that then reads nothing.
@@ -262,9 +263,9 @@ func TestCallsForAMachineThatDoesNotReadAreBounded(t *testing.T) {
 			// A login counts as a call until a moment after its answer, so the caller's comes first.
 			conn, proxy := site.Connect(puppets[0], at.URL), deaf(site, puppets[1])
 			answers := make(chan error, 11)
-			segment := wire.Segment{Peer: puppets[1].Key, Page: protocol.Page{Data: make([]byte, 100<<10)}}
+			segment := relayproto.Segment{Peer: puppets[1].Key, Page: protocol.Page{Data: make([]byte, 100<<10)}}
 			for range cap(answers) {
-				go func() { answers <- errorOf(wire.Forward.Call(t.Context(), conn, segment)) }()
+				go func() { answers <- errorOf(relayproto.Forward.Call(t.Context(), conn, segment)) }()
 			}
 			matches(t, rt.Receive(t, "a refusal", answers), want)
 			proxy.Down.Resume()
@@ -284,7 +285,7 @@ func TestAMachineThatTakesNoPageHoldsLittleAndStopsNoOtherMove(t *testing.T) {
 	send := func(to *rt.Puppet, hold chan struct{}) *rt.Cargo {
 		cargo := rt.NewCargo(20)
 		cargo.Hold = hold
-		rt.Must(wire.Drive.Call(t.Context(), conn, puppets[0].Order(to, cargo)))(t)
+		rt.Must(relayproto.Drive.Call(t.Context(), conn, puppets[0].Order(to, cargo)))(t)
 		return cargo
 	}
 	var stuck []*rt.Cargo
@@ -323,7 +324,7 @@ func TestAMachineThatCallsAndDoesNotReadIsHungUpOn(t *testing.T) {
 	go func() {
 		for ctx.Err() == nil {
 			// Each small call asks for the whole roster.
-			_, _ = conn.Start(ctx, string(wire.SyncRoster), struct{ Padding string }{rand.Text()})
+			_, _ = conn.Start(ctx, string(relayproto.SyncRoster), struct{ Padding string }{rand.Text()})
 			time.Sleep(100 * time.Microsecond)
 		}
 	}()

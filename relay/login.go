@@ -7,15 +7,15 @@ import (
 	"strings"
 	"time"
 
+	"baton/client/relayproto"
 	"baton/client/trust"
-	"baton/client/wire"
 	"baton/daemon/protocol"
 	"baton/relay/store"
 )
 
 const replacedText = "another link with this machine's keys has connected: if this home was copied to a second machine, run `baton join` there in a home of its own"
 
-func (s *session) login(ctx context.Context, p wire.LoginParams) (none wire.Roster, err error) {
+func (s *session) login(ctx context.Context, p relayproto.LoginParams) (none relayproto.Roster, err error) {
 	r := s.relay
 	r.mu.Lock()
 	changes := r.accountChanges
@@ -28,7 +28,7 @@ func (s *session) login(ctx context.Context, p wire.LoginParams) (none wire.Rost
 	}
 	machine, member := roster.Machine(p.Login.Signer)
 	if !member {
-		return wire.Roster{Chain: roster.Chain()}, nil // a removed machine reads why in the roster
+		return relayproto.Roster{Chain: roster.Chain()}, nil // a removed machine reads why in the roster
 	}
 	s.admitted()
 	machine.SealKey = nil // which is most of its size
@@ -54,16 +54,16 @@ func (s *session) login(ctx context.Context, p wire.LoginParams) (none wire.Rost
 
 // news is the roster for a link that has chain. If that is the same, it is sent
 // nothing: a roster is most of what a login costs.
-func news(roster trust.Roster, chain trust.Chain) wire.Roster {
+func news(roster trust.Roster, chain trust.Chain) relayproto.Roster {
 	same := func(a, b trust.Signed[trust.Entry]) bool { return a.Body == b.Body && a.Signer == b.Signer }
 	if slices.EqualFunc(roster.Chain(), chain, same) {
-		return wire.Roster{}
+		return relayproto.Roster{}
 	}
-	return wire.Roster{Chain: roster.Chain()}
+	return relayproto.Roster{Chain: roster.Chain()}
 }
 
 // authenticate returns the roster of the account that the signer is, or was, in.
-func (s *session) authenticate(ctx context.Context, p wire.LoginParams) (trust.Roster, error) {
+func (s *session) authenticate(ctx context.Context, p relayproto.LoginParams) (trust.Roster, error) {
 	login, err := p.Login.Open()
 	if err != nil || login.Challenge != s.challenge {
 		return trust.Roster{}, protocol.Errorf(protocol.CodeRefused, "the login does not answer this connection's challenge")

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"baton/client/wire"
+	"baton/client/relayproto"
 	"baton/relay/store"
 )
 
@@ -114,7 +114,7 @@ func (l Limits) withDefaults() Limits {
 		ParkedBytes:       cmp.Or(l.ParkedBytes, d.ParkedBytes),
 		CallRate:          cmp.Or(l.CallRate, d.CallRate),
 		Calls:             cmp.Or(l.Calls, d.Calls),
-		CallBytes:         max(cmp.Or(l.CallBytes, d.CallBytes), wire.MaxFrame),
+		CallBytes:         max(cmp.Or(l.CallBytes, d.CallBytes), relayproto.MaxFrame),
 		StoreBytes:        l.StoreBytes,
 		ParkTime:          cmp.Or(l.ParkTime, d.ParkTime),
 	}
@@ -124,7 +124,7 @@ func (l Limits) withDefaults() Limits {
 func (o Options) Check() (err error) {
 	public := ""
 	if o.PublicURL != "" {
-		if public, err = wire.ParseURL(o.PublicURL); err != nil {
+		if public, err = relayproto.ParseURL(o.PublicURL); err != nil {
 			return fmt.Errorf("--public-url: %w", err)
 		}
 	}

@@ -7,15 +7,15 @@ import (
 	"time"
 
 	"baton/client/move"
+	"baton/client/relayproto"
 	"baton/client/trust"
-	"baton/client/wire"
 	"baton/daemon/protocol"
 	"baton/relay/store"
 )
 
 // takeOrder stores a move unless it is known, and has its source's node drive it.
 // The same call makes a new move and restores one that the relay has lost (R8).
-func (s *session) takeOrder(ctx context.Context, p wire.DriveParams) (none protocol.Empty, err error) {
+func (s *session) takeOrder(ctx context.Context, p relayproto.DriveParams) (none protocol.Empty, err error) {
 	r := s.relay
 	roster, err := r.store.Roster(ctx, s.Account)
 	if err != nil {

@@ -8,8 +8,8 @@ import (
 
 	"baton/client/link"
 	"baton/client/move"
+	"baton/client/relayproto"
 	"baton/client/trust"
-	"baton/client/wire"
 	"baton/relay"
 	rt "baton/relay/relaytest"
 )
@@ -170,7 +170,7 @@ func TestABrokenUploadSendsAtMostOneWindowTwice(t *testing.T) {
 			laptop.Await(report, move.Parked)
 
 			stored := int64(site.Nodes[0].Metric(parkedBytes))
-			if twice := laptop.Proxy.Up.Bytes() - stored; stored < 6<<20 || twice > move.Window*wire.MaxPage {
+			if twice := laptop.Proxy.Up.Bytes() - stored; stored < 6<<20 || twice > move.Window*relayproto.MaxPage {
 				t.Errorf("%d bytes are parked, and %d more were sent", stored, twice)
 			}
 			desktop.Wake()
@@ -195,7 +195,7 @@ func TestABrokenDeliveryGoesOnFromWhatArrived(t *testing.T) {
 			rt.Receive(t, "the stall", stalled)
 			breakOff(desktop)
 			laptop.Lands(report, desktop)
-			if twice := desktop.Proxy.Down.Bytes() - stored; twice > move.Window*wire.MaxPage {
+			if twice := desktop.Proxy.Down.Bytes() - stored; twice > move.Window*relayproto.MaxPage {
 				t.Errorf("%d bytes were parked, and %d more were delivered", stored, twice)
 			}
 		})
@@ -236,7 +236,7 @@ func TestASourceThatUnderstatesItsChatsCannotPassTheQuota(t *testing.T) {
 	for range cap(ended) {
 		cargo := rt.NewCargo(6)
 		cargo.Claimed, cargo.Ended = -1<<40, ended
-		rt.Must(wire.Drive.Call(t.Context(), conn, puppets[0].Order(puppets[1], cargo)))(t)
+		rt.Must(relayproto.Drive.Call(t.Context(), conn, puppets[0].Order(puppets[1], cargo)))(t)
 	}
 	for range cap(ended) - 1 {
 		if result := rt.Receive(t, "a refusal", ended); result.Reason != move.ReasonSpace {

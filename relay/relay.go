@@ -21,10 +21,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"baton/client/relayproto"
 	"baton/client/trust"
-	"baton/client/wire"
 	"baton/daemon/durable"
-	"baton/daemon/protocol"
+	"baton/daemon/unixsock"
 	"baton/relay/store"
 )
 
@@ -63,7 +63,7 @@ func Open(ctx context.Context, o Options) (_ *Relay, err error) {
 		return nil, err
 	}
 	o.Limits = o.Limits.withDefaults()
-	o.PublicURL, _ = wire.ParseURL(o.PublicURL) // checked, and stays empty if it is
+	o.PublicURL, _ = relayproto.ParseURL(o.PublicURL) // checked, and stays empty if it is
 	r := &Relay{
 		options: o, log: o.Log, gate: newGate(o), lender: newLender(o.Limits.BufferBytes),
 		sessions: map[*session]struct{}{}, accounts: map[trust.Hash]*account{},
@@ -77,7 +77,7 @@ func Open(ctx context.Context, o Options) (_ *Relay, err error) {
 	if err := durable.MkdirAll(o.Data); err != nil {
 		return nil, err
 	}
-	lock, err := protocol.Lock(filepath.Join(o.Data, "lock"))
+	lock, err := unixsock.Lock(filepath.Join(o.Data, "lock"))
 	if err != nil {
 		return nil, fmt.Errorf("cannot start a relay (%w): give each relay its own --data folder", err)
 	}

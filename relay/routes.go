@@ -9,7 +9,7 @@ import (
 
 	"github.com/go-chi/chi/v5"
 
-	"baton/client/wire"
+	"baton/client/relayproto"
 )
 
 const (
@@ -19,10 +19,10 @@ const (
 
 func (r *Relay) publicRoutes() http.Handler {
 	routes := chi.NewRouter()
-	routes.Use(ignorePrefix(wire.LinkPath, wire.JoinPath, healthPath, readyPath, "/"))
+	routes.Use(ignorePrefix(relayproto.LinkPath, relayproto.JoinPath, healthPath, readyPath, "/"))
 	r.healthRoutes(routes)
-	routes.Get(wire.LinkPath, r.acceptLink)
-	routes.Post(wire.JoinPath, r.join)
+	routes.Get(relayproto.LinkPath, r.acceptLink)
+	routes.Post(relayproto.JoinPath, r.join)
 	routes.Get("/", func(w http.ResponseWriter, _ *http.Request) {
 		fmt.Fprintln(w, "This is a Baton relay. Join it with `baton join` and this URL.")
 	})

@@ -9,8 +9,9 @@ import (
 
 	"github.com/google/uuid"
 
+	"baton/client/relayproto"
 	"baton/client/trust"
-	"baton/client/wire"
+	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
 	"baton/relay/store"
 )
@@ -26,7 +27,7 @@ const (
 // most machines are idle most of the time.
 type session struct {
 	relay     *Relay
-	conn      *protocol.Conn
+	conn      *jsonrpc.Conn
 	challenge string
 	host      string    // that the request named
 	since     time.Time // by the wall clock, to compare with other nodes
@@ -57,7 +58,7 @@ type session struct {
 }
 
 func (r *Relay) acceptLink(w http.ResponseWriter, request *http.Request) {
-	if wire.CheckVersion(w, request) != nil {
+	if relayproto.CheckVersion(w, request) != nil {
 		return
 	}
 	if r.draining.Load() {
@@ -76,7 +77,7 @@ func (r *Relay) acceptLink(w http.ResponseWriter, request *http.Request) {
 		return
 	}
 	release := func() { admitted(); disconnected() }
-	transport, challenge, err := wire.Accept(w, request)
+	transport, challenge, err := relayproto.Accept(w, request)
 	if err != nil {
 		release()
 		return
@@ -90,7 +91,7 @@ func (r *Relay) acceptLink(w http.ResponseWriter, request *http.Request) {
 }
 
 // start serves the connection, unless the relay is shutting down.
-func (s *session) start(transport protocol.Transport, release func()) bool {
+func (s *session) start(transport jsonrpc.Transport, release func()) bool {
 	r := s.relay
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -100,9 +101,9 @@ func (s *session) start(transport protocol.Transport, release func()) bool {
 		return false
 	}
 	s.calls.turns, s.calls.copies, s.ended = make(chan struct{}, maxTurns), make(chan struct{}, maxTurns), make(chan struct{})
-	s.conn = protocol.NewConn(transport, protocol.Options{
+	s.conn = jsonrpc.NewConn(transport, jsonrpc.Options{
 		Handle: s.handle, MaxRequests: r.options.Limits.Calls,
-		Received: func(protocol.Message) { s.heard.Add(1) },
+		Received: func(jsonrpc.Message) { s.heard.Add(1) },
 		Junk:     func([]byte) { transport.Close() },
 	})
 	s.ctx, s.cancel = context.WithCancel(s.conn.Context())
@@ -124,10 +125,10 @@ func (s *session) keepAlive() {
 	}
 	s.mu.Lock()
 	if s.ctx.Err() == nil {
-		s.timer.Reset(wire.PingInterval)
+		s.timer.Reset(relayproto.PingInterval)
 	}
 	s.mu.Unlock()
-	s.ping(wire.PingInterval / 4) // a late answer counts too
+	s.ping(relayproto.PingInterval / 4) // a late answer counts too
 }
 
 // ping reports whether anything arrived. The answer itself may be behind many pages.
@@ -135,7 +136,7 @@ func (s *session) ping(wait time.Duration) (heard bool) {
 	ctx, cancel := context.WithTimeout(s.ctx, wait)
 	defer cancel()
 	before := s.heard.Load()
-	_, _ = wire.Ping.Call(ctx, s.conn, protocol.Empty{}) // the count tells
+	_, _ = relayproto.Ping.Call(ctx, s.conn, protocol.Empty{}) // the count tells
 	return s.heard.Load() != before
 }
 
@@ -166,7 +167,7 @@ func (s *session) leave() {
 // dismiss tells the link why it should not dial again, and hangs up.
 func (s *session) dismiss(why string) {
 	s.farewell(func(ctx context.Context) error {
-		_, err := wire.Dismiss.Call(ctx, s.conn, wire.Dismissal{Why: why})
+		_, err := relayproto.Dismiss.Call(ctx, s.conn, relayproto.Dismissal{Why: why})
 		return err
 	})
 }

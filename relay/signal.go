@@ -6,8 +6,9 @@ import (
 	"errors"
 	"time"
 
+	"baton/client/relayproto"
 	"baton/client/trust"
-	"baton/client/wire"
+	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
 	"baton/relay/store"
 )
@@ -15,8 +16,8 @@ import (
 // A signal is news for the node that holds a machine's connection. One that is
 // lost costs only time: drivers and the sweep look again by themselves.
 type signal struct {
-	Drive  *cue         `json:"drive,omitempty"`
-	Update *wire.Update `json:"update,omitempty"`
+	Drive  *cue               `json:"drive,omitempty"`
+	Update *relayproto.Update `json:"update,omitempty"`
 	// Probe asks the node to make sure that the connection lives.
 	Probe bool `json:"probe,omitempty"`
 	// Connected is when some connection of the machine began.
@@ -59,9 +60,9 @@ func (s *session) Told(message []byte) {
 }
 
 // update tells the link how a move stands, unless the link is far behind.
-func (s *session) update(u wire.Update) {
+func (s *session) update(u relayproto.Update) {
 	if params, err := json.Marshal(u); err == nil {
-		s.conn.TryNotify(protocol.Notification(wire.NotifyUpdate, params))
+		s.conn.TryNotify(jsonrpc.Notification(relayproto.NotifyUpdate, params))
 	}
 }
 

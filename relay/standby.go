@@ -5,13 +5,13 @@ import (
 	"errors"
 
 	"baton/client/move"
-	"baton/client/wire"
+	"baton/client/relayproto"
 	"baton/daemon/protocol"
 )
 
 // refresh copies a live chat to its standby. That is no move: nothing is stored,
 // parked, counted or tried again here.
-func (s *session) refresh(ctx context.Context, p wire.RefreshParams) (none wire.Refreshed, err error) {
+func (s *session) refresh(ctx context.Context, p relayproto.RefreshParams) (none relayproto.Refreshed, err error) {
 	r := s.relay
 	roster, err := r.store.Roster(ctx, s.Account)
 	if err != nil {
@@ -23,10 +23,10 @@ func (s *session) refresh(ctx context.Context, p wire.RefreshParams) (none wire.
 	}
 	to := s.peer(order.Target)
 	if online, err := r.isOnline(ctx, to); err != nil || !online {
-		return wire.Refreshed{Offline: true}, err
+		return relayproto.Refreshed{Offline: true}, err
 	}
-	ref := wire.Ref{Move: order.ID, Order: &p.Order}
-	w := newWindow(r.lender, to, wire.End{Link: s, Ref: ref}, wire.End{Link: r.store.Machine(to), Ref: ref})
+	ref := relayproto.Ref{Move: order.ID, Order: &p.Order}
+	w := newWindow(r.lender, to, relayproto.End{Link: s, Ref: ref}, relayproto.End{Link: r.store.Machine(to), Ref: ref})
 	defer w.close()
 	if p.Drop {
 		_, err = w.Forget(ctx, &move.Refusal{Reason: move.ReasonCancelled})
@@ -34,7 +34,7 @@ func (s *session) refresh(ctx context.Context, p wire.RefreshParams) (none wire.
 		err = move.Copy(ctx, w, w)
 	}
 	if refusal, refused := errors.AsType[*move.Refusal](err); refused || err == nil {
-		return wire.Refreshed{Refusal: refusal}, nil
+		return relayproto.Refreshed{Refusal: refusal}, nil
 	}
 	return none, protocol.Errorf(protocol.CodeInternal, "the copy broke off")
 }

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"baton/client/link"
+	"baton/client/relayproto"
 	"baton/client/trust"
-	"baton/client/wire"
 	"baton/relay"
 	rt "baton/relay/relaytest"
 	"baton/relay/store"
@@ -36,7 +36,7 @@ func TestACertificateIsReloadedAndALinkKeepsItsAuthority(t *testing.T) {
 	laptop.AwaitPeer(laptop, true)
 
 	serves := func(a *rt.Authority) bool {
-		return errorOf(wire.Relay{URL: address, CA: a.PEM}.Time(t.Context())) == nil
+		return errorOf(relayproto.Relay{URL: address, CA: a.PEM}.Time(t.Context())) == nil
 	}
 	rt.Check(t, os.WriteFile(key, []byte("half written"), 0o600))
 	for end := time.Now().Add(2 * relay.ReloadInterval); time.Now().Before(end); time.Sleep(relay.ReloadInterval / 4) {
@@ -75,7 +75,7 @@ func TestBehindAProxyUnderAPrefix(t *testing.T) {
 			if status, _ := rt.Get(t, public+"/readyz"); status != http.StatusOK {
 				t.Errorf("/readyz answers %d", status)
 			}
-			matches(t, errorOf(site.Puppets(1)[0].Connect(t.Context(), wire.Relay{URL: backend.String()})), "this relay is "+public)
+			matches(t, errorOf(site.Puppets(1)[0].Connect(t.Context(), relayproto.Relay{URL: backend.String()})), "this relay is "+public)
 		})
 	}
 }

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"baton/client/move"
+	"baton/client/relayproto"
 	"baton/client/trust"
-	"baton/client/wire"
 	"baton/relay/store"
 )
 
@@ -99,7 +99,7 @@ func (t *tracker) observe(p move.Progress) {
 	}
 	if changed || now.Sub(t.told) >= tellInterval {
 		t.told = now
-		t.tell(wire.Update{Move: trace.ID, Progress: trace.Progress})
+		t.tell(relayproto.Update{Move: trace.ID, Progress: trace.Progress})
 	}
 	if t.unsaved == nil && !t.stopped {
 		t.unsaved = time.AfterFunc(saveInterval, func() { t.save(false) })
@@ -107,7 +107,7 @@ func (t *tracker) observe(p move.Progress) {
 }
 
 // tell updates the source, and the machine that ordered the move.
-func (t *tracker) tell(u wire.Update) {
+func (t *tracker) tell(u relayproto.Update) {
 	for machine := range map[trust.Key]bool{t.id.Source: true, t.orderer: true} {
 		if machine == t.Machine {
 			t.update(u)

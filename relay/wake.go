@@ -13,8 +13,8 @@ import (
 
 	"github.com/google/uuid"
 
+	"baton/client/relayproto"
 	"baton/client/trust"
-	"baton/client/wire"
 	"baton/relay/store"
 )
 
@@ -48,7 +48,7 @@ type waker struct {
 
 func newWaker(r *Relay) (w *waker, err error) {
 	w = &waker{relay: r, calling: map[store.Address]bool{}}
-	if w.client, err = wire.NewClient(""); err == nil {
+	if w.client, err = relayproto.NewClient(""); err == nil {
 		_, err = w.token()
 	}
 	return w, err

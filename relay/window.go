@@ -5,8 +5,8 @@ import (
 	"sync"
 
 	"baton/client/move"
+	"baton/client/relayproto"
 	"baton/client/trust"
-	"baton/client/wire"
 	"baton/daemon/wait"
 	"baton/relay/store"
 )
@@ -27,7 +27,7 @@ type lender struct {
 }
 
 func newLender(bytes int64) *lender {
-	return &lender{pages: int(bytes / wire.MaxPage), byAccount: map[trust.Hash]int{}, byTarget: map[store.Address]int{}}
+	return &lender{pages: int(bytes / relayproto.MaxPage), byAccount: map[trust.Hash]int{}, byTarget: map[store.Address]int{}}
 }
 
 func (l *lender) borrow(target store.Address) bool {

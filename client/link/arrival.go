@@ -13,8 +13,8 @@ import (
 	"baton/client"
 	"baton/client/link/pass"
 	"baton/client/move"
+	"baton/client/relayproto"
 	"baton/client/trust"
-	"baton/client/wire"
 	"baton/client/workspace"
 	"baton/daemon/protocol"
 	"baton/daemon/wait"
@@ -42,7 +42,7 @@ type arrival struct {
 }
 
 // arrival finds the move that a relay's call is about.
-func (l *Link) arrival(ctx context.Context, ref wire.Ref) (*arrival, error) {
+func (l *Link) arrival(ctx context.Context, ref relayproto.Ref) (*arrival, error) {
 	l.mu.Lock()
 	a := l.arrivals[ref.Move]
 	l.mu.Unlock()

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"baton/client/move"
-	"baton/client/wire"
+	"baton/client/relayproto"
 	"baton/daemon/protocol"
 )
 
@@ -46,7 +46,7 @@ func (l *Link) cancel(ctx context.Context, p CancelParams) (move.Report, error) 
 		}
 	}
 	// The relay hears of it now, or else when the link next connects.
-	l.background.Go(func() { _, _ = wire.Drive.Call(l.ctx, &l.uplink, wire.DriveParams{Order: e.Order}) })
+	l.background.Go(func() { _, _ = relayproto.Drive.Call(l.ctx, &l.uplink, relayproto.DriveParams{Order: e.Order}) })
 	return l.report(e.Move.ID), nil
 }
 

@@ -11,15 +11,16 @@ import (
 	"baton/client/move"
 	"baton/client/offer"
 	"baton/client/trust"
+	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
 )
 
 // A Client is a connection to a link's socket.
-type Client struct{ conn *protocol.Conn }
+type Client struct{ conn *jsonrpc.Conn }
 
 // NewClient returns a client of the link at the other end of socket, which it then owns.
 func NewClient(socket io.ReadWriteCloser) *Client {
-	return &Client{protocol.NewConn(protocol.Lines(socket), protocol.Options{})}
+	return &Client{jsonrpc.NewConn(jsonrpc.Lines(socket), jsonrpc.Options{})}
 }
 
 // Close ends the connection. Moves go on.

@@ -9,8 +9,9 @@ import (
 	"time"
 
 	"baton/client/link/tunnel"
+	"baton/client/relayproto"
 	"baton/client/trust"
-	"baton/client/wire"
+	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
 )
 
@@ -43,7 +44,7 @@ func (l *Link) stayConnected() {
 		if len(l.journal.unsettled()) > 0 {
 			backoff = min(backoff, hurriedBackoff)
 		}
-		backoff = wire.Backoff(err, backoff)
+		backoff = relayproto.Backoff(err, backoff)
 		retry := time.After(backoff/2 + time.Duration(jitter.Int64N(int64(backoff/2))))
 		if _, halted := errors.AsType[haltError](err); halted {
 			retry = nil
@@ -77,15 +78,15 @@ func (l *Link) connect() error {
 	mux := l.relayMethods(dismissed)
 	tunnels := tunnel.NewSwitch(current{&l.uplink}, l.serveTunnel)
 	defer tunnels.Close()
-	wire.Deliver.Serve(mux, l.fromMember(tunnels))
-	conn := protocol.NewConn(transport, protocol.Options{Handle: mux.Handle, Notified: l.heard})
+	jsonrpc.Serve(mux, relayproto.Deliver, l.fromMember(tunnels))
+	conn := jsonrpc.NewConn(transport, jsonrpc.Options{Handle: mux.Handle, Notified: l.heard})
 	defer func() {
 		conn.Close()
 		<-conn.Done()
 	}()
 
 	login := trust.Sign(a.signing, trust.Login{Account: a.roster.Account(), Challenge: challenge, Address: a.Relay})
-	theirs, err := wire.Login.Call(ctx, conn, wire.LoginParams{Login: login, Roster: wire.Roster{Chain: a.roster.Chain()}})
+	theirs, err := relayproto.Login.Call(ctx, conn, relayproto.LoginParams{Login: login, Roster: relayproto.Roster{Chain: a.roster.Chain()}})
 	if err != nil {
 		return fmt.Errorf("cannot log in to the relay: %s", err.Error())
 	}
@@ -115,10 +116,10 @@ func (l *Link) connect() error {
 }
 
 // reportMoves tells the relay of every unsettled move, so that any node can carry on (R8).
-func (l *Link) reportMoves(conn *protocol.Conn) {
+func (l *Link) reportMoves(conn *jsonrpc.Conn) {
 	for _, e := range l.journal.unsettled() {
 		ctx, cancel := context.WithTimeout(l.ctx, callTime)
-		_, err := wire.Drive.Call(ctx, conn, wire.DriveParams{Order: e.Order})
+		_, err := relayproto.Drive.Call(ctx, conn, relayproto.DriveParams{Order: e.Order})
 		cancel()
 		if err != nil && protocol.Code(err) != protocol.CodeRefused {
 			conn.Close() // the next connection reports it again
@@ -130,19 +131,19 @@ func (l *Link) reportMoves(conn *protocol.Conn) {
 }
 
 // relayMethods is all that a relay can ask of a link.
-func (l *Link) relayMethods(dismissed chan<- string) protocol.Mux {
-	mux := protocol.Mux{}
-	wire.ServeEnds(mux, ends{l})
-	wire.Admit.Serve(mux, l.admit)
-	wire.Ping.Serve(mux, func(context.Context, protocol.Empty) (protocol.Empty, error) { return protocol.Empty{}, nil })
-	wire.RosterChanged.Serve(mux, func(_ context.Context, r wire.Roster) (protocol.Empty, error) {
+func (l *Link) relayMethods(dismissed chan<- string) jsonrpc.Mux {
+	mux := jsonrpc.Mux{}
+	relayproto.ServeEnds(mux, ends{l})
+	jsonrpc.Serve(mux, relayproto.Admit, l.admit)
+	jsonrpc.Serve(mux, relayproto.Ping, func(context.Context, protocol.Empty) (protocol.Empty, error) { return protocol.Empty{}, nil })
+	jsonrpc.Serve(mux, relayproto.RosterChanged, func(_ context.Context, r relayproto.Roster) (protocol.Empty, error) {
 		if err := l.adopt(r.Chain); err != nil {
 			l.log.Warn("the relay's roster is refused", "error", err)
 		}
 		l.journal.changed()
 		return protocol.Empty{}, nil
 	})
-	wire.Dismiss.Serve(mux, func(_ context.Context, d wire.Dismissal) (protocol.Empty, error) {
+	jsonrpc.Serve(mux, relayproto.Dismiss, func(_ context.Context, d relayproto.Dismissal) (protocol.Empty, error) {
 		select {
 		case dismissed <- d.Why:
 		default:
@@ -152,9 +153,9 @@ func (l *Link) relayMethods(dismissed chan<- string) protocol.Mux {
 	return mux
 }
 
-func (l *Link) heard(m protocol.Message) {
-	var u wire.Update
-	if m.Method == wire.NotifyUpdate && json.Unmarshal(m.Body, &u) == nil {
+func (l *Link) heard(m jsonrpc.Message) {
+	var u relayproto.Update
+	if m.Method == relayproto.NotifyUpdate && json.Unmarshal(m.Body, &u) == nil {
 		l.applyUpdate(u)
 	}
 }

@@ -8,9 +8,11 @@ import (
 	"time"
 
 	"baton/client/move"
+	"baton/client/relayproto"
 	"baton/client/trust"
-	"baton/client/wire"
+	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
+	"baton/daemon/unixsock"
 )
 
 // The methods of the link's socket.
@@ -66,32 +68,32 @@ func (l *Link) serveCommand(socket net.Conn) {
 		l.connectCommand(socket, stream)
 		return
 	}
-	<-protocol.NewConn(protocol.Lines(stream), protocol.Options{Handle: l.controlMethods(socket).Handle}).Done()
+	<-jsonrpc.NewConn(jsonrpc.Lines(stream), jsonrpc.Options{Handle: l.controlMethods(socket).Handle}).Done()
 }
 
-func (l *Link) controlMethods(socket net.Conn) protocol.Mux {
-	mux := protocol.Mux{}
-	newsMethod.Serve(mux, l.news)
-	joinMethod.Serve(mux, l.join)
-	inviteMethod.Serve(mux, l.invite)
-	removeMethod.Serve(mux, l.removeMachine)
-	orderMethod.Serve(mux, l.order)
-	cancelMethod.Serve(mux, l.cancel)
-	acceptMethod.Serve(mux, l.acceptOn)
-	standbyMethod.Serve(mux, l.standBy)
-	sweepMethod.Serve(mux, l.sweep)
+func (l *Link) controlMethods(socket net.Conn) jsonrpc.Mux {
+	mux := jsonrpc.Mux{}
+	jsonrpc.Serve(mux, newsMethod, l.news)
+	jsonrpc.Serve(mux, joinMethod, l.join)
+	jsonrpc.Serve(mux, inviteMethod, l.invite)
+	jsonrpc.Serve(mux, removeMethod, l.removeMachine)
+	jsonrpc.Serve(mux, orderMethod, l.order)
+	jsonrpc.Serve(mux, cancelMethod, l.cancel)
+	jsonrpc.Serve(mux, acceptMethod, l.acceptOn)
+	jsonrpc.Serve(mux, standbyMethod, l.standBy)
+	jsonrpc.Serve(mux, sweepMethod, l.sweep)
 	for method, handle := range mux {
 		mux[method] = l.forPerson(socket, handle)
 	}
 
-	statusMethod.Serve(mux, l.status)
-	machinesMethod.Serve(mux, l.machines)
-	clockMethod.Serve(mux, l.clockSkew)
-	targetMethod.Serve(mux, l.checkTarget)
-	movesMethod.Serve(mux, l.moves)
-	standbysMethod.Serve(mux, l.listStandbys)
-	watchMethod.Serve(mux, l.watch)
-	stopMethod.ServeRequest(mux, func(ctx context.Context, r *protocol.Request, _ protocol.Empty) (protocol.Empty, error) {
+	jsonrpc.Serve(mux, statusMethod, l.status)
+	jsonrpc.Serve(mux, machinesMethod, l.machines)
+	jsonrpc.Serve(mux, clockMethod, l.clockSkew)
+	jsonrpc.Serve(mux, targetMethod, l.checkTarget)
+	jsonrpc.Serve(mux, movesMethod, l.moves)
+	jsonrpc.Serve(mux, standbysMethod, l.listStandbys)
+	jsonrpc.Serve(mux, watchMethod, l.watch)
+	jsonrpc.ServeRequest(mux, stopMethod, func(ctx context.Context, r *jsonrpc.Request, _ protocol.Empty) (protocol.Empty, error) {
 		r.Defer(func() {
 			_ = r.Conn.Flush(ctx) // fails only if the caller has gone
 			l.stop()
@@ -106,8 +108,8 @@ var errNotPerson = protocol.Errorf(protocol.CodeRefused,
 	With(protocol.ErrorData{Reason: protocol.ReasonPersonRequired})
 
 // forPerson keeps a method from the daemon's agents.
-func (l *Link) forPerson(socket net.Conn, handle protocol.Handler) protocol.Handler {
-	return func(ctx context.Context, r *protocol.Request) (any, error) {
+func (l *Link) forPerson(socket net.Conn, handle jsonrpc.Handler) jsonrpc.Handler {
+	return func(ctx context.Context, r *jsonrpc.Request) (any, error) {
 		if err := l.requirePerson(ctx, socket); err != nil {
 			return nil, err
 		}
@@ -120,7 +122,7 @@ func (l *Link) requirePerson(ctx context.Context, socket net.Conn) error {
 	if !ok {
 		return nil // the caller is in this process
 	}
-	pid, err := protocol.PeerPID(unix)
+	pid, err := unixsock.PeerPID(unix)
 	if err != nil {
 		return err
 	}
@@ -152,6 +154,6 @@ func (l *Link) clockSkew(ctx context.Context, _ protocol.Empty) (time.Duration, 
 	ctx, cancel := context.WithTimeout(ctx, callTime)
 	defer cancel()
 	a := l.account.get()
-	theirs, err := wire.Relay{URL: a.Relay, CA: a.CA}.Time(ctx)
+	theirs, err := relayproto.Relay{URL: a.Relay, CA: a.CA}.Time(ctx)
 	return time.Since(theirs), err
 }

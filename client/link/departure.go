@@ -14,8 +14,8 @@ import (
 
 	"baton/client/link/pass"
 	"baton/client/move"
+	"baton/client/relayproto"
 	"baton/client/trust"
-	"baton/client/wire"
 	"baton/daemon/protocol"
 	"baton/daemon/wait"
 )
@@ -54,7 +54,7 @@ func (l *Link) departureOf(id uuid.UUID) *departure {
 }
 
 // departure finds the move that a relay's call is about, and journals it if it is new.
-func (l *Link) departure(ctx context.Context, ref wire.Ref) (*departure, error) {
+func (l *Link) departure(ctx context.Context, ref relayproto.Ref) (*departure, error) {
 	if e, known := l.journal.get(ref.Move); known && e.Leaving && (!e.standsBy() || ref.Order == nil) {
 		return l.departureOf(ref.Move), nil
 	} else if known && !e.Leaving {

@@ -15,7 +15,7 @@ import (
 	"baton/client/link/linktest"
 	"baton/client/move"
 	"baton/client/trust"
-	"baton/daemon/protocol"
+	"baton/daemon/jsonrpc"
 )
 
 // pages has the target check the move, and takes a whole pass from the source.
@@ -441,7 +441,7 @@ func TestRelaySeesNothingOfTheChat(t *testing.T) {
 	hatch(t, func(p *plot) {
 		var mu sync.Mutex
 		var seen []byte
-		p.Relay.Tap(func(f protocol.Frame) {
+		p.Relay.Tap(func(f jsonrpc.Frame) {
 			mu.Lock()
 			defer mu.Unlock()
 			seen = slices.Concat(seen, f.Text, f.Page)

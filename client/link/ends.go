@@ -9,15 +9,15 @@ import (
 
 	"baton/client"
 	"baton/client/move"
+	"baton/client/relayproto"
 	"baton/client/trust"
-	"baton/client/wire"
 	"baton/daemon/protocol"
 )
 
-// ends is the link as [wire.Ends].
+// ends is the link as [relayproto.Ends].
 type ends struct{ *Link }
 
-func (l ends) Source(ctx context.Context, ref wire.Ref) (move.Source, error) {
+func (l ends) Source(ctx context.Context, ref relayproto.Ref) (move.Source, error) {
 	d, err := l.departure(ctx, ref)
 	if err != nil {
 		return nil, err
@@ -25,7 +25,7 @@ func (l ends) Source(ctx context.Context, ref wire.Ref) (move.Source, error) {
 	return d, nil
 }
 
-func (l ends) Target(ctx context.Context, ref wire.Ref) (move.Target, error) {
+func (l ends) Target(ctx context.Context, ref relayproto.Ref) (move.Target, error) {
 	a, err := l.arrival(ctx, ref)
 	if err != nil {
 		return nil, err
@@ -91,7 +91,7 @@ func (l *Link) refuse(reason move.Reason, err error) error {
 // openOrder verifies that an order is from within the account and names this
 // machine as the given end, and unseals it.
 func (l *Link) openOrder(
-	ctx context.Context, ref wire.Ref, end func(trust.Order) (trust.Key, []byte),
+	ctx context.Context, ref relayproto.Ref, end func(trust.Order) (trust.Key, []byte),
 ) (o opened, expires int64, err error) {
 	if ref.Order == nil {
 		return o, 0, move.ErrStale

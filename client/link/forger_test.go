@@ -17,8 +17,8 @@ import (
 	"baton/client"
 	"baton/client/link/pass"
 	"baton/client/move"
+	"baton/client/relayproto"
 	"baton/client/trust"
-	"baton/client/wire"
 	"baton/client/workspace"
 	"baton/daemon/protocol"
 )
@@ -57,7 +57,7 @@ func HearReport(ctx context.Context, dir string, daemon *client.Client, id uuid.
 	defer l.stop()
 	o := opened{Move: trust.Move{ID: id, Target: l.account.get().key}, Secret: newSecret()}
 	err = l.journal.put(l.newEntry(o, ordered))
-	l.applyUpdate(wire.Update{Move: id, Result: &move.Result{Detail: o.Secret.seal(forReport, report)}})
+	l.applyUpdate(relayproto.Update{Move: id, Result: &move.Result{Detail: o.Secret.seal(forReport, report)}})
 	l.background.Wait()
 	return l.report(id), err
 }

@@ -20,11 +20,13 @@ import (
 
 	"baton/client"
 	"baton/client/link/tunnel"
+	"baton/client/relayproto"
 	"baton/client/trust"
-	"baton/client/wire"
 	"baton/client/workspace"
 	"baton/daemon/durable"
+	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
+	"baton/daemon/unixsock"
 	"baton/daemon/wait"
 )
 
@@ -35,7 +37,7 @@ type Options struct {
 	Log     *slog.Logger
 	// Daemon connects to the machine's daemon. The default starts it if need be.
 	Daemon func(context.Context) (*client.Client, error)
-	// Relay reaches the relay at a URL. The default is a [wire.Relay].
+	// Relay reaches the relay at a URL. The default is a [relayproto.Relay].
 	Relay func(url string) Relay
 	// Listener brings commands, in place of the home's socket.
 	Listener net.Listener
@@ -43,7 +45,7 @@ type Options struct {
 
 // A Relay is the way to a relay.
 type Relay interface {
-	Dial(context.Context) (t protocol.Transport, challenge string, err error)
+	Dial(context.Context) (t jsonrpc.Transport, challenge string, err error)
 	Join(context.Context, trust.Application) (trust.Welcome, error)
 }
 
@@ -84,7 +86,7 @@ func Run(ctx context.Context, o Options) error {
 	if err := durable.MkdirAll(dir); err != nil {
 		return err
 	}
-	lock, err := protocol.Lock(filepath.Join(o.Home.Dir, "link.lock"))
+	lock, err := unixsock.Lock(filepath.Join(o.Home.Dir, "link.lock"))
 	if err != nil {
 		return fmt.Errorf("cannot start a link: %w", err)
 	}
@@ -96,7 +98,7 @@ func Run(ctx context.Context, o Options) error {
 	defer l.close()
 	listener := o.Listener
 	if listener == nil {
-		if listener, err = protocol.Listen(o.Home.Link.Socket); err != nil {
+		if listener, err = unixsock.Listen(o.Home.Link.Socket); err != nil {
 			return fmt.Errorf("cannot start a link: %w", err)
 		}
 	}
@@ -147,7 +149,7 @@ func (l *Link) relay(url, ca string) Relay {
 	if l.options.Relay != nil {
 		return l.options.Relay(url)
 	}
-	return wire.Relay{URL: url, CA: ca}
+	return relayproto.Relay{URL: url, CA: ca}
 }
 
 func (l *Link) dialDaemon(ctx context.Context) (*client.Client, error) {

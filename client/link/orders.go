@@ -11,8 +11,8 @@ import (
 	"github.com/google/uuid"
 
 	"baton/client/move"
+	"baton/client/relayproto"
 	"baton/client/trust"
-	"baton/client/wire"
 	"baton/daemon/protocol"
 )
 
@@ -98,7 +98,7 @@ func (l *Link) push(o opened, prompt string) error {
 		err = errors.Join(err, l.enqueue(o.Terms.SessionID, prompt))
 	}
 	if err == nil {
-		_, err = wire.Drive.Call(l.ctx, &l.uplink, wire.DriveParams{
+		_, err = relayproto.Drive.Call(l.ctx, &l.uplink, relayproto.DriveParams{
 			Order: o.Order, Fresh: true, Page: protocol.Page{Data: chat.Data}, Bytes: chat.Bytes,
 		})
 	}
@@ -130,7 +130,7 @@ func (l *Link) pull(o opened) error {
 		return err
 	}
 	// If the call is lost, the order is reported on the next connection.
-	_, err := wire.Drive.Call(l.ctx, &l.uplink, wire.DriveParams{Order: o.Order, Fresh: true})
+	_, err := relayproto.Drive.Call(l.ctx, &l.uplink, relayproto.DriveParams{Order: o.Order, Fresh: true})
 	if protocol.Code(err) == protocol.CodeRefused {
 		e.Report.Reason, e.Report.Error = move.ReasonFailed, err.Error()
 		e.Report.End(move.GivenBack, time.Now().UnixMilli())

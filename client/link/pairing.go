@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"baton/client/relayproto"
 	"baton/client/trust"
-	"baton/client/wire"
 	"baton/daemon/protocol"
 )
 
@@ -22,7 +22,7 @@ func (l *Link) invite(ctx context.Context, p inviteParams) (Invitation, error) {
 		return Invitation{}, err
 	}
 	invite := invitation{Code: trust.NewCode(), Role: p.Role, Expires: time.Now().Add(InviteTime).Round(0)}
-	if _, err := wire.Invite.Call(ctx, &l.uplink, wire.InviteParams{CodeID: invite.Code.ID}); err != nil {
+	if _, err := relayproto.Invite.Call(ctx, &l.uplink, relayproto.InviteParams{CodeID: invite.Code.ID}); err != nil {
 		return Invitation{}, err
 	}
 	err := l.account.update(func(a *account) bool {
@@ -92,7 +92,7 @@ func (l *Link) spend(code trust.Code, by trust.Key) error {
 }
 
 func (l *Link) join(ctx context.Context, p JoinParams) (Status, error) {
-	url, err := wire.ParseURL(p.URL)
+	url, err := relayproto.ParseURL(p.URL)
 	if err != nil {
 		return Status{}, err
 	}

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"baton/client/move"
-	"baton/client/wire"
+	"baton/client/relayproto"
 	"baton/daemon/protocol"
 )
 
@@ -28,7 +28,7 @@ func (l *Link) recordReported(e entry) {
 // never lands, unless it has, and the source gets the refusal when it asks (R5).
 func (l *Link) abandonPull(e entry, why *move.Refusal) error {
 	if e.Move.Target == l.account.get().key {
-		a, err := l.arrival(l.ctx, wire.Ref{Move: e.Move.ID, Order: &e.Order})
+		a, err := l.arrival(l.ctx, relayproto.Ref{Move: e.Move.ID, Order: &e.Order})
 		if err != nil {
 			return err
 		}

@@ -12,8 +12,9 @@ import (
 
 	"baton/client/link/tunnel"
 	"baton/client/offer"
+	"baton/client/relayproto"
 	"baton/client/trust"
-	"baton/client/wire"
+	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
 )
 
@@ -133,7 +134,7 @@ func (l *Link) dialMachine(ctx context.Context, machine trust.Machine, service s
 	}
 	conn, err := tunnel.Client(ctx, raw, a.signing, machine.Key, service)
 	switch {
-	case protocol.Data(err).Reason == wire.ReasonOffline:
+	case protocol.Data(err).Reason == relayproto.ReasonOffline:
 		return nil, fmt.Errorf("%s is offline: wake it, and check `baton status` there", machine.Name)
 	case errors.Is(err, context.DeadlineExceeded):
 		l.uplink.reconnect() // after a sleep, it may be our own connection that is dead
@@ -152,15 +153,15 @@ func callMachine[P, R any](
 	if err != nil {
 		return result, err
 	}
-	conn := protocol.NewConn(protocol.Lines(stream), protocol.Options{})
+	conn := jsonrpc.NewConn(jsonrpc.Lines(stream), jsonrpc.Options{})
 	defer conn.Close()
 	return m.Call(ctx, conn, params)
 }
 
 // fromMember serves segments while their sender is in the account, so a removal
 // ends its tunnels whatever the relay does. Only a personal machine can open one.
-func (l *Link) fromMember(tunnels *tunnel.Switch) func(context.Context, wire.Segment) (protocol.Empty, error) {
-	return func(ctx context.Context, segment wire.Segment) (protocol.Empty, error) {
+func (l *Link) fromMember(tunnels *tunnel.Switch) func(context.Context, relayproto.Segment) (protocol.Empty, error) {
+	return func(ctx context.Context, segment relayproto.Segment) (protocol.Empty, error) {
 		a := l.account.get()
 		peer, member := a.roster.Machine(segment.Peer)
 		if _, err := a.active(); err != nil || !member || segment.Open && peer.Role != trust.Personal {
@@ -178,21 +179,21 @@ func (l *Link) serveTunnel(peer trust.Key, raw net.Conn) {
 		l.log.Warn("a connection from another machine failed", "machine", a.name(peer), "error", err)
 		return
 	}
-	mux := protocol.Mux{}
+	mux := jsonrpc.Mux{}
 	handle := mux.Handle
 	if service == linkService {
-		cancelMethod.Serve(mux, l.cancel)
-		acceptMethod.Serve(mux, l.accept)
-		takeUpMethod.Serve(mux, l.findStandby)
+		jsonrpc.Serve(mux, cancelMethod, l.cancel)
+		jsonrpc.Serve(mux, acceptMethod, l.accept)
+		jsonrpc.Serve(mux, takeUpMethod, l.findStandby)
 	} else if daemon, err := l.restrictedDaemon(); err != nil {
-		handle = func(context.Context, *protocol.Request) (any, error) {
+		handle = func(context.Context, *jsonrpc.Request) (any, error) {
 			return nil, fmt.Errorf("on %s: %w", a.name(a.key), err)
 		}
 	} else {
 		tunnel.Splice(conn, daemon)
 		return
 	}
-	<-protocol.NewConn(protocol.Lines(conn), protocol.Options{Handle: handle}).Done()
+	<-jsonrpc.NewConn(jsonrpc.Lines(conn), jsonrpc.Options{Handle: handle}).Done()
 }
 
 // restrictedDaemon returns a connection to the daemon that another machine may be given.

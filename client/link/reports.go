@@ -10,7 +10,7 @@ import (
 
 	"baton/client"
 	"baton/client/move"
-	"baton/client/wire"
+	"baton/client/relayproto"
 	"baton/daemon/protocol"
 )
 
@@ -55,7 +55,7 @@ func (l *Link) waiting(e entry) string {
 
 // applyUpdate shows what the relay says of a move. Only a report that the source
 // sealed can end one, and never on the source itself.
-func (l *Link) applyUpdate(u wire.Update) {
+func (l *Link) applyUpdate(u relayproto.Update) {
 	e, _ := l.journal.get(u.Move)
 	if u.Result == nil {
 		l.journal.show(u.Move, func(r *move.Report) {

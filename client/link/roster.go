@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"baton/client/relayproto"
 	"baton/client/trust"
-	"baton/client/wire"
 	"baton/daemon/protocol"
 )
 
@@ -42,7 +42,7 @@ func (l *Link) adopt(chain trust.Chain) error {
 
 // syncRoster offers the relay a roster, and adopts the one that it then has.
 func (l *Link) syncRoster(ctx context.Context, offer trust.Roster) error {
-	theirs, err := wire.SyncRoster.Call(ctx, &l.uplink, wire.Roster{Chain: offer.Chain()})
+	theirs, err := relayproto.SyncRoster.Call(ctx, &l.uplink, relayproto.Roster{Chain: offer.Chain()})
 	if err != nil {
 		return err
 	}
@@ -117,7 +117,7 @@ func (l *Link) machines(ctx context.Context, _ protocol.Empty) ([]Machine, error
 	if _, err := l.account.get().self(); err != nil {
 		return nil, err
 	}
-	online, err := wire.Online.Call(ctx, &l.uplink, protocol.Empty{})
+	online, err := relayproto.Online.Call(ctx, &l.uplink, protocol.Empty{})
 	if err != nil {
 		return nil, err
 	}

@@ -6,8 +6,9 @@ import (
 	"strconv"
 
 	"baton/client/move"
-	"baton/client/wire"
+	"baton/client/relayproto"
 	"baton/daemon/durable"
+	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
 )
 
@@ -25,7 +26,7 @@ const (
 	// spoolMargin is more than a daemon wants left free, so a spool never makes it refuse a chat.
 	spoolMargin = 128 << 20
 	// maxSpooled stops a sender whose pages decompress to nothing.
-	maxSpooled = 2 * protocol.MaxBundleBytes / wire.MaxPage
+	maxSpooled = 2 * protocol.MaxBundleBytes / relayproto.MaxPage
 )
 
 func (a *arrival) spool() spool { return spool(filepath.Join(a.dir, protocol.SpoolDir)) }
@@ -49,7 +50,7 @@ func (s spool) write(page move.Page) error {
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(s.file(page.Index), wire.JoinFrame(protocol.Frame{Text: text, Page: page.Data}), durable.FileMode)
+	return os.WriteFile(s.file(page.Index), relayproto.JoinFrame(jsonrpc.Frame{Text: text, Page: page.Data}), durable.FileMode)
 }
 
 // get returns a page as the disk has it, which a power cut may have damaged.
@@ -58,7 +59,7 @@ func (s spool) get(index int) (page move.Page, err error) {
 	if err != nil {
 		return page, err
 	}
-	frame, err := wire.SplitFrame(data)
+	frame, err := relayproto.SplitFrame(data)
 	if err != nil {
 		return page, err
 	}

@@ -10,7 +10,8 @@ import (
 	"github.com/google/uuid"
 
 	"baton/client"
-	"baton/client/wire"
+	"baton/client/relayproto"
+	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
 	"baton/daemon/wait"
 )
@@ -156,7 +157,7 @@ func (d *departure) watchTurns(ctx context.Context) (*client.Client, error) {
 		return nil, err
 	}
 	chat := d.entry().Terms.SessionID
-	c.Listen(func(m protocol.Message) {
+	c.Listen(func(m jsonrpc.Message) {
 		var change struct{ SessionID, RecordKind string }
 		if m.Method == protocol.NotifySessionChanged && json.Unmarshal(m.Body, &change) == nil && change.SessionID == chat {
 			switch change.RecordKind {
@@ -209,7 +210,7 @@ func (l *Link) bothAreMembers(e entry) bool {
 }
 
 // askRelay waits for as long as the copy takes.
-func (d *departure) askRelay(e entry, drop bool) (result wire.Refreshed, err error) {
+func (d *departure) askRelay(e entry, drop bool) (result relayproto.Refreshed, err error) {
 	select {
 	case d.standbys.turns <- struct{}{}:
 		defer func() { <-d.standbys.turns }()
@@ -218,7 +219,7 @@ func (d *departure) askRelay(e entry, drop bool) (result wire.Refreshed, err err
 	}
 	conn, err := d.uplink.connection(d.ctx)
 	if err == nil {
-		result, err = wire.Refresh.Call(d.ctx, conn, wire.RefreshParams{Order: e.Order, Drop: drop})
+		result, err = relayproto.Refresh.Call(d.ctx, conn, relayproto.RefreshParams{Order: e.Order, Drop: drop})
 	}
 	if result.Offline {
 		err = errors.New(e.Report.To + " is offline")

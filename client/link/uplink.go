@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
 	"baton/daemon/wait"
 )
@@ -19,10 +20,10 @@ type uplink struct {
 	redial wait.Bell // cuts the backoff short
 
 	mu       sync.Mutex
-	conn     *protocol.Conn // nil unless logged in
-	err      error          // why the latest attempt or connection ended
-	attempts int            // begun
-	settled  int            // the latest attempt that has connected or failed
+	conn     *jsonrpc.Conn // nil unless logged in
+	err      error         // why the latest attempt or connection ended
+	attempts int           // begun
+	settled  int           // the latest attempt that has connected or failed
 	changed  wait.Broadcast
 }
 
@@ -32,7 +33,7 @@ func (u *uplink) begin() {
 	u.attempts++
 }
 
-func (u *uplink) set(conn *protocol.Conn, err error) {
+func (u *uplink) set(conn *jsonrpc.Conn, err error) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	u.conn, u.err, u.settled = conn, err, u.attempts
@@ -40,7 +41,7 @@ func (u *uplink) set(conn *protocol.Conn, err error) {
 }
 
 // state returns the connection or why there is none, without dialling.
-func (u *uplink) state() (*protocol.Conn, error) {
+func (u *uplink) state() (*jsonrpc.Conn, error) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if u.conn == nil && u.err == nil {
@@ -59,7 +60,7 @@ func (u *uplink) reconnect() {
 
 // connection returns the connection. If there is none it has the link dial now,
 // and fails as that attempt does.
-func (u *uplink) connection(ctx context.Context) (*protocol.Conn, error) {
+func (u *uplink) connection(ctx context.Context) (*jsonrpc.Conn, error) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	for stale := u.attempts; u.conn == nil || u.conn.Err() != nil; {
@@ -85,7 +86,7 @@ func (u *uplink) connection(ctx context.Context) (*protocol.Conn, error) {
 // is, once: after a laptop has slept, a dead connection looks alive until it is used.
 func (u *uplink) Call(ctx context.Context, method string, params, result any) (err error) {
 	for range 2 {
-		var conn *protocol.Conn
+		var conn *jsonrpc.Conn
 		if conn, err = u.connection(ctx); err != nil {
 			return err
 		}

@@ -8,6 +8,7 @@ import (
 
 	"baton/client/move"
 	"baton/daemon/daemontest"
+	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
 )
 
@@ -18,7 +19,7 @@ func (d plainDaemon) Call(ctx context.Context, method string, params, result any
 	return d(ctx, method, params, result)
 }
 
-func newTransfer(t *testing.T) (transfer move.Transfer, from, to *protocol.Conn) {
+func newTransfer(t *testing.T) (transfer move.Transfer, from, to *jsonrpc.Conn) {
 	t.Helper()
 	a, b := daemontest.Start(t), daemontest.Start(t)
 	from, to = a.Dial(), b.Dial()

@@ -19,6 +19,7 @@ import (
 	"baton/cmd/internal/meter"
 	"baton/cmd/internal/rig"
 	"baton/cmd/internal/shaper"
+	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
 )
 
@@ -89,7 +90,7 @@ func (d *daemonBench) streaming(ctx context.Context) error {
 
 	var missing atomic.Int64
 	heardAll := make(chan struct{}, 1)
-	defer c.Listen(func(m protocol.Message) {
+	defer c.Listen(func(m jsonrpc.Message) {
 		if m.Method == protocol.NotifyUpdate && missing.Add(-1) == 0 {
 			heardAll <- struct{}{}
 		}

@@ -11,7 +11,7 @@ import (
 	"baton/client"
 	"baton/client/link"
 	"baton/cmd/internal/rig"
-	"baton/daemon/protocol"
+	"baton/daemon/unixsock"
 )
 
 // A fault is something that goes wrong some time after the one before, or the order.
@@ -90,5 +90,5 @@ func serverOf(ctx context.Context, s client.Service) (pid int, err error) {
 		return 0, err
 	}
 	defer conn.Close()
-	return protocol.PeerPID(conn.(*net.UnixConn))
+	return unixsock.PeerPID(conn.(*net.UnixConn))
 }

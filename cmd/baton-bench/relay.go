@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
-	"baton/client/wire"
+	"baton/client/relayproto"
 	"baton/cmd/internal/rig"
 	"baton/relay"
 	"baton/relay/relaytest"
@@ -87,7 +87,7 @@ func openAccounts(ctx context.Context, at *rig.Rig, count, size int) ([][]*relay
 		if err != nil {
 			return err
 		}
-		return accounts[i][0].Open(ctx, wire.Relay{URL: at.URL}, invitation.Code)
+		return accounts[i][0].Open(ctx, relayproto.Relay{URL: at.URL}, invitation.Code)
 	})
 }
 

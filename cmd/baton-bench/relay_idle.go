@@ -11,7 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"baton/client/wire"
+	"baton/client/relayproto"
 	"baton/cmd/internal/meter"
 	"baton/daemon/wait"
 	"baton/relay/relaytest"
@@ -21,7 +21,7 @@ const idleAccountSize = 5
 
 // A crowd is light links that stay connected, with the backoff and the timeout of real ones.
 type crowd struct {
-	relay     wire.Relay
+	relay     relayproto.Relay
 	connected atomic.Int64
 	logins    atomic.Int64
 	running   sync.WaitGroup
@@ -42,7 +42,7 @@ func (c *crowd) stay(ctx context.Context, p *relaytest.Puppet) {
 			c.connected.Add(-1)
 			backoff = firstBackoff
 		}
-		backoff = wire.Backoff(err, backoff)
+		backoff = relayproto.Backoff(err, backoff)
 		wait.For(ctx, backoff/2+rand.N(backoff/2))
 	}
 }
@@ -70,7 +70,7 @@ func (r *relayBench) idle(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	puppets, c := slices.Concat(accounts...), &crowd{relay: wire.Relay{URL: node.URL}}
+	puppets, c := slices.Concat(accounts...), &crowd{relay: relayproto.Relay{URL: node.URL}}
 	defer c.running.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -86,7 +86,7 @@ func (r *relayBench) idle(ctx context.Context) error {
 
 	// The memory of a large crowd settles only once each has been pinged twice.
 	m := meter.Start(node.Relay.PID())
-	wait.For(ctx, 2*wire.PingInterval*time.Duration(min(len(puppets), 10_000))/10_000)
+	wait.For(ctx, 2*relayproto.PingInterval*time.Duration(min(len(puppets), 10_000))/10_000)
 	usage, held := m.Stop(), meter.Resident(node.Relay.PID())
 	if err := cmp.Or(ctx.Err(), c.await(ctx, len(puppets), 0)); err != nil {
 		return err

@@ -9,15 +9,15 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"baton/client/move"
-	"baton/client/wire"
+	"baton/client/relayproto"
 	"baton/cmd/internal/meter"
-	"baton/daemon/protocol"
+	"baton/daemon/jsonrpc"
 	"baton/relay/relaytest"
 )
 
 // connectPuppet connects a light link until ctx ends.
-func connectPuppet(ctx context.Context, p *relaytest.Puppet, url string) (*protocol.Conn, error) {
-	conn, err := p.Connect(ctx, wire.Relay{URL: url})
+func connectPuppet(ctx context.Context, p *relaytest.Puppet, url string) (*jsonrpc.Conn, error) {
+	conn, err := p.Connect(ctx, relayproto.Relay{URL: url})
 	if err == nil {
 		context.AfterFunc(ctx, func() { conn.Close() })
 	}
@@ -52,7 +52,7 @@ func (r *relayBench) burst(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	sources := make([]*protocol.Conn, len(pairs))
+	sources := make([]*jsonrpc.Conn, len(pairs))
 	err = inParallel(len(pairs), func(i int) (err error) {
 		if sources[i], err = connectPuppet(ctx, pairs[i][0], node.URL); err == nil {
 			_, err = connectPuppet(ctx, pairs[i][1], node.URL)
@@ -70,7 +70,7 @@ func (r *relayBench) burst(ctx context.Context) error {
 		cargoes[i] = relaytest.NewCargo(r.pages)
 		cargoes[i].Hold = hold
 		group.Go(func() error {
-			if _, err := wire.Drive.Call(moving, sources[i], pair[0].Order(pair[1], cargoes[i])); err != nil {
+			if _, err := relayproto.Drive.Call(moving, sources[i], pair[0].Order(pair[1], cargoes[i])); err != nil {
 				return err
 			}
 			return awaitLanding(moving, cargoes[i])
@@ -122,7 +122,7 @@ func (r *relayBench) stall(ctx context.Context) error {
 		return err
 	}
 	order := func(to *relaytest.Puppet, cargo *relaytest.Cargo) error {
-		_, err := wire.Drive.Call(ctx, conn, source.Order(to, cargo))
+		_, err := relayproto.Drive.Call(ctx, conn, source.Order(to, cargo))
 		return err
 	}
 	timeMoves := func(times *[]time.Duration) error {

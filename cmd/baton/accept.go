@@ -3,11 +3,11 @@ package main
 import (
 	"context"
 
-	"baton/client/fleet"
+	"github.com/spf13/cobra"
+
 	"baton/client/link"
 	"baton/client/move"
-
-	"github.com/spf13/cobra"
+	"baton/cmd/baton/internal/fleet"
 )
 
 func newAcceptCommand(a *app) *cobra.Command {

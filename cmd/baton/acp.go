@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"baton/client"
-	"baton/client/editor"
+	"baton/cmd/baton/internal/editor"
 	"baton/daemon/protocol"
 )
 

@@ -14,8 +14,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"baton/client"
-	"baton/client/fleet"
 	"baton/client/link"
+	"baton/cmd/baton/internal/fleet"
 	"baton/daemon/protocol"
 )
 

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"baton/client/terminal"
+	"baton/cmd/baton/internal/terminal"
 )
 
 func newAttachCommand(a *app) *cobra.Command {

@@ -9,7 +9,7 @@ import (
 
 	"baton/client"
 	"baton/client/offer"
-	"baton/client/terminal"
+	"baton/cmd/baton/internal/terminal"
 	"baton/daemon/protocol"
 )
 

@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"baton/client/fleet"
 	"baton/client/offer"
+	"baton/cmd/baton/internal/fleet"
 	"baton/daemon/protocol"
 )
 

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"baton/client/doctor"
-	"baton/client/terminal"
+	"baton/cmd/baton/internal/doctor"
+	"baton/cmd/baton/internal/terminal"
 )
 
 func newDoctorCommand(a *app) *cobra.Command {

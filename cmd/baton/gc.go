@@ -8,9 +8,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"baton/client"
-	"baton/client/fleet"
 	"baton/client/link"
-	"baton/client/terminal"
+	"baton/cmd/baton/internal/fleet"
+	"baton/cmd/baton/internal/terminal"
 	"baton/daemon/protocol"
 )
 

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"baton/client/link"
-	"baton/client/wire"
+	"baton/client/relayproto"
 )
 
 func newJoinCommand(a *app) *cobra.Command {
@@ -28,7 +28,7 @@ from stdin, never from an argument, which other users could see.`,
 		Args:              takes("URL"),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: a.withLink(func(ctx context.Context, l *link.Client, args []string) (err error) {
-			if p.URL, err = wire.ParseURL(args[0]); err != nil {
+			if p.URL, err = relayproto.ParseURL(args[0]); err != nil {
 				return withExit(exitUsage, err)
 			}
 			if p.CA, err = readCA(caFile); err != nil {
@@ -58,7 +58,7 @@ func readCA(path string) (string, error) {
 	if err == nil {
 		// The line break keeps an empty file from passing for no file.
 		text = append(bytes.TrimPrefix(text, []byte("\ufeff")), '\n')
-		_, err = wire.NewClient(string(text))
+		_, err = relayproto.NewClient(string(text))
 	}
 	return string(text), err
 }

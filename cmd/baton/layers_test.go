@@ -26,8 +26,8 @@ func TestImportsRunOneWay(t *testing.T) {
 		if strings.HasSuffix(pkg, "test") {
 			continue // a test's helper may build a whole system
 		}
-		if slices.Contains(direct, "nhooyr.io/websocket") != (pkg == "baton/client/wire") {
-			t.Errorf("only baton/client/wire may import the WebSocket library; see %s", pkg)
+		if slices.Contains(direct, "nhooyr.io/websocket") != (pkg == "baton/client/relayproto") {
+			t.Errorf("only baton/client/relayproto may import the WebSocket library; see %s", pkg)
 		}
 		for tree, banned := range forbidden {
 			for _, ban := range banned {

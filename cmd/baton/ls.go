@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"baton/client/fleet"
 	"baton/client/link"
-	"baton/client/terminal"
+	"baton/cmd/baton/internal/fleet"
+	"baton/cmd/baton/internal/terminal"
 )
 
 func newLsCommand(a *app) *cobra.Command {

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"baton/client/fleet"
 	"baton/client/link"
+	"baton/cmd/baton/internal/fleet"
 	"baton/daemon/protocol"
 )
 

@@ -7,10 +7,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"baton/client"
-	"baton/client/fleet"
 	"baton/client/link"
 	"baton/client/offer"
-	"baton/client/terminal"
+	"baton/cmd/baton/internal/fleet"
+	"baton/cmd/baton/internal/terminal"
 )
 
 // A listedOffer is an element of the JSON of the offers command.

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"baton/client/fleet"
+	"baton/cmd/baton/internal/fleet"
 	"baton/daemon/protocol"
 )
 

@@ -9,7 +9,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"baton/client/move"
-	"baton/client/terminal"
+	"baton/cmd/baton/internal/terminal"
 )
 
 const (

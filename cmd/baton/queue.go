@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"baton/client"
-	"baton/client/fleet"
+	"baton/cmd/baton/internal/fleet"
 	"baton/daemon/protocol"
 )
 

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"baton/client/terminal"
+	"baton/cmd/baton/internal/terminal"
 	"baton/daemon/protocol"
 )
 

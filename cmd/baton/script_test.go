@@ -20,7 +20,7 @@ import (
 
 	"baton/client"
 	"baton/cmd/internal/rig"
-	"baton/daemon/protocol"
+	"baton/daemon/unixsock"
 )
 
 // patience is how long a test waits for something that must happen.
@@ -233,7 +233,7 @@ func halt(service client.Service, signal syscall.Signal) error {
 	} else if err != nil {
 		return err
 	}
-	pid, err := protocol.PeerPID(conn.(*net.UnixConn))
+	pid, err := unixsock.PeerPID(conn.(*net.UnixConn))
 	if err = errors.Join(err, conn.Close()); err != nil {
 		return err
 	}

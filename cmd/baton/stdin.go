@@ -6,7 +6,7 @@ import (
 	"io"
 	"strings"
 
-	"baton/client/terminal"
+	"baton/cmd/baton/internal/terminal"
 )
 
 // promptText joins the words of a prompt. A lone "-" stands for stdin.

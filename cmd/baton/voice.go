@@ -11,7 +11,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 	"golang.org/x/term"
 
-	"baton/client/terminal"
+	"baton/cmd/baton/internal/terminal"
 )
 
 // A voice is how commands speak: data on stdout, messages on stderr. Agents and

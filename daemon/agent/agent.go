@@ -10,12 +10,13 @@ import (
 	"strings"
 	"sync"
 
+	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
 )
 
 // An Agent is a running agent. Its methods are safe for concurrent use.
 type Agent struct {
-	*protocol.Conn
+	*jsonrpc.Conn
 	process Process
 	name    string
 	words   *tail
@@ -24,9 +25,9 @@ type Agent struct {
 
 // Hooks hear what an agent does.
 type Hooks struct {
-	Received, Sent func(protocol.Message) // every message, in order
-	Drained        func()                 // Received has heard all that was read so far; on the same goroutine
-	Handle         protocol.Handler       // the agent's requests
+	Received, Sent func(jsonrpc.Message) // every message, in order
+	Drained        func()                // Received has heard all that was read so far; on the same goroutine
+	Handle         jsonrpc.Handler       // the agent's requests
 }
 
 // Start launches an agent. The caller must call [Agent.Stop].
@@ -38,9 +39,9 @@ func Start(launch Launcher, c Command, hooks Hooks) (*Agent, error) {
 		return nil, fmt.Errorf("cannot start the agent: %w", err)
 	}
 	a.process = process
-	a.Conn = protocol.NewConn(protocol.Lines(draining{process, hooks.Drained}), protocol.Options{
+	a.Conn = jsonrpc.NewConn(jsonrpc.Lines(draining{process, hooks.Drained}), jsonrpc.Options{
 		Handle: hooks.Handle, Received: hooks.Received, Sent: hooks.Sent,
-		Notified: func(protocol.Message) {},
+		Notified: func(jsonrpc.Message) {},
 		Junk:     func(text []byte) { fmt.Fprintf(a.words, "%s\n", text) },
 	})
 	a.stop = sync.OnceValue(func() error {

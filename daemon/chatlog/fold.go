@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 
 	"baton/daemon/durable"
-	"baton/daemon/protocol"
+	"baton/daemon/jsonrpc"
 )
 
 // ErrDamaged means that a log holds a line that is not its next record.
@@ -45,7 +45,7 @@ func (s *State) applyLine(line []byte, end int64) error {
 		s.Size = end
 		return nil
 	}
-	if !protocol.ValidJSON(line) {
+	if !jsonrpc.ValidJSON(line) {
 		return fmt.Errorf("%w: the line is not JSON", ErrDamaged)
 	}
 	e, err := parse(line)

@@ -9,6 +9,7 @@ import (
 	"iter"
 	"os"
 
+	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
 )
 
@@ -16,7 +17,7 @@ const (
 	readBuffer = 64 << 10
 	// maxRecord holds the longest prompt twice, as text and as blocks, with
 	// every character escaped.
-	maxRecord = 12*protocol.MaxPrompt + protocol.MaxLine
+	maxRecord = 12*protocol.MaxPrompt + jsonrpc.MaxLine
 )
 
 // A View is a log as it was at one moment. Reading it needs no lock, and finds

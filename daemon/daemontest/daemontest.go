@@ -20,8 +20,9 @@ import (
 	"baton/daemon/agent"
 	"baton/daemon/config"
 	"baton/daemon/durable"
-	"baton/daemon/protocol"
+	"baton/daemon/jsonrpc"
 	"baton/daemon/scripted"
+	"baton/daemon/unixsock"
 )
 
 // Harness is the default harness: the scripted agent, of the family "claude".
@@ -57,7 +58,7 @@ func Start(t testing.TB, setup ...func(*Daemon)) *Daemon {
 	d.check(err)
 	d.check(os.Mkdir(d.Home, 0o700))
 	d.check(os.Mkdir(d.Project, 0o700))
-	d.Socket, err = protocol.SocketPath(d.Home, daemon.SocketName)
+	d.Socket, err = unixsock.Path(d.Home, daemon.SocketName)
 	d.check(err)
 	d.Options = daemon.Options{
 		Home: d.Home, Socket: d.Socket, Env: []string{"HOME=" + root, "PATH=/usr/bin:/bin"}, Version: "test", Launch: launch,
@@ -120,16 +121,16 @@ func (d *Daemon) Restart() {
 }
 
 // Dial returns a connection that ignores notifications. The test's end closes it.
-func (d *Daemon) Dial() *protocol.Conn {
+func (d *Daemon) Dial() *jsonrpc.Conn {
 	d.t.Helper()
 	raw, err := net.Dial("unix", d.Socket)
 	d.check(err)
-	return Connect(d.t, raw, func(protocol.Message) {})
+	return Connect(d.t, raw, func(jsonrpc.Message) {})
 }
 
 // Connect speaks to any daemon over raw. The test's end closes the connection.
-func Connect(t testing.TB, raw net.Conn, notified func(protocol.Message)) *protocol.Conn {
-	conn := protocol.NewConn(protocol.Lines(raw), protocol.Options{Notified: notified})
+func Connect(t testing.TB, raw net.Conn, notified func(jsonrpc.Message)) *jsonrpc.Conn {
+	conn := jsonrpc.NewConn(jsonrpc.Lines(raw), jsonrpc.Options{Notified: notified})
 	t.Cleanup(func() {
 		_ = conn.Close()
 		<-conn.Done()

@@ -1,5 +1,5 @@
-// Package protocol owns the acpmux wire: its methods, types and errors, and the
-// JSON-RPC connection that carries them. It imports nothing else of Baton.
+// Package protocol owns the acpmux wire: its methods, types and errors. It
+// imports nothing else of Baton.
 //
 // A [Method] ties a name to its params and result, for caller and server alike:
 //

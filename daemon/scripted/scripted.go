@@ -14,6 +14,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"baton/daemon/agent"
+	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
 )
 
@@ -24,10 +25,10 @@ func Run(ctx context.Context, stdin io.Reader, stdout io.Writer, env []string) e
 		return errors.New("scripted agent: told to exit at start-up")
 	}
 	s := &server{env: env, stdio: &stdio{Reader: stdin, w: stdout}, chats: map[string]*chat{}, exit: make(chan error, 1)}
-	conn := protocol.NewConn(protocol.Lines(s.stdio), protocol.Options{
+	conn := jsonrpc.NewConn(jsonrpc.Lines(s.stdio), jsonrpc.Options{
 		Handle:   s.methods().Handle,
 		Received: s.received,
-		Notified: func(protocol.Message) {},
+		Notified: func(jsonrpc.Message) {},
 		Ordered:  func(method string) bool { return method == string(agent.Prompt) },
 	})
 	var err error
@@ -87,7 +88,7 @@ type chat struct {
 
 // received runs in the read loop, so a cancel takes effect after the prompt before
 // it, and before the answer to a permission request that follows it.
-func (s *server) received(m protocol.Message) {
+func (s *server) received(m jsonrpc.Message) {
 	change := func(f func(*chat)) {
 		_, _ = s.change(gjson.GetBytes(m.Body, "sessionId").Str, f) // prompt reports an unknown chat
 	}
@@ -101,30 +102,30 @@ func (s *server) received(m protocol.Message) {
 
 func (c *chat) beginTurn() { c.cancelled, c.cancel = context.WithCancel(context.Background()) }
 
-func (s *server) methods() protocol.Mux {
-	mux := protocol.Mux{"_scripted/echo": func(_ context.Context, r *protocol.Request) (any, error) { return r.Params, nil }}
-	agent.Initialize.Serve(mux, s.initialize)
-	agent.New.Serve(mux, func(_ context.Context, p agent.SessionParams) (agent.Session, error) {
+func (s *server) methods() jsonrpc.Mux {
+	mux := jsonrpc.Mux{"_scripted/echo": func(_ context.Context, r *jsonrpc.Request) (any, error) { return r.Params, nil }}
+	jsonrpc.Serve(mux, agent.Initialize, s.initialize)
+	jsonrpc.Serve(mux, agent.New, func(_ context.Context, p agent.SessionParams) (agent.Session, error) {
 		id := uuid.NewString()
 		return s.open(id, p, newMemory(agent.Getenv(s.env, "HOME"), p.Cwd, id))
 	})
-	agent.Load.ServeRequest(mux, s.load)
-	agent.Prompt.ServeRequest(mux, s.prompt)
-	protocol.SessionSetMode.Serve(mux, func(_ context.Context, p protocol.ModeParams) (json.RawMessage, error) {
+	jsonrpc.ServeRequest(mux, agent.Load, s.load)
+	jsonrpc.ServeRequest(mux, agent.Prompt, s.prompt)
+	jsonrpc.Serve(mux, protocol.SessionSetMode, func(_ context.Context, p protocol.ModeParams) (json.RawMessage, error) {
 		if p.ModeID != "default" && p.ModeID != "bypass" {
 			return nil, protocol.Errorf(protocol.CodeInvalidParams, "no mode %q", p.ModeID)
 		}
 		_, err := s.change(p.SessionID, func(c *chat) { c.mode = p.ModeID })
 		return json.RawMessage("{}"), err
 	})
-	protocol.SessionSetModel.Serve(mux, func(_ context.Context, p protocol.ModelParams) (json.RawMessage, error) {
+	jsonrpc.Serve(mux, protocol.SessionSetModel, func(_ context.Context, p protocol.ModelParams) (json.RawMessage, error) {
 		if p.ModelID != "small" && p.ModelID != "large" {
 			return nil, protocol.Errorf(protocol.CodeInvalidParams, "no model %q", p.ModelID)
 		}
 		_, err := s.change(p.SessionID, func(c *chat) { c.model = p.ModelID })
 		return json.RawMessage("{}"), err
 	})
-	protocol.SessionSetOption.Serve(mux, func(_ context.Context, p protocol.OptionParams) (json.RawMessage, error) {
+	jsonrpc.Serve(mux, protocol.SessionSetOption, func(_ context.Context, p protocol.OptionParams) (json.RawMessage, error) {
 		var effort string
 		if p.ConfigID != "effort" || json.Unmarshal(p.Value, &effort) != nil {
 			return nil, protocol.Errorf(protocol.CodeInvalidParams, "no option %q with the value %s", p.ConfigID, p.Value)
@@ -161,7 +162,7 @@ func (s *server) open(id string, p agent.SessionParams, m memory) (agent.Session
 	return agent.Session{SessionID: id, Controls: c.controls()}, nil
 }
 
-func (s *server) load(ctx context.Context, r *protocol.Request, p agent.SessionParams) (agent.Session, error) {
+func (s *server) load(ctx context.Context, r *jsonrpc.Request, p agent.SessionParams) (agent.Session, error) {
 	m, found := findMemory(agent.Getenv(s.env, "HOME"), p.Cwd, p.SessionID)
 	switch how := agent.Getenv(s.env, "SCRIPTED_LOAD"); {
 	case how == "exit":
@@ -184,7 +185,7 @@ func (s *server) load(ctx context.Context, r *protocol.Request, p agent.SessionP
 }
 
 // die ends Run with an error, and leaves the current request unanswered.
-func (s *server) die(ctx context.Context, conn *protocol.Conn, why string) error {
+func (s *server) die(ctx context.Context, conn *jsonrpc.Conn, why string) error {
 	_ = conn.Flush(ctx) // exits either way
 	select {
 	case s.exit <- errors.New("scripted agent: " + why):

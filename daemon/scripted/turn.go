@@ -17,6 +17,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"baton/daemon/agent"
+	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
 	"baton/daemon/wait"
 )
@@ -25,13 +26,13 @@ import (
 type turn struct {
 	chat
 	server  *server
-	conn    *protocol.Conn
+	conn    *jsonrpc.Conn
 	context []string // the text blocks before the last
 	earlier []string // the prompts before this one
 	said    strings.Builder
 }
 
-func (s *server) prompt(ctx context.Context, r *protocol.Request, p agent.PromptParams) (json.RawMessage, error) {
+func (s *server) prompt(ctx context.Context, r *jsonrpc.Request, p agent.PromptParams) (json.RawMessage, error) {
 	s.busy.RLock()
 	defer s.busy.RUnlock()
 	if ctx.Err() != nil {
@@ -213,10 +214,10 @@ func (t *turn) update(ctx context.Context, update json.RawMessage) error {
 	return sendUpdate(ctx, t.conn, t.id, update)
 }
 
-func sendUpdate(ctx context.Context, conn *protocol.Conn, id string, update json.RawMessage) error {
+func sendUpdate(ctx context.Context, conn *jsonrpc.Conn, id string, update json.RawMessage) error {
 	params := gjson.AppendJSONString([]byte(`{"sessionId":`), id)
 	params = append(append(append(params, `,"update":`...), update...), '}')
-	return conn.Notify(ctx, protocol.NotifyUpdate, protocol.Encoded(params))
+	return conn.Notify(ctx, protocol.NotifyUpdate, jsonrpc.Encoded(params))
 }
 
 func chunk(kind, text string) json.RawMessage {

@@ -11,8 +11,8 @@ import (
 	"github.com/google/uuid"
 
 	"baton/client/move"
+	"baton/client/relayproto"
 	"baton/client/trust"
-	"baton/client/wire"
 )
 
 // CargoPage is the size of a cargo's pages, which is the largest that a link makes.
@@ -120,16 +120,20 @@ func (c ends) Finish(context.Context, []byte) ([]byte, error) {
 
 func (ends) Forget(context.Context, *move.Refusal) ([]byte, error) { return nil, nil }
 
-// cargoes is an account's puppets as [wire.Ends].
+// cargoes is an account's puppets as [relayproto.Ends].
 type cargoes struct{ sync.Map }
 
-func (c *cargoes) find(ref wire.Ref) (ends, error) {
+func (c *cargoes) find(ref relayproto.Ref) (ends, error) {
 	if cargo, ok := c.Load(ref.Move); ok {
 		return ends{cargo.(*Cargo)}, nil
 	}
 	return ends{}, move.ReasonNoChat.Refuse("there is no such cargo")
 }
 
-func (c *cargoes) Source(_ context.Context, ref wire.Ref) (move.Source, error) { return c.find(ref) }
-func (c *cargoes) Target(_ context.Context, ref wire.Ref) (move.Target, error) { return c.find(ref) }
-func (*cargoes) Failed(_ uuid.UUID, err error) error                           { return err }
+func (c *cargoes) Source(_ context.Context, ref relayproto.Ref) (move.Source, error) {
+	return c.find(ref)
+}
+func (c *cargoes) Target(_ context.Context, ref relayproto.Ref) (move.Target, error) {
+	return c.find(ref)
+}
+func (*cargoes) Failed(_ uuid.UUID, err error) error { return err }

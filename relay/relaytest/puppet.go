@@ -8,8 +8,9 @@ import (
 
 	"github.com/google/uuid"
 
+	"baton/client/relayproto"
 	"baton/client/trust"
-	"baton/client/wire"
+	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
 )
 
@@ -46,7 +47,7 @@ func NewPuppets(n int) (puppets []*Puppet, err error) {
 }
 
 // Open has a relay take the puppet's whole account, with one of the relay's codes.
-func (p *Puppet) Open(ctx context.Context, relay wire.Relay, typed string) error {
+func (p *Puppet) Open(ctx context.Context, relay relayproto.Relay, typed string) error {
 	code, err := trust.ParseCode(typed)
 	if err == nil {
 		_, err = relay.Join(ctx, code.Apply(p.Key, p.Roster))
@@ -55,23 +56,23 @@ func (p *Puppet) Open(ctx context.Context, relay wire.Relay, typed string) error
 }
 
 // Connect dials and logs in. The context bounds only that.
-func (p *Puppet) Connect(ctx context.Context, relay wire.Relay) (*protocol.Conn, error) {
+func (p *Puppet) Connect(ctx context.Context, relay relayproto.Relay) (*jsonrpc.Conn, error) {
 	transport, challenge, err := relay.Dial(ctx)
 	if err != nil {
 		return nil, err
 	}
-	conn := protocol.NewConn(transport, protocol.Options{Handle: p.handle, Notified: func(protocol.Message) {}})
+	conn := jsonrpc.NewConn(transport, jsonrpc.Options{Handle: p.handle, Notified: func(jsonrpc.Message) {}})
 	login := trust.Sign(p.Private, trust.Login{Account: p.Roster.Account(), Challenge: challenge, Address: relay.URL})
-	if _, err := wire.Login.Call(ctx, conn, wire.LoginParams{Login: login, Roster: wire.Roster{Chain: p.Roster.Chain()}}); err != nil {
+	if _, err := relayproto.Login.Call(ctx, conn, relayproto.LoginParams{Login: login, Roster: relayproto.Roster{Chain: p.Roster.Chain()}}); err != nil {
 		conn.Close()
 		return nil, err
 	}
 	return conn, nil
 }
 
-func (p *Puppet) handle(ctx context.Context, r *protocol.Request) (any, error) {
-	mux := protocol.Mux{}
-	wire.ServeEnds(mux, p.cargoes)
+func (p *Puppet) handle(ctx context.Context, r *jsonrpc.Request) (any, error) {
+	mux := jsonrpc.Mux{}
+	relayproto.ServeEnds(mux, p.cargoes)
 	if mux[r.Method] == nil {
 		return protocol.Empty{}, nil // a ping, a roster, a tunnel's segment
 	}
@@ -79,27 +80,27 @@ func (p *Puppet) handle(ctx context.Context, r *protocol.Request) (any, error) {
 }
 
 // Order signs an order for a cargo from this puppet to another.
-func (p *Puppet) Order(to *Puppet, c *Cargo) wire.DriveParams {
+func (p *Puppet) Order(to *Puppet, c *Cargo) relayproto.DriveParams {
 	m := trust.Move{Account: p.Roster.Account(), ID: uuid.New(), Source: p.Key, Target: to.Key}
 	c.receipt = trust.Sign(to.Private, trust.Receipt{Scope: p.Roster.Scope(m), Landed: true})
 	p.cargoes.Store(m.ID, c)
 	sealed := make([]byte, 1168) // as long as a real one
 	order := trust.Order{Scope: p.Roster.Scope(m), Expires: time.Now().Add(time.Hour).Unix(), ForSource: sealed, ForTarget: sealed}
-	return wire.DriveParams{Order: trust.Sign(p.Private, order), Fresh: true}
+	return relayproto.DriveParams{Order: trust.Sign(p.Private, order), Fresh: true}
 }
 
 // Puppets opens an account of n puppets.
 func (s *Site) Puppets(n int) []*Puppet {
 	s.t.Helper()
 	puppets := Must(NewPuppets(n))(s.t)
-	Check(s.t, puppets[0].Open(s.t.Context(), wire.Relay{URL: s.Nodes[0].URL()}, s.Code()))
+	Check(s.t, puppets[0].Open(s.t.Context(), relayproto.Relay{URL: s.Nodes[0].URL()}, s.Code()))
 	return puppets
 }
 
 // Connect connects a puppet to a URL until the test's end.
-func (s *Site) Connect(p *Puppet, url string) *protocol.Conn {
+func (s *Site) Connect(p *Puppet, url string) *jsonrpc.Conn {
 	s.t.Helper()
-	conn := Must(p.Connect(s.t.Context(), wire.Relay{URL: url}))(s.t)
+	conn := Must(p.Connect(s.t.Context(), relayproto.Relay{URL: url}))(s.t)
 	s.t.Cleanup(func() {
 		conn.Close()
 		<-conn.Done()

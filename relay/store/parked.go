@@ -9,10 +9,10 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"baton/client/move"
+	"baton/client/relayproto"
 	"baton/client/trust"
-	"baton/client/wire"
 	"baton/daemon/durable"
-	"baton/daemon/protocol"
+	"baton/daemon/jsonrpc"
 )
 
 const parkedSubjects = "baton.parked."
@@ -108,7 +108,7 @@ func (p Pass) put(ctx context.Context, name string, page Page) error {
 	if err != nil {
 		return err
 	}
-	data := wire.JoinFrame(protocol.Frame{Text: text, Page: page.Data})
+	data := relayproto.JoinFrame(jsonrpc.Frame{Text: text, Page: page.Data})
 	if e := p.store.embedded; e != nil {
 		if err := e.checkRoom(int64(len(data))); err != nil {
 			return err
@@ -135,7 +135,7 @@ func (p Pass) get(ctx context.Context, name string) (Page, error) {
 	} else if err != nil {
 		return Page{}, err
 	}
-	frame, err := wire.SplitFrame(message.Data)
+	frame, err := relayproto.SplitFrame(message.Data)
 	if err != nil {
 		return Page{}, err
 	}

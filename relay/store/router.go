@@ -10,8 +10,9 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"baton/client/relayproto"
 	"baton/client/trust"
-	"baton/client/wire"
+	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
 	"baton/daemon/wait"
 )
@@ -152,11 +153,13 @@ func (s *Store) Machine(a Address) protocol.Caller { return route{s, a.subject()
 // Tell sends a message to every node that has a connection of the machine. It may be lost.
 func (s *Store) Tell(a Address, message []byte) error { return s.conn.Publish(a.subject(), message) }
 
-func pack(b protocol.Body) []byte { return wire.JoinFrame(protocol.Frame{Text: b.JSON, Page: b.Data}) }
+func pack(b jsonrpc.Body) []byte {
+	return relayproto.JoinFrame(jsonrpc.Frame{Text: b.JSON, Page: b.Data})
+}
 
-func unpack(m *nats.Msg) (protocol.Body, error) {
-	f, err := wire.SplitFrame(m.Data)
-	return protocol.Body{JSON: f.Text, Page: protocol.Page{Data: f.Page}}, err
+func unpack(m *nats.Msg) (jsonrpc.Body, error) {
+	f, err := relayproto.SplitFrame(m.Data)
+	return jsonrpc.Body{JSON: f.Text, Page: protocol.Page{Data: f.Page}}, err
 }
 
 type route struct {
@@ -173,7 +176,7 @@ func (to route) Call(ctx context.Context, method string, params, result any) err
 		return local.Call(ctx, method, params, result)
 	}
 
-	body, err := protocol.EncodeBody(params)
+	body, err := jsonrpc.EncodeBody(params)
 	if err != nil {
 		return err
 	}
@@ -247,7 +250,7 @@ func (s *Store) serve(ctx context.Context, machine Machine, m *nats.Msg) {
 	})
 	defer working.Stop()
 
-	var result protocol.Body
+	var result jsonrpc.Body
 	err = machine.Call(ctx, m.Header.Get(methodHeader), params, &result)
 	switch fault, answered := errors.AsType[*protocol.Error](err); {
 	case answered:

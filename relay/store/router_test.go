@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"baton/client/trust"
+	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
 )
 
@@ -32,7 +33,7 @@ func (m standIn) Call(ctx context.Context, method string, params, result any) er
 		m.events <- "given up"
 		return ctx.Err()
 	}
-	return params.(protocol.Body).Decode(result)
+	return params.(jsonrpc.Body).Decode(result)
 }
 
 func TestCallsReachAMachineOnAnotherNode(t *testing.T) {

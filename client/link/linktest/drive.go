@@ -11,15 +11,15 @@ import (
 
 	"baton/client"
 	"baton/client/move"
+	"baton/client/relayproto"
 	"baton/client/trust"
-	"baton/client/wire"
 	"baton/daemon/wait"
 )
 
 // A Move is an order that the relay has, with the links that it names.
 type Move struct {
 	Order          trust.Signed[trust.Order]
-	Source, Target wire.End
+	Source, Target relayproto.End
 
 	stop context.CancelFunc // ends its driver; guarded by the relay's mutex
 }
@@ -40,15 +40,15 @@ func (r *Relay) Take(signed trust.Signed[trust.Order]) (*Move, error) {
 }
 
 func (r *Relay) newMoveLocked(signed trust.Signed[trust.Order], order trust.Order) *Move {
-	ref := wire.Ref{Move: order.ID, Order: &signed}
+	ref := relayproto.Ref{Move: order.ID, Order: &signed}
 	return &Move{
-		signed, wire.End{Link: r.Link(r.keys[order.Source]), Ref: ref},
-		wire.End{Link: r.Link(r.keys[order.Target]), Ref: ref}, func() {},
+		signed, relayproto.End{Link: r.Link(r.keys[order.Source]), Ref: ref},
+		relayproto.End{Link: r.Link(r.keys[order.Target]), Ref: ref}, func() {},
 	}
 }
 
 // refresh copies a chat to its standby, or has the standby forget it.
-func (r *Relay) refresh(ctx context.Context, p wire.RefreshParams) (done wire.Refreshed, err error) {
+func (r *Relay) refresh(ctx context.Context, p relayproto.RefreshParams) (done relayproto.Refreshed, err error) {
 	order, err := p.Order.Open()
 	if err != nil {
 		return done, err
@@ -63,7 +63,7 @@ func (r *Relay) refresh(ctx context.Context, p wire.RefreshParams) (done wire.Re
 		err = move.Copy(ctx, m.Source, m.Target)
 	}
 	if refusal, refused := errors.AsType[*move.Refusal](err); refused {
-		return wire.Refreshed{Refusal: refusal}, nil
+		return relayproto.Refreshed{Refusal: refusal}, nil
 	}
 	return done, err
 }

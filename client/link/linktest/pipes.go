@@ -8,7 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"baton/daemon/protocol"
+	"baton/daemon/jsonrpc"
 	"baton/daemon/wait"
 )
 
@@ -105,14 +105,14 @@ func (c *slowConn) Close() error {
 
 // A socket is one end of a link's connection to the relay.
 type socket struct {
-	in, out chan protocol.Frame
+	in, out chan jsonrpc.Frame
 	closed  chan struct{}
 	close   func()
-	tap     *atomic.Pointer[func(protocol.Frame)]
+	tap     *atomic.Pointer[func(jsonrpc.Frame)]
 }
 
-func socketPair(tap *atomic.Pointer[func(protocol.Frame)]) (a, b *socket) {
-	up, down, closed := make(chan protocol.Frame, inFlight), make(chan protocol.Frame, inFlight), make(chan struct{})
+func socketPair(tap *atomic.Pointer[func(jsonrpc.Frame)]) (a, b *socket) {
+	up, down, closed := make(chan jsonrpc.Frame, inFlight), make(chan jsonrpc.Frame, inFlight), make(chan struct{})
 	shut := sync.OnceFunc(func() { close(closed) })
 	return &socket{up, down, closed, shut, tap}, &socket{down, up, closed, shut, tap}
 }
@@ -126,7 +126,7 @@ func (s *socket) ended() bool {
 	}
 }
 
-func (s *socket) Read() (protocol.Frame, error) {
+func (s *socket) Read() (jsonrpc.Frame, error) {
 	select {
 	case f := <-s.in:
 		if !s.ended() {
@@ -134,16 +134,16 @@ func (s *socket) Read() (protocol.Frame, error) {
 		}
 	case <-s.closed:
 	}
-	return protocol.Frame{}, io.EOF
+	return jsonrpc.Frame{}, io.EOF
 }
 
-func (s *socket) Write(frames []protocol.Frame) error {
+func (s *socket) Write(frames []jsonrpc.Frame) error {
 	for _, f := range frames {
 		if see := s.tap.Load(); see != nil {
 			(*see)(f)
 		}
 		select {
-		case s.out <- protocol.Frame{Text: f.Text, Page: bytes.Clone(f.Page)}:
+		case s.out <- jsonrpc.Frame{Text: f.Text, Page: bytes.Clone(f.Page)}:
 		case <-s.closed:
 			return net.ErrClosed
 		}

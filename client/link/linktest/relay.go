@@ -8,8 +8,9 @@ import (
 
 	"github.com/google/uuid"
 
+	"baton/client/relayproto"
 	"baton/client/trust"
-	"baton/client/wire"
+	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
 )
 
@@ -30,12 +31,12 @@ type Relay struct {
 
 	w    *World
 	code trust.Code // opens the account
-	tap  atomic.Pointer[func(protocol.Frame)]
+	tap  atomic.Pointer[func(jsonrpc.Frame)]
 
 	mu       sync.Mutex
 	roster   trust.Roster
 	views    map[*Machine]trust.Roster // of machines that are kept apart
-	conns    map[*Machine]*protocol.Conn
+	conns    map[*Machine]*jsonrpc.Conn
 	keys     map[trust.Key]*Machine
 	inviters map[string]*Machine
 	moves    map[uuid.UUID]*Move
@@ -45,7 +46,7 @@ type Relay struct {
 
 func newRelay(w *World) *Relay {
 	return &Relay{
-		w: w, code: trust.NewCode(), views: map[*Machine]trust.Roster{}, conns: map[*Machine]*protocol.Conn{},
+		w: w, code: trust.NewCode(), views: map[*Machine]trust.Roster{}, conns: map[*Machine]*jsonrpc.Conn{},
 		keys: map[trust.Key]*Machine{}, inviters: map[string]*Machine{}, moves: map[uuid.UUID]*Move{},
 	}
 }
@@ -56,12 +57,12 @@ type way struct {
 	p *process
 }
 
-func (y way) Dial(context.Context) (protocol.Transport, string, error) {
+func (y way) Dial(context.Context) (jsonrpc.Transport, string, error) {
 	links, relays := socketPair(&y.m.w.Relay.tap)
 	if err := y.m.own(y.p, links); err != nil {
 		return nil, "", err
 	}
-	protocol.NewConn(relays, protocol.Options{Handle: y.m.w.Relay.methods(y.m).Handle})
+	jsonrpc.NewConn(relays, jsonrpc.Options{Handle: y.m.w.Relay.methods(y.m).Handle})
 	return links, "challenge", nil
 }
 
@@ -74,31 +75,35 @@ func (y way) Join(ctx context.Context, a trust.Application) (trust.Welcome, erro
 	r.mu.Lock()
 	inviter := r.inviters[a.CodeID]
 	r.mu.Unlock()
-	admit := func(a trust.Application) (trust.Welcome, error) { return wire.Admit.Call(ctx, r.Link(inviter), a) }
+	admit := func(a trust.Application) (trust.Welcome, error) {
+		return relayproto.Admit.Call(ctx, r.Link(inviter), a)
+	}
 	if r.Pairing != nil {
 		return r.Pairing(a, admit)
 	}
 	return admit(a)
 }
 
-func (r *Relay) methods(m *Machine) protocol.Mux {
-	mux := protocol.Mux{}
-	wire.Login.ServeRequest(mux, func(ctx context.Context, request *protocol.Request, p wire.LoginParams) (wire.Roster, error) {
+func (r *Relay) methods(m *Machine) jsonrpc.Mux {
+	mux := jsonrpc.Mux{}
+	jsonrpc.ServeRequest(mux, relayproto.Login, func(ctx context.Context, request *jsonrpc.Request, p relayproto.LoginParams) (relayproto.Roster, error) {
 		r.mu.Lock()
 		r.conns[m], r.keys[p.Login.Signer] = request.Conn, m
 		r.mu.Unlock()
 		return r.merge(ctx, m, p.Roster), nil
 	})
-	wire.SyncRoster.Serve(mux, func(ctx context.Context, p wire.Roster) (wire.Roster, error) { return r.merge(ctx, m, p), nil })
-	wire.Invite.Serve(mux, func(_ context.Context, p wire.InviteParams) (protocol.Empty, error) {
+	jsonrpc.Serve(mux, relayproto.SyncRoster, func(ctx context.Context, p relayproto.Roster) (relayproto.Roster, error) {
+		return r.merge(ctx, m, p), nil
+	})
+	jsonrpc.Serve(mux, relayproto.Invite, func(_ context.Context, p relayproto.InviteParams) (protocol.Empty, error) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.inviters[p.CodeID] = m
 		return protocol.Empty{}, nil
 	})
-	wire.Online.Serve(mux, func(context.Context, protocol.Empty) ([]trust.Key, error) { return []trust.Key{}, nil })
-	wire.Refresh.Serve(mux, r.refresh)
-	wire.Drive.Serve(mux, func(_ context.Context, p wire.DriveParams) (protocol.Empty, error) {
+	jsonrpc.Serve(mux, relayproto.Online, func(context.Context, protocol.Empty) ([]trust.Key, error) { return []trust.Key{}, nil })
+	jsonrpc.Serve(mux, relayproto.Refresh, r.refresh)
+	jsonrpc.Serve(mux, relayproto.Drive, func(_ context.Context, p relayproto.DriveParams) (protocol.Empty, error) {
 		job, err := r.Take(p.Order)
 		if err == nil && !r.Manual {
 			r.Drive(job)
@@ -109,16 +114,16 @@ func (r *Relay) methods(m *Machine) protocol.Mux {
 }
 
 // merge keeps the longer roster, and tells the other machines of a change.
-func (r *Relay) merge(ctx context.Context, from *Machine, offered wire.Roster) wire.Roster {
+func (r *Relay) merge(ctx context.Context, from *Machine, offered relayproto.Roster) relayproto.Roster {
 	r.mu.Lock()
 	if view, apart := r.views[from]; apart {
 		defer r.mu.Unlock()
 		r.views[from], _ = view.Merge(offered.Chain) // a refusal leaves it as it was
-		return wire.Roster{Chain: r.views[from].Chain()}
+		return relayproto.Roster{Chain: r.views[from].Chain()}
 	}
 	before := r.roster.Len()
 	r.roster, _ = r.roster.Merge(offered.Chain)
-	now := wire.Roster{Chain: r.roster.Chain()}
+	now := relayproto.Roster{Chain: r.roster.Chain()}
 	var told []*Machine
 	for m := range r.conns {
 		if _, apart := r.views[m]; !apart && m != from && len(now.Chain) > before {
@@ -127,7 +132,7 @@ func (r *Relay) merge(ctx context.Context, from *Machine, offered wire.Roster) w
 	}
 	r.mu.Unlock()
 	for _, m := range told {
-		_, _ = wire.RosterChanged.Call(ctx, r.Link(m), now) // one that is offline hears on logging in
+		_, _ = relayproto.RosterChanged.Call(ctx, r.Link(m), now) // one that is offline hears on logging in
 	}
 	return now
 }
@@ -151,12 +156,12 @@ func (r *Relay) Reunite(m *Machine) {
 	r.mu.Lock()
 	delete(r.views, m)
 	r.mu.Unlock()
-	_, err := wire.RosterChanged.Call(r.w.ctx, r.Link(m), wire.Roster{Chain: r.Roster().Chain()})
+	_, err := relayproto.RosterChanged.Call(r.w.ctx, r.Link(m), relayproto.Roster{Chain: r.Roster().Chain()})
 	r.w.report(err)
 }
 
 // Tap shows see every frame that passes the relay from now on.
-func (r *Relay) Tap(see func(protocol.Frame)) { r.tap.Store(&see) }
+func (r *Relay) Tap(see func(jsonrpc.Frame)) { r.tap.Store(&see) }
 
 var errOffline = errors.New("the machine is offline")
 

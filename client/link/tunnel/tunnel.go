@@ -15,8 +15,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"baton/client/move"
+	"baton/client/relayproto"
 	"baton/client/trust"
-	"baton/client/wire"
 	"baton/daemon/protocol"
 )
 
@@ -96,7 +96,7 @@ func (s *Switch) addLocked(at id, dialling bool) (net.Conn, error) {
 	s.pipes[at] = &pipe{Conn: ours, arriving: move.NewTurnstile(0), fail: fail}
 	context.AfterFunc(ctx, func() { ours.Close() })
 	s.running.Go(func() {
-		s.send(ctx, ours, wire.Segment{Peer: at.peer, Tunnel: at.tunnel, Open: dialling}, fail)
+		s.send(ctx, ours, relayproto.Segment{Peer: at.peer, Tunnel: at.tunnel, Open: dialling}, fail)
 		fail(io.EOF)
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -130,7 +130,7 @@ func (e explained) explain(err error) error {
 
 // send forwards what is written to a tunnel. What piles up while the window is
 // full goes as one segment, so a keystroke is not delayed and a history is not slow.
-func (s *Switch) send(ctx context.Context, from io.Reader, next wire.Segment, fail context.CancelCauseFunc) {
+func (s *Switch) send(ctx context.Context, from io.Reader, next relayproto.Segment, fail context.CancelCauseFunc) {
 	records := make(chan []byte, maxSegment/recordSize)
 	var calls errgroup.Group
 	defer calls.Wait() //nolint:errcheck // they report through fail
@@ -165,7 +165,7 @@ func (s *Switch) send(ctx context.Context, from io.Reader, next wire.Segment, fa
 		next.Close = !open
 		segment := next
 		calls.Go(func() error {
-			if _, err := wire.Forward.Call(ctx, s.relay, segment); err != nil {
+			if _, err := relayproto.Forward.Call(ctx, s.relay, segment); err != nil {
 				fail(err)
 			}
 			<-slots
@@ -174,8 +174,8 @@ func (s *Switch) send(ctx context.Context, from io.Reader, next wire.Segment, fa
 	}
 }
 
-// Deliver serves [wire.Deliver].
-func (s *Switch) Deliver(ctx context.Context, segment wire.Segment) (none protocol.Empty, err error) {
+// Deliver serves [relayproto.Deliver].
+func (s *Switch) Deliver(ctx context.Context, segment relayproto.Segment) (none protocol.Empty, err error) {
 	p, err := s.find(segment)
 	if err != nil {
 		return none, err
@@ -194,7 +194,7 @@ func (s *Switch) Deliver(ctx context.Context, segment wire.Segment) (none protoc
 	})
 }
 
-func (s *Switch) find(segment wire.Segment) (*pipe, error) {
+func (s *Switch) find(segment relayproto.Segment) (*pipe, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	at := id{segment.Peer, segment.Tunnel}

@@ -14,8 +14,8 @@ import (
 
 	"go.uber.org/goleak"
 
+	"baton/client/relayproto"
 	"baton/client/trust"
-	"baton/client/wire"
 	"baton/daemon/protocol"
 )
 
@@ -35,7 +35,7 @@ type hop struct {
 }
 
 func (h *hop) Call(ctx context.Context, _ string, params, _ any) error {
-	segment := params.(wire.Segment)
+	segment := params.(relayproto.Segment)
 	h.mu.Lock()
 	h.seen = append(h.seen, segment.Data...)
 	h.mu.Unlock()

@@ -1,0 +1,54 @@
+package relayproto
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"baton/client/move"
+)
+
+func TestParseURL(t *testing.T) {
+	for typed, want := range map[string]string{
+		"https://Relay.Example.com:443/baton/": "https://relay.example.com/baton",
+		" relay.example.com\n":                 "https://relay.example.com",
+		"192.0.2.7:7420":                       "http://192.0.2.7:7420",
+		"WS://[::1]:7420":                      "http://[::1]:7420",
+		"wss://relay.example.com:8443":         "https://relay.example.com:8443",
+		"ftp://relay.example.com":              "",
+		"https://user:word@relay.example.com":  "",
+		"https://":                             "",
+		"not a url":                            "",
+	} {
+		if got, err := ParseURL(typed); got != want || (err == nil) != (want != "") {
+			t.Errorf("ParseURL(%q) = %q, %v; want %q", typed, got, err, want)
+		}
+	}
+}
+
+func TestOnlyAReasonAndSealedTextLeaveALink(t *testing.T) {
+	refusal := &move.Refusal{Reason: move.ReasonFolder, Text: "no /home/secret", Sealed: []byte("sealed")}
+	for _, err := range []error{refusal, fmt.Errorf("in /home/secret: %w", refusal), errors.New("open /home/secret")} {
+		sent := toWire(err)
+		if text := fmt.Sprintf("%s %#v", sent, sent); strings.Contains(text, "secret") {
+			t.Errorf("%v left as %s", err, text)
+		}
+		got, refused := errors.AsType[*move.Refusal](fromWire(sent))
+		if refused != errors.Is(err, refusal) ||
+			refused && (got.Reason != refusal.Reason || got.Text != "" || !bytes.Equal(got.Sealed, refusal.Sealed)) {
+			t.Errorf("%v arrived as %#v", err, got)
+		}
+	}
+}
+
+func FuzzFrame(f *testing.F) {
+	f.Add([]byte("\x00\x00\x00\x02{}page"))
+	f.Add([]byte("\xff\xff\xff\xff{}"))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if frame, err := SplitFrame(data); err == nil && !bytes.Equal(JoinFrame(frame), data) {
+			t.Fatalf("%q splits into %q", data, frame)
+		}
+	})
+}

@@ -1,0 +1,134 @@
+package terminal
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	tea "charm.land/bubbletea/v2"
+	"github.com/charmbracelet/x/ansi"
+
+	"baton/client"
+)
+
+// listRows is how many running tools, queued prompts or offers the frame names.
+const listRows = 3
+
+// frameHeight is the most rows that the frame takes.
+func (s *screen) frameHeight() int { return max(s.height*2/3, 2) }
+
+// View draws the frame: what is still under way, the editor, and a status row.
+func (s *screen) View() tea.View {
+	if s.height == 0 || s.left {
+		return tea.NewView("")
+	}
+	var above []string
+	if len(s.page.rows) == 0 {
+		above = s.page.unfinished()
+	}
+	if s.keys.question.id != "" {
+		above = slices.Concat(above, s.questionRows(), []string{""})
+	} else {
+		above = slices.Concat(above, s.toolRows(), []string{""}, s.offerRows(), s.queueRows())
+	}
+	editor := strings.Split(s.composer.area.View(), "\n")
+	above = above[min(len(above), max(0, len(above)+len(editor)+1-s.frameHeight())):]
+
+	rows := slices.Concat(above, editor, []string{s.statusRow()})
+	for i, row := range rows {
+		rows[i] = ansi.Truncate(strings.TrimRight(row, " "), s.page.width-1, "…")
+	}
+	view := tea.NewView(strings.Join(rows, "\n"))
+	view.Cursor = s.composer.area.Cursor()
+	if view.Cursor != nil {
+		view.Cursor.Y += len(above)
+	}
+	return view
+}
+
+func (s *screen) list(style ansi.Style, rows []string) []string {
+	rows = abridge(rows, listRows)
+	for i, row := range rows {
+		rows[i] = s.page.paint(style, OneLine(row))
+	}
+	return rows
+}
+
+func (s *screen) toolRows() (rows []string) {
+	for _, call := range s.transcript.tools {
+		rows = append(rows, "⋯ "+call.title)
+	}
+	return s.list(ansi.Style{}.ForegroundColor(ansi.Yellow), rows)
+}
+
+func (s *screen) offerRows() (rows []string) {
+	for _, o := range s.chat.Offers {
+		id := ""
+		if len(s.chat.Offers) > 1 {
+			id = " " + client.ShortID(o.OfferID)
+		}
+		rows = append(rows, fmt.Sprintf("%s/accept%s or /dismiss: %s", looks[roleOffer].mark, id, o.Title))
+	}
+	return s.list(looks[roleOffer].style, rows)
+}
+
+func (s *screen) queueRows() (rows []string) {
+	for i, entry := range s.chat.Queue {
+		state := "queued"
+		if entry.Held {
+			state = "held"
+		}
+		rows = append(rows, fmt.Sprintf("%s%s %d: %s", looks[roleQueued].mark, state, i+1, entry.Prompt))
+	}
+	return s.list(faint, rows)
+}
+
+// questionRows are the choices, and the question again unless it is right above them.
+func (s *screen) questionRows() []string {
+	q, rows := s.keys.question, []string{""}
+	if s.page.topic != roleQuestion || len(s.transcript.questions) > 1 {
+		rows = append(rows, s.page.paint(looks[roleQuestion].style, looks[roleQuestion].mark+q.heading()))
+	}
+	for _, choice := range q.choices() {
+		if strings.HasPrefix(choice, s.keys.armed.digit+" ") {
+			choice = s.page.paint(ansi.Style{}.Reverse(true), choice)
+		}
+		rows = append(rows, "  "+choice)
+	}
+	return rows
+}
+
+// statusRow says what the chat is doing and what can be done about it. Where
+// room is short, the parts at its end are left out.
+func (s *screen) statusRow() string {
+	var parts []string
+	state, chat := State(s.chat.Summary), s.chat.Summary
+	switch {
+	case s.client == nil:
+		parts = []string{"the daemon is not running", "Ctrl-C leaves"}
+	case chat.Moving || movedAway(chat):
+		parts = []string{state, "Ctrl-C leaves"}
+	case s.keys.question.id != "" && (s.composer.area.Length() == 0 || s.keys.tabbed || s.keys.armed.digit != ""):
+		parts = []string{"press a number to answer", "Esc stops the turn"}
+	case s.keys.question.id != "":
+		parts = []string{"Tab, then a number, answers", "Esc stops the turn"}
+	case chat.Turn != nil:
+		parts = []string{
+			fmt.Sprint(state, " ", max(time.Since(time.UnixMilli(chat.Turn.StartedAt)), 0).Truncate(time.Second)), "Esc stops",
+		}
+	case chat.QueuePaused:
+		parts = []string{state, "/resume runs the held prompts"}
+	default:
+		parts = []string{state, "/help"}
+	}
+	row := "  " + parts[0]
+	for _, part := range append(parts[1:], s.key(chat.Name), chat.Harness, chat.Cwd) {
+		longer := row + " · " + OneLine(part)
+		if ansi.StringWidth(longer) >= s.page.width {
+			break
+		}
+		row = longer
+	}
+	return s.page.paint(faint, row)
+}

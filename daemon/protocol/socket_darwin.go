@@ -1,7 +1,0 @@
-package protocol
-
-import "golang.org/x/sys/unix"
-
-func peerPID(fd int) (int, error) {
-	return unix.GetsockoptInt(fd, unix.SOL_LOCAL, unix.LOCAL_PEERPID)
-}
