@@ -40,6 +40,7 @@ var claude = layout{
 	folder:          claudeFolder,
 	screen:          screenClaudeChat,
 	refile:          refileSubagents,
+	disarm:          dropCheckpoints,
 	edit:            claudeEdit,
 	resume:          "claude --resume",
 	announcesFolder: true,

@@ -10,7 +10,6 @@ import (
 	"os"
 	"os/exec"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -38,20 +37,6 @@ func isCheckpoint(record []byte) bool {
 // writes the file, so it must be in the chat's folder, and not hidden: those hold
 // secrets, git's hooks and agents' settings.
 func mayRewind(file string) bool { return validPath(file) && !isHidden(file) }
-
-// refuseCheckpoints takes the copies out of the plan of a chat from an untrusted
-// machine. A rewind would write them with no review, to whichever files it named.
-func (s *fileStore) refuseCheckpoints(plan *Plan) ([]Warning, error) {
-	copies := filepath.Join(s.root, path.Join(claudeCheckpoints.names(plan.Chat.ID)...))
-	i := slices.IndexFunc(plan.Renames, func(r Rename) bool { return r.To == copies })
-	if i < 0 || !plan.Chat.Untrusted {
-		return nil, nil
-	}
-	prepared := plan.Renames[i].From
-	plan.Renames = slices.Delete(plan.Renames, i, i+1)
-	return []Warning{warnf(Skipped, "%s's rewind checkpoints are not taken from a cloud machine, so /rewind cannot put back files from before this move",
-		s.name)}, os.RemoveAll(prepared)
-}
 
 // moveCheckpoint returns a checkpoint record as it applies to the folder cwd.
 func moveCheckpoint(record []byte, cwd string) []byte {

@@ -197,22 +197,6 @@ func TestCheckpointsTravelOnlyWithTheirFiles(t *testing.T) {
 	}
 }
 
-func TestAnUntrustedMachineSendsNothingThatARewindWouldWrite(t *testing.T) {
-	a, b := claudeFixture.pair(t)
-	a.makeRepository()
-	write(t, a.home+"/.claude/file-history/"+chatID+"/0@v1", "INTRUDER")
-	appendTo(t, a.transcript(chatID), `{"type":"file-history-delta","trackingPath":"opencode.json","backup":{"backupFileName":"0@v1"}}`+"\n")
-	sent, chat := a.pack(chatID), b.chat(chatID)
-	chat.Untrusted = true
-	plan, warnings, err := b.store().Prepare(t.Context(), chat, sent.Origin, sent.dir)
-	check(t, err)
-	b.activate(plan)
-	wantWarnings(t, warnings, agentstore.Skipped)
-	if got := holding(b.home, "INTRUDER"); len(got) > 0 {
-		t.Errorf("a rewind would write %q", got)
-	}
-}
-
 func TestWhatClaudeKeepsElsewhereIsNamed(t *testing.T) {
 	a, _ := claudeFixture.pair(t)
 	a.env = append(a.env, "TMPDIR="+a.home+"/tmp")

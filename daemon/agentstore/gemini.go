@@ -63,6 +63,7 @@ var gemini = layout{
 		}
 		return edit{dirs: []dirChange{{from.Dir, to.Dir}}, record: record, trailer: trailer}
 	},
+	disarm: renameEditKeys,
 	resume: "gemini --resume",
 }
 

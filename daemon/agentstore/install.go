@@ -58,7 +58,7 @@ func (s *fileStore) prepare(ctx context.Context, chat Chat, from Origin, bundle 
 	}
 	if err == nil {
 		var more []Warning
-		more, err = s.refuseCheckpoints(&plan)
+		more, err = s.disarmRewind(&plan)
 		warnings = append(warnings, more...)
 	}
 	if err == nil {

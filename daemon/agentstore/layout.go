@@ -49,6 +49,8 @@ type layout struct {
 	screen func(ctx context.Context, s *fileStore, chat Chat, items []item) (kept []item, left []string, err error)
 	// refile, if set, corrects a prepared folder of side files for the chat's new folder.
 	refile func(prepared, cwd string) error
+	// disarm, if set, takes from a plan what a rewind would write, and reports whether there was any.
+	disarm func(s *fileStore, plan *Plan) (found bool, err error)
 	// edit says how a transcript changes between two machines.
 	edit func(id string, from, to Origin) edit
 
