@@ -82,6 +82,7 @@ type Conn struct {
 
 // A reply is what the read loop keeps from jsonrpc2 and hands to the caller.
 type reply struct {
+	wantsPage  bool
 	body, page []byte
 	err        *protocol.Error
 }
@@ -118,7 +119,7 @@ func (c *Conn) Call(ctx context.Context, method string, params, result any) erro
 // Start sends a request, ahead of whatever is sent after Start returns. The
 // caller must call wait once, which does the rest of [Conn.Call].
 func (c *Conn) Start(ctx context.Context, method string, params any) (wait func(ctx context.Context, result any) error, err error) {
-	r := new(reply)
+	r := &reply{wantsPage: method == string(protocol.TransferRead)}
 	c.mu.Lock()
 	c.lastID++
 	id := jsonrpc2.ID{Num: c.lastID}

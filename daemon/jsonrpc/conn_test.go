@@ -10,7 +10,6 @@ import (
 	"io"
 	"net"
 	"os"
-	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -61,11 +60,11 @@ func echoMux() Mux {
 		"echo":  func(_ context.Context, r *Request) (any, error) { return r.Params, nil },
 		"panic": func(context.Context, *Request) (any, error) { panic("boom") },
 	}
-	Serve(mux, protocol.TransferWrite, func(_ context.Context, p WriteParams) (WriteResult, error) {
-		return WriteResult{Next: p.Offset + int64(len(p.Data))}, nil
+	Serve(mux, protocol.TransferWrite, func(_ context.Context, p protocol.WriteParams) (protocol.WriteResult, error) {
+		return protocol.WriteResult{Next: p.Offset + int64(len(p.Data))}, nil
 	})
-	Serve(mux, TransferRead, func(_ context.Context, p ReadParams) (ReadResult, error) {
-		return ReadResult{Page: Page{Data: bytes.Repeat([]byte{0xff}, int(p.Offset))}, EOF: true}, nil
+	Serve(mux, protocol.TransferRead, func(_ context.Context, p protocol.ReadParams) (protocol.ReadResult, error) {
+		return protocol.ReadResult{Page: protocol.Page{Data: bytes.Repeat([]byte{0xff}, int(p.Offset))}, EOF: true}, nil
 	})
 	return mux
 }
@@ -115,11 +114,11 @@ func TestOversizedLineIsRefusedByName(t *testing.T) {
 func TestPagesCrossBothWays(t *testing.T) {
 	raw, _ := serve(t, Options{Handle: echoMux().Handle})
 	conn := NewConn(Lines(raw), Options{})
-	read, err := TransferRead.Call(t.Context(), conn, ReadParams{Offset: MaxPage})
-	if err != nil || !bytes.Equal(read.Data, bytes.Repeat([]byte{0xff}, MaxPage)) {
+	read, err := protocol.TransferRead.Call(t.Context(), conn, protocol.ReadParams{Offset: protocol.MaxPage})
+	if err != nil || !bytes.Equal(read.Data, bytes.Repeat([]byte{0xff}, protocol.MaxPage)) {
 		t.Fatalf("read %d bytes, %v", len(read.Data), err)
 	}
-	if wrote, err := protocol.TransferWrite.Call(t.Context(), conn, WriteParams{Page: read.Page}); wrote.Next != MaxPage {
+	if wrote, err := protocol.TransferWrite.Call(t.Context(), conn, protocol.WriteParams{Page: read.Page}); wrote.Next != protocol.MaxPage {
 		t.Errorf("wrote %d bytes, %v", wrote.Next, err)
 	}
 	conn.Close()
@@ -166,62 +165,22 @@ func TestAPeerThatDoesNotReadStallsNobody(t *testing.T) {
 	}
 }
 
-func TestOneProcessPerSocketAndLock(t *testing.T) {
-	home := filepath.Join(t.TempDir(), strings.Repeat("long", 30))
-	path, err := unixsock.Path(home, "daemon.sock")
-	if err != nil {
-		t.Fatal(err)
-	}
-	first, err := unixsock.Listen(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	if _, err := unixsock.Listen(path); !errors.Is(err, unixsock.ErrRunning) {
-		t.Errorf("second Listen: %v", err)
-	}
-	first.SetUnlinkOnClose(false)
-	first.Close()
-	second, err := unixsock.Listen(path)
-	if err != nil {
-		t.Fatalf("Listen over a dead socket: %v", err)
-	}
-	defer second.Close()
-	if info, err := os.Stat(path); err != nil || info.Mode().Perm() != 0o600 {
-		t.Errorf("socket: %v, %v", info, err)
-	}
-
-	lock, err := unixsock.Lock(filepath.Join(t.TempDir(), "lock"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer lock.Close()
-	if _, err := unixsock.Lock(lock.Name()); !errors.Is(err, unixsock.ErrRunning) {
-		t.Errorf("second Lock: %v", err)
+func TestOnlyAPageIsAPage(t *testing.T) {
+	raw, _ := serve(t, Options{Handle: echoMux().Handle})
+	conn := NewConn(Lines(raw), Options{})
+	defer conn.Close()
+	for _, body := range []string{`{"data":"QUJD","eof":true}`, `{"eof":false,"next":3,"data":"AAAA"}`, `{"data":"","eof":null}`} {
+		var got json.RawMessage
+		if err := conn.Call(t.Context(), "echo", json.RawMessage(body), &got); err != nil || string(got) != body {
+			t.Errorf("%s came back as %s, %v", body, got, err)
+		}
 	}
 }
 
 // FuzzLine checks the hand-written scans against encoding/json.
-func FuzzLine(f *testing.F) {
-	f.Add([]byte(`{"id":1,"method":"_acpmux/transfer_write","params":{"path":"a\\","data":"QUJD"}}`))
-	f.Add([]byte(`{"result":{"x":["data","QQ=="],"data":"QQ==","eof":true},"id":"7"}`))
-	f.Fuzz(func(t *testing.T, line []byte) {
-		frame := liftPage(line)
-		m, fault := parseMessage(frame.Text)
-		if fault != nil {
-			return
-		}
-		if !json.Valid(frame.Text) || m.Body != nil && !json.Valid(m.Body) {
-			t.Fatalf("accepted %q with body %q", line, m.Body)
-		}
-		if _, err := m.envelope(); err != nil {
-			t.Fatalf("envelope of %q: %v", line, err)
-		}
-	})
-}
-
 func TestPipelinedRequestsAreReadOnlyAsFastAsTheyAreServed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const pages = 3 * maxLinedUp / MaxPage
+		const pages = 3 * maxLinedUp / protocol.MaxPage
 		var read atomic.Int64
 		proceed := make(chan struct{})
 		ours, theirs := net.Pipe()
@@ -234,12 +193,12 @@ func TestPipelinedRequestsAreReadOnlyAsFastAsTheyAreServed(t *testing.T) {
 		var calls errgroup.Group
 		for range pages {
 			calls.Go(func() error {
-				_, err := protocol.TransferWrite.Call(t.Context(), client, WriteParams{Page: Page{Data: make([]byte, MaxPage)}})
+				_, err := protocol.TransferWrite.Call(t.Context(), client, protocol.WriteParams{Page: protocol.Page{Data: make([]byte, protocol.MaxPage)}})
 				return err
 			})
 		}
 		synctest.Wait()
-		if n := read.Load(); n > maxLinedUp/MaxPage+1 {
+		if n := read.Load(); n > maxLinedUp/protocol.MaxPage+1 {
 			t.Errorf("%d of %d pages were read before the first was served", n, pages)
 		}
 		close(proceed)
@@ -253,7 +212,7 @@ func TestPipelinedRequestsAreReadOnlyAsFastAsTheyAreServed(t *testing.T) {
 
 func TestBadParamsAreNamedAsOnTheWire(t *testing.T) {
 	r := Request{Method: "offer", Params: []byte(`{"title":5}`)}
-	if err, want := r.Decode(new(OfferParams)), `offer: "title" cannot be a JSON number`; fmt.Sprint(err) != want {
+	if err, want := r.Decode(new(protocol.OfferParams)), `offer: "title" cannot be a JSON number`; fmt.Sprint(err) != want {
 		t.Errorf("got %v, want %s", err, want)
 	}
 }

@@ -5,10 +5,8 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"slices"
 
-	"github.com/segmentio/asm/base64" // the standard one is half the cost of a transfer
-	"github.com/tidwall/gjson"
+	// the standard one is half the cost of a transfer
 
 	"baton/daemon/protocol"
 )
@@ -51,7 +49,7 @@ func (l *lines) Read() (Frame, error) {
 		}
 		line = bytes.TrimSpace(line)
 		if len(line) > 0 {
-			return liftPage(line), nil
+			return Frame{Text: line}, nil
 		}
 		if err != nil {
 			return Frame{}, err
@@ -109,84 +107,4 @@ func reuse(buf []byte) []byte {
 		return nil
 	}
 	return buf[:0]
-}
-
-// splicePage appends f's text, with its page as the first member of the body.
-func splicePage(line []byte, f Frame) []byte {
-	if f.Page == nil {
-		return append(line, f.Text...)
-	}
-	body := gjson.GetBytes(f.Text, "params")
-	if !body.Exists() {
-		body = gjson.GetBytes(f.Text, "result")
-	}
-	open := body.Index + 1
-	line = append(line, f.Text[:open]...)
-	line = append(line, `"data":"`...)
-	start, size := len(line), base64.StdEncoding.EncodedLen(len(f.Page))
-	line = slices.Grow(line, size+len(f.Text))[:start+size]
-	base64.StdEncoding.Encode(line[start:], f.Page)
-	line = append(line, '"')
-	if body.Raw != "{}" {
-		line = append(line, ',')
-	}
-	return append(line, f.Text[open:]...)
-}
-
-// liftPage takes the page out of a transfer_write request or a transfer_read
-// reply. It leaves any other line whole, and also a page that is escaped or is
-// not base64: encoding/json then decodes it slowly, or says what is wrong.
-func liftPage(line []byte) Frame {
-	start, end := findData(line)
-	if start == end {
-		return Frame{Text: line}
-	}
-	text := append(bytes.Clone(line[:start]), line[end:]...)
-	if ValidJSON(text) && (gjson.GetBytes(text, "method").Str == string(protocol.TransferWrite) || gjson.GetBytes(text, "result.eof").Exists()) {
-		page := make([]byte, base64.StdEncoding.DecodedLen(end-start))
-		if n, err := base64.StdEncoding.Decode(page, line[start:end]); err == nil {
-			return Frame{Text: text, Page: page[:n]}
-		}
-	}
-	return Frame{Text: line}
-}
-
-// findData returns the span of the first string member "data" of an object
-// directly inside the message. It jumps over strings instead of reading them.
-func findData(line []byte) (start, end int) {
-	depth := 0
-	var key []byte
-	for i := 0; i < len(line); i++ {
-		switch line[i] {
-		case '{', '[':
-			depth, key = depth+1, nil
-		case '}', ']':
-			depth, key = depth-1, nil
-		case ',':
-			key = nil
-		case '"':
-			start, end = i+1, stringEnd(line, i+1)
-			if depth == 2 && string(key) == "data" {
-				return start, end
-			}
-			key, i = line[start:end], end
-		}
-	}
-	return 0, 0
-}
-
-// stringEnd returns the index of the quote that closes the string whose content
-// begins at start, or the end of the line.
-func stringEnd(line []byte, start int) int {
-	for i := start; ; i++ {
-		n := bytes.IndexByte(line[i:], '"')
-		if n < 0 {
-			return len(line)
-		}
-		i += n
-		content := line[start:i]
-		if backslashes := len(content) - len(bytes.TrimRight(content, `\`)); backslashes%2 == 0 {
-			return i
-		}
-	}
 }

@@ -12,9 +12,10 @@ import (
 	"baton/daemon/protocol"
 )
 
-// stream is a [Conn] as jsonrpc2 sees it. The library numbers, frames and
-// matches calls. The stream keeps from it what it handles badly: faulty lines,
-// which would close the connection, and bodies and notifications, which are slow.
+// stream is a [Conn] as jsonrpc2 sees it. The library writes the envelopes, and
+// wakes each caller when its reply has come. It sees no params, results or
+// notifications, since it would scan each a dozen times, and no faulty line,
+// which would close the connection. Numbering, parsing and serving are ours.
 type stream struct{ *Conn }
 
 // standIn is what jsonrpc2 gets for params or a result, which it would scan four times.
@@ -46,6 +47,9 @@ func (s stream) ReadObject(v any) error {
 			s.finish(err)
 			return err
 		}
+		if f.Page == nil {
+			f = liftPage(f.Text, s.carriesPage)
+		}
 		m, fault := parseMessage(f.Text)
 		if fault != nil {
 			s.reject(m, fault)
@@ -60,6 +64,14 @@ func (s stream) ReadObject(v any) error {
 		}
 		return json.Unmarshal(envelope, v)
 	}
+}
+
+// carriesPage reports whether m is a transfer_write request, or the reply to a transfer_read of ours.
+func (s stream) carriesPage(m Message) bool {
+	id, _ := m.rpcID()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return m.Method == string(protocol.TransferWrite) && m.ID != nil || m.Method == "" && s.replies[id] != nil && s.replies[id].wantsPage
 }
 
 // route deals with m's body, and reports whether jsonrpc2 needs its envelope.
