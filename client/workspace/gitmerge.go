@@ -87,7 +87,8 @@ func (m *gitMerge) replan(ctx context.Context, why swap.Obstacle) (conflicts []s
 	}
 	m.base, m.want.State, m.lent = &state.Named{State: before}, merged, true
 	err = m.plan(ctx)
-	m.noteKept(slices.DeleteFunc(own, func(p tree.Path) bool { return slices.Contains(m.kept, p) }))
+	noted := tree.SetOf(m.kept)
+	m.noteKept(slices.DeleteFunc(own, func(p tree.Path) bool { return noted[p] }))
 	if len(m.resolved) > 0 {
 		m.notes = append(m.notes, "Only the commits conflict in these, and the files have both sides' changes already: "+m.list(m.resolved)+".")
 	}
@@ -288,34 +289,41 @@ func (m *gitMerge) snapshotBase(ctx context.Context, r *git.Repo) ([]string, err
 		bases, err := r.Git(ctx, "merge-base", "--all", m.here.Head, m.want.Head)
 		return strings.Fields(bases), err
 	}
-	wiped := tree.SetOf(m.wiped)
 	var ids []string
-	var kept []tree.Path
 	for _, c := range m.base.Changes {
 		if c.Work.Exists() {
 			ids = append(ids, c.Work.ID)
-			if file := filepath.Join(m.ledger.Content(m.base.ID), c.Work.ID); filepath.IsAbs(file) && tree.Exists(file) {
-				kept = append(kept, tree.Path(file))
-			}
 		}
 	}
-	if _, err := r.HashFiles(ctx, kept, "-w", "--no-filters"); err != nil {
-		return nil, err
-	}
-	known, err := r.Lookup(ctx, "blob", ids)
+	inGit, err := r.Lookup(ctx, "blob", ids)
 	if err != nil {
 		return nil, err
 	}
+	// Kept files are as they were on disk. Git must add them, to convert their line endings as it does each side's.
+	r = r.WithWorkTree(filepath.Join(m.dir, "base"))
+	if err := os.Mkdir(r.Top, durable.DirMode); err != nil {
+		return nil, err
+	}
+	wiped, content := tree.SetOf(m.wiped), m.ledger.Content(m.base.ID)
+	var kept []tree.Path
 	var steps []git.IndexStep
 	for _, c := range m.base.Changes {
-		if !wiped[c.Path] && c.Index.Mode != tree.ModeGitlink && (!c.Work.Exists() || known[c.Work.ID] != "") {
+		switch file := filepath.Join(content, c.Work.ID); {
+		case wiped[c.Path] || c.Index.Mode == tree.ModeGitlink:
+		case c.Work.Exists() && content != "" && tree.Exists(file):
+			data, err := os.ReadFile(file)
+			if err = errors.Join(err, r.Create(c.Path, c.Work.Mode, bytes.NewReader(data))); err != nil {
+				return nil, err
+			}
+			kept = append(kept, c.Path)
+		case !c.Work.Exists() || inGit[c.Work.ID] != "":
 			steps = append(steps, git.IndexStep{Path: c.Path, New: git.Staged{Entry: c.Work}})
 		}
 	}
 	if _, err := r.Git(ctx, "read-tree", m.base.Head); err != nil {
 		return nil, err
 	}
-	if err := r.UpdateIndex(ctx, steps); err != nil {
+	if err := errors.Join(r.UpdateIndex(ctx, steps), r.Add(ctx, kept)); err != nil {
 		return nil, err
 	}
 	base, err := r.AsBaton().CommitIndex(ctx, "Base")

@@ -3,6 +3,7 @@ package workspace
 import (
 	"os"
 	"strings"
+	"syscall"
 	"testing"
 
 	"baton/client/workspace/internal/git"
@@ -101,4 +102,31 @@ func TestCommitWithADotGitIsRejected(t *testing.T) {
 	m := p.move()
 	p.b.mkdir("empty")
 	mentions(t, m.into("~/empty").check().capture().Receive(t.Context()), "hasDotgit", "--no-workspace")
+}
+
+func TestFilesThatLookLikeAGitFolderAreOnlyFiles(t *testing.T) {
+	t.Parallel()
+	p := newPair(t)
+	private := p.b.mkdir("private").write("key", "secret")
+	config := "[core]\nrepositoryformatversion = 0\nbare = false\nworktree = " + private.dir + "\n" +
+		"[filter \"theirs\"]\nclean = touch " + p.b.path("ran") + "; cat\n"
+	p.src.mkdir("sub").write("HEAD", "ref: refs/heads/main\n", "objects/x", "", "refs/x", "", "info/attributes", "* filter=theirs\n", "config", config)
+	m := p.move()
+	m.Untrusted = true
+	m.run()
+
+	back := newMove(p.b, p.dst.at("sub"), p.a).check().capture()
+	equal(t, "their filter ran", p.b.has("ran"), false)
+	equal(t, "the repository that leaves", back.Description.Repository.Name, "shop")
+	top, err := Git(t.Context(), p.dst.path("sub"), nil, "rev-parse", "--show-toplevel", "--show-prefix")
+	must(t, err)
+	equal(t, "what Git sees", top, p.dst.dir+"\nsub/")
+}
+
+func TestALinkToAPipeDoesNotHoldACaptureUp(t *testing.T) {
+	t.Parallel()
+	p := newPair(t)
+	must(t, syscall.Mkfifo(p.a.path("pipe"), 0o600))
+	must(t, os.Symlink(p.a.path("pipe"), p.src.path(includeFile)))
+	equal(t, "the target", p.move().land().state(), p.src.state())
 }

@@ -3,7 +3,6 @@ package workspace
 import (
 	"context"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
@@ -24,8 +23,7 @@ func (d Departure) listedIn(c checkout) (patterns []string) {
 	if d.ToCloud {
 		return nil
 	}
-	text, _ := os.ReadFile(c.Abs(includeFile)) // most checkouts have none
-	for line := range strings.Lines(strings.TrimPrefix(string(text), "\ufeff")) {
+	for line := range strings.Lines(strings.TrimPrefix(tree.ReadSettings(c.Abs(includeFile)), "\ufeff")) {
 		if line = strings.TrimRight(line, " \t\r\n"); line != "" && line[0] != '#' {
 			patterns = append(patterns, line)
 		}

@@ -25,7 +25,7 @@ type findings struct {
 	special      []tree.Path
 	unreadable   []tree.Path
 
-	index    map[tree.Path]git.Indexed // hidden files and attributes
+	index    map[tree.Path]git.Indexed // see [git.Repo.Unusual]
 	branches []string
 	stashes  int
 
@@ -58,10 +58,23 @@ func (f *findings) explore(t tree.Tree, dir tree.Path, ignored tree.Set) {
 
 func (f *findings) askGit(ctx context.Context, r *git.Repo, have Have) error {
 	return inParallel(
-		func() (err error) { f.index, err = r.HiddenAndAttributes(ctx); return err },
+		func() (err error) { f.index, err = r.Unusual(ctx); return err },
 		func() (err error) { f.branches, err = unsentBranches(ctx, r, have.Commits); return err },
 		func() (err error) { f.stashes, err = r.Stashes(ctx); return err },
 	)
+}
+
+// strays returns the submodules that are not checked out, but have files. Git does not look at those.
+func (f *findings) strays(t tree.Tree) (folders []tree.Path) {
+	for p, in := range f.index {
+		if in.Mode == tree.ModeGitlink && t.IsDir(p) && !git.HasRepository(t.Abs(p)) {
+			if children, _ := os.ReadDir(t.Abs(p)); len(children) > 0 { // explore names one that cannot be read
+				folders = append(folders, p+"/")
+			}
+		}
+	}
+	slices.Sort(folders)
+	return folders
 }
 
 // unsentBranches returns the branches with commits that neither HEAD, a remote
@@ -115,6 +128,7 @@ func (s *scan) unsent() []string {
 		inPart(s.found.special, "a socket, a pipe or a device"),
 		inPart(reserved, "a name that git reserves"),
 		inPart(hidden, "any edits, as it is marked assume-unchanged or skip-worktree"),
+		inPart(s.found.strays(s.at.Tree), "files in a submodule that is not checked out"),
 		inPart(s.unfiltered(), "as it is after its git filter, which the target lacks; it arrives as git stores it"),
 		inPart(ignored, "ignored"),
 		s.unsentInGitDir(),
@@ -132,10 +146,7 @@ func allIn(set tree.Set, t tree.Tree, p tree.Path) bool {
 }
 
 func (s *scan) unsentInGitDir() (unsent []string) {
-	where := ""
-	if s.part.Path != "" {
-		where = " in " + tree.Show(s.part.Path)
-	}
+	where := s.part.where()
 	add := func(count int, format string) {
 		if count > 0 {
 			unsent = append(unsent, fmt.Sprintf(format, where, count))
@@ -166,8 +177,7 @@ func (s *scan) unfiltered() (patterns []tree.Path) {
 		if !git.IsAttributes(p) {
 			continue
 		}
-		attributes, _ := os.ReadFile(s.at.Abs(p)) // it may be deleted
-		for _, m := range filterAttribute.FindAllStringSubmatch(string(attributes), -1) {
+		for _, m := range filterAttribute.FindAllStringSubmatch(tree.ReadSettings(s.at.Abs(p)), -1) {
 			if slices.Contains(own, m[2]) && !slices.Contains(s.have.Filters, m[2]) {
 				patterns = append(patterns, p.Parent().Join(tree.Path(m[1])))
 			}

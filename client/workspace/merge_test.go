@@ -119,3 +119,15 @@ func TestMergeSaysWhyItCannot(t *testing.T) {
 	equal(t, "the checkout, once it is clean", p.src.state(), p.dst.state())
 	equal(t, "the worktree's branch", worktree.git("branch", "--show-current"), "")
 }
+
+func TestMergeSeesThroughLineEndings(t *testing.T) {
+	t.Parallel()
+	crlf := func(first, last string) string { return strings.ReplaceAll(page(first, last), "\n", "\r\n") }
+	p := newPair(t)
+	p.src.commit(".gitattributes", "*.bat text eol=crlf\n").write("run.bat", crlf("a", "z"))
+	p.move().run()
+	p.src.write("run.bat", crlf("home", "z"))
+	p.dst.write("run.bat", crlf("a", "chat"))
+	p.a.merge(p.back().land())
+	equal(t, "run.bat", p.src.read("run.bat"), crlf("home", "chat"))
+}

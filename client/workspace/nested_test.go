@@ -86,3 +86,29 @@ func TestAgentConfigurationInANestedRepositoryIsSetAside(t *testing.T) {
 	must(t, err)
 	equal(t, "after accepting", p.dst.read(".claude/settings.json"), "allow")
 }
+
+func TestFilesInASubmoduleThatIsNotCheckedOutAreNamedAndKept(t *testing.T) {
+	t.Parallel()
+	p := newPair(t)
+	p.dst.remove(".")
+	p.src.git("submodule", "--quiet", "add", p.a.init("lib").commit().dir, "lib")
+	p.src.commit().git("submodule", "--quiet", "deinit", "lib")
+	m := p.move()
+	there := m.land().write("lib/new.go", "git does not see this")
+	equal(t, "left behind of an empty submodule", len(m.leftBehind), 0)
+	back := newMove(p.b, there, p.a).as("chat", p.src)
+	back.run()
+	mentions(t, back.leftBehind, "lib/ (files in a submodule that is not checked out)")
+	mentions(t, p.b.sweep(), "the submodule lib, which is not checked out")
+}
+
+func TestARepositoryThatTheChatRemovedStaysAndIsNamed(t *testing.T) {
+	t.Parallel()
+	p := newPair(t)
+	nest(p)
+	mentions(t, p.move().run().Notes, "The branch in vendor/lib has no upstream here")
+	p.dst.remove("vendor/lib/deep")
+	p.dst.git("mv", "vendor/lib", "moved")
+	mentions(t, p.back().run().Notes, "The chat no longer has these repositories", ": vendor/lib, vendor/lib/deep.")
+	equal(t, "both places", p.src.read("vendor/lib/lib.go")+" "+p.src.read("moved/lib.go"), "edited edited")
+}

@@ -102,3 +102,15 @@ func TestExecLinesFromTheCloudWaitForConsent(t *testing.T) {
 		equal(t, "the command ran", p.dst.has(".git/ran"), accept)
 	}
 }
+
+func TestARebaseFromTheCloudDeletesNoBranch(t *testing.T) {
+	t.Parallel()
+	p, _ := stopped(t, "rebase", "--rebase-merges", "other")
+	p.src.write(".git/rebase-merge/refs-to-delete", "refs/rewritten/onto\nrefs/heads/mine\n")
+	p.dst.git("branch", "mine")
+	m := p.move()
+	m.Untrusted = true
+	m.run()
+	p.dst.git("rebase", "--abort")
+	equal(t, "the refs", p.dst.git("for-each-ref", "--format=%(refname)", "refs/heads/mine", "refs/rewritten"), "refs/heads/mine")
+}

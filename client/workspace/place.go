@@ -212,7 +212,7 @@ func (s *survey) chooseBranch(ctx context.Context) (branch, error) {
 			first = err
 		} else if !isObstacle {
 			if first != nil && err == nil {
-				s.notes = append(s.notes, "The chat is on the branch "+tree.Show(name)+", because "+first.Error()+".")
+				s.notes = append(s.notes, "The chat is on the branch "+tree.Show(name)+s.want.where()+", because "+first.Error()+".")
 			}
 			return b, err
 		}
@@ -269,7 +269,7 @@ func (s *survey) planSettings() {
 		}
 	}
 	if remote != "." && config["remote."+remote+".url"] == "" {
-		s.notes = append(s.notes, "The branch has no upstream here, because there is no remote "+tree.Show(remote)+".")
+		s.notes = append(s.notes, "The branch"+s.want.where()+" has no upstream here, because there is no remote "+tree.Show(remote)+".")
 		return
 	}
 	add(section+"remote", remote)

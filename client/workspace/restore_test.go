@@ -308,3 +308,26 @@ func TestAnotherChatsCheckoutKeepsItsBranch(t *testing.T) {
 	m.beside(p.dst)
 	equal(t, "the folder of a chat on another detached HEAD", m.land().dir, m.Plan.Fresh)
 }
+
+func TestASparseCheckoutTakesCommitsOutsideItsFolders(t *testing.T) {
+	t.Parallel()
+	p := newPair(t)
+	p.src.commit("web/page", "one", "web/old", "one")
+	p.dst.git("pull")
+	p.dst.git("sparse-checkout", "init", "--cone")
+	p.dst.git("sparse-checkout", "set", "api")
+	p.src.remove("web/old")
+	p.src.commit("web/page", "two").write("api/api.go", "edited")
+	before := p.dst.everything() + p.dst.git("ls-files", "-t")
+	m := p.move().check().pass()
+	m.restore()
+	m.undo()
+	equal(t, "after an undo", p.dst.everything()+p.dst.git("ls-files", "-t"), before)
+
+	equal(t, "the folder", p.move().land().dir, p.dst.dir)
+	equal(t, "the status", p.dst.git("status", "--short"), " M api/api.go")
+	equal(t, "what is left out", fmt.Sprint(p.dst.has("web"), p.dst.git("ls-files", "-t", "web")), "falseS web/page")
+	p.dst.write("api/api.go", "edited again")
+	equal(t, "the folder at home", p.back().land().dir, p.src.dir)
+	equal(t, "the files at home", p.src.read("web/page")+" "+p.src.read("api/api.go"), "two edited again")
+}

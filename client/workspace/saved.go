@@ -103,7 +103,9 @@ func saves(dir string) (all []save) {
 func (h Host) expireSaved(ctx context.Context, top string) (err error) {
 	for i, s := range saves(h.savedIn(top)) {
 		if i >= maxSaved || time.Since(s.time) > savedTime {
-			_, _ = git.At(top).Git(ctx, "update-ref", "-d", savedRefs+filepath.Base(s.dir)) // a plain folder has no refs
+			if c, notGit := h.openTop(ctx, top); notGit == nil {
+				_, _ = c.repo.Git(ctx, "update-ref", "-d", savedRefs+filepath.Base(s.dir)) // gc takes one that stays
+			}
 			err = errors.Join(err, os.RemoveAll(s.dir))
 		}
 	}

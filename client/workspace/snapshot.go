@@ -95,6 +95,14 @@ func (p part) tips() []string {
 	return slices.DeleteFunc(tips, func(id string) bool { return id == "" })
 }
 
+// where places a nested part in a sentence.
+func (p part) where() string {
+	if p.Path == "" {
+		return ""
+	}
+	return " in " + tree.Show(p.Path)
+}
+
 func (p part) modes() map[tree.Path]fs.FileMode {
 	modes := make(map[tree.Path]fs.FileMode, len(p.Modes))
 	for _, m := range p.Modes {

@@ -19,6 +19,8 @@ type holding struct {
 	left   *state.Named // nil if no chat has left, or one has arrived since
 	status git.Status
 	found  findings
+	// standsFor is the person's folder that a merge would bring this one's work into, or "".
+	standsFor string
 	// unique is an uncommitted path whose content is not known to be anywhere else, or "".
 	unique tree.Path
 }
@@ -72,18 +74,53 @@ func (has *holding) onlyCopy(ctx context.Context) (string, error) {
 			sent[c.Path] = c.Work.Exists()
 		}
 	}
-	if i := slices.IndexFunc(has.status.Ignored, func(p tree.Path) bool { return !allIn(sent, has.Tree, p) }); has.unique != "" {
+	unsent := slices.IndexFunc(has.status.Ignored, func(p tree.Path) bool { return !allIn(sent, has.Tree, p) })
+	switch {
+	case has.unique != "":
 		return "it has uncommitted work that is nowhere else, such as " + tree.Show(has.unique), nil
-	} else if i >= 0 && has.repo == nil {
+	case unsent >= 0 && has.repo == nil:
 		return "it has files that never travelled", nil
-	} else if i >= 0 {
-		return "it has ignored files that never travelled, such as " + tree.Show(has.status.Ignored[i]), nil
-	} else if len(has.found.unreadable) > 0 {
+	case unsent >= 0:
+		return "it has ignored files that never travelled, such as " + tree.Show(has.status.Ignored[unsent]), nil
+	case len(has.found.unreadable) > 0:
 		return tree.Show(has.found.unreadable[0]) + " in it cannot be read", nil
+	}
+	if own, err := has.ownIgnored(); err != nil || own != "" {
+		return "it has ignored or included files that were made or changed here, such as " + tree.Show(own), err
 	} else if has.repo == nil {
 		return "", nil
 	}
 	return has.onlyInGit(ctx, tips)
+}
+
+// ownIgnored returns an ignored file that has travelled, but may still be the only
+// copy, since a target keeps its own file of that name. It returns "" if each is as
+// it came from another checkout, or as the person's checkout has it.
+func (has *holding) ownIgnored() (tree.Path, error) {
+	if has.left == nil {
+		return "", nil
+	}
+	brought, err := has.ledger.Brought()
+	if err != nil {
+		return "", err
+	}
+	for _, c := range has.left.Changes {
+		if !c.Ignored {
+			continue
+		}
+		here, err := has.Look(c.Path)
+		if err != nil {
+			return "", err
+		} else if !here.Exists() || slices.Contains(brought[c.Path], here.ID) {
+			continue
+		} else if has.standsFor == "" {
+			return c.Path, nil
+		}
+		if theirs, _ := (tree.Tree{Top: has.standsFor, Format: has.Format}).Look(c.Path); theirs.ID != here.ID {
+			return c.Path, nil
+		}
+	}
+	return "", nil
 }
 
 // onlyInGit is onlyCopy for what git keeps. The history of tips is elsewhere.
@@ -93,14 +130,16 @@ func (has *holding) onlyInGit(ctx context.Context, tips []string) (string, error
 	if err != nil || op.Name() != "" && (has.left == nil || !op.Equal(has.left.Operation)) {
 		return fmt.Sprintf("a git %s is in progress in it", op.Name()), err
 	}
-	index, err := r.HiddenAndAttributes(ctx)
-	for p, in := range index {
+	if has.found.index, err = r.Unusual(ctx); err != nil {
+		return "", err
+	}
+	for p, in := range has.found.index {
 		if e, _ := has.Look(p); in.Hidden && e.Exists() && e.ID != in.ID {
 			return tree.Show(p) + " in it has edits that git does not look at", nil
 		}
 	}
-	if err != nil {
-		return "", err
+	if strays := has.found.strays(has.Tree); len(strays) > 0 {
+		return "it has files in the submodule " + tree.Show(strings.TrimSuffix(string(strays[0]), "/")) + ", which is not checked out", nil
 	}
 	isClone := r.GitDir == r.Common
 	revisions := []string{"HEAD", "--not", "--branches", "--tags", "--remotes"} // the repository keeps those

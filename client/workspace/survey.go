@@ -63,6 +63,9 @@ type row struct {
 	arrives        bool       // so has the arriving part
 	baseHead       tree.Entry // what the commits have
 	arrivingHead   tree.Entry
+
+	unknownInBase, unknownOnSource bool // see [state.State.Unknown]
+	ignoredOnSource                bool
 }
 
 func (s *survey) plan(ctx context.Context) (err error) {
@@ -87,14 +90,30 @@ func (s *survey) plan(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	ignored, unknown := tree.SetOf(s.want.Ignored), tree.SetOf(s.want.Unknown)
 	for _, r := range s.rows {
-		if err := s.visit(r, place, ignored, unknown); err != nil {
+		if err := s.visit(r, place); err != nil {
 			return err
 		}
 	}
 	s.noteKept(s.kept)
+	s.noteDroppedRepositories()
 	return errors.Join(s.checkUntouched(ctx), s.checkRoom())
+}
+
+// noteDroppedRepositories names the nested repositories that the chat has moved or removed.
+// They stay, as after git pull, since a repository holds more than what travels.
+func (s *survey) noteDroppedRepositories() {
+	dropped := tree.SetOf(s.ledger.Nested)
+	for _, step := range s.swap.Index {
+		if step.Old.Mode == tree.ModeGitlink && !step.New.Tracked() {
+			dropped[step.Path] = true
+		}
+	}
+	maps.DeleteFunc(dropped, func(p tree.Path, _ bool) bool { return s.nested[p] || !git.HasRepository(s.at.Abs(p)) })
+	if len(dropped) > 0 {
+		s.notes = append(s.notes, "The chat no longer has these repositories, which stay here and travel on until you delete them: "+
+			s.list(slices.Sorted(maps.Keys(dropped)))+".")
+	}
 }
 
 func (s *survey) noteKept(paths []tree.Path) {
@@ -134,10 +153,11 @@ func (s *survey) readRows(ctx context.Context, status git.Status) (err error) {
 		}
 	}
 	var base map[tree.Path]state.Change
+	var unknownInBase tree.Set
 	if s.base != nil {
-		base = s.base.ByPath()
+		base, unknownInBase = s.base.ByPath(), tree.SetOf(s.base.Unknown)
 	}
-	arriving := s.want.ByPath()
+	arriving, unknown, ignored := s.want.ByPath(), tree.SetOf(s.want.Unknown), tree.SetOf(s.want.Ignored)
 	paths := tree.SetOf(slices.Concat(status.Edited(), s.want.Unknown,
 		slices.Collect(maps.Keys(toArriving)), slices.Collect(maps.Keys(base)), slices.Collect(maps.Keys(arriving))))
 	for _, a := range s.ledger.Apart {
@@ -160,7 +180,7 @@ func (s *survey) readRows(ctx context.Context, status git.Status) (err error) {
 		return c, head, changed
 	}
 	for _, at := range sites {
-		r := &row{here: at}
+		r := &row{here: at, unknownInBase: unknownInBase[at.Path], unknownOnSource: unknown[at.Path], ignoredOnSource: ignored.Covers(at.Path)}
 		r.base, r.baseHead, r.inBase = side(at, toBase, base)
 		r.arriving, r.arrivingHead, r.arrives = side(at, toArriving, arriving)
 		s.rows = append(s.rows, r)
@@ -216,7 +236,7 @@ func (s *survey) dropWiped() (editsWipedHere bool) {
 }
 
 // visit applies the three-way rule to one path, and plans its steps.
-func (s *survey) visit(r *row, place placing, ignored, unknown tree.Set) error {
+func (s *survey) visit(r *row, place placing) error {
 	at, p := r.here, r.here.Path
 	place.rebase(r)
 	if at.denied != nil {
@@ -229,10 +249,13 @@ func (s *survey) visit(r *row, place placing, ignored, unknown tree.Set) error {
 		return state.Decide(base, here, arriving, state.SameWork)
 	})
 	index := place.decide(r, state.DecideIndex)
-	work = s.protect(r, work, ignored.Covers(p), unknown[p])
+	work = s.protect(r, work)
 
 	stays := work == state.Keep || index == state.Keep
 	switch {
+	case index == state.Take && at.hidden && !at.disk.Exists() && !r.arrives && s.at.repo.Sparse():
+		s.swap.Index = append(s.swap.Index, git.IndexStep{Path: p, Old: at.Index, New: r.arriving.Index, Sparse: true})
+		return nil
 	case at.hidden && (work == state.Take || work == state.Clash || index == state.Take):
 		return swap.Obstaclef("%s is marked assume-unchanged or skip-worktree", tree.Show(p))
 	case work == state.Clash && !r.inBase && !at.Index.Tracked() && !at.head.Exists():
@@ -242,7 +265,7 @@ func (s *survey) visit(r *row, place placing, ignored, unknown tree.Set) error {
 	case work == state.Clash || index == state.Clash, stays && place.needsClean && !at.clean && (at.Index.Tracked() || at.head.Exists()):
 		return swap.Obstaclef("%s has uncommitted changes", tree.Show(p))
 	}
-	if work == state.Keep && (r.arrives || unknown[p] && r.arriving.Work.Exists() || r.inBase && !unknown[p]) {
+	if work == state.Keep && (r.arrives || r.unknownOnSource && r.arriving.Work.Exists() || r.inBase && !r.unknownOnSource) {
 		s.kept = append(s.kept, p)
 	}
 	if work == state.Take {
@@ -262,19 +285,19 @@ func (s *survey) visit(r *row, place placing, ignored, unknown tree.Set) error {
 
 // protect amends the verdict on a file where one side's version does not descend
 // from the other's, and keeps track of the paths at which that is so.
-func (s *survey) protect(r *row, verdict state.Verdict, ignoredOnSource, unknown bool) state.Verdict {
+func (s *survey) protect(r *row, verdict state.Verdict) state.Verdict {
 	at, p := r.here, r.here.Path
 	apart, isApart := s.apart[p]
 	if isApart && apart.Held && apart.Disk != at.disk {
 		delete(s.apart, p)
 		isApart = false
 	}
-	baseKnows := r.inBase || s.base != nil && slices.Contains(s.base.Unknown, p)
+	baseKnows := r.inBase || r.unknownInBase
 	sent := r.arrives && r.arriving.Work.Exists()
 	uncommitted := !at.clean && at.Work.Exists()
 
 	switch {
-	case unknown: // the source cannot vouch for it
+	case r.unknownOnSource: // the source cannot vouch for it
 		if sent && verdict == state.Alike {
 			delete(s.apart, p)
 		} else if !baseKnows && !isApart {
@@ -304,7 +327,7 @@ func (s *survey) protect(r *row, verdict state.Verdict, ignoredOnSource, unknown
 			return state.Keep
 		}
 		return state.Clash
-	case ignoredOnSource && at.clean && !r.arriving.Work.Exists() && !r.arriving.Index.Tracked():
+	case r.ignoredOnSource && at.clean && !r.arriving.Work.Exists() && !r.arriving.Index.Tracked():
 		return state.Keep // the source has only stopped tracking it
 	}
 	return verdict

@@ -69,7 +69,7 @@ func (h Host) Sweep(ctx context.Context, inUse []string, dryRun bool) ([]protoco
 	earlier := s.allSaves() // before the next step adds to them
 	var err error
 	for _, ledger := range state.All(h.records("ledgers")) {
-		if !slices.ContainsFunc(made, func(dir string) bool { _, in := tree.Within(dir, ledger.Top); return in }) {
+		if !inAny(made, ledger.Top) {
 			err = errors.Join(err, s.checkout(ctx, ledger))
 		}
 	}
@@ -79,12 +79,17 @@ func (h Host) Sweep(ctx context.Context, inUse []string, dryRun bool) ([]protoco
 		}
 	}
 	for _, common := range slices.Sorted(maps.Keys(s.repositories)) {
-		if r := s.repositories[common]; tree.Exists(r.Top) && !slices.Contains(s.removed, r.Top) {
+		if r := s.repositories[common]; tree.Exists(r.Top) && !inAny(s.removed, r.Top) {
 			err = errors.Join(err, s.branches(ctx, r), s.savedRefs(ctx, r))
 		}
 	}
 	s.saved(earlier)
 	return s.found, errors.Join(err, ctx.Err())
+}
+
+// inAny reports whether path is one of the folders or lies in one.
+func inAny(folders []string, path string) bool {
+	return slices.ContainsFunc(folders, func(dir string) bool { _, in := tree.Within(dir, path); return in })
 }
 
 // add lists a leftover, and clears it unless there is a reason to keep it.
@@ -154,6 +159,10 @@ func (s *sweep) inspectAll(ctx context.Context, locks *locks, dir string, plain 
 		if err != nil {
 			return nil, "", err
 		}
+		all = append(all, has)
+		if outer := all[0].ledger.StandsFor; outer != "" {
+			has.standsFor = filepath.Join(outer, strings.TrimPrefix(c.Top, dir))
+		}
 		if why, err = s.whyKeep(ctx, has); err != nil {
 			return nil, "", err
 		} else if why != "" && c.Top != dir {
@@ -162,7 +171,6 @@ func (s *sweep) inspectAll(ctx context.Context, locks *locks, dir string, plain 
 		for _, nested := range has.found.repositories {
 			tops = append(tops, c.Abs(nested))
 		}
-		all = append(all, has)
 	}
 	return all, why, nil
 }
@@ -181,7 +189,7 @@ func (s *sweep) whyKeep(ctx context.Context, has *holding) (string, error) {
 	if info, err := os.Stat(has.Top); err == nil && len(has.ledger.Kept) == 0 && time.Since(info.ModTime()) < time.Hour {
 		return "it is new, and a chat may be on its way into it", nil
 	}
-	if into := has.ledger.StandsFor; has.repo != nil && into != "" {
+	if into := has.standsFor; into != "" && git.HasRepository(into) {
 		if unmerged, _ := git.At(into).Git(ctx, "ls-files", "--unmerged"); unmerged != "" {
 			return "conflicts in " + tree.Show(into) + " are not resolved yet", nil
 		}
@@ -214,8 +222,9 @@ func (s *sweep) checkout(ctx context.Context, ledger *state.Ledger) error {
 	clean.ID, clean.Changes = state.ID{}, slices.DeleteFunc(slices.Clone(clean.Changes), func(c state.Change) bool { return !c.Ignored })
 	left := protocol.Leftover{Kind: LeftoverEdits, Name: c.Top}
 	var paths []tree.Path
+	uncommitted := tree.SetOf(slices.Concat(has.status.Edited(), has.status.Untracked))
 	for _, change := range has.left.Changes {
-		if _, edited := has.status.Edits[change.Path]; edited || slices.Contains(has.status.Untracked, change.Path) {
+		if uncommitted[change.Path] {
 			paths, left.Bytes = append(paths, change.Path), left.Bytes+durable.TreeSize(c.Abs(change.Path))
 		}
 	}
@@ -280,7 +289,7 @@ func (s *sweep) branches(ctx context.Context, r *git.Repo) error {
 		switch {
 		case err != nil:
 			continue
-		case where != "" && !slices.Contains(s.removed, where):
+		case where != "" && !inAny(s.removed, where):
 			left.Kept = "it is checked out in " + tree.Show(where)
 		case only != "":
 			left.Kept = "it has commits that are on no other branch"

@@ -122,3 +122,43 @@ func TestSweepClearsOldSaves(t *testing.T) {
 	equal(t, "later", p.a.sweep(p.src.dir), "saved work:\nsaved work:")
 	equal(t, "what remains", fmt.Sprint(m.saved(p.src).has("."), p.src.git("for-each-ref", "refs/baton")), "false")
 }
+
+func TestSweepKeepsAnIgnoredFileThatTheTargetDidNotTake(t *testing.T) {
+	t.Parallel()
+	p := newPair(t)
+	p.dst.remove(".")
+	p.src.write(".env", "home's own", ".env.shared", "from home")
+	there := p.move().including(".env.shared").land().write(".env", "only here")
+	newMove(p.b, there, p.a).as("chat", p.src).including(".env").run()
+	mentions(t, p.b.sweep(), "made or changed here, such as .env")
+	equal(t, "the two files", p.src.read(".env")+", "+there.read(".env"), "home's own, only here")
+	there.remove(".env")
+	equal(t, "with only the file that came from home", p.b.sweep(), "clone:")
+}
+
+func TestSweepKeepsAnIgnoredFileThatAMergeDidNotTake(t *testing.T) {
+	t.Parallel()
+	for _, own := range []bool{false, true} {
+		p := newPair(t)
+		if p.dst.write("api/api.go", "mine"); own {
+			p.dst.write(".env", "the checkout's own")
+		}
+		p.src.write(".env", "from home")
+		worktree := p.move().including(".env").land().write(".env", "changed by the chat")
+		p.b.merge(worktree)
+		p.b.sweep()
+		equal(t, "the worktree is kept", worktree.has(".env"), own)
+		equal(t, "the checkout has the chat's file", p.dst.read(".env") == "changed by the chat", !own)
+	}
+}
+
+func TestSweepWaitsForAConflictInASubmodule(t *testing.T) {
+	t.Parallel()
+	p := newPair(t)
+	p.a.init("shop/lib").commit("lib.go", "first")
+	p.move().run()
+	p.src.write("lib/lib.go", "home")
+	p.dst.write("lib/lib.go", "chat")
+	equal(t, "conflicts", fmt.Sprint(p.a.merge(p.back().land()).Conflicts), "[lib/lib.go]")
+	mentions(t, p.a.sweep(), "not resolved yet")
+}

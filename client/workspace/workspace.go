@@ -63,6 +63,7 @@ func Git(ctx context.Context, dir string, env []string, args ...string) (string,
 	if err != nil {
 		return "", err
 	}
+	r = r.WithWorkTree(r.Top) // or git would search again from dir
 	r.Top = dir
 	return r.Git(ctx, args...)
 }

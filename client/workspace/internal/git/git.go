@@ -76,9 +76,14 @@ func Env(config ...string) []string {
 // At returns a way to run git in a folder that need not be a checkout.
 func At(dir string) *Repo { return &Repo{Tree: tree.Tree{Top: dir}, env: Env()} }
 
-// Open finds the checkout that holds dir. Env is added to git's environment.
+// Open finds the checkout that holds dir, an absolute path. Env is added to git's environment.
 func Open(ctx context.Context, dir string, env []string) (*Repo, error) {
-	r := At(dir)
+	// From a subfolder, git would take ordinary files named HEAD, objects and refs
+	// for a repository, and obey the config beside them.
+	r := At(TopAbove(dir))
+	if r.Top == "" {
+		return nil, ErrNoRepository
+	}
 	var g errgroup.Group
 	var config map[string]string
 	g.Go(func() (err error) { // starting git costs more than either answer

@@ -42,6 +42,9 @@ type Indexed struct {
 	Hidden bool // assume-unchanged or skip-worktree: git status does not look at the file
 }
 
+// Sparse reports whether the checkout leaves some tracked files off the disk.
+func (r *Repo) Sparse() bool { return strings.EqualFold(r.Config["core.sparsecheckout"], "true") }
+
 // IndexFile returns the path of the checkout's index.
 func (r *Repo) IndexFile() string { return filepath.Join(r.GitDir, "index") }
 
@@ -62,9 +65,11 @@ func (r *Repo) ListIndex(ctx context.Context, args ...string) (map[tree.Path]Ind
 	return r.listIndex(ctx, func(tree.Path, string) bool { return true }, args...)
 }
 
-// HiddenAndAttributes returns the hidden entries of the index, and its .gitattributes files.
-func (r *Repo) HiddenAndAttributes(ctx context.Context) (map[tree.Path]Indexed, error) {
-	return r.listIndex(ctx, func(p tree.Path, tag string) bool { return isHidden(tag) || IsAttributes(p) })
+// Unusual returns the index's hidden entries, submodules and .gitattributes files.
+func (r *Repo) Unusual(ctx context.Context) (map[tree.Path]Indexed, error) {
+	return r.listIndex(ctx, func(p tree.Path, info string) bool {
+		return isHidden(info[:1]) || strings.HasPrefix(info[2:], tree.ModeGitlink) || IsAttributes(p)
+	})
 }
 
 // IsAttributes reports whether git reads attributes from the file at p.
@@ -72,7 +77,7 @@ func IsAttributes(p tree.Path) bool { return path.Base(string(p)) == ".gitattrib
 
 func isHidden(tag string) bool { return tag != "H" && tag != "M" }
 
-func (r *Repo) listIndex(ctx context.Context, keep func(p tree.Path, tag string) bool, args ...string) (map[tree.Path]Indexed, error) {
+func (r *Repo) listIndex(ctx context.Context, keep func(p tree.Path, info string) bool, args ...string) (map[tree.Path]Indexed, error) {
 	out, err := r.Git(ctx, append([]string{"ls-files", "-z", "-v", "--stage"}, args...)...)
 	if err != nil {
 		return nil, err
@@ -81,7 +86,7 @@ func (r *Repo) listIndex(ctx context.Context, keep func(p tree.Path, tag string)
 	for _, record := range records(out) {
 		info, name, _ := strings.Cut(record, "\t")
 		p := tree.Path(name)
-		if !keep(p, info[:1]) {
+		if !keep(p, info) {
 			continue
 		}
 		f, in := strings.Fields(info), entries[p] // the tag, the mode, the id and the stage
@@ -101,6 +106,8 @@ type IndexStep struct {
 	Path tree.Path `json:"path"`
 	Old  Staged    `json:"old,omitzero"`
 	New  Staged    `json:"new,omitzero"`
+	// Sparse means that a sparse checkout leaves the file out, before and after.
+	Sparse bool `json:"sparse,omitempty"`
 }
 
 // BuildIndex writes a copy of the index with the steps applied to file, and does not flush it.
@@ -125,8 +132,12 @@ func (r *Repo) BuildIndex(ctx context.Context, file string, steps []IndexStep) e
 func (r *Repo) UpdateIndex(ctx context.Context, steps []IndexStep) error {
 	var removals, additions strings.Builder
 	var intents []IndexStep
+	var sparse []tree.Path
 	for _, step := range steps {
 		fmt.Fprintf(&removals, "0 %s\t%s\x00", r.Format.Zero(), step.Path)
+		if step.Sparse && step.New.Tracked() {
+			sparse = append(sparse, step.Path)
+		}
 		if step.New.Intent {
 			intents = append(intents, step)
 			continue
@@ -139,6 +150,11 @@ func (r *Repo) UpdateIndex(ctx context.Context, steps []IndexStep) error {
 	}
 	if _, err := r.Feed(ctx, removals.String()+additions.String(), "update-index", "-z", "--index-info"); err != nil {
 		return err
+	}
+	if len(sparse) > 0 {
+		if _, err := r.Feed(ctx, pathList(sparse), "update-index", "--skip-worktree", "-z", "--stdin"); err != nil {
+			return err
+		}
 	}
 	return r.addIntents(ctx, intents)
 }

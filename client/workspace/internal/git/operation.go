@@ -172,12 +172,13 @@ func (r *Repo) Commits(ctx context.Context, op Operation) ([]string, error) {
 var (
 	harmlessStep = regexp.MustCompile(
 		`^\s*($|#|(p|pick|r|reword|e|edit|s|squash|f|fixup|d|drop|l|label|t|reset|m|merge|b|break|revert|noop)(\s|$))`)
+	ownLabel        = regexp.MustCompile(`^` + rewrittenRefs)
 	builtInStrategy = regexp.MustCompile(`^(ort|recursive|resolve|octopus|ours|subtree)?\s*$`)
 	harmlessOption  = regexp.MustCompile(`^\s*($|\[options\]\s*$|(no-commit|edit|allow-[a-z-]+|[a-z]+-redundant-commits|signoff|record-origin|mainline|default-msg-cleanup) = \w+\s*$)`)
 )
 
 // Disarm returns an operation's file without what could make git run a program,
-// or write outside the checkout, when the person continues.
+// delete a branch or write outside the checkout, when the person continues.
 func Disarm(p tree.Path, content []byte) []byte {
 	keepLines := func(harmless *regexp.Regexp) (kept []byte) {
 		for line := range bytes.Lines(content) {
@@ -191,6 +192,8 @@ func Disarm(p tree.Path, content []byte) []byte {
 	switch strings.TrimRight(filepath.Base(p.Fold()), ". ") {
 	case "git-rebase-todo", "todo":
 		return keepLines(harmlessStep)
+	case "refs-to-delete":
+		return keepLines(ownLabel)
 	case "opts":
 		return keepLines(harmlessOption)
 	case "strategy":

@@ -154,6 +154,26 @@ func (l *Ledger) Carried() (tree.Set, error) {
 	return carried, nil
 }
 
+// Brought returns the ids of the versions of each ignored file that have come from other checkouts.
+func (l *Ledger) Brought() (map[tree.Path][]string, error) {
+	versions := map[tree.Path][]string{}
+	for _, k := range l.Kept {
+		if k.Chat != "" {
+			continue
+		}
+		s, err := StateFormat.Load(l.stateFile(k))
+		if err != nil {
+			return nil, err
+		}
+		for _, c := range s.Changes {
+			if c.Ignored {
+				versions[c.Path] = append(versions[c.Path], cmp.Or(c.Raw, c.Work.ID))
+			}
+		}
+	}
+	return versions, nil
+}
+
 // LineOf returns the line for a capture on a branch, which is new if the checkout has been switched.
 func (l *Ledger) LineOf(branch string) string {
 	if l.On.ID == "" || l.On.Branch != branch {

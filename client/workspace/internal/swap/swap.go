@@ -184,7 +184,7 @@ func (s *Swap) revertIndex(ctx context.Context, r *git.Repo) error {
 	var back []git.IndexStep
 	for _, step := range s.Index {
 		if in := now[step.Path]; in.Entry == step.New.Entry && in.Stages == step.New.Stages {
-			back = append(back, git.IndexStep{Path: step.Path, Old: step.New, New: step.Old})
+			back = append(back, git.IndexStep{Path: step.Path, Old: step.New, New: step.Old, Sparse: step.Sparse})
 		}
 	}
 	if err != nil || len(back) == 0 {

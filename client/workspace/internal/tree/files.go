@@ -101,3 +101,14 @@ func OpenForWriting(paths []string) []string {
 	}
 	return paths
 }
+
+// ReadSettings returns the text of a small file such as .gitattributes, or "" if
+// there is none. Anyone can commit a link to a pipe or a device under that name.
+func ReadSettings(path string) string {
+	const limit = 1 << 20
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() > limit {
+		return ""
+	}
+	text, _ := os.ReadFile(path)
+	return string(text)
+}
