@@ -46,8 +46,13 @@ func withMember(raw []byte, name string, value []byte) []byte {
 // metaOf returns the "_meta" of object with the daemon's part added.
 func metaOf(object gjson.Result, ours []byte) member {
 	var theirs gjson.Result
-	if strings.Contains(object.Raw, `"_meta"`) { // far cheaper than the lookup
-		theirs = object.Get("_meta")
+	// These searches are far cheaper than the loop. A key may be spelt with escapes, and the last of two counts.
+	if strings.Contains(object.Raw, `"_meta"`) || strings.Contains(object.Raw, `\u00`) {
+		for key, value := range object.ForEach {
+			if key.Str == "_meta" {
+				theirs = value
+			}
+		}
 	}
 	return member{"_meta", appendObject(make([]byte, 0, len(ours)+16), theirs, member{"acpmux", ours})}
 }

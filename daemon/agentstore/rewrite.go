@@ -195,5 +195,8 @@ func escape(s string) string {
 	enc := json.NewEncoder(&b)
 	enc.SetEscapeHTML(false)
 	_ = enc.Encode(s) // a string always encodes
-	return b.String()[1 : b.Len()-len("\"\n")]
+	return rawSeparators.Replace(b.String()[1 : b.Len()-len("\"\n")])
 }
+
+// rawSeparators undoes two escapes that only Go writes.
+var rawSeparators = strings.NewReplacer(`\\`, `\\`, `\u2028`, "\u2028", `\u2029`, "\u2029")
