@@ -61,11 +61,26 @@ func (c *Client) SetDraft(ctx context.Context, chat, text string) error {
 	return err
 }
 
-// IsNoChat reports whether err says that no chat has the given id or name. Its
-// code alone could also be about a move, or an agent's own error.
-func IsNoChat(err error) bool {
+// A NoChatError says that no chat has the given id or name.
+type NoChatError struct{ quotedKey string }
+
+func (e NoChatError) Error() string { return "no chat matches " + e.quotedKey }
+
+// AsNoChat decodes a daemon's answer about a chat that it does not have. The wire
+// marks that only by its words: the code could also be about a move, or be an agent's own.
+func AsNoChat(err error) (NoChatError, bool) {
 	e, ok := errors.AsType[*protocol.Error](err)
-	return ok && e.Code == protocol.CodeNotFound && strings.HasPrefix(e.Message, "no session matches")
+	if !ok || e.Code != protocol.CodeNotFound {
+		return NoChatError{}, false
+	}
+	key, ok := strings.CutPrefix(e.Message, "no session matches")
+	return NoChatError{strings.TrimSpace(key)}, ok
+}
+
+// IsNoChat reports whether err says that no chat has the given id or name.
+func IsNoChat(err error) bool {
+	_, ok := AsNoChat(err)
+	return ok
 }
 
 // ShortID is as much of the id of a move or an offer as people are shown, and need to type.

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"baton/client"
 	"baton/daemon/daemontest"
@@ -148,13 +149,9 @@ func TestConnectStartsOneDetachedDaemon(t *testing.T) {
 func TestConnectWaitsForADaemonThatIsStopping(t *testing.T) {
 	home := scratchHome(t, "home")
 	must(t, os.Mkdir(home.Dir, 0o700))
-	home.Executable = filepath.Join(t.TempDir(), "baton")
-	self, err := os.Executable()
+	lock, err := unixsock.Lock(filepath.Join(home.Dir, "daemon.lock"))
 	must(t, err)
-	script := `#!/bin/sh
-[ -e "$0.ran" ] && exec '` + self + `' daemon
-: >"$0.ran"; echo 'baton: already running in the home' >&2; exit 1`
-	must(t, os.WriteFile(home.Executable, []byte(script), 0o700))
+	time.AfterFunc(time.Second, func() { lock.Close() }) // a daemon that starts sooner exits
 	conn, err := home.Connect(t.Context(), home.Daemon)
 	must(t, err)
 	conn.Close()

@@ -73,15 +73,33 @@ func (h Home) Connect(ctx context.Context, s Service) (net.Conn, error) {
 		if conn, err := s.Dial(ctx); !errors.Is(err, ErrNotRunning) {
 			return conn, err
 		}
-		conn, err := h.start(ctx, s)
-		// One that is stopping has closed its socket before it lets go of the home.
-		if err == nil || !strings.Contains(err.Error(), unixsock.ErrRunning.Error()) || time.Since(began) > handoverTime {
-			return conn, err
+		// A process that is stopping closes its socket before it lets go of the home.
+		if !h.isHeldBy(s) || time.Since(began) > handoverTime {
+			return h.start(ctx, s)
 		}
 		if !wait.For(ctx, handoverPoll) {
 			return nil, context.Cause(ctx)
 		}
 	}
+}
+
+// AwaitStop returns once a service that was told to stop has let go of the home.
+func (h Home) AwaitStop(ctx context.Context, s Service) error {
+	lock, err := lockWhenFree(ctx, h.lockFile(s))
+	if err != nil {
+		return err
+	}
+	return lock.Close()
+}
+
+func (h Home) lockFile(s Service) string { return filepath.Join(h.Dir, s.Name+".lock") }
+
+func (h Home) isHeldBy(s Service) bool {
+	lock, err := unixsock.Lock(h.lockFile(s))
+	if err == nil {
+		lock.Close()
+	}
+	return errors.Is(err, unixsock.ErrRunning)
 }
 
 func lockWhenFree(ctx context.Context, path string) (*os.File, error) {

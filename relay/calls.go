@@ -18,16 +18,14 @@ const (
 	maxTurns = 4
 	// maxDelay is how long a call waits for its account's rate before it is refused.
 	maxDelay = 5 * time.Second
-	// A link is hung up on once it has left this many refusals unread, or let this
-	// many calls go unanswered, since each of those holds memory.
-	maxUnread    = 32
-	maxAbandoned = 4096
+	// maxUnread is how many refusals a link may leave unread before it is hung up on.
+	maxUnread = 32
 )
 
 // callCounts bound what the calls of one connection hold.
 type callCounts struct {
-	turns, copies     chan struct{}
-	unread, abandoned atomic.Int32
+	turns, copies chan struct{}
+	unread        atomic.Int32
 }
 
 // refuse counts a refusal, and returns it as the answer to a call.
@@ -143,9 +141,5 @@ func (s *session) Call(ctx context.Context, method string, params, result any) e
 	if strings.HasPrefix(method, "target.") {
 		defer s.relay.moving.begin()()
 	}
-	err := s.conn.Call(ctx, method, params, result)
-	if err != nil && ctx.Err() != nil && s.calls.abandoned.Add(1) > maxAbandoned {
-		s.conn.Close()
-	}
-	return err
+	return s.conn.Call(ctx, method, params, result)
 }

@@ -19,6 +19,7 @@ import (
 	"baton/daemon/protocol"
 	"baton/relay"
 	rt "baton/relay/relaytest"
+	"baton/relay/store"
 )
 
 func limited(t *testing.T, limits relay.Limits) (*rt.Site, relayproto.Relay) {
@@ -331,4 +332,17 @@ func TestAMachineThatCallsAndDoesNotReadIsHungUpOn(t *testing.T) {
 	rt.Eventually(t, "the relay has hung up", func() bool {
 		return site.Nodes[0].Metric(`baton_machines_connected{role="personal"}`) == 0
 	})
+}
+
+func TestCancelledCallsDoNotCostALinkItsConnection(t *testing.T) {
+	site, at := limited(t, relay.Limits{})
+	p := site.Puppets(1)[0]
+	site.Connect(p, at.URL)
+	machine := site.Nodes[0].Store().Machine(store.Address{Account: p.Roster.Account(), Machine: p.Key})
+	cancelled, cancel := context.WithCancel(t.Context())
+	cancel()
+	for range 10_000 {
+		_, _ = relayproto.Ping.Call(cancelled, machine, protocol.Empty{})
+	}
+	rt.Must(relayproto.Ping.Call(t.Context(), machine, protocol.Empty{}))(t)
 }

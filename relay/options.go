@@ -120,13 +120,20 @@ func (l Limits) withDefaults() Limits {
 	}
 }
 
+// publicURL returns PublicURL in its one spelling. A host and port with no scheme
+// means plain HTTP, unless the relay has a certificate.
+func (o Options) publicURL() (string, error) {
+	if plain, bare := relayproto.PlainURL(o.PublicURL); o.PublicURL == "" || bare && o.TLS == (TLS{}) {
+		return plain, nil
+	}
+	return relayproto.ParseURL(o.PublicURL)
+}
+
 // Check finds options that are malformed, or that do not go together.
-func (o Options) Check() (err error) {
-	public := ""
-	if o.PublicURL != "" {
-		if public, err = relayproto.ParseURL(o.PublicURL); err != nil {
-			return fmt.Errorf("--public-url: %w", err)
-		}
+func (o Options) Check() error {
+	public, err := o.publicURL()
+	if err != nil {
+		return fmt.Errorf("--public-url: %w", err)
 	}
 	wake, err := url.Parse(o.Wake.URL)
 	switch t := o.TLS; {

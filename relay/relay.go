@@ -21,7 +21,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"baton/client/relayproto"
 	"baton/client/trust"
 	"baton/daemon/durable"
 	"baton/daemon/unixsock"
@@ -63,7 +62,7 @@ func Open(ctx context.Context, o Options) (_ *Relay, err error) {
 		return nil, err
 	}
 	o.Limits = o.Limits.withDefaults()
-	o.PublicURL, _ = relayproto.ParseURL(o.PublicURL) // checked, and stays empty if it is
+	o.PublicURL, _ = o.publicURL() // checked above
 	r := &Relay{
 		options: o, log: o.Log, gate: newGate(o), lender: newLender(o.Limits.BufferBytes),
 		sessions: map[*session]struct{}{}, accounts: map[trust.Hash]*account{},

@@ -58,15 +58,12 @@ func NewClient(ca string) (*http.Client, error) {
 }
 
 // ParseURL returns a relay's URL in its one spelling. It takes ws and wss for
-// http and https, and a bare host and port for http.
+// http and https, and no scheme for https.
 func ParseURL(typed string) (string, error) {
 	typed = strings.TrimSpace(typed)
 	full := typed
 	if !strings.Contains(typed, "://") {
 		full = "https://" + typed
-		if u, err := url.Parse(full); err == nil && u.Port() != "" && u.Port() != "443" {
-			full = "http://" + typed
-		}
 	}
 	u, err := url.Parse(full)
 	if err == nil {
@@ -77,6 +74,26 @@ func ParseURL(typed string) (string, error) {
 	}
 	u.Host = strings.TrimSuffix(strings.ToLower(u.Host), map[string]string{"http": ":80", "https": ":443"}[u.Scheme])
 	return strings.TrimRight(u.String(), "/"), nil
+}
+
+// PlainURL returns the http URL that a host and port with no scheme may also stand for.
+func PlainURL(typed string) (plain string, ok bool) {
+	typed = strings.TrimSpace(typed)
+	u, err := url.Parse("http://" + typed)
+	if err != nil || u.Port() == "" || u.Port() == "443" {
+		return "", false
+	}
+	plain, err = ParseURL(u.String())
+	return plain, err == nil
+}
+
+// SpeaksNoTLS reports whether the server at an https URL answers in plain HTTP.
+// A certificate that is wrong, or no answer, is no reason to do without TLS.
+func SpeaksNoTLS(ctx context.Context, address string) bool {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	_, err := Relay{URL: address}.Time(ctx)
+	return errors.Is(err, http.ErrSchemeMismatch)
 }
 
 // Join sends an application, and returns the answer unverified.

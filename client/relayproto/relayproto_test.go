@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"net/http/httptest"
 	"strings"
 	"testing"
 
@@ -14,7 +15,7 @@ func TestParseURL(t *testing.T) {
 	for typed, want := range map[string]string{
 		"https://Relay.Example.com:443/baton/": "https://relay.example.com/baton",
 		" relay.example.com\n":                 "https://relay.example.com",
-		"192.0.2.7:7420":                       "http://192.0.2.7:7420",
+		"relay.example.com:8443":               "https://relay.example.com:8443",
 		"WS://[::1]:7420":                      "http://[::1]:7420",
 		"wss://relay.example.com:8443":         "https://relay.example.com:8443",
 		"ftp://relay.example.com":              "",
@@ -24,6 +25,31 @@ func TestParseURL(t *testing.T) {
 	} {
 		if got, err := ParseURL(typed); got != want || (err == nil) != (want != "") {
 			t.Errorf("ParseURL(%q) = %q, %v; want %q", typed, got, err, want)
+		}
+	}
+}
+
+func TestOnlyABareHostAndPortMayMeanPlainHTTP(t *testing.T) {
+	for typed, want := range map[string]string{
+		" 192.0.2.7:7420/baton":          "http://192.0.2.7:7420/baton",
+		"[::1]:7420":                     "http://[::1]:7420",
+		"relay.example.com":              "",
+		"relay.example.com:443":          "",
+		"https://relay.example.com:7420": "",
+	} {
+		if got, ok := PlainURL(typed); got != want || ok != (want != "") {
+			t.Errorf("PlainURL(%q) = %q, %t; want %q", typed, got, ok, want)
+		}
+	}
+}
+
+func TestAnUnknownCertificateIsNoReasonToDoWithoutTLS(t *testing.T) {
+	secure, plain := httptest.NewTLSServer(nil), httptest.NewServer(nil)
+	defer secure.Close()
+	defer plain.Close()
+	for server, want := range map[*httptest.Server]bool{secure: false, plain: true} {
+		if got := SpeaksNoTLS(t.Context(), "https://"+server.Listener.Addr().String()); got != want {
+			t.Errorf("%s speaks no TLS: %t", server.URL, got)
 		}
 	}
 }

@@ -20,24 +20,20 @@ name. If the offer asks for a git worktree, the chat gets one, on a new branch.
 OFFER is an id from "baton offers", or a unique prefix of one.`,
 		Example:           "  baton accept 3fa9\n  baton accept 3fa9 --on cloud",
 		Args:              takes("OFFER"),
-		ValidArgsFunction: firstArg(a.completeOffers),
+		ValidArgsFunction: eachArg(a.fromDaemon(offerIDs)),
 		RunE: a.withChat(func(ctx context.Context, d fleet.Daemon, args []string) error {
-			f, err := a.fleet()
-			if err != nil {
-				return err
-			}
 			o, err := findOffer(ctx, d.Client, args[0])
 			if err != nil {
 				return err
 			}
 			if on != "" {
-				return a.orderMove(ctx, true, func(l *link.Client) (move.Report, error) { return f.AcceptOn(ctx, l, d, o, on) })
+				return orderMove(ctx, a, true, func(l *link.Client) (move.Report, error) { return a.fleet.AcceptOn(ctx, l, d, o, on) })
 			}
-			child, err := f.Accept(ctx, d, o)
+			child, err := a.fleet.Accept(ctx, d, o)
 			if err != nil {
 				return err
 			}
-			return a.started(child, d.Machine)
+			return tellStarted(a.voice, child, d.Machine)
 		}),
 	}
 	a.takeMachine(cmd, &on, "on", "move the new chat, with its folder, to `MACHINE` before it runs")

@@ -24,10 +24,10 @@ Quit the agent's own CLI first. "baton move" takes such an id too.`,
 		Example: `  baton adopt
   baton adopt 3f2a9c1e --name docs`,
 		Args:              takes("[ID]"),
-		ValidArgsFunction: firstArg(a.completeAdoptable),
+		ValidArgsFunction: eachArg(a.fromDaemon(adoptableIDs)),
 		RunE: a.withDaemon(func(ctx context.Context, c *client.Client, args []string) error {
 			if len(args) == 0 {
-				return a.listAdoptable(ctx, c)
+				return listAdoptable(ctx, a.voice, c)
 			}
 			chat, found, err := adopt(ctx, c, args[0], name)
 			if err != nil {
@@ -36,7 +36,7 @@ Quit the agent's own CLI first. "baton move" takes such an id too.`,
 				err := fmt.Errorf("no chat of an agent's own CLI matches %q, or it is adopted already", args[0])
 				return withHint(withExit(exitNotFound, err), "`baton adopt` lists those of this folder, and `baton ls` the adopted ones")
 			}
-			return a.started(chat, "")
+			return tellStarted(a.voice, chat, "")
 		}),
 	}
 	cmd.Flags().StringVar(&name, "name", "", "the chat's `NAME` in Baton")
@@ -69,29 +69,20 @@ func adoptableHere(ctx context.Context, c *client.Client) ([]protocol.AgentChat,
 	return protocol.Adoptable.Call(ctx, c, protocol.AdoptableParams{Cwd: cwd})
 }
 
-func (a *app) listAdoptable(ctx context.Context, c *client.Client) error {
+func listAdoptable(ctx context.Context, v voice, c *client.Client) error {
 	chats, err := adoptableHere(ctx, c)
 	if err != nil {
 		return err
 	}
-	return a.result(chats, func() {
+	return v.result(chats, func() {
 		if len(chats) == 0 {
-			a.sayf("No chat was begun in this folder with an agent's own CLI, apart from any in `baton ls`.")
+			v.sayf("No chat was begun in this folder with an agent's own CLI, apart from any in `baton ls`.")
 			return
 		}
 		var rows [][]string
 		for _, chat := range chats {
 			rows = append(rows, []string{chat.ID, chat.Harness, ago(time.UnixMilli(chat.UpdatedAt)), chat.Title})
 		}
-		a.table([]string{"ID", "AGENT", "UPDATED", "TITLE"}, rows)
-	})
-}
-
-func (a *app) completeAdoptable(cmd *cobra.Command, _ []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
-	return a.complete(cmd, prefix, func(ctx context.Context, c *client.Client, add func(word, about string)) {
-		chats, _ := adoptableHere(ctx, c)
-		for _, chat := range chats {
-			add(chat.ID, chat.Title)
-		}
+		v.table([]string{"ID", "AGENT", "UPDATED", "TITLE"}, rows)
 	})
 }

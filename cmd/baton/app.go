@@ -1,14 +1,10 @@
 package main
 
 import (
-	"bufio"
 	"context"
-	"encoding/hex"
 	"fmt"
-	"io"
 	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -19,36 +15,109 @@ import (
 	"baton/daemon/protocol"
 )
 
-const personKeySize = 32
-
-// An app is what every command is given.
+// An app is what every command is given: a voice, and the way to this machine
+// and the others. Its with... methods make a RunE that has what a command needs.
 type app struct {
 	voice
-	personKey []byte
-	toldLeft  map[leftBehind]bool
+	fleet fleet.Fleet // has no home until findHome
 }
 
-func (a *app) clientOptions() client.Options {
-	return client.Options{Version: version(), PersonKey: a.personKey}
+// A runE is the work of a command, as cobra takes it.
+type runE func(*cobra.Command, []string) error
+
+// findHome is left to the commands that need a home, since a relay may run with none.
+func (a *app) findHome() (err error) {
+	a.fleet.Home, err = client.FindHome()
+	return err
 }
 
-func (a *app) fleet() (fleet.Fleet, error) {
-	home, err := client.FindHome()
-	return fleet.Fleet{Home: home, Options: a.clientOptions()}, err
+func (a *app) withHome(work func(ctx context.Context, args []string) error) runE {
+	return func(cmd *cobra.Command, args []string) error {
+		if err := a.findHome(); err != nil {
+			return err
+		}
+		return work(cmd.Context(), args)
+	}
+}
+
+// withDaemon connects to this machine's daemon.
+func (a *app) withDaemon(work func(ctx context.Context, c *client.Client, args []string) error) runE {
+	return a.withHome(func(ctx context.Context, args []string) error {
+		d, err := a.reach(ctx, "")
+		if err != nil {
+			return err
+		}
+		defer d.Close()
+		return work(ctx, d.Client, args)
+	})
+}
+
+// withChat is for a first argument that may have "MACHINE:" in front. It connects
+// to that machine's daemon, and passes the argument on without the prefix.
+func (a *app) withChat(work func(ctx context.Context, d fleet.Daemon, args []string) error) runE {
+	return a.withHome(func(ctx context.Context, args []string) error {
+		machine, chat := link.SplitChat(args[0])
+		d, err := a.reach(ctx, machine)
+		if err != nil {
+			return err
+		}
+		defer d.Close()
+		return work(ctx, d, append([]string{chat}, args[1:]...))
+	})
+}
+
+// withHolder is withChat for the daemon that holds the chat now, wherever it has moved.
+func (a *app) withHolder(work func(ctx context.Context, d fleet.Daemon, args []string) error) runE {
+	return a.withHome(func(ctx context.Context, args []string) error {
+		d, id, err := a.fleet.Follow(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		defer d.Close()
+		a.goOnline(ctx, d)
+		return work(ctx, d, append([]string{id}, args[1:]...))
+	})
+}
+
+// withLink connects to this machine's link.
+func (a *app) withLink(work func(ctx context.Context, l *link.Client, args []string) error) runE {
+	return a.withHome(func(ctx context.Context, args []string) error {
+		return a.useLink(ctx, func(l *link.Client) error { return work(ctx, l, args) })
+	})
+}
+
+func (a *app) useLink(ctx context.Context, work func(*link.Client) error) error {
+	l, err := a.fleet.Link(ctx)
+	if err != nil {
+		return err
+	}
+	defer l.Close()
+	defer a.announce(ctx, l)
+	return work(l)
 }
 
 // reach connects to a machine's daemon. The empty name is this machine, whose
-// daemon it starts if need be.
+// daemon and link it starts if need be.
 func (a *app) reach(ctx context.Context, machine string) (fleet.Daemon, error) {
-	f, err := a.fleet()
-	if err != nil {
-		return fleet.Daemon{}, err
-	}
-	d, err := f.Reach(ctx, machine)
+	d, err := a.fleet.Reach(ctx, machine)
 	if err == nil {
 		a.noteVersion(d)
+		a.goOnline(ctx, d)
 	}
 	return d, err
+}
+
+// goOnline starts the link of a machine that has joined a relay, so that chats can
+// arrive wherever a person is at work. An agent's command may not start it.
+func (a *app) goOnline(ctx context.Context, d fleet.Daemon) {
+	if d.Machine != "" || !d.IsPerson() || !link.Joined(a.fleet.Home) {
+		return
+	}
+	if l, err := a.fleet.Link(ctx); err == nil {
+		l.Close()
+	} else if ctx.Err() == nil {
+		a.sayf("This machine is offline: %v", err)
+	}
 }
 
 // noteVersion tells of a daemon that an earlier baton started and an upgrade left running.
@@ -59,36 +128,20 @@ func (a *app) noteVersion(d fleet.Daemon) {
 	}
 }
 
-// daemon connects to this machine's daemon.
-func (a *app) daemon(ctx context.Context) (*client.Client, error) {
-	d, err := a.reach(ctx, "")
-	return d.Client, err
-}
-
-// withChat makes a RunE of a function whose first argument may have "MACHINE:" in
-// front. It gets that machine's daemon, and the argument without the prefix.
-func (a *app) withChat(work func(ctx context.Context, d fleet.Daemon, args []string) error) func(*cobra.Command, []string) error {
-	return func(cmd *cobra.Command, args []string) error {
-		machine, chat := link.SplitChat(args[0])
-		d, err := a.reach(cmd.Context(), machine)
-		if err != nil {
-			return err
-		}
-		defer d.Close()
-		return work(cmd.Context(), d, append([]string{chat}, args[1:]...))
+// announce tells the person of changes to the account that they have not seen.
+func (a *app) announce(ctx context.Context, l *link.Client) {
+	news, _ := l.News(ctx) // what is not shown now is shown by the next command
+	for _, change := range news {
+		a.sayf("Account change: %s.", change)
 	}
 }
 
 // survey prints what [fleet.Survey] finds, after sift if there is one, and says which machines it left out.
 func survey[T any](
 	ctx context.Context, a *app, onlyHere bool,
-	ask func(context.Context, fleet.Daemon) ([]T, error), sift func([]T, []fleet.Absence) []T, show func([]T),
+	ask func(context.Context, fleet.Daemon) ([]T, error), sift func([]T, []fleet.Absence) []T, show func(voice, []T),
 ) error {
-	f, err := a.fleet()
-	if err != nil {
-		return err
-	}
-	found, absent, err := fleet.Survey(ctx, f, onlyHere, func(ctx context.Context, d fleet.Daemon) ([]T, error) {
+	found, absent, err := fleet.Survey(ctx, a.fleet, onlyHere, func(ctx context.Context, d fleet.Daemon) ([]T, error) {
 		a.noteVersion(d)
 		return ask(ctx, d)
 	})
@@ -98,23 +151,11 @@ func survey[T any](
 	if sift != nil {
 		found = sift(found, absent)
 	}
-	err = a.result(found, func() { show(found) })
+	err = a.result(found, func() { show(a.voice, found) })
 	for _, machine := range absent {
 		a.sayf("%s", machine)
 	}
 	return err
-}
-
-// withDaemon makes a RunE of a function that needs this machine's daemon.
-func (a *app) withDaemon(work func(ctx context.Context, c *client.Client, args []string) error) func(*cobra.Command, []string) error {
-	return func(cmd *cobra.Command, args []string) error {
-		c, err := a.daemon(cmd.Context())
-		if err != nil {
-			return err
-		}
-		defer c.Close()
-		return work(cmd.Context(), c, args)
-	}
 }
 
 // refuseAgent fails if one of the home's agents ran this command.
@@ -132,25 +173,4 @@ func refuseAgent(ctx context.Context, home client.Home, what string) error {
 		return fmt.Errorf("an agent's command cannot %s: run it in a terminal of your own", what)
 	}
 	return nil
-}
-
-// takePersonKey gives cmd the flag that fills a.personKey.
-func (a *app) takePersonKey(cmd *cobra.Command) {
-	const flag = "person-key-fd"
-	fd := cmd.Flags().Uint(flag, 0, "read the person key, 64 hex digits, from file descriptor `N`")
-	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
-		if !cmd.Flags().Changed(flag) {
-			return nil
-		}
-		f := os.NewFile(uintptr(*fd), fmt.Sprint("descriptor ", *fd))
-		defer f.Close() // no agent may inherit it
-		line, err := bufio.NewReader(io.LimitReader(f, 4*personKeySize)).ReadString('\n')
-		if err != nil && line == "" {
-			return fmt.Errorf("--%s: no key on descriptor %d: %w", flag, *fd, err)
-		}
-		if a.personKey, err = hex.DecodeString(strings.TrimSpace(line)); err != nil || len(a.personKey) != personKeySize {
-			return fmt.Errorf("--%s: the key must be %d hex digits", flag, 2*personKeySize)
-		}
-		return nil
-	}
 }

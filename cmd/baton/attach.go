@@ -1,10 +1,12 @@
 package main
 
 import (
+	"context"
 	"os"
 
 	"github.com/spf13/cobra"
 
+	"baton/cmd/baton/internal/fleet"
 	"baton/cmd/baton/internal/terminal"
 )
 
@@ -23,31 +25,23 @@ With --json it prints the chat's events, one a line.`,
   baton attach cloud:fix
   baton attach docs --all </dev/null >transcript.txt`,
 		Args:              takes("CHAT"),
-		ValidArgsFunction: firstArg(a.completeChats),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			f, err := a.fleet()
-			if err != nil {
-				return err
-			}
-			d, id, err := f.Follow(cmd.Context(), args[0])
-			if err != nil {
-				return err
-			}
-			return terminal.Attach(cmd.Context(), d, id, terminal.AttachOptions{
-				Mode: a.attachMode(), In: a.stdin, Out: a.stdout, Color: hasColor(a.stdout), All: all, Fleet: f,
+		ValidArgsFunction: eachArg(a.fromDaemon(chatNames)),
+		RunE: a.withHolder(func(ctx context.Context, d fleet.Daemon, args []string) error {
+			return terminal.Attach(ctx, d, args[0], terminal.AttachOptions{
+				Mode: attachMode(a.voice), In: a.stdin, Out: a.stdout, Color: hasColor(a.stdout), All: all, Fleet: a.fleet,
 			})
-		},
+		}),
 	}
 	cmd.Flags().BoolVar(&all, "all", false, "show the whole history, not only its last page")
 	a.takePersonKey(cmd)
 	return cmd
 }
 
-func (a *app) attachMode() terminal.Mode {
+func attachMode(v voice) terminal.Mode {
 	switch {
-	case a.json:
+	case v.json:
 		return terminal.Events
-	case isTerminal(a.stdin) && isTerminal(a.stdout) && os.Getenv("TERM") != "dumb":
+	case isTerminal(v.stdin) && isTerminal(v.stdout) && os.Getenv("TERM") != "dumb":
 		return terminal.Screen
 	}
 	return terminal.Lines

@@ -27,7 +27,7 @@ is usable here at once with its queue held, and the target may have it too.`,
 		Example: `  baton cancel docs
   baton cancel 3f2a9c1e --force`,
 		Args:              takes("MOVE"),
-		ValidArgsFunction: firstArg(a.completeChats),
+		ValidArgsFunction: eachArg(a.fromDaemon(chatNames)),
 		RunE: a.withLink(func(ctx context.Context, l *link.Client, args []string) error {
 			p.Move = args[0]
 			r, err := l.Cancel(ctx, p)
@@ -37,20 +37,20 @@ is usable here at once with its queue held, and the target may have it too.`,
 			waiting, cancel := context.WithTimeout(ctx, answerTime)
 			defer cancel()
 			// If it has not ended, that is said below.
-			r, _ = a.follow(waiting, l, r, a.newProgressBar(), func(r move.Report) bool { return r.State.Ended() })
-			return a.tellCancel(r)
+			r, _ = newFollower(a).follow(waiting, l, r, func(r move.Report) bool { return r.State.Ended() })
+			return tellCancel(a.voice, r)
 		}),
 	}
 	cmd.Flags().BoolVar(&p.Force, "force", false, "take the chat back without the target's word")
 	return cmd
 }
 
-func (a *app) tellCancel(r move.Report) error {
-	err := a.result(r, func() {
+func tellCancel(v voice, r move.Report) error {
+	err := v.result(r, func() {
 		if r.State == move.GivenBack {
-			a.printf("%s is back on %s.", r.Name, r.From)
+			v.printf("%s is back on %s.", r.Name, r.From)
 			for _, note := range r.Notes {
-				a.sayf("Note: %s", note)
+				v.sayf("Note: %s", note)
 			}
 		}
 	})
@@ -63,7 +63,7 @@ func (a *app) tellCancel(r move.Report) error {
 	case !r.State.Ended():
 		return withExit(exitUndecided, errors.New(r.Name+" is still frozen, waiting for "+r.Waiting))
 	case r.Reason == move.ReasonForced:
-		a.sayf("%s may have the chat too, so its queue is held here. Check there before you run `baton queue %s resume`.", r.To, r.Name)
+		v.sayf("%s may have the chat too, so its queue is held here. Check there before you run `baton queue %s resume`.", r.To, r.Name)
 	}
 	return nil
 }

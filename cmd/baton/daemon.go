@@ -1,11 +1,11 @@
 package main
 
 import (
+	"context"
 	"os"
 
 	"github.com/spf13/cobra"
 
-	"baton/client"
 	"baton/daemon"
 	"baton/daemon/scripted"
 )
@@ -18,25 +18,21 @@ func newDaemonCommand(a *app) *cobra.Command {
 by themselves; run it this way under a service manager, or to watch its log.`,
 		Example: "  ACPMUX_OFFER_TOOLS=1 baton daemon",
 		Args:    takes(),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			home, err := client.FindHome()
-			if err != nil {
-				return err
-			}
+		RunE: a.withHome(func(ctx context.Context, _ []string) error {
 			executable, err := os.Executable()
 			if err != nil {
 				return err
 			}
-			return daemon.Run(cmd.Context(), daemon.Options{
-				Home:       home.Dir,
-				Socket:     home.Daemon.Socket,
+			return daemon.Run(ctx, daemon.Options{
+				Home:       a.fleet.Home.Dir,
+				Socket:     a.fleet.Home.Daemon.Socket,
 				Env:        os.Environ(),
 				Version:    version(),
 				Executable: executable,
-				PersonKey:  a.personKey,
+				PersonKey:  a.fleet.Options.PersonKey,
 				Log:        a.logger(),
 			})
-		},
+		}),
 	}
 	a.takePersonKey(cmd)
 	return cmd

@@ -1,11 +1,9 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"os"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -22,18 +20,18 @@ leaves nothing behind. On a terminal, it then offers to keep running with the
 relay's dashboard.`,
 		Example: `  baton demo`,
 		Args:    takes(),
-		RunE:    func(cmd *cobra.Command, _ []string) error { return a.demo(cmd.Context()) },
+		RunE:    func(cmd *cobra.Command, _ []string) error { return runDemo(cmd.Context(), a.voice) },
 	}
 }
 
-func (a *app) demo(ctx context.Context) (err error) {
+func runDemo(ctx context.Context, v voice) (err error) {
 	baton, err := os.Executable()
 	if err != nil {
 		return err
 	}
-	say := a.printf
-	if a.json {
-		say = a.sayf
+	say := v.printf
+	if v.json {
+		say = v.sayf
 	}
 	d, err := demo.Start(ctx, baton, say)
 	if err != nil {
@@ -44,19 +42,12 @@ func (a *app) demo(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if a.json || !isTerminal(a.stdin) || !isTerminal(a.stdout) {
-		return a.result(report, func() {})
+	if v.json || !isTerminal(v.stdin) || !isTerminal(v.stdout) {
+		return v.result(report, func() {})
 	}
-	a.promptf("\nKeep it running, and watch it on the relay's dashboard? [y/N] ")
-	if !a.saysYes(ctx) {
+	v.promptf("\nKeep it running, and watch it on the relay's dashboard? [y/N] ")
+	if !v.saysYes(ctx) {
 		return nil
 	}
 	return d.Linger(ctx)
-}
-
-// saysYes reads an answer. Ctrl-C and Ctrl-D say no.
-func (a *app) saysYes(ctx context.Context) bool {
-	line, _ := interruptible(ctx, func() (string, error) { return bufio.NewReader(a.stdin).ReadString('\n') })
-	word := strings.ToLower(strings.TrimSpace(line))
-	return word == "y" || word == "yes"
 }

@@ -16,7 +16,7 @@ func newDismissCommand(a *app) *cobra.Command {
 		Short:             "Turn down a chat that an agent offered",
 		Example:           "  baton dismiss 3fa9",
 		Args:              takes("OFFER"),
-		ValidArgsFunction: firstArg(a.completeOffers),
+		ValidArgsFunction: eachArg(a.fromDaemon(offerIDs)),
 		RunE: a.withChat(func(ctx context.Context, c fleet.Daemon, args []string) error {
 			o, err := findOffer(ctx, c.Client, args[0])
 			if err != nil {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"slices"
 
@@ -18,13 +19,9 @@ func newDoctorCommand(a *app) *cobra.Command {
 started once and sent no prompt. The exit code is 1 if there is a problem.`,
 		Example: `  baton doctor`,
 		Args:    takes(),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			f, err := a.fleet()
-			if err != nil {
-				return err
-			}
-			checks := doctor.Examine(cmd.Context(), f)
-			err = a.result(checks, func() {
+		RunE: a.withHome(func(ctx context.Context, _ []string) error {
+			checks := doctor.Examine(ctx, a.fleet)
+			err := a.result(checks, func() {
 				for _, c := range checks {
 					a.printf("%-8s %s: %s", c.Verdict, c.Name, terminal.OneLine(c.Detail))
 					if c.Fix != "" {
@@ -36,6 +33,6 @@ started once and sent no prompt. The exit code is 1 if there is a problem.`,
 				return errors.Join(err, errors.New("this machine has a problem"))
 			}
 			return err
-		},
+		}),
 	}
 }

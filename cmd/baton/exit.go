@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"baton/client"
 	"baton/client/link"
@@ -21,71 +20,55 @@ const (
 	exitInterrupted = 130
 )
 
-func exitCode(ctx context.Context, err error) int {
-	chosen, ok := errors.AsType[exitError](err)
-	switch {
-	case ok:
-		return chosen.code
-	case ctx.Err() != nil:
-		return exitInterrupted
-	}
-	return exitFailed
-}
-
-type exitError struct {
+// A failure is an error as the person gets it. Either of its fields may be unset.
+type failure struct {
 	error
-	code int
+	exit int
+	hint string // what to do next
 }
 
-func (e exitError) Unwrap() error { return e.error }
+func (f failure) Unwrap() error { return f.error }
 
-// withExit makes err end the program with code, whatever it wraps.
-func withExit(code int, err error) error { return exitError{err, code} }
+// failureOf returns err, with the exit code and the hint that it has been given so far.
+func failureOf(err error) failure {
+	f, _ := errors.AsType[failure](err)
+	return failure{err, f.exit, f.hint}
+}
+
+// withExit makes err end the program with code.
+func withExit(code int, err error) error { return failure{err, code, failureOf(err).hint} }
+
+// withHint adds what to do next, which is printed under err.
+func withHint(err error, format string, args ...any) error {
+	return failure{err, failureOf(err).exit, fmt.Sprintf(format, args...)}
+}
 
 // usagef is a fault in the command line that only the command can see.
 func usagef(format string, args ...any) error {
 	return withExit(exitUsage, fmt.Errorf(format, args...))
 }
 
-type hintError struct {
-	error
-	hint string
-}
-
-func (e hintError) Unwrap() error { return e.error }
-
-// withHint adds what to do next, which is printed under err.
-func withHint(err error, format string, args ...any) error {
-	return hintError{err, fmt.Sprintf(format, args...)}
-}
-
-func hintOf(err error) string {
-	e, _ := errors.AsType[hintError](err)
-	return e.hint
-}
-
-// explain puts the failures that any command can meet into a person's words.
-// It leaves alone an error that its command has explained.
-func explain(err error) error {
-	if _, chosen := errors.AsType[exitError](err); chosen || hintOf(err) != "" {
-		return err
-	}
-	reworded := func(from, to string) error { return errors.New(strings.Replace(err.Error(), from, to, 1)) }
-	switch refusal, _ := protocol.SplitRefusal(err); {
-	case client.IsNoChat(err):
-		return withHint(withExit(exitNotFound, reworded("no session", "no chat")), "`baton ls` lists the chats")
+// explain puts the errors that any command can meet into a person's words. It
+// leaves alone one that its command has explained.
+func explain(err error) failure {
+	f := failureOf(err)
+	missing, noChat := client.AsNoChat(err)
+	switch refusal, text := protocol.SplitRefusal(err); {
+	case f.exit != 0 || f.hint != "":
+	case noChat:
+		f = failure{missing, exitNotFound, "`baton ls` lists the chats"}
 	case link.IsNotFound(err):
-		return withExit(exitNotFound, err)
+		f.exit = exitNotFound
 	case refusal == protocol.RefusedMoved:
-		return withHint(reworded("transfer.moved: ", ""), "`baton ls` shows where it went, and `baton attach` follows it there")
+		f.error, f.hint = errors.New(text), "`baton ls` shows where it went, and `baton attach` follows it there"
 	case refusal != "":
-		return reworded("transfer."+string(refusal)+": ", "")
+		f.error = errors.New(text)
 	case protocol.Data(err).Reason == protocol.ReasonPersonRequired:
-		return withHint(err, "run this in a terminal of your own, with --person-key-fd if the daemon was given a key")
+		f.hint = "run this in a terminal of your own, with --person-key-fd if the daemon was given a key"
 	case errors.Is(err, protocol.ErrClosed):
-		return withHint(err, "`baton status` shows what is running")
+		f.hint = "`baton status` shows what is running"
 	case errors.Is(err, context.Canceled):
-		return errors.New("interrupted")
+		f.error = errors.New("interrupted")
 	}
-	return err
+	return f
 }

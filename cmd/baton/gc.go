@@ -1,8 +1,8 @@
 package main
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -27,11 +27,11 @@ what it keeps.`,
 		Example: "  baton gc --dry-run\n  baton gc",
 		Args:    takes(),
 		RunE: a.withDaemon(func(ctx context.Context, c *client.Client, _ []string) error {
-			found, err := a.sweep(ctx, c, dryRun)
+			found, err := sweep(ctx, a.fleet, c, dryRun)
 			if err != nil && len(found) == 0 {
 				return err
 			}
-			return cmp.Or(a.result(found, func() { a.listLeftovers(found, dryRun) }), err)
+			return errors.Join(err, a.result(found, func() { listLeftovers(a.voice, found, dryRun) }))
 		}),
 	}
 	cmd.Flags().BoolVarP(&dryRun, "dry-run", "n", false, "only list")
@@ -40,11 +40,7 @@ what it keeps.`,
 }
 
 // sweep returns what it has found so far, also with an error.
-func (a *app) sweep(ctx context.Context, c *client.Client, dryRun bool) ([]protocol.Leftover, error) {
-	f, err := a.fleet()
-	if err != nil {
-		return nil, err
-	}
+func sweep(ctx context.Context, f fleet.Fleet, c *client.Client, dryRun bool) ([]protocol.Leftover, error) {
 	chats, err := c.Chats(ctx)
 	if err != nil {
 		return nil, err
@@ -103,7 +99,7 @@ func sweepWorkspaces(ctx context.Context, c *client.Client, swept []protocol.Lef
 	return found, err
 }
 
-func (a *app) listLeftovers(found []protocol.Leftover, dryRun bool) {
+func listLeftovers(v voice, found []protocol.Leftover, dryRun bool) {
 	verdict, summary := "cleared", "Cleared %s, and kept %s."
 	if dryRun {
 		verdict, summary = "to be cleared", "`baton gc` would clear %s, and keep %s."
@@ -120,14 +116,14 @@ func (a *app) listLeftovers(found []protocol.Leftover, dryRun bool) {
 		rows = append(rows, row)
 	}
 	if len(rows) == 0 {
-		a.sayf("Nothing is left behind.")
+		v.sayf("Nothing is left behind.")
 		return
 	}
-	a.table([]string{"KIND", "NAME", "SIZE", "STATE"}, rows)
+	v.table([]string{"KIND", "NAME", "SIZE", "STATE"}, rows)
 	for _, left := range found { // under the table, where a terminal does not cut them
 		if left.Kept != "" {
-			a.printf("Kept %s %s: %s.", left.Kind, terminal.OneLine(shortPath(left.Name)), terminal.OneLine(left.Kept))
+			v.printf("Kept %s %s: %s.", left.Kind, terminal.OneLine(shortPath(left.Name)), terminal.OneLine(left.Kept))
 		}
 	}
-	a.sayf(summary, byteSize(cleared), byteSize(kept))
+	v.sayf(summary, byteSize(cleared), byteSize(kept))
 }

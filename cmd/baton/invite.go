@@ -32,7 +32,7 @@ online until the other has joined.`,
 				return err
 			}
 			return a.result(invitation, func() {
-				a.showCode(invitation.Code, invitation.URL, fmt.Sprintf("%.0f minutes", link.InviteTime.Minutes()))
+				showCode(a.voice, invitation.Code, invitation.URL, fmt.Sprintf("%.0f minutes", link.InviteTime.Minutes()))
 			})
 		}),
 	}
@@ -41,9 +41,9 @@ online until the other has joined.`,
 }
 
 // showCode prints the code alone as data, so that it can be piped to `baton join`.
-func (a *app) showCode(code, relay, lasts string) {
-	a.printf("%s", code)
-	a.sayf("On the machine to add, run `baton join %s` and type the code. It works once, within %s.%s",
+func showCode(v voice, code, relay, lasts string) {
+	v.printf("%s", code)
+	v.sayf("On the machine to add, run `baton join %s` and type the code. It works once, within %s.%s",
 		relay, lasts, loopbackNote(relay))
 }
 

@@ -1,10 +1,8 @@
 package main
 
 import (
-	"bufio"
 	"bytes"
 	"context"
-	"io"
 	"os"
 	"regexp"
 	"strings"
@@ -22,7 +20,10 @@ func newJoinCommand(a *app) *cobra.Command {
 		Use:   "join URL",
 		Short: "Pair this machine, with a code from `baton invite` or `baton relay invite`",
 		Long: `Pair this machine with the relay at URL. The code is read from the terminal or
-from stdin, never from an argument, which other users could see.`,
+from stdin, never from an argument, which other users could see.
+
+A URL with no scheme means https://. One with a port falls back on http:// if the
+relay answers that it speaks no TLS.`,
 		Example: `  baton join https://relay.example.com
   baton join https://relay.example.com --name builder < code.txt`,
 		Args:              takes("URL"),
@@ -36,6 +37,10 @@ from stdin, never from an argument, which other users could see.`,
 			}
 			if p.Code, err = a.readCode(ctx); err != nil {
 				return err
+			}
+			if plain, bare := relayproto.PlainURL(args[0]); bare && p.CA == "" && relayproto.SpeaksNoTLS(ctx, p.URL) {
+				a.sayf("%s speaks no TLS, so this machine reaches it over plain HTTP.", args[0])
+				p.URL = plain
 			}
 			p.DefaultName = hostName()
 			status, err := l.Join(ctx, p)
@@ -61,21 +66,6 @@ func readCA(path string) (string, error) {
 		_, err = relayproto.NewClient(string(text))
 	}
 	return string(text), err
-}
-
-// readCode reads the first line that is not blank.
-func (a *app) readCode(ctx context.Context) (string, error) {
-	if isTerminal(a.stdin) {
-		a.promptf("Code: ")
-	}
-	return interruptible(ctx, func() (string, error) {
-		for lines := bufio.NewScanner(io.LimitReader(a.stdin, 4<<10)); lines.Scan(); {
-			if code := strings.TrimSpace(lines.Text()); code != "" {
-				return code, nil
-			}
-		}
-		return "", usagef("no code was given: type it when asked, or pass it on stdin")
-	})
 }
 
 func hostName() string {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"time"
 
@@ -20,17 +21,17 @@ func newLsCommand(a *app) *cobra.Command {
 		Example: `  baton ls
   baton ls --json | jq -r '.[] | select(.status == "waiting").name'`,
 		Args: takes(),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			return survey(cmd.Context(), a, here, fleet.ChatsOn, fleet.Once, a.listChats)
-		},
+		RunE: a.withHome(func(ctx context.Context, _ []string) error {
+			return survey(ctx, a, here, fleet.ChatsOn, fleet.Once, listChats)
+		}),
 	}
 	cmd.Flags().BoolVar(&here, "here", false, "ask no other machine, and so list the old copies of chats that have left")
 	return cmd
 }
 
-func (a *app) listChats(chats []fleet.Chat) {
+func listChats(v voice, chats []fleet.Chat) {
 	if len(chats) == 0 {
-		a.sayf("No chats yet. Start one with `baton new`.")
+		v.sayf("No chats yet. Start one with `baton new`.")
 		return
 	}
 	var rows [][]string
@@ -49,10 +50,10 @@ func (a *app) listChats(chats []fleet.Chat) {
 			link.JoinChat(chat.Machine, chat.Name), chat.Harness, state, ago(time.UnixMilli(chat.UpdatedAt)), shortPath(chat.Cwd),
 		})
 	}
-	a.table([]string{"NAME", "AGENT", "STATE", "UPDATED", "FOLDER"}, rows)
+	v.table([]string{"NAME", "AGENT", "STATE", "UPDATED", "FOLDER"}, rows)
 	for _, chat := range chats {
 		if chat.Fault != "" {
-			a.sayf("%s", terminal.OneLine(chat.Fault))
+			v.sayf("%s", terminal.OneLine(chat.Fault))
 		}
 	}
 }

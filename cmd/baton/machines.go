@@ -6,7 +6,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"baton/client/link"
-	"baton/client/trust"
 )
 
 func newMachinesCommand(a *app) *cobra.Command {
@@ -36,7 +35,7 @@ func newMachinesCommand(a *app) *cobra.Command {
 The chats that are on it stay there.`,
 		Example:           `  baton machines remove old-laptop`,
 		Args:              takes("NAME"),
-		ValidArgsFunction: firstArg(a.completeMachines),
+		ValidArgsFunction: eachArg(a.completeMachines),
 		RunE: a.withLink(func(ctx context.Context, l *link.Client, args []string) error {
 			gone, err := l.Remove(ctx, args[0])
 			if err != nil {
@@ -56,27 +55,4 @@ func presence(m link.Machine) string {
 		return "online"
 	}
 	return "offline"
-}
-
-// takeMachine gives cmd a flag that names a machine.
-func (a *app) takeMachine(cmd *cobra.Command, machine *string, flag, usage string) {
-	cmd.Flags().StringVar(machine, flag, "", usage)
-	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, a.completePlaces)) // only if it is there twice
-}
-
-// completePlaces offers the machines, and the words that stand for one.
-func (a *app) completePlaces(cmd *cobra.Command, args []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
-	names, directive := a.completeMachines(cmd, args, prefix)
-	return append(names, cobra.CompletionWithDesc(trust.AnyCloud, "the least busy cloud machine"), trust.Here), directive
-}
-
-func (a *app) completeMachines(cmd *cobra.Command, _ []string, _ string) (names []string, _ cobra.ShellCompDirective) {
-	if l, err := a.link(cmd.Context()); err == nil {
-		defer l.Close()
-		machines, _ := l.Machines(cmd.Context()) // a completion has nowhere to show an error
-		for _, m := range machines {
-			names = append(names, cobra.CompletionWithDesc(m.Name, presence(m)))
-		}
-	}
-	return names, cobra.ShellCompDirectiveNoFileComp
 }

@@ -1,6 +1,14 @@
 // Baton moves a live coding-agent chat to another machine.
 //
 // This package is the command line: flags in, one call out, a file per command.
+// The commands share these:
+//
+//	root.go      the tree of commands, and the run of one command line
+//	app.go       how a command reaches the daemon, the link and other machines
+//	voice.go     all output; stdin.go has all input
+//	exit.go      errors, hints and exit codes
+//	flags.go     the flags of several commands; complete.go has what Tab offers
+//	internal/    the work that is more than a call: terminal, fleet, doctor, editor
 package main
 
 import (

@@ -33,7 +33,7 @@ checkout. A conflict is left as git would leave it, the agents are told, and the
 exit code is 1.`,
 		Example:           "  baton merge fix",
 		Args:              takes("CHAT"),
-		ValidArgsFunction: firstArg(a.completeChats),
+		ValidArgsFunction: eachArg(a.fromDaemon(chatNames)),
 		RunE: a.withChat(func(ctx context.Context, d fleet.Daemon, args []string) error {
 			chat, err := d.Chat(ctx, args[0])
 			switch {
@@ -48,7 +48,7 @@ exit code is 1.`,
 			if err != nil {
 				return err
 			}
-			if err := a.result(r, func() { a.describeMerge(r) }); err != nil || len(r.Conflicts) == 0 {
+			if err := a.result(r, func() { describeMerge(a.voice, r) }); err != nil || len(r.Conflicts) == 0 {
 				return err
 			}
 			return withHint(fmt.Errorf("the merge is made and %s goes on in the checkout, but conflicts are left", chat.Name),
@@ -100,15 +100,15 @@ func merge(ctx context.Context, d fleet.Daemon, chat protocol.Summary) (r mergeR
 	return r, nil
 }
 
-func (a *app) describeMerge(r mergeResult) {
-	a.printf("Merged %s into %s.", shortPath(r.Worktree), shortPath(r.Checkout))
+func describeMerge(v voice, r mergeResult) {
+	v.printf("Merged %s into %s.", shortPath(r.Worktree), shortPath(r.Checkout))
 	for _, chat := range r.Chats {
-		a.printf("%s goes on in %s.", chat.Name, shortPath(chat.Cwd))
+		v.printf("%s goes on in %s.", chat.Name, shortPath(chat.Cwd))
 	}
 	for _, path := range r.Conflicts {
-		a.printf("Conflict: %s", terminal.OneLine(path))
+		v.printf("Conflict: %s", terminal.OneLine(path))
 	}
 	for _, note := range r.Notes {
-		a.sayf("Note: %s", note)
+		v.sayf("Note: %s", note)
 	}
 }

@@ -29,8 +29,8 @@ If MACHINE is offline, the relay keeps the sealed chat until it wakes.`,
   baton move fix --to cloud --interrupt --include .env
   baton move cloud:fix --to here`,
 		Args:              takes("CHAT"),
-		ValidArgsFunction: firstArg(a.completeChats),
-		RunE: func(cmd *cobra.Command, args []string) error {
+		ValidArgsFunction: eachArg(a.fromDaemon(chatNames)),
+		RunE: a.withHome(func(ctx context.Context, args []string) error {
 			if err := checkFolderOn(p.To, p.Cwd); err != nil {
 				if !strings.EqualFold(p.To, trust.Here) {
 					return err
@@ -40,10 +40,11 @@ If MACHINE is offline, the relay keeps the sealed chat until it wakes.`,
 				}
 			}
 			p.Chat = args[0]
-			// Not cut short: only the answer tells which move to cancel.
-			ctx := context.WithoutCancel(cmd.Context())
-			return a.orderMove(cmd.Context(), !noWait, func(l *link.Client) (move.Report, error) { return a.orderOrAdopt(ctx, l, p) })
-		},
+			return orderMove(ctx, a, !noWait, func(l *link.Client) (move.Report, error) {
+				// The order is never cut short: only its answer tells which move to cancel.
+				return orderOrAdopt(context.WithoutCancel(ctx), a, l, p)
+			})
+		}),
 	}
 	flags := cmd.Flags()
 	a.takeMachine(cmd, &p.To, "to", "the `MACHINE` to move it to, \"cloud\" for any cloud machine, or \"here\"")
@@ -62,7 +63,7 @@ If MACHINE is offline, the relay keeps the sealed chat until it wakes.`,
 const minAdoptPrefix = 8
 
 // orderOrAdopt orders a move. A chat that is unknown may be one that was begun in an agent's own CLI.
-func (a *app) orderOrAdopt(ctx context.Context, l *link.Client, p link.OrderParams) (move.Report, error) {
+func orderOrAdopt(ctx context.Context, a *app, l *link.Client, p link.OrderParams) (move.Report, error) {
 	report, unknown := l.Order(ctx, p)
 	if !client.IsNoChat(unknown) || len(p.Chat) < minAdoptPrefix {
 		return report, unknown
@@ -70,24 +71,16 @@ func (a *app) orderOrAdopt(ctx context.Context, l *link.Client, p link.OrderPara
 	if err := l.CheckTarget(ctx, p.To); err != nil {
 		return report, err
 	}
-	c, err := a.daemon(ctx)
+	d, err := a.reach(ctx, "")
 	if err != nil {
 		return report, err
 	}
-	defer c.Close()
-	chat, found, err := adopt(ctx, c, p.Chat, p.Name)
+	defer d.Close()
+	chat, found, err := adopt(ctx, d.Client, p.Chat, p.Name)
 	if err != nil || !found {
 		return report, cmp.Or(err, unknown)
 	}
 	a.sayf("Adopted it as %s.", chat.Name)
 	p.Chat = chat.SessionID
 	return l.Order(ctx, p)
-}
-
-// checkFolderOn refuses a --cwd that has a meaning only on this machine.
-func checkFolderOn(machine, cwd string) error {
-	if cwd != "" && !filepath.IsAbs(cwd) && cwd != "~" && !strings.HasPrefix(cwd, "~/") {
-		return usagef("--cwd is a folder on %s, so it must start with / or ~/", machine)
-	}
-	return nil
 }

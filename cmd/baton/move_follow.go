@@ -9,6 +9,7 @@ import (
 	"baton/client"
 	"baton/client/link"
 	"baton/client/move"
+	"baton/cmd/baton/internal/fleet"
 	"baton/daemon/protocol"
 )
 
@@ -16,30 +17,38 @@ import (
 const stallTime = time.Minute
 
 // orderMove starts a move with order, sees it through if wait is set, and tells how it stands.
-func (a *app) orderMove(ctx context.Context, wait bool, order func(*link.Client) (move.Report, error)) error {
-	l, err := a.link(ctx)
-	if err != nil {
-		return err
-	}
-	defer l.Close()
-	defer a.announce(ctx, l)
-	report, err := order(l)
-	if err == nil && wait {
-		report, err = a.seeThrough(ctx, l, report)
-	}
-	if err != nil {
-		return err
-	}
-	return a.tellMove(ctx, report, wait)
+func orderMove(ctx context.Context, a *app, wait bool, order func(*link.Client) (move.Report, error)) error {
+	return a.useLink(ctx, func(l *link.Client) error {
+		f := newFollower(a)
+		report, err := order(l)
+		if err == nil && wait {
+			report, err = f.seeThrough(ctx, l, report)
+		}
+		if err != nil {
+			return err
+		}
+		return f.tell(ctx, report, wait)
+	})
+}
+
+// A follower shows the person one move.
+type follower struct {
+	voice
+	fleet    fleet.Fleet
+	bar      progressBar
+	toldLeft map[string]bool // what has been named as left behind
+}
+
+func newFollower(a *app) *follower {
+	return &follower{voice: a.voice, fleet: a.fleet, bar: progressBar{stderr: a.stderr}, toldLeft: map[string]bool{}}
 }
 
 // seeThrough follows a move until it has ended or is parked. If the person
 // interrupts, or it stalls, the chat is given back while that is still possible.
-func (a *app) seeThrough(ctx context.Context, l *link.Client, r move.Report) (move.Report, error) {
-	bar := a.newProgressBar()
-	r, err := a.follow(ctx, l, r, bar, func(r move.Report) bool {
-		if r.State == move.Moving && !a.json {
-			a.tellLeftBehind(r, bar.clear)
+func (f *follower) seeThrough(ctx context.Context, l *link.Client, r move.Report) (move.Report, error) {
+	r, err := f.follow(ctx, l, r, func(r move.Report) bool {
+		if r.State == move.Moving && !f.json {
+			f.tellLeftBehind(r)
 		}
 		return r.State != move.Moving
 	})
@@ -47,7 +56,7 @@ func (a *app) seeThrough(ctx context.Context, l *link.Client, r move.Report) (mo
 		return r, nil
 	}
 	ctx = context.WithoutCancel(ctx)
-	if l, err = a.link(ctx); err != nil {
+	if l, err = f.fleet.Link(ctx); err != nil {
 		return r, withExit(exitUndecided, withHint(err, "the move goes on when the link runs again: see `baton moves`"))
 	}
 	defer l.Close()
@@ -62,10 +71,8 @@ func (a *app) seeThrough(ctx context.Context, l *link.Client, r move.Report) (mo
 }
 
 // follow shows a move's progress until done, and outlasts a link that restarts.
-func (a *app) follow(
-	ctx context.Context, l *link.Client, r move.Report, bar *progressBar, done func(move.Report) bool,
-) (move.Report, error) {
-	defer bar.clear()
+func (f *follower) follow(ctx context.Context, l *link.Client, r move.Report, done func(move.Report) bool) (move.Report, error) {
+	defer f.bar.clear()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	stalled := time.AfterFunc(stallTime, cancel)
@@ -79,14 +86,14 @@ func (a *app) follow(
 		stalling = r.Waiting != ""
 		if r.Delay != "" && !toldDelay {
 			toldDelay = true
-			bar.clear()
-			a.sayf("%s", r.Delay)
+			f.bar.clear()
+			f.sayf("%s", r.Delay)
 		}
-		bar.show(r.To, r.Progress, r.Waiting)
+		f.bar.show(r.To, r.Progress, r.Waiting)
 
 		next, err := l.Watch(ctx, r)
 		if errors.Is(err, protocol.ErrClosed) {
-			if l, err = a.link(ctx); err == nil {
+			if l, err = f.fleet.Link(ctx); err == nil {
 				defer l.Close()
 				continue
 			}
@@ -99,9 +106,9 @@ func (a *app) follow(
 	return r, nil
 }
 
-// tellMove prints how a move stands, and returns the error that its exit code needs.
-func (a *app) tellMove(ctx context.Context, r move.Report, waited bool) error {
-	if err := a.result(r, func() { a.describeMove(r, waited) }); err != nil {
+// tell prints how a move stands, and returns the error that its exit code needs.
+func (f *follower) tell(ctx context.Context, r move.Report, waited bool) error {
+	if err := f.result(r, func() { f.describe(r, waited) }); err != nil {
 		return err
 	}
 	id := client.ShortID(r.MoveID)
@@ -118,46 +125,39 @@ func (a *app) tellMove(ctx context.Context, r move.Report, waited bool) error {
 		"the move goes on by itself: see `baton moves`"))
 }
 
-func (a *app) describeMove(r move.Report, waited bool) {
+func (f *follower) describe(r move.Report, waited bool) {
 	switch r.State {
 	case move.Landed:
-		a.printf("Moved %s to %s, in %s (%s in %s, frozen for %s).",
+		f.printf("Moved %s to %s, in %s (%s in %s, frozen for %s).",
 			r.Name, r.To, r.Cwd, byteSize(r.Bytes), millis(r.TotalMs), millis(r.FrozenMs))
 	case move.Parked:
-		a.printf("Parked %s on the relay. It is safe to close the lid.", r.Name)
-		a.sayf("%s is offline, so it has not been checked. The chat lands when it comes online within 7 days,\nor later once both are online. If it cannot take the chat, the chat comes back here.", r.To)
+		f.printf("Parked %s on the relay. It is safe to close the lid.", r.Name)
+		f.sayf("%s is offline, so it has not been checked. The chat lands when it comes online within 7 days,\nor later once both are online. If it cannot take the chat, the chat comes back here.", r.To)
 	case move.Moving:
 		if !waited {
-			a.printf("Moving %s to %s as %s: see `baton moves`.", r.Name, r.To, client.ShortID(r.MoveID))
+			f.printf("Moving %s to %s as %s: see `baton moves`.", r.Name, r.To, client.ShortID(r.MoveID))
 		}
 		return
 	case move.GivenBack:
 		return
 	}
 	for _, note := range r.Notes {
-		a.sayf("Note: %s", note)
+		f.sayf("Note: %s", note)
 	}
-	a.tellLeftBehind(r, func() {})
+	f.tellLeftBehind(r)
 	if len(r.Resume) > 0 {
-		a.sayf("On %s: `baton attach %s`, or with the agent's own CLI: %s",
+		f.sayf("On %s: `baton attach %s`, or with the agent's own CLI: %s",
 			r.To, r.Name, shellWords("cd", r.Cwd)+" && "+shellWords(r.Resume...))
 	}
 }
 
-// A leftBehind is one thing that one move does not carry.
-type leftBehind struct{ moveID, what string }
-
-// tellLeftBehind says what it has not said yet, each line after a call of makeRoom.
-// Heard before the freeze, that lets the person stop the move.
-func (a *app) tellLeftBehind(r move.Report, makeRoom func()) {
-	if a.toldLeft == nil {
-		a.toldLeft = map[leftBehind]bool{}
-	}
+// tellLeftBehind names each thing once, as soon as it is known: before the freeze, the person can still stop the move.
+func (f *follower) tellLeftBehind(r move.Report) {
 	for _, what := range r.LeftBehind {
-		if left := (leftBehind{r.MoveID, what}); !a.toldLeft[left] {
-			a.toldLeft[left] = true
-			makeRoom()
-			a.sayf("Left behind: %s", what)
+		if !f.toldLeft[what] {
+			f.toldLeft[what] = true
+			f.bar.clear()
+			f.sayf("Left behind: %s", what)
 		}
 	}
 }

@@ -26,13 +26,13 @@ step of a move, and with --json that line is the move's object.`,
 		Args: takes(),
 		RunE: a.withLink(func(ctx context.Context, l *link.Client, _ []string) error {
 			if watch {
-				return a.watchMoves(ctx, l)
+				return watchMoves(ctx, a, l)
 			}
 			reports, err := l.Moves(ctx)
 			if err != nil {
 				return err
 			}
-			return a.result(reports, func() { a.listMoves(reports) })
+			return a.result(reports, func() { listMoves(a.voice, reports) })
 		}),
 	}
 	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "keep showing them as they change")
@@ -41,15 +41,15 @@ step of a move, and with --json that line is the move's object.`,
 
 const noMovesText = "No moves yet. Start one with `baton move CHAT --to MACHINE`."
 
-func (a *app) listMoves(reports []move.Report) {
+func listMoves(v voice, reports []move.Report) {
 	if len(reports) == 0 {
-		a.sayf(noMovesText)
+		v.sayf(noMovesText)
 		return
 	}
-	a.moveTable(reports, moveDetail)
+	moveTable(v, reports, moveDetail)
 }
 
-func (v *voice) moveTable(reports []move.Report, detail func(move.Report) string) {
+func moveTable(v voice, reports []move.Report, detail func(move.Report) string) {
 	var rows [][]string
 	for _, r := range reports {
 		rows = append(rows, []string{

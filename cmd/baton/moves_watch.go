@@ -22,23 +22,19 @@ const watchPause = 250 * time.Millisecond
 
 // watchMoves shows the moves until the person interrupts: as a screen on a
 // terminal, and otherwise as a line for each step of a move.
-func (a *app) watchMoves(ctx context.Context, l *link.Client) error {
-	show := (&moveLog{voice: &a.voice}).show
+func watchMoves(ctx context.Context, a *app, l *link.Client) error {
+	show := (&moveLog{voice: a.voice}).show
 	if isTerminal(a.stdout) && !a.json {
 		fmt.Fprint(a.stdout, ansi.SetModeAltScreenSaveCursor, ansi.ResetModeAutoWrap)
 		defer fmt.Fprint(a.stdout, ansi.SetModeAutoWrap, ansi.ResetModeAltScreenSaveCursor)
-		show = (&moveScreen{voice: &a.voice}).show
-	}
-	home, err := client.FindHome()
-	if err != nil {
-		return err
+		show = (&moveScreen{voice: a.voice}).show
 	}
 	defer func() { l.Close() }()
 	for {
 		reports, err := l.Moves(ctx)
 		if errors.Is(err, protocol.ErrClosed) {
 			// Starting the link would undo `baton stop`.
-			if socket, err := home.Link.Dial(ctx); err == nil {
+			if socket, err := a.fleet.Home.Link.Dial(ctx); err == nil {
 				l = link.NewClient(socket)
 			}
 		} else if err != nil && ctx.Err() == nil {
@@ -55,7 +51,7 @@ func (a *app) watchMoves(ctx context.Context, l *link.Client) error {
 
 // A moveLog prints a move whenever its state, its phase or what it waits for changes.
 type moveLog struct {
-	*voice
+	voice
 	seen map[string]string
 }
 
@@ -82,7 +78,7 @@ func (w *moveLog) show(reports []move.Report, running bool) error {
 
 // A moveScreen fills the terminal with the moves, those that have not ended first.
 type moveScreen struct {
-	*voice
+	voice
 	rates map[string]rate
 }
 
@@ -128,7 +124,7 @@ func (s *moveScreen) show(reports []move.Report, running bool) error {
 		reports = reports[:min(len(reports), height-frame)]
 	}
 	rates := map[string]rate{}
-	s.moveTable(reports, func(r move.Report) string {
+	moveTable(s.voice, reports, func(r move.Report) string {
 		rates[r.MoveID] = s.rates[r.MoveID].next(r.Progress.Wire)
 		return liveDetail(r, rates[r.MoveID])
 	})

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -22,9 +21,9 @@ func newNewCommand(a *app) *cobra.Command {
 the agent sets to work in the background.`,
 		Example: `  baton new --name docs "Bring the README up to date"
   baton attach "$(baton new --harness codex --cwd ~/src/app)"`,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			return a.newChat(cmd.Context(), on, cwd, options, args)
-		},
+		RunE: a.withHome(func(ctx context.Context, args []string) error {
+			return newChat(ctx, a, on, cwd, options, args)
+		}),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	cmd.Flags().StringVar(&options.Name, "name", "", "the chat's `NAME`")
@@ -35,19 +34,7 @@ the agent sets to work in the background.`,
 	return cmd
 }
 
-// takeAgentOptions gives cmd the flags that choose a new chat's agent.
-func (a *app) takeAgentOptions(cmd *cobra.Command, options *protocol.NewOptions) {
-	flags := cmd.Flags()
-	flags.StringVar(&options.Harness, "harness", "", "the `AGENT`: claude, codex, gemini, opencode, or one from config.json")
-	flags.StringVar(&options.Model, "model", "", "the agent's `MODEL`")
-	flags.StringVar((*string)(&options.Policy), "policy", "", "permission `POLICY`: "+strings.Join(protocol.Policies, ", "))
-	cobra.CheckErr(errors.Join( // only if a flag above is misspelt
-		cmd.RegisterFlagCompletionFunc("harness", a.completeHarnesses),
-		cmd.RegisterFlagCompletionFunc("policy", cobra.FixedCompletions(protocol.Policies, cobra.ShellCompDirectiveNoFileComp)),
-	))
-}
-
-func (a *app) newChat(ctx context.Context, machine, cwd string, options protocol.NewOptions, words []string) (err error) {
+func newChat(ctx context.Context, a *app, machine, cwd string, options protocol.NewOptions, words []string) (err error) {
 	var prompt string
 	if len(words) > 0 {
 		if prompt, err = a.promptText(ctx, words); err != nil {
@@ -78,16 +65,16 @@ func (a *app) newChat(ctx context.Context, machine, cwd string, options protocol
 			chat = detail.Summary
 		}
 	}
-	return a.started(chat, c.Machine)
+	return tellStarted(a.voice, chat, c.Machine)
 }
 
-// started reports a new chat: its name is the data, so that a script can use it.
-func (a *app) started(chat protocol.Summary, machine string) error {
+// tellStarted reports a new chat: its name is the data, so that a script can use it.
+func tellStarted(v voice, chat protocol.Summary, machine string) error {
 	key := link.JoinChat(machine, chat.Name)
-	return a.result(fleet.Chat{Summary: chat, Machine: machine}, func() {
-		a.printf("%s", key)
-		if isTerminal(a.stderr) {
-			a.sayf("Started %s in %s. Join it with `baton attach %s`.", chat.Harness, shortPath(chat.Cwd), key)
+	return v.result(fleet.Chat{Summary: chat, Machine: machine}, func() {
+		v.printf("%s", key)
+		if isTerminal(v.stderr) {
+			v.sayf("Started %s in %s. Join it with `baton attach %s`.", chat.Harness, shortPath(chat.Cwd), key)
 		}
 	})
 }

@@ -1,12 +1,12 @@
 package main
 
 import (
+	"context"
 	"os"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/spf13/cobra"
 
-	"baton/client"
 	"baton/client/offer"
 )
 
@@ -18,16 +18,12 @@ func newOfferMCPCommand(a *app) *cobra.Command {
 with ACPMUX_OFFER_TOOLS=1 has each agent run this by itself.`,
 		Example: "  " + offer.EnvSession + "=CHAT_ID baton offer-mcp",
 		Args:    takes(),
-		RunE: func(cmd *cobra.Command, _ []string) error {
+		RunE: a.withHome(func(ctx context.Context, _ []string) error {
 			chat := os.Getenv(offer.EnvSession)
 			if chat == "" {
 				return usagef("%s must hold the id of the chat that makes the offers", offer.EnvSession)
 			}
-			home, err := client.FindHome()
-			if err != nil {
-				return err
-			}
-			return offer.NewServer(home.Daemon.Socket, chat, a.clientOptions()).Run(cmd.Context(), &mcp.StdioTransport{})
-		},
+			return offer.NewServer(a.fleet.Home.Daemon.Socket, chat, a.fleet.Options).Run(ctx, &mcp.StdioTransport{})
+		}),
 	}
 }

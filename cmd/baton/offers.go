@@ -28,23 +28,27 @@ each with its whole prompt. Agents get the tool for this if the daemon starts
 with ACPMUX_OFFER_TOOLS=1.`,
 		Example:           "  baton offers\n  baton offers cloud:fix",
 		Args:              takes("[CHAT]"),
-		ValidArgsFunction: firstArg(a.completeChats),
-		RunE: func(cmd *cobra.Command, args []string) error {
+		ValidArgsFunction: eachArg(a.fromDaemon(chatNames)),
+		RunE: a.withHome(func(ctx context.Context, args []string) error {
 			if len(args) == 0 {
-				return survey(cmd.Context(), a, false, func(ctx context.Context, d fleet.Daemon) ([]listedOffer, error) {
+				return survey(ctx, a, false, func(ctx context.Context, d fleet.Daemon) ([]listedOffer, error) {
 					offers, err := offer.List(ctx, d.Client)
 					return offersOn(d, offers), err
-				}, nil, a.listOffers)
+				}, nil, listOffers)
 			}
-			return a.withChat(func(ctx context.Context, d fleet.Daemon, args []string) error {
-				chat, err := d.Chat(ctx, args[0])
-				if err != nil {
-					return err
-				}
-				offers := offersOn(d, offer.Of(chat))
-				return a.result(offers, func() { a.listOffers(offers) })
-			})(cmd, args)
-		},
+			machine, name := link.SplitChat(args[0])
+			d, err := a.reach(ctx, machine)
+			if err != nil {
+				return err
+			}
+			defer d.Close()
+			chat, err := d.Chat(ctx, name)
+			if err != nil {
+				return err
+			}
+			offers := offersOn(d, offer.Of(chat))
+			return a.result(offers, func() { listOffers(a.voice, offers) })
+		}),
 	}
 }
 
@@ -56,16 +60,16 @@ func offersOn(d fleet.Daemon, offers []offer.Open) []listedOffer {
 	return listed
 }
 
-func (a *app) listOffers(offers []listedOffer) {
+func listOffers(v voice, offers []listedOffer) {
 	for _, o := range offers {
-		a.printf("%s  %s (from %s)",
+		v.printf("%s  %s (from %s)",
 			terminal.OneLine(link.JoinChat(o.Machine, client.ShortID(o.OfferID))), terminal.OneLine(o.Title), terminal.OneLine(o.Chat))
-		a.printf("    %s\n", strings.ReplaceAll(offer.Describe(o.Proposal), "\n", "\n    "))
+		v.printf("    %s\n", strings.ReplaceAll(offer.Describe(o.Proposal), "\n", "\n    "))
 	}
 	if len(offers) == 0 {
-		a.sayf("No offer is open.")
+		v.sayf("No offer is open.")
 	} else {
-		a.sayf("Answer with `baton accept OFFER` or `baton dismiss OFFER`.")
+		v.sayf("Answer with `baton accept OFFER` or `baton dismiss OFFER`.")
 	}
 }
 

@@ -16,14 +16,9 @@ func newPolicyCommand(a *app) *cobra.Command {
 		Short: "Set what a chat's agent may do without asking",
 		Long: "Set which permission requests are answered without you. From narrow to wide:\n" +
 			strings.Join(protocol.Policies, ", ") + ".",
-		Example: `  baton policy docs approve-edits`,
-		Args:    takes("CHAT", "POLICY"),
-		ValidArgsFunction: func(cmd *cobra.Command, args []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
-			if len(args) == 1 {
-				return protocol.Policies, cobra.ShellCompDirectiveNoFileComp
-			}
-			return firstArg(a.completeChats)(cmd, args, prefix)
-		},
+		Example:           `  baton policy docs approve-edits`,
+		Args:              takes("CHAT", "POLICY"),
+		ValidArgsFunction: eachArg(a.fromDaemon(chatNames), oneOf(protocol.Policies...)),
 		RunE: a.withChat(func(ctx context.Context, d fleet.Daemon, args []string) error {
 			chat, err := protocol.SetPolicy.Call(ctx, d, protocol.PolicyParams{SessionID: args[0], Policy: protocol.Policy(args[1])})
 			if err != nil {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"time"
 
@@ -19,12 +20,10 @@ const (
 
 // A progressBar is one line on stderr that shows a move. Off a terminal it shows nothing.
 type progressBar struct {
-	*voice
-	phase move.Phase
-	drawn time.Time
+	stderr *os.File
+	phase  move.Phase
+	drawn  time.Time
 }
-
-func (v *voice) newProgressBar() *progressBar { return &progressBar{voice: v} }
 
 func (b *progressBar) show(to string, p move.Progress, waiting string) {
 	width := widthOf(b.stderr)

@@ -29,41 +29,36 @@ those that are held.`,
 			}
 			return nil
 		}),
-		ValidArgsFunction: func(cmd *cobra.Command, args []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
-			if len(args) == 1 {
-				return []cobra.Completion{"resume", "drop"}, cobra.ShellCompDirectiveNoFileComp
-			}
-			return firstArg(a.completeChats)(cmd, args, prefix)
-		},
+		ValidArgsFunction: eachArg(a.fromDaemon(chatNames), oneOf("resume", "drop")),
 		RunE: a.withChat(func(ctx context.Context, c fleet.Daemon, args []string) error {
 			chat, err := c.Chat(ctx, args[0])
 			if err == nil && len(args) > 1 {
-				if err = a.editQueue(ctx, c.Client, chat.Summary, args[1], strings.Join(args[2:], "")); err == nil {
+				if err = editQueue(ctx, a.voice, c.Client, chat.Summary, args[1], strings.Join(args[2:], "")); err == nil {
 					chat, err = c.Chat(ctx, chat.SessionID)
 				}
 			}
 			if err != nil {
 				return err
 			}
-			return a.result(append([]protocol.QueueEntry{}, chat.Queue...), func() { a.listQueue(chat.Summary, c.Key(chat.Name)) })
+			return a.result(append([]protocol.QueueEntry{}, chat.Queue...), func() { listQueue(a.voice, chat.Summary, c.Key(chat.Name)) })
 		}),
 	}
 }
 
-func (a *app) editQueue(ctx context.Context, c *client.Client, chat protocol.Summary, action, which string) error {
+func editQueue(ctx context.Context, v voice, c *client.Client, chat protocol.Summary, action, which string) error {
 	if action == "resume" {
 		return c.ResumeQueue(ctx, chat.SessionID)
 	}
 	dropped, err := c.Drop(ctx, chat, which)
 	for _, entry := range dropped {
-		a.sayf("Dropped %q.", entry.Prompt)
+		v.sayf("Dropped %q.", entry.Prompt)
 	}
 	return err
 }
 
-func (a *app) listQueue(chat protocol.Summary, key string) {
+func listQueue(v voice, chat protocol.Summary, key string) {
 	if len(chat.Queue) == 0 {
-		a.sayf("No prompt waits.")
+		v.sayf("No prompt waits.")
 		return
 	}
 	var rows [][]string
@@ -74,8 +69,8 @@ func (a *app) listQueue(chat protocol.Summary, key string) {
 		}
 		rows = append(rows, []string{strconv.Itoa(i + 1), state, entry.Prompt})
 	}
-	a.table([]string{"N", "STATE", "PROMPT"}, rows)
+	v.table([]string{"N", "STATE", "PROMPT"}, rows)
 	if chat.QueuePaused {
-		a.sayf("`baton queue %s resume` runs the held prompts.", key)
+		v.sayf("`baton queue %s resume` runs the held prompts.", key)
 	}
 }

@@ -33,7 +33,7 @@ Every flag has a variable: --public-url is BATON_PUBLIC_URL, and so on.`,
 			if f.Log, err = f.logger(a.stderr, a.json); err != nil {
 				return err
 			}
-			return a.runRelay(cmd.Context(), f.Options)
+			return runRelay(cmd.Context(), a.voice, f.Options)
 		},
 	}
 	f.define(cmd.Flags())
@@ -49,7 +49,7 @@ func relayData(flag string) (string, error) {
 	return filepath.Join(home.Dir, "relay"), err
 }
 
-func (a *app) runRelay(ctx context.Context, o relay.Options) (err error) {
+func runRelay(ctx context.Context, v voice, o relay.Options) (err error) {
 	if o.Data, err = relayData(o.Data); err != nil {
 		return err
 	}
@@ -63,26 +63,25 @@ func (a *app) runRelay(ctx context.Context, o relay.Options) (err error) {
 		Listen string `json:"listen"`
 		Admin  string `json:"admin"`
 	}{r.URL(), r.Address(), r.AdminAddress()}
-	if err := a.result(addresses, func() { a.sayHowToJoin(ctx, r) }); err != nil {
+	if err := v.result(addresses, func() { sayHowToJoin(ctx, v, r) }); err != nil {
 		o.Log.Warn("cannot print the relay's addresses", "error", err)
 	}
-	go boundGarbage(ctx)
 	return r.Serve(ctx)
 }
 
 // sayHowToJoin greets the operator of a new relay. A code goes only to a terminal, never into a log.
-func (a *app) sayHowToJoin(ctx context.Context, r *relay.Relay) {
+func sayHowToJoin(ctx context.Context, v voice, r *relay.Relay) {
 	if unused, err := r.Unused(ctx); err != nil || !unused {
 		return
 	}
-	if isTerminal(a.stdout) {
+	if isTerminal(v.stdout) {
 		if code, err := r.NewCode(ctx); err == nil {
-			a.printf("This relay has no account yet. On your first machine, run\n\n  baton join %s\n\nand type this code: %s\n%s",
+			v.printf("This relay has no account yet. On your first machine, run\n\n  baton join %s\n\nand type this code: %s\n%s",
 				r.URL(), code.Text(), loopbackNote(r.URL()))
 			return
 		}
 	}
-	a.printf("This relay has no account yet. Get a code with `baton relay invite`, and run `baton join %s` with it.", r.URL())
+	v.printf("This relay has no account yet. Get a code with `baton relay invite`, and run `baton join %s` with it.", r.URL())
 }
 
 // withOperator makes a subcommand of relay out of a function that needs the running relay.
@@ -119,6 +118,6 @@ func newRelayInviteCommand(a *app) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return a.result(invitation, func() { a.showCode(invitation.Code, invitation.URL, "a day") })
+		return a.result(invitation, func() { showCode(a.voice, invitation.Code, invitation.URL, "a day") })
 	})
 }

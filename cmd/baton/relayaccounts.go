@@ -21,7 +21,7 @@ func newRelayAccountsCommand(a *app) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return a.result(tenants, func() { a.showTenants(tenants) })
+		return a.result(tenants, func() { showTenants(a.voice, tenants) })
 	})
 	cmd.AddCommand(withOperator(&cobra.Command{
 		Use:   "remove ID",
@@ -45,16 +45,16 @@ Put -- before an ID that starts with a dash.`,
 	return cmd
 }
 
-func (a *app) showTenants(tenants []relay.Tenant) {
+func showTenants(v voice, tenants []relay.Tenant) {
 	if len(tenants) == 0 {
-		a.sayf("This relay has no account. Get a code that opens one with `baton relay invite`.")
+		v.sayf("This relay has no account. Get a code that opens one with `baton relay invite`.")
 		return
 	}
 	var rows [][]string
 	for _, t := range tenants {
 		rows = append(rows, []string{shortAccount(t), ago(t.Opened), strconv.Itoa(t.Moves), byteSize(t.ParkedBytes), machineNames(t)})
 	}
-	a.table([]string{"ID", "OPENED", "MOVES", "PARKED", "MACHINES"}, rows)
+	v.table([]string{"ID", "OPENED", "MOVES", "PARKED", "MACHINES"}, rows)
 }
 
 func shortAccount(t relay.Tenant) string { return t.ID[:min(len(t.ID), relay.ShortAccount)] }

@@ -1,10 +1,12 @@
 package main
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/spf13/cobra"
 
+	"baton/cmd/baton/internal/fleet"
 	"baton/cmd/baton/internal/terminal"
 	"baton/daemon/protocol"
 )
@@ -16,19 +18,9 @@ func newRenameCommand(a *app) *cobra.Command {
 		Long:              "Give a chat another name. A chat that has moved is renamed where it is now.",
 		Example:           "  baton rename docs manual",
 		Args:              takes("CHAT", "NAME"),
-		ValidArgsFunction: firstArg(a.completeChats),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			ctx := cmd.Context()
-			f, err := a.fleet()
-			if err != nil {
-				return err
-			}
-			d, id, err := f.Follow(ctx, args[0])
-			if err != nil {
-				return err
-			}
-			defer d.Close()
-			old, err := d.Chat(ctx, id)
+		ValidArgsFunction: eachArg(a.fromDaemon(chatNames)),
+		RunE: a.withHolder(func(ctx context.Context, d fleet.Daemon, args []string) error {
+			old, err := d.Chat(ctx, args[0])
 			if err != nil {
 				return err
 			}
@@ -36,11 +28,11 @@ func newRenameCommand(a *app) *cobra.Command {
 				return withHint(fmt.Errorf("%s has %s, which cannot be reached from here", old.Name, terminal.State(old.Summary)),
 					"rename it there")
 			}
-			chat, err := protocol.Rename.Call(ctx, d, protocol.RenameParams{SessionID: id, NewName: args[1]})
+			chat, err := protocol.Rename.Call(ctx, d, protocol.RenameParams{SessionID: args[0], NewName: args[1]})
 			if err != nil {
 				return err
 			}
 			return a.result(chat, func() { a.sayf("Renamed %s to %s.", d.Key(old.Name), chat.Name) })
-		},
+		}),
 	}
 }

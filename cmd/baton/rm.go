@@ -23,16 +23,16 @@ in its folder stay. A chat that is at work is deleted only with --force. If one
 is unknown, at work or moving, none is deleted.`,
 		Example:           "  baton rm docs\n  baton rm docs desktop:fix",
 		Args:              takes("CHAT..."),
-		ValidArgsFunction: a.completeChats,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			return a.remove(cmd.Context(), args, force)
-		},
+		ValidArgsFunction: a.fromDaemon(chatNames),
+		RunE: a.withHome(func(ctx context.Context, args []string) error {
+			return removeChats(ctx, a, args, force)
+		}),
 	}
 	cmd.Flags().BoolVarP(&force, "force", "f", false, "delete a chat even while a turn runs")
 	return cmd
 }
 
-func (a *app) remove(ctx context.Context, keys []string, force bool) (err error) {
+func removeChats(ctx context.Context, a *app, keys []string, force bool) (err error) {
 	daemons := map[string]fleet.Daemon{}
 	var chats []fleet.Chat
 	for _, key := range keys {

@@ -1,12 +1,16 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"baton/client"
+	"baton/cmd/baton/internal/fleet"
 )
 
 func newRootCommand(a *app) *cobra.Command {
@@ -87,7 +91,10 @@ func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
 // run runs one command line and returns its exit code.
 func run(ctx context.Context, args []string) int {
 	cobra.EnableCommandSorting = false
-	a := &app{voice: newVoice()}
+	a := &app{
+		voice: voice{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr},
+		fleet: fleet.Fleet{Options: client.Options{Version: version()}},
+	}
 	root := newRootCommand(a)
 	root.SetArgs(args)
 	started := false
@@ -100,13 +107,15 @@ func run(ctx context.Context, args []string) int {
 	if !started {
 		err = withExit(exitUsage, errors.New(strings.TrimSpace(err.Error())))
 	}
-	err = explain(err)
-	code := exitCode(ctx, err)
-	if code == exitUsage && hintOf(err) == "" {
-		err = withHint(err, "see `%s --help`", cmd.CommandPath())
+	f := explain(err)
+	switch {
+	case f.exit == exitUsage && f.hint == "":
+		f.hint = "see `" + cmd.CommandPath() + " --help`"
+	case f.exit == 0 && ctx.Err() != nil:
+		f.exit = exitInterrupted
 	}
-	a.fail(err)
-	return code
+	a.fail(f)
+	return cmp.Or(f.exit, exitFailed)
 }
 
 // onStart calls f when a command begins its work. Cobra's errors have no type,
@@ -120,20 +129,5 @@ func onStart(cmd *cobra.Command, f func()) {
 	}
 	for _, child := range cmd.Commands() {
 		onStart(child, f)
-	}
-}
-
-// takes checks the count of arguments against their names. Optional ones are
-// in brackets, and "..." after the last lets it repeat.
-func takes(names ...string) cobra.PositionalArgs {
-	return func(cmd *cobra.Command, args []string) error {
-		repeats := len(names) > 0 && strings.Contains(names[len(names)-1], "...")
-		switch {
-		case len(args) < len(names) && !strings.HasPrefix(names[len(args)], "["):
-			return fmt.Errorf("%s needs %s", cmd.Name(), strings.TrimSuffix(names[len(args)], "..."))
-		case len(args) > len(names) && !repeats:
-			return fmt.Errorf("unexpected argument %q", args[len(names)])
-		}
-		return nil
 	}
 }

@@ -30,16 +30,16 @@ waits in the queue while another turn runs, and runs on if you interrupt this.`,
 		Example: `  baton send docs "List the open TODOs"
   git diff | baton send review - --no-wait`,
 		Args:              takes("CHAT", "TEXT..."),
-		ValidArgsFunction: firstArg(a.completeChats),
+		ValidArgsFunction: eachArg(a.fromDaemon(chatNames)),
 		RunE: a.withChat(func(ctx context.Context, d fleet.Daemon, args []string) error {
 			text, err := a.promptText(ctx, args[1:])
 			if err != nil {
 				return err
 			}
 			if noWait {
-				return a.sendAndLeave(ctx, d.Client, args[0], text)
+				return sendAndLeave(ctx, a.voice, d.Client, args[0], text)
 			}
-			return a.send(ctx, d, args[0], text)
+			return sendAndWait(ctx, a.voice, d, args[0], text)
 		}),
 	}
 	cmd.Flags().BoolVar(&noWait, "no-wait", false, "return as soon as the prompt is recorded")
@@ -47,32 +47,32 @@ waits in the queue while another turn runs, and runs on if you interrupt this.`,
 	return cmd
 }
 
-func (a *app) sendAndLeave(ctx context.Context, c *client.Client, chat, text string) error {
+func sendAndLeave(ctx context.Context, v voice, c *client.Client, chat, text string) error {
 	prompt, err := c.Send(ctx, chat, text)
 	if err != nil {
 		return err
 	}
-	return a.result(sendResult{Outcome: terminal.OutcomeOf(prompt)}, func() {
+	return v.result(sendResult{Outcome: terminal.OutcomeOf(prompt)}, func() {
 		if prompt.Queued {
-			a.sayf("Queued as number %d.", prompt.Position)
+			v.sayf("Queued as number %d.", prompt.Position)
 		} else {
-			a.sayf("Sent.")
+			v.sayf("Sent.")
 		}
 	})
 }
 
-func (a *app) send(ctx context.Context, d fleet.Daemon, chat, text string) error {
+func sendAndWait(ctx context.Context, v voice, d fleet.Daemon, chat, text string) error {
 	var reply strings.Builder
-	options := terminal.SendOptions{Reply: a.stdout, Notes: a.stderr, Machine: d.Machine}
-	if a.json {
+	options := terminal.SendOptions{Reply: v.stdout, Notes: v.stderr, Machine: d.Machine}
+	if v.json {
 		options.Reply = &reply
 	}
-	if isTerminal(a.stdin) && isTerminal(a.stderr) {
-		options.Keyboard = a.stdin
+	if isTerminal(v.stdin) && isTerminal(v.stderr) {
+		options.Keyboard = v.stdin
 	}
 	outcome, err := terminal.Send(ctx, d.Client, chat, text, options)
-	if outcome.Status != "" && a.json {
-		err = errors.Join(err, a.printJSON(sendResult{outcome, strings.TrimSuffix(reply.String(), "\n")}))
+	if outcome.Status != "" && v.json {
+		err = errors.Join(err, v.printJSON(sendResult{outcome, strings.TrimSuffix(reply.String(), "\n")}))
 	}
 	switch outcome.Status {
 	case terminal.Accepted:
@@ -85,7 +85,7 @@ func (a *app) send(ctx context.Context, d fleet.Daemon, chat, text string) error
 	case terminal.Withdrawn:
 		return errors.New("the prompt was taken off the queue before it ran")
 	case terminal.Moved:
-		a.sayf("The chat moved to %s, and the prompt went with it.", outcome.MovedTo)
+		v.sayf("The chat moved to %s, and the prompt went with it.", outcome.MovedTo)
 	case terminal.Fate(protocol.TurnCancelled):
 		return errors.New("the turn was stopped")
 	case terminal.Fate(protocol.TurnFailed):

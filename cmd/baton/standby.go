@@ -38,13 +38,13 @@ With no arguments, list the standbys of this machine's chats.`,
 			}
 			return takes("CHAT")(cmd, args)
 		},
-		ValidArgsFunction: firstArg(a.completeChats),
+		ValidArgsFunction: eachArg(a.fromDaemon(chatNames)),
 		RunE: a.withLink(func(ctx context.Context, l *link.Client, args []string) error {
 			if len(args) == 0 {
-				return a.listStandbys(ctx, l)
+				return listStandbys(ctx, a.voice, l)
 			}
 			p.Chat = args[0]
-			return a.standBy(ctx, l, p)
+			return standBy(ctx, a.voice, l, p)
 		}),
 	}
 	flags := cmd.Flags()
@@ -55,10 +55,10 @@ With no arguments, list the standbys of this machine's chats.`,
 	return cmd
 }
 
-func (a *app) standBy(ctx context.Context, l *link.Client, p link.StandbyParams) error {
+func standBy(ctx context.Context, v voice, l *link.Client, p link.StandbyParams) error {
 	s, err := l.Standby(ctx, p)
 	if err == nil && p.Wait && s.State == link.StandbyWaiting {
-		a.sayf("Waiting: %s.", s.Problem)
+		v.sayf("Waiting: %s.", s.Problem)
 	}
 	for err == nil && p.Wait && s.State == link.StandbyWaiting {
 		wait.For(ctx, standbyRetry)
@@ -70,36 +70,36 @@ func (a *app) standBy(ctx context.Context, l *link.Client, p link.StandbyParams)
 		return withHint(fmt.Errorf("the copy of %s on %s is out of date: %s", s.Name, s.On, s.Problem),
 			"it is tried again after each turn")
 	}
-	return a.result(s, func() {
+	return v.result(s, func() {
 		switch {
 		case s.State == link.StandbyWarm:
-			a.printf("%s is on standby on %s, and up to date.", s.Name, s.On)
+			v.printf("%s is on standby on %s, and up to date.", s.Name, s.On)
 		case s.State == link.StandbyCopying:
-			a.printf("Copying %s to %s, and again after each turn.", s.Name, s.On)
+			v.printf("Copying %s to %s, and again after each turn.", s.Name, s.On)
 		case s.State == link.StandbyWaiting:
-			a.printf("%s will be copied to %s when it can be: %s.", s.Name, s.On, s.Problem)
+			v.printf("%s will be copied to %s when it can be: %s.", s.Name, s.On, s.Problem)
 		case s.Problem != "":
-			a.printf("%s is off standby. Its copy on %s will be removed when it can be: %s.", s.Name, s.On, s.Problem)
+			v.printf("%s is off standby. Its copy on %s will be removed when it can be: %s.", s.Name, s.On, s.Problem)
 		default:
-			a.printf("%s is off standby on %s.", s.Name, s.On)
+			v.printf("%s is off standby on %s.", s.Name, s.On)
 		}
 	})
 }
 
-func (a *app) listStandbys(ctx context.Context, l *link.Client) error {
+func listStandbys(ctx context.Context, v voice, l *link.Client) error {
 	standbys, err := l.Standbys(ctx)
 	if err != nil {
 		return err
 	}
-	return a.result(standbys, func() {
+	return v.result(standbys, func() {
 		if len(standbys) == 0 {
-			a.sayf("No chat is on standby. Start with `baton standby CHAT --on MACHINE`.")
+			v.sayf("No chat is on standby. Start with `baton standby CHAT --on MACHINE`.")
 			return
 		}
 		var rows [][]string
 		for _, s := range standbys {
 			rows = append(rows, []string{s.Name, s.On, string(s.State), s.Problem})
 		}
-		a.table([]string{"CHAT", "ON", "STATE", "NOTE"}, rows)
+		v.table([]string{"CHAT", "ON", "STATE", "NOTE"}, rows)
 	})
 }

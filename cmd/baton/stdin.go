@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"context"
 	"fmt"
 	"io"
@@ -10,10 +11,10 @@ import (
 )
 
 // promptText joins the words of a prompt. A lone "-" stands for stdin.
-func (a *app) promptText(ctx context.Context, words []string) (string, error) {
+func (v voice) promptText(ctx context.Context, words []string) (string, error) {
 	text := strings.Join(words, " ")
 	if text == "-" {
-		input, err := a.readStdin(ctx)
+		input, err := v.readStdin(ctx)
 		if err != nil {
 			return "", err
 		}
@@ -26,10 +27,10 @@ func (a *app) promptText(ctx context.Context, words []string) (string, error) {
 }
 
 // readStdin reads stdin to its end.
-func (a *app) readStdin(ctx context.Context) (string, error) {
+func (v voice) readStdin(ctx context.Context) (string, error) {
 	const limit = terminal.MaxPrompt
 	return interruptible(ctx, func() (string, error) {
-		input, err := io.ReadAll(io.LimitReader(a.stdin, limit+1))
+		input, err := io.ReadAll(io.LimitReader(v.stdin, limit+1))
 		if len(input) > limit {
 			err = withHint(fmt.Errorf("stdin holds more than %d MiB", limit>>20),
 				"save it in the chat's folder, and name the file in the prompt")
@@ -53,4 +54,26 @@ func interruptible(ctx context.Context, read func() (string, error)) (string, er
 	case err := <-done:
 		return text, err
 	}
+}
+
+// readCode reads the first line that is not blank.
+func (v voice) readCode(ctx context.Context) (string, error) {
+	if isTerminal(v.stdin) {
+		v.promptf("Code: ")
+	}
+	return interruptible(ctx, func() (string, error) {
+		for lines := bufio.NewScanner(io.LimitReader(v.stdin, 4<<10)); lines.Scan(); {
+			if code := strings.TrimSpace(lines.Text()); code != "" {
+				return code, nil
+			}
+		}
+		return "", usagef("no code was given: type it when asked, or pass it on stdin")
+	})
+}
+
+// saysYes reads an answer. Ctrl-C and Ctrl-D say no.
+func (v voice) saysYes(ctx context.Context) bool {
+	line, _ := interruptible(ctx, func() (string, error) { return bufio.NewReader(v.stdin).ReadString('\n') })
+	word := strings.ToLower(strings.TrimSpace(line))
+	return word == "y" || word == "yes"
 }

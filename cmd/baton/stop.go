@@ -22,12 +22,8 @@ commands that this cuts. Chats, queues and moves are on disk, and go on when the
 command starts them again. So does a turn that was cut less than an hour before.`,
 		Example: `  baton stop`,
 		Args:    takes(),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			home, err := client.FindHome()
-			if err != nil {
-				return err
-			}
-			if err := refuseAgent(cmd.Context(), home, "stop the link and the daemon"); err != nil {
+		RunE: a.withHome(func(ctx context.Context, _ []string) error {
+			if err := refuseAgent(ctx, a.fleet.Home, "stop the link and the daemon"); err != nil {
 				return err
 			}
 			stopped, cut := []string{}, []cutWork{}
@@ -36,15 +32,15 @@ command starts them again. So does a turn that was cut less than an hour before.
 					return err
 				}
 				stopped = append(stopped, s.Name)
-				return home.AwaitStop(cmd.Context(), s)
+				return a.fleet.Home.AwaitStop(ctx, s)
 			}
 			// The link goes first, since it would start the daemon again.
-			err = a.visitRunning(cmd.Context(), func(ctx context.Context, l *link.Client) error {
-				return await(home.Link, l.Stop(ctx))
+			err := visitRunning(ctx, a.fleet, func(ctx context.Context, l *link.Client) error {
+				return await(a.fleet.Home.Link, l.Stop(ctx))
 			}, func(ctx context.Context, c *client.Client) error {
-				cut = a.announceCuts(ctx, c)
+				cut = announceCuts(ctx, a.voice, c)
 				_, err := protocol.Stop.Call(ctx, c, protocol.Empty{})
-				return await(home.Daemon, err)
+				return await(a.fleet.Home.Daemon, err)
 			})
 			if err != nil {
 				return err
@@ -60,7 +56,7 @@ command starts them again. So does a turn that was cut less than an hour before.
 					a.printf("Nothing was running.")
 				}
 			})
-		},
+		}),
 	}
 }
 
@@ -73,21 +69,21 @@ type cutWork struct {
 }
 
 // announceCuts says what a stop is about to end. A daemon that cannot tell must still be stopped.
-func (a *app) announceCuts(ctx context.Context, c *client.Client) []cutWork {
+func announceCuts(ctx context.Context, v voice, c *client.Client) []cutWork {
 	commands, _ := protocol.Commands.Call(ctx, c, protocol.Empty{}) // not every daemon serves it
 	chats, err := c.Chats(ctx)
 	if err != nil {
-		a.sayf("Cannot tell what is running: %v", err)
+		v.sayf("Cannot tell what is running: %v", err)
 	}
 	cuts := []cutWork{}
 	for _, chat := range chats {
 		cut := cutWork{SessionID: chat.SessionID, Name: chat.Name, Commands: commands[chat.SessionID]}
 		if chat.Turn != nil {
 			cut.Prompt = &chat.Turn.Prompt
-			a.sayf("Cutting the turn of %s: %.60q. It goes on if the daemon starts within an hour.", chat.Name, terminal.OneLine(*cut.Prompt))
+			v.sayf("Cutting the turn of %s: %.60q. It goes on if the daemon starts within an hour.", chat.Name, terminal.OneLine(*cut.Prompt))
 		}
 		if len(cut.Commands) > 0 {
-			a.sayf("Cutting what the agent of %s runs: %s.", chat.Name, strings.Join(cut.Commands, ", "))
+			v.sayf("Cutting what the agent of %s runs: %s.", chat.Name, strings.Join(cut.Commands, ", "))
 		}
 		if cut.Prompt != nil || len(cut.Commands) > 0 {
 			cuts = append(cuts, cut)

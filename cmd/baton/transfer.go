@@ -19,11 +19,11 @@ func newTransferCommand(a *app) *cobra.Command {
 any that speaks acpmux.transfer.v1. The files in the chat's folder stay where they are.`,
 		Example:           `  baton transfer docs --to ~/.baton-work/daemon.sock`,
 		Args:              takes("CHAT"),
-		ValidArgsFunction: firstArg(a.completeChats),
-		RunE: func(cmd *cobra.Command, args []string) error {
+		ValidArgsFunction: eachArg(a.fromDaemon(chatNames)),
+		RunE: a.withHome(func(ctx context.Context, args []string) error {
 			t.Chat = args[0]
-			return a.transfer(cmd.Context(), t)
-		},
+			return transfer(ctx, a, t)
+		}),
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&t.ToSocket, "to", "", "the target daemon's `SOCKET`")
@@ -34,11 +34,7 @@ any that speaks acpmux.transfer.v1. The files in the chat's folder stay where th
 	return cmd
 }
 
-func (a *app) transfer(ctx context.Context, t move.Transfer) error {
-	home, err := client.FindHome()
-	if err != nil {
-		return err
-	}
+func transfer(ctx context.Context, a *app, t move.Transfer) (err error) {
 	for _, path := range []*string{&t.ToSocket, &t.Cwd} {
 		if *path != "" {
 			if *path, err = filepath.Abs(*path); err != nil {
@@ -46,21 +42,24 @@ func (a *app) transfer(ctx context.Context, t move.Transfer) error {
 			}
 		}
 	}
-	from := &client.Redialer{Dial: a.daemon}
+	from := &client.Redialer{Dial: func(ctx context.Context) (*client.Client, error) {
+		d, err := a.reach(ctx, "")
+		return d.Client, err
+	}}
 	defer from.Close()
 	to := &client.Redialer{Dial: func(ctx context.Context) (*client.Client, error) {
-		return client.Dial(ctx, t.ToSocket, a.clientOptions())
+		return client.Dial(ctx, t.ToSocket, a.fleet.Options)
 	}}
 	defer to.Close()
-	t.From, t.To, t.FromSocket = from, to, home.Daemon.Socket
+	t.From, t.To, t.FromSocket = from, to, a.fleet.Home.Daemon.Socket
 
-	bar := a.newProgressBar()
-	report, err := t.Run(ctx, func(p move.Progress) { bar.show(t.ToSocket, p, "") })
-	bar.clear()
+	f := newFollower(a)
+	report, err := t.Run(ctx, func(p move.Progress) { f.bar.show(t.ToSocket, p, "") })
+	f.bar.clear()
 	if report.State == move.Moving {
 		return withExit(exitUndecided, withHint(err, "%s may be frozen, waiting for %s", report.Name, report.Waiting))
 	} else if err != nil {
 		return err
 	}
-	return a.tellMove(ctx, report, true)
+	return f.tell(ctx, report, true)
 }

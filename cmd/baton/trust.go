@@ -35,7 +35,7 @@ come from a cloud machine are set aside. This lists them, and --accept puts them
 		Example: `  baton trust fix
   baton trust fix --accept`,
 		Args:              takes("CHAT"),
-		ValidArgsFunction: firstArg(a.completeChats),
+		ValidArgsFunction: eachArg(a.fromDaemon(chatNames)),
 		RunE: a.withDaemon(func(ctx context.Context, c *client.Client, args []string) error {
 			chat, err := c.Chat(ctx, args[0])
 			if err != nil {
@@ -44,11 +44,7 @@ come from a cloud machine are set aside. This lists them, and --accept puts them
 			if accept && !c.IsPerson() {
 				return withHint(errors.New("only the person can accept them, not an agent"), "run this in a terminal of your own")
 			}
-			home, err := client.FindHome()
-			if err != nil {
-				return err
-			}
-			host, r := workspace.Host{Workspaces: filepath.Join(home.Dir, protocol.WorkspacesDir)}, trustResult{Accepted: accept}
+			host, r := workspace.Host{Workspaces: filepath.Join(a.fleet.Home.Dir, protocol.WorkspacesDir)}, trustResult{Accepted: accept}
 			if accept {
 				r.Files, err = host.Accept(chat.SessionID)
 			} else {
@@ -62,7 +58,7 @@ come from a cloud machine are set aside. This lists them, and --accept puts them
 				return err
 			}
 			r.Files, r.Memory, r.MemoryFolder = append([]string{}, r.Files...), memory.Changes, memory.Folder
-			return a.result(r, func() { a.describeTrust(chat.Name, r) })
+			return a.result(r, func() { describeTrust(a.voice, chat.Name, r) })
 		}),
 	}
 	cmd.Flags().BoolVar(&accept, "accept", false, "put the changes in place")
@@ -70,9 +66,9 @@ come from a cloud machine are set aside. This lists them, and --accept puts them
 	return cmd
 }
 
-func (a *app) describeTrust(chat string, r trustResult) {
+func describeTrust(v voice, chat string, r trustResult) {
 	for _, change := range slices.Concat(r.Files, r.Memory) {
-		a.printf("%s", change)
+		v.printf("%s", change)
 	}
 	var folders []string
 	for _, folder := range []string{r.Folder, r.MemoryFolder} {
@@ -82,10 +78,10 @@ func (a *app) describeTrust(chat string, r trustResult) {
 	}
 	switch {
 	case len(r.Files)+len(r.Memory) == 0:
-		a.sayf("Nothing of %s is set aside.", chat)
+		v.sayf("Nothing of %s is set aside.", chat)
 	case r.Accepted:
-		a.sayf("These are now in place.")
+		v.sayf("These are now in place.")
 	default:
-		a.sayf("Read them in %s. Put them in place with `baton trust %s --accept`.", strings.Join(folders, " and "), chat)
+		v.sayf("Read them in %s. Put them in place with `baton trust %s --accept`.", strings.Join(folders, " and "), chat)
 	}
 }

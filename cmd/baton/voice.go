@@ -21,25 +21,23 @@ type voice struct {
 	json                  bool
 }
 
-func newVoice() voice { return voice{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr} }
-
 // printf prints a line of data.
-func (v *voice) printf(format string, args ...any) {
+func (v voice) printf(format string, args ...any) {
 	fmt.Fprintln(v.stdout, terminal.Harmless(fmt.Sprintf(format, args...)))
 }
 
 // sayf prints a line for the person.
-func (v *voice) sayf(format string, args ...any) {
+func (v voice) sayf(format string, args ...any) {
 	fmt.Fprintln(v.stderr, terminal.Harmless(fmt.Sprintf(format, args...)))
 }
 
 // promptf asks the person something, and leaves the cursor after it.
-func (v *voice) promptf(format string, args ...any) {
+func (v voice) promptf(format string, args ...any) {
 	fmt.Fprint(v.stderr, terminal.Harmless(fmt.Sprintf(format, args...)))
 }
 
 // logger is for a service that runs in the foreground.
-func (v *voice) logger() *slog.Logger {
+func (v voice) logger() *slog.Logger {
 	if v.json {
 		return slog.New(slog.NewJSONHandler(v.stderr, nil))
 	}
@@ -47,7 +45,7 @@ func (v *voice) logger() *slog.Logger {
 }
 
 // result prints value under --json, and otherwise lets plain tell it.
-func (v *voice) result(value any, plain func()) error {
+func (v voice) result(value any, plain func()) error {
 	if v.json {
 		return v.printJSON(value)
 	}
@@ -56,7 +54,7 @@ func (v *voice) result(value any, plain func()) error {
 }
 
 // printJSON prints value on one line.
-func (v *voice) printJSON(value any) error {
+func (v voice) printJSON(value any) error {
 	text, err := json.Marshal(value)
 	if err == nil {
 		_, err = fmt.Fprintln(v.stdout, terminal.HarmlessJSON(text))
@@ -66,18 +64,18 @@ func (v *voice) printJSON(value any) error {
 
 // fail prints an error, then its hint. Later lines of either are indented, so
 // that quoted words cannot pass for a message of ours.
-func (v *voice) fail(err error) {
+func (v voice) fail(f failure) {
 	labelled := func(style ansi.Style, label, text string) {
 		fmt.Fprintln(v.stderr, paint(v.stderr, style, label), strings.ReplaceAll(terminal.Harmless(text), "\n", "\n  "))
 	}
-	labelled(ansi.Style{}.Bold().ForegroundColor(ansi.Red), "baton:", err.Error())
-	if hint := hintOf(err); hint != "" {
-		labelled(ansi.Style{}.Bold(), "hint:", hint)
+	labelled(ansi.Style{}.Bold().ForegroundColor(ansi.Red), "baton:", f.Error())
+	if f.hint != "" {
+		labelled(ansi.Style{}.Bold(), "hint:", f.hint)
 	}
 }
 
 // table prints rows in columns. On a terminal, the last is cut to fit.
-func (v *voice) table(header []string, rows [][]string) {
+func (v voice) table(header []string, rows [][]string) {
 	rows = append([][]string{header}, rows...)
 	widths := make([]int, len(header))
 	for _, row := range rows {
