@@ -14,12 +14,6 @@ import (
 	"baton/daemon/durable"
 )
 
-// isAgentConfig reports whether p lies in a file or folder through which a
-// checkout can make an agent or a shell run programs.
-func isAgentConfig(p tree.Path) bool {
-	return p.HasPart(".claude", ".mcp.json", ".codex", ".gemini", ".opencode", "opencode.json", "opencode.jsonc", ".envrc")
-}
-
 // A held is the agent configuration that a chat brought from an untrusted
 // machine. The new files lie beside the record, for the person to read.
 type held struct {

@@ -1,6 +1,10 @@
 package workspace
 
-import "testing"
+import (
+	"fmt"
+	"strings"
+	"testing"
+)
 
 func TestIgnoredFilesTravelWhenAskedFor(t *testing.T) {
 	t.Parallel()
@@ -94,4 +98,36 @@ func TestNoFilesLeaveOrEnterAHomeFolder(t *testing.T) {
 	m.Untrusted = true
 	equal(t, "the folder", m.land().dir, m.Plan.Fresh)
 	equal(t, "files in ~/.ssh", len(keys.files()), 0)
+}
+
+func TestACloudMachineCannotLayASecretBare(t *testing.T) {
+	t.Parallel()
+	for name, trick := range map[string]func(folder){
+		"a lost rule":  func(f folder) { f.commit(".gitignore", "build/\n") },
+		"an exception": func(f folder) { f.write("api/.gitignore", "!.env\n") },
+		"a filter":     func(f folder) { f.write("api/.gitattributes", "* -filter\n") },
+		"the index":    func(f folder) { f.write("api/.env", "").git("add", "--force", "api/.env"); f.remove("api/.env") },
+		"a repository": func(f folder) { f.remove("api/id.key"); f.at("api").git("init") },
+		"none":         func(f folder) { f.write(".gitignore", "dist/\n.env*\nbuild/\n", "api/.gitattributes", "*.sh text\n") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			p := newPair(t)
+			p.src.withKey().write(".gitattributes", "*.key filter=crypt\n", "api/.env", "heron", "api/id.key", "heron")
+			out := func() *move {
+				m := p.move()
+				m.leaving.ToCloud = true
+				return m
+			}
+			out().run()
+			trick(p.dst)
+			back := p.back()
+			back.Untrusted = true
+			if result := back.run(); name == "none" {
+				equal(t, "where it lands, and what waits", fmt.Sprint(result.Dir, result.Held), p.src.dir+"[]")
+			}
+			sent := folder{t, out().check().capture().Staging}.files()
+			equal(t, "a secret was sent", strings.Contains(fmt.Sprint(sent), "heron"), false)
+		})
+	}
 }

@@ -1,10 +1,8 @@
 package workspace
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"io"
 	"maps"
 	"slices"
 	"strings"
@@ -323,24 +321,4 @@ func (s *survey) planOperation(ctx context.Context) error {
 		}
 	}
 	return err
-}
-
-// disarm returns what may land of an untrusted operation's file, or nil if all of it may.
-func (s *survey) disarm(ctx context.Context, f git.OperationFile) ([]byte, error) {
-	if !s.untrusted {
-		return nil, nil
-	}
-	const limit = 16 << 20
-	r, err := s.content.Open(ctx, f.ID)
-	if err != nil {
-		return nil, err
-	}
-	content, err := io.ReadAll(io.LimitReader(r, limit+1))
-	if len(content) > limit {
-		return nil, errors.New("the rebase in progress is too large: finish it, or pass --no-workspace")
-	}
-	if safe := git.Disarm(f.Path, content); !bytes.Equal(safe, content) {
-		return safe, err
-	}
-	return nil, err
 }

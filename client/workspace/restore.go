@@ -86,13 +86,16 @@ func (r *restore) destinations(ctx context.Context) (planned checkout, tops []st
 	}
 	var before, after []string
 	for _, l := range r.host.relatives(want.Descent) {
-		family := p.top() == p.Fresh || l.StandsFor == cmp.Or(own.StandsFor, p.top())
-		if !r.host.made(l.Top) || l.Top == p.top() || !family || git.HasRepository(l.Top) != (p.Repository != nil) {
-			continue
-		}
-		if p.top() == p.Fresh || !p.Chosen && worksIn(r.inUse, l.Top) && l.Descent.Shares(want.Descent) > own.Descent.Shares(want.Descent) {
+		sameKind := git.HasRepository(l.Top) == (p.Repository != nil)
+		newer := l.Descent.Shares(want.Descent) > own.Descent.Shares(want.Descent)
+		switch {
+		case !r.host.made(l.Top) || l.Top == p.top() || !sameKind:
+		case p.top() == p.Fresh: // any earlier folder is better than a new one
 			before = append(before, l.Top)
-		} else {
+		case l.StandsFor != cmp.Or(own.StandsFor, p.top()): // it belongs to another checkout
+		case newer && !p.Chosen && worksIn(r.inUse, l.Top):
+			before = append(before, l.Top)
+		default:
 			after = append(after, l.Top)
 		}
 	}
@@ -140,7 +143,9 @@ func (r *restore) provide(ctx context.Context, top tree.Tree, p part, l *landing
 	case l.Top == r.Plan.Plain && git.HasRepository(l.Top) && !r.Kept:
 		err = swap.Obstacle("it became a git repository during the move")
 	case !git.HasRepository(l.Top):
-		err = r.addRepository(ctx, top, p, l)
+		if err = r.checkCover(ctx, top, p); err == nil {
+			err = r.addRepository(ctx, top, p, l)
+		}
 	}
 	if err != nil {
 		return c, err
@@ -299,6 +304,7 @@ func (r *restore) newSurvey(c checkout, p part, l *landing) (*survey, error) {
 		s.base = p.Base
 	case shared == state.ID{}:
 		s.base = loadReleasedDeparture(r.host.releasedDeparture(r.Plan.Chat, c.Top), p)
+		s.lent = s.base != nil
 	default:
 		s.base, err = ledger.Load(shared)
 	}

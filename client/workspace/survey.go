@@ -5,9 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -97,6 +95,11 @@ func (s *survey) plan(ctx context.Context) (err error) {
 	}
 	s.noteKept(s.kept)
 	s.noteDroppedRepositories()
+	if s.untrusted {
+		if err := s.holdBack(ctx); err != nil {
+			return err
+		}
+	}
 	return errors.Join(s.checkUntouched(ctx), s.checkRoom())
 }
 
@@ -251,6 +254,7 @@ func (s *survey) visit(r *row, place placing) error {
 	index := place.decide(r, state.DecideIndex)
 	work = s.protect(r, work)
 
+	own := !r.inBase && !at.Index.Tracked() && !at.head.Exists() // the other side has never seen a file here
 	stays := work == state.Keep || index == state.Keep
 	switch {
 	case index == state.Take && at.hidden && !at.disk.Exists() && !r.arrives && s.at.repo.Sparse():
@@ -258,7 +262,9 @@ func (s *survey) visit(r *row, place placing) error {
 		return nil
 	case at.hidden && (work == state.Take || work == state.Clash || index == state.Take):
 		return swap.Obstaclef("%s is marked assume-unchanged or skip-worktree", tree.Show(p))
-	case work == state.Clash && !r.inBase && !at.Index.Tracked() && !at.head.Exists():
+	case work == state.Clash && own:
+		return swap.InTheWay(p)
+	case s.untrusted && work == state.Keep && own && at.Work.Exists() && index == state.Take: // tracked, it would travel
 		return swap.InTheWay(p)
 	case (work == state.Clash || index == state.Clash) && s.base != nil:
 		return swap.Obstaclef("%s was changed both here and by the chat", tree.Show(p))
@@ -283,60 +289,6 @@ func (s *survey) visit(r *row, place placing) error {
 	return nil
 }
 
-// protect amends the verdict on a file where one side's version does not descend
-// from the other's, and keeps track of the paths at which that is so.
-func (s *survey) protect(r *row, verdict state.Verdict) state.Verdict {
-	at, p := r.here, r.here.Path
-	apart, isApart := s.apart[p]
-	if isApart && apart.Held && apart.Disk != at.disk {
-		delete(s.apart, p)
-		isApart = false
-	}
-	baseKnows := r.inBase || r.unknownInBase
-	sent := r.arrives && r.arriving.Work.Exists()
-	uncommitted := !at.clean && at.Work.Exists()
-
-	switch {
-	case r.unknownOnSource: // the source cannot vouch for it
-		if sent && verdict == state.Alike {
-			delete(s.apart, p)
-		} else if !baseKnows && !isApart {
-			s.apart[p] = state.Apart{Path: p}
-		}
-		switch {
-		case verdict == state.Alike:
-		case sent && !at.Work.Exists():
-			return state.Take
-		case uncommitted && r.arrivingHead != r.baseHead && r.arrivingHead != at.head: // but a commit speaks for itself
-			return state.Clash
-		case uncommitted || r.inBase:
-			return state.Keep
-		}
-	case verdict == state.Alike || isApart && (apart.Held || !at.Work.Exists()):
-		if r.arrives || baseKnows || at.Work.Exists() {
-			delete(s.apart, p)
-		}
-		if verdict != state.Alike {
-			return state.Take
-		}
-	case at.Work.Exists() && (isApart || r.arriving.Ignored && !r.inBase): // the file is this checkout's own
-		if sent || isApart {
-			s.apart[p] = state.Apart{Path: p}
-		}
-		if r.arriving.Ignored || !r.arriving.Work.Exists() || verdict == state.Keep {
-			return state.Keep
-		}
-		return state.Clash
-	case r.ignoredOnSource && at.clean && !r.arriving.Work.Exists() && !r.arriving.Index.Tracked():
-		return state.Keep // the source has only stopped tracking it
-	}
-	return verdict
-}
-
-func (s *survey) apartNow() []state.Apart {
-	return slices.SortedFunc(maps.Values(s.apart), func(a, b state.Apart) int { return cmp.Compare(a.Path, b.Path) })
-}
-
 func (s *survey) takeFile(r *row) {
 	at, arriving := r.here, r.arriving
 	f := swap.File{
@@ -346,95 +298,5 @@ func (s *survey) takeFile(r *row) {
 	if s.content.Blobs.Has(arriving.Raw) {
 		f.Source.Raw = arriving.Raw
 	}
-	if name := s.want.Path.Join(at.Path); s.untrusted && isAgentConfig(name) {
-		s.held = append(s.held, heldFile{File: f, Name: name, Root: s.at.Top, Format: s.at.Format})
-		s.apart[at.Path] = state.Apart{Path: at.Path, Held: true, Disk: at.disk}
-		return
-	}
 	s.swap.Files = append(s.swap.Files, f)
-}
-
-// checkUntouched makes sure that nobody is writing a file that is to be replaced.
-// It asks git again about each that git called clean, but whose bytes are not the
-// index's: either git converts that file, or somebody saved it after the scan.
-func (s *survey) checkUntouched(ctx context.Context) error {
-	var replaced []string
-	var suspects []tree.Path
-	for _, f := range s.swap.Files {
-		i, _ := s.rowAt(f.Path)
-		if at := s.rows[i].here; at.clean && at.disk != at.head {
-			suspects = append(suspects, f.Path)
-		}
-		if f.Old.IsRegular() {
-			replaced = append(replaced, s.at.Abs(f.Path))
-		}
-	}
-	if open := tree.OpenForWriting(replaced); len(open) > 0 {
-		p, _ := tree.Within(s.at.Top, open[0])
-		return swap.Obstaclef("a program has %s open for writing", tree.Show(p))
-	}
-	if len(suspects) == 0 {
-		return nil
-	}
-	again, err := s.at.repo.TrackedStatus(ctx, suspects...)
-	for _, p := range suspects {
-		if _, edited := again.Edits[p]; edited {
-			return swap.Touched(p)
-		}
-	}
-	return err
-}
-
-// checkRoom makes sure that nothing but the swap's own old files stands where
-// a new file or its folders must go, on disk or in the index.
-func (s *survey) checkRoom() error {
-	t, leaving, arriving := s.at.Tree, tree.Set{}, tree.Set{}
-	for _, f := range s.swap.Files {
-		leaving[f.Path], arriving[f.Path] = f.Old.Exists(), f.New.Exists()
-	}
-	checked := tree.Set{".": true}
-	for _, f := range s.swap.Files {
-		for dir := f.Path.Parent(); f.New.Exists() && !checked[dir]; dir = dir.Parent() {
-			checked[dir] = true
-			switch abs := t.Abs(dir); {
-			case arriving[dir]:
-				return fmt.Errorf("the arriving workspace has %q as both a file and a folder", dir)
-			case !t.IsDir(dir.Parent()) || leaving[dir] || !tree.Exists(abs):
-			case !t.IsDir(dir):
-				return swap.InTheWay(dir)
-			case s.at.repo != nil && tree.SameFile(abs, s.at.repo.Common), git.HasRepository(abs) && !s.nested[dir] && !f.Old.Exists():
-				return swap.Obstaclef("%s is a git repository of its own", tree.Show(dir))
-			}
-		}
-		if !f.New.Exists() || !t.IsDir(f.Path) {
-			continue
-		}
-		err := filepath.WalkDir(t.Abs(f.Path), func(path string, d fs.DirEntry, err error) error {
-			if p, _ := tree.Within(t.Top, path); err == nil && !d.IsDir() && !leaving[p] {
-				return swap.InTheWay(p)
-			}
-			return err
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return s.checkIndexRoom()
-}
-
-// checkIndexRoom is needed because git drops an entry that is in another's way without a word.
-func (s *survey) checkIndexRoom() error {
-	tracked := tree.Set{}
-	for _, r := range s.rows {
-		tracked[r.here.Path] = r.here.Index.Tracked()
-	}
-	for _, step := range s.swap.Index {
-		tracked[step.Path] = step.New.Tracked()
-	}
-	for _, r := range s.rows {
-		if p := r.here.Path; tracked[p] && tracked.Covers(p.Parent()) {
-			return swap.Obstaclef("%s is staged as a file on one side and lies in one on the other", tree.Show(p))
-		}
-	}
-	return nil
 }

@@ -24,7 +24,8 @@
 //	Either end  checkout (reading one), lock, snapshot (what travels), released (older records)
 //	The source  departure, describe, capture (the files), scan (the state), include, leftbehind
 //	The target  check (where), have, arrival, journal, receive (objects), restore,
-//	            survey (the rule for paths), place (for the branch), undo, done
+//	            survey (the rule for paths), apart (its exceptions), place (the rule for the branch),
+//	            room (what is in the way), untrusted, undo, done
 //	Afterwards  held (agent configuration), saved (replaced work), merge and gitmerge,
 //	            sweep and spare (what may be cleared)
 //
