@@ -41,20 +41,20 @@ func TestTheOperatorRemovesAnAccount(t *testing.T) {
 	report := laptop.Await(laptop.Move(laptop.Chat("fix", 100<<10), desktop), "parked")
 	other := site.Connect(site.Puppets(1)[0], at.URL)
 
-	tenants := rt.Must(operator.Tenants(ctx))(t)
-	want := []relay.TenantMachine{{Name: "laptop", Role: trust.Personal}, {Name: "desktop", Role: trust.Cloud}}
-	if first := tenants[0]; len(tenants) != 2 || !slices.Equal(first.Machines, want) || first.Moves != 1 ||
+	accounts := rt.Must(operator.Accounts(ctx))(t)
+	want := []relay.AccountMachine{{Name: "laptop", Role: trust.Personal}, {Name: "desktop", Role: trust.Cloud}}
+	if first := accounts[0]; len(accounts) != 2 || !slices.Equal(first.Machines, want) || first.Moves != 1 ||
 		first.ParkedBytes < 100<<10 {
-		t.Fatalf("the accounts are %+v", tenants)
+		t.Fatalf("the accounts are %+v", accounts)
 	}
-	matches(t, errorOf(operator.RemoveTenant(ctx, "")), "too little of an id")
-	matches(t, errorOf(operator.RemoveTenant(ctx, "no/such/account")), "no account has the id")
-	pass := node.Store().Pass(node.Store().Moves()[0].Move)
-	rt.Must(operator.RemoveTenant(ctx, tenants[0].ID[:relay.ShortAccount]))(t)
+	matches(t, errorOf(operator.RemoveAccount(ctx, "")), "too little of an id")
+	matches(t, errorOf(operator.RemoveAccount(ctx, "no/such/account")), "no account has the id")
+	pass := node.Store().Passes.Of(node.Store().Moves.All()[0].Move)
+	rt.Must(operator.RemoveAccount(ctx, accounts[0].ID[:relay.ShortAccount]))(t)
 
 	rt.Eventually(t, "the laptop is told", func() bool { return found(laptop.Status().Problem, "does not have this account") })
 	matches(t, errorOf(pass.LastPage(ctx)), "not found")
-	if left := rt.Must(operator.Tenants(ctx))(t); len(left) != 1 || left[0].ID != tenants[1].ID {
+	if left := rt.Must(operator.Accounts(ctx))(t); len(left) != 1 || left[0].ID != accounts[1].ID {
 		t.Errorf("the accounts are %+v", left)
 	}
 	rt.Must(relayproto.Online.Call(ctx, other, protocol.Empty{}))(t)
@@ -77,7 +77,7 @@ func TestNodesShareAnAdminTokenFromAFile(t *testing.T) {
 	operator.Address = two.AdminAddress()
 	rt.Must(operator.Invite(t.Context()))(t)
 	operator.Address = own.AdminAddress()
-	matches(t, errorOf(operator.Tenants(t.Context())), "token")
+	matches(t, errorOf(operator.Accounts(t.Context())), "token")
 
 	rt.Check(t, os.WriteFile(file, []byte("short"), 0o600))
 	one.Stop()

@@ -1,11 +1,13 @@
 package relay
 
 import (
+	"cmp"
 	"compress/flate"
 	"crypto/hmac"
 	"crypto/sha256"
 	"crypto/subtle"
 	"encoding/hex"
+	"errors"
 	"net/http"
 	"slices"
 	"strings"
@@ -17,7 +19,11 @@ import (
 	"baton/relay/dashboard"
 )
 
-const invitePath = "/api/invite"
+// The paths of the operator's API.
+const (
+	invitePath   = "/api/invite"
+	accountsPath = "/api/accounts"
+)
 
 // An Invitation opens one account.
 type Invitation struct {
@@ -25,23 +31,55 @@ type Invitation struct {
 	URL  string `json:"url"`
 }
 
-func (r *Relay) adminRoutes() http.Handler {
+// An adminAPI serves the admin listener.
+type adminAPI struct {
+	node      *node
+	registry  *registry
+	dashboard *dashboard.Dashboard
+}
+
+func (a adminAPI) routes(token string) http.Handler {
 	routes := chi.NewRouter()
-	r.healthRoutes(routes)
-	routes.Method(http.MethodGet, "/metrics", promhttp.HandlerFor(r.metrics.registry, promhttp.HandlerOpts{}))
+	healthRoutes(routes, a.node, a.registry)
+	routes.Method(http.MethodGet, "/metrics", promhttp.HandlerFor(a.node.metrics.registry, promhttp.HandlerOpts{}))
 	routes.Method(http.MethodGet, "/*", dashboard.Page())
 	routes.Group(func(routes chi.Router) {
-		routes.Use(requireToken(r.token, viewToken(r.token)), middleware.Compress(flate.BestSpeed))
-		routes.Get(dashboard.OverviewPath, r.monitor.dashboard.ServeOverview)
-		routes.Get(dashboard.MachinesPath, r.monitor.dashboard.ServeMachines)
+		routes.Use(requireToken(token, viewToken(token)), middleware.Compress(flate.BestSpeed))
+		routes.Get(dashboard.OverviewPath, a.dashboard.ServeOverview)
+		routes.Get(dashboard.MachinesPath, a.dashboard.ServeMachines)
 	})
 	routes.Group(func(routes chi.Router) {
-		routes.Use(requireToken(r.token))
-		routes.Post(invitePath, r.postInvite)
-		r.tenantRoutes(routes)
+		routes.Use(requireToken(token))
+		routes.Post(invitePath, answer(a.invite))
+		routes.Get(accountsPath, answer(a.listAccounts))
+		routes.Delete(accountsPath, answer(a.removeAccount))
 		routes.Mount("/debug", middleware.Profiler())
 	})
 	return routes
+}
+
+// A statusError is the caller's mistake, and has the HTTP status for it.
+type statusError struct {
+	error
+	status int
+}
+
+// answer serves what work returns as JSON. An error with no status is the store's.
+func answer[T any](work func(*http.Request) (T, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, request *http.Request) {
+		result, err := work(request)
+		if err != nil {
+			mistake, _ := errors.AsType[statusError](err)
+			http.Error(w, err.Error(), cmp.Or(mistake.status, http.StatusServiceUnavailable))
+			return
+		}
+		writeJSON(w, result)
+	}
+}
+
+func (a adminAPI) invite(request *http.Request) (Invitation, error) {
+	code, err := newCode(request.Context(), a.node.store)
+	return Invitation{Code: code.Text(), URL: a.node.url}, err
 }
 
 // viewToken opens only the dashboard. It goes into a link, which a browser
@@ -67,13 +105,4 @@ func requireToken(tokens ...string) func(http.Handler) http.Handler {
 			next.ServeHTTP(w, request)
 		})
 	}
-}
-
-func (r *Relay) postInvite(w http.ResponseWriter, request *http.Request) {
-	code, err := r.NewCode(request.Context())
-	if err != nil {
-		http.Error(w, err.Error(), http.StatusServiceUnavailable)
-		return
-	}
-	writeJSON(w, Invitation{Code: code.Text(), URL: r.URL()})
 }

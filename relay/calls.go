@@ -3,7 +3,6 @@ package relay
 import (
 	"context"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"baton/client/relayproto"
@@ -13,32 +12,20 @@ import (
 )
 
 const (
-	// maxTurns is how many of a link's calls are served at once, tunnels apart. It
+	// maxServed is how many of a link's calls are served at once, tunnels apart. It
 	// bounds the answers, each as large as a roster, that wait for a link to read.
-	maxTurns = 4
+	maxServed = 4
 	// maxDelay is how long a call waits for its account's rate before it is refused.
 	maxDelay = 5 * time.Second
 	// maxUnread is how many refusals a link may leave unread before it is hung up on.
 	maxUnread = 32
 )
 
-// callCounts bound what the calls of one connection hold.
-type callCounts struct {
-	turns, copies chan struct{}
-	unread        atomic.Int32
-}
-
-// refuse counts a refusal, and returns it as the answer to a call.
-func (r *Relay) refuse(why refusal, format string, args ...any) error {
-	r.metrics.refused(why)
-	return protocol.Errorf(protocol.CodeRefused, format, args...)
-}
-
 // handle serves a link's call. It builds its table per call, since a table per
 // session would be kept for every idle machine.
 func (s *session) handle(ctx context.Context, r *jsonrpc.Request) (any, error) {
 	mux := jsonrpc.Mux{}
-	if r.Method == string(relayproto.Login) && !s.tried.Swap(true) {
+	if r.Method == string(relayproto.Login) && !s.triedLogin.Swap(true) {
 		s.mu.Lock() // waits for start
 		defer s.closeUnlessLoggedIn(r)
 		s.mu.Unlock()
@@ -46,7 +33,7 @@ func (s *session) handle(ctx context.Context, r *jsonrpc.Request) (any, error) {
 		return mux.Handle(ctx, r)
 	}
 	if !s.loggedIn.Load() {
-		if !s.tried.Load() {
+		if !s.triedLogin.Load() {
 			r.Conn.Close()
 		}
 		return nil, s.turnDown(r, protocol.Errorf(protocol.CodeInternal, "this connection is not logged in"))
@@ -54,12 +41,12 @@ func (s *session) handle(ctx context.Context, r *jsonrpc.Request) (any, error) {
 	if err := s.admitCall(ctx, r); err != nil {
 		return nil, s.turnDown(r, err)
 	}
-	jsonrpc.Serve(mux, relayproto.SyncRoster, s.syncRoster)
-	jsonrpc.Serve(mux, relayproto.Invite, s.invite)
-	jsonrpc.Serve(mux, relayproto.Online, s.online)
-	jsonrpc.Serve(mux, relayproto.Drive, s.takeOrder)
-	jsonrpc.Serve(mux, relayproto.Refresh, s.refresh)
-	jsonrpc.Serve(mux, relayproto.Forward, s.forward)
+	jsonrpc.Serve(mux, relayproto.SyncRoster, s.member.syncRoster)
+	jsonrpc.Serve(mux, relayproto.Invite, s.member.invite)
+	jsonrpc.Serve(mux, relayproto.Online, s.member.online)
+	jsonrpc.Serve(mux, relayproto.Drive, s.member.takeOrder)
+	jsonrpc.Serve(mux, relayproto.Refresh, s.member.refresh)
+	jsonrpc.Serve(mux, relayproto.Forward, s.member.forward)
 	return mux.Handle(ctx, r)
 }
 
@@ -73,11 +60,12 @@ func (s *session) closeUnlessLoggedIn(r *jsonrpc.Request) {
 	})
 }
 
+// turnDown returns err, and hangs up on a link that leaves too many such answers unread.
 func (s *session) turnDown(r *jsonrpc.Request, err error) error {
-	if s.calls.unread.Add(1) > maxUnread {
+	if s.unread.Add(1) > maxUnread {
 		r.Conn.Close()
 	}
-	r.Defer(func() { s.calls.unread.Add(-1) })
+	r.Defer(func() { s.unread.Add(-1) })
 	return err
 }
 
@@ -87,26 +75,26 @@ func (s *session) admitCall(ctx context.Context, r *jsonrpc.Request) error {
 	if err := r.Decode(&body); err != nil {
 		return err
 	}
-	size, limit := int64(len(body.JSON)+len(body.Data)), s.relay.options.Limits.CallBytes
-	if held := s.account.callBytes.Add(size); held > limit {
-		s.account.callBytes.Add(-size)
-		return s.relay.refuse(refusedCalls, "the account's unanswered calls would hold %d bytes, and the relay's limit is %d",
+	size, limit := int64(len(body.JSON)+len(body.Data)), s.node.options.Limits.CallBytes
+	if held := s.member.account.callBytes.Add(size); held > limit {
+		s.member.account.callBytes.Add(-size)
+		return s.node.refuse(refusedCalls, "the account's unanswered calls would hold %d bytes, and the relay's limit is %d",
 			held, limit)
 	}
-	r.Defer(func() { s.account.callBytes.Add(-size) })
+	r.Defer(func() { s.member.account.callBytes.Add(-size) })
 	if r.Method == string(relayproto.Forward) {
 		return nil
 	}
-	if err := s.relay.pace(ctx, s.account); err != nil {
+	if err := s.pace(ctx, s.member.account); err != nil {
 		return err
 	}
-	turns := s.calls.turns
+	slots := s.callSlots
 	if r.Method == string(relayproto.Refresh) {
-		turns = s.calls.copies // which take minutes, and must not hold up an order
+		slots = s.copySlots // a standby's copy takes minutes, and must not hold up an order
 	}
 	select {
-	case turns <- struct{}{}:
-		r.Defer(func() { <-turns })
+	case slots <- struct{}{}:
+		r.Defer(func() { <-slots })
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
@@ -114,32 +102,29 @@ func (s *session) admitCall(ctx context.Context, r *jsonrpc.Request) error {
 }
 
 // pace keeps one account from taking the store's time from the others.
-func (r *Relay) pace(ctx context.Context, a *account) error {
-	turn := a.rate.Reserve()
-	switch delay := turn.Delay(); {
+func (s *session) pace(ctx context.Context, a *localAccount) error {
+	reserved := a.rate.Reserve()
+	switch delay := reserved.Delay(); {
 	case delay == 0:
 		return nil
 	case delay > maxDelay:
-		turn.Cancel()
-		r.metrics.refused(refusedCalls)
+		reserved.Cancel()
+		s.node.metrics.refused(refusedCalls)
 		// Not CodeRefused, which a link takes for final.
 		return protocol.Errorf(protocol.CodeInternal,
 			"the account has %.0f calls waiting, and the relay's limit is %d a second: try again",
-			-a.rate.Tokens(), r.options.Limits.CallRate)
+			-a.rate.Tokens(), s.node.options.Limits.CallRate)
 	}
-	if !wait.For(ctx, turn.Delay()) {
-		turn.Cancel()
+	if !wait.For(ctx, reserved.Delay()) {
+		reserved.Cancel()
 	}
 	return ctx.Err()
 }
 
 // Call implements [protocol.Caller] for whoever addresses the session's machine.
 func (s *session) Call(ctx context.Context, method string, params, result any) error {
-	if method == string(present) {
-		return nil
-	}
 	if strings.HasPrefix(method, "target.") {
-		defer s.relay.moving.begin()()
+		defer s.node.moving.begin()()
 	}
 	return s.conn.Call(ctx, method, params, result)
 }

@@ -52,8 +52,8 @@ func TestThreeNodesActAsOne(t *testing.T) {
 	})
 
 	t.Log("an account that is removed on one node is gone from all")
-	id := rt.Must(site.Nodes[1].Operator().Tenants(t.Context()))(t)[0].ID
-	rt.Must(site.Nodes[1].Operator().RemoveTenant(t.Context(), id[:relay.ShortAccount]))(t)
+	id := rt.Must(site.Nodes[1].Operator().Accounts(t.Context()))(t)[0].ID
+	rt.Must(site.Nodes[1].Operator().RemoveAccount(t.Context(), id[:relay.ShortAccount]))(t)
 	for _, m := range []*rt.Machine{laptop, desktop} {
 		rt.Eventually(t, m.Name+" is told", func() bool { return found(m.Status().Problem, "does not have this account") })
 	}

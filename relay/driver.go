@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"sync"
 	"time"
 
 	"github.com/google/uuid"
@@ -27,120 +28,135 @@ var (
 	errStalled = errors.New("the target is offline")
 )
 
-// A driver does one machine's part of one move, for as long as its session lasts.
-// The source's driver runs the move, or parks it. The target's only delivers what
-// is parked. So the two never pump at once, on however many nodes.
-type driver struct {
-	*session
-	id    trust.Move
-	woken wait.Bell
-	// sawPages means that the parked pass was found to be there, since this connection began.
-	sawPages bool
-
-	// Guarded by session.mu.
-	parkAt time.Time
-	abort  context.CancelFunc // of the current attempt
-	detour bool               // which parks what the target mostly has
-	// described came with the latest cue, and serves one attempt.
-	described *move.Description
-}
-
-// A cue is why a move needs driving.
-type cue struct {
+// A driveRequest asks for a move to be driven.
+type driveRequest struct {
 	Move trust.Move `json:"move"`
-	Urge urge       `json:"urge"`
+	Mode driveMode  `json:"urge"`
 }
 
-// An urge says how far a cue goes. Each does what the one before does, too.
-type urge int
+// A driveMode says how far a request goes. Each does what the one before does, too.
+type driveMode int
 
 const (
-	remind  urge = iota // starts a driver if there is none
-	nudge               // ends a driver's wait
-	restart             // ends its attempt
-	hurry               // a person is waiting, so a target that is offline is not waited for
+	driveEnsure  driveMode = iota // starts a driver if there is none
+	driveRetry                    // ends its wait between attempts
+	driveRestart                  // ends its current attempt
+	driveUrgent                   // parks at once if the target is offline, since a person is waiting
 )
 
-func (s *session) drive(c cue) { s.driveDescribed(c, nil) }
+// A driverSet holds a member's drivers, by move.
+type driverSet struct {
+	mu     sync.Mutex
+	byMove map[uuid.UUID]*driver
+}
 
-func (s *session) driveDescribed(c cue, described *move.Description) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.ctx.Err() != nil {
-		return
-	}
-	d := s.drivers[c.Move.ID]
-	if d == nil {
-		d = &driver{session: s, id: c.Move, woken: wait.NewBell(), parkAt: time.Now().Add(parkGrace), abort: func() {}}
-		if s.drivers == nil {
-			s.drivers = map[uuid.UUID]*driver{}
+// drive passes a request to the move's driver, which it starts if need be. A
+// description that came with the order spares the next attempt a call to the source.
+func (m *member) drive(r driveRequest, described *move.Description) {
+	set := &m.drivers
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	d, running := set.byMove[r.Move.ID]
+	if !running {
+		d = &driver{node: m.node, member: m, id: r.Move, woken: wait.NewBell(), parkAt: time.Now().Add(parkGrace), abort: func() {}}
+		if set.byMove == nil {
+			set.byMove = map[uuid.UUID]*driver{}
 		}
-		s.drivers[c.Move.ID] = d
-		s.driving.Go(d.run)
+		set.byMove[r.Move.ID] = d
 	}
+	d.hear(r.Mode, described)
+	if !running {
+		m.link.spawn(d.run)
+	}
+}
+
+// retire removes a driver that is done, unless a request for it has come meanwhile.
+func (set *driverSet) retire(d *driver) bool {
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	if d.woken.Rung() {
+		return false
+	}
+	delete(set.byMove, d.id.ID)
+	return true
+}
+
+// A driver does one machine's part of one move, for as long as it is connected.
+// The source's driver runs the move, or parks it. The target's only delivers what
+// is parked. So the two never send pages at once, on however many nodes.
+type driver struct {
+	node   *node
+	member *member
+	id     trust.Move
+	woken  wait.Bell
+	// sawPages means that this driver has found the parked pass to be in the store.
+	sawPages bool
+
+	mu     sync.Mutex
+	parkAt time.Time          // when a target that is offline is no longer waited for
+	abort  context.CancelFunc // of the current attempt
+	// parkFallback means that the attempt parks a chat of which the target, now offline,
+	// already has part. If the target comes back, sending the rest directly is quicker.
+	parkFallback bool
+	described    *move.Description // serves one attempt
+}
+
+func (d *driver) hear(mode driveMode, described *move.Description) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
 	d.described = described
-	if c.Urge >= nudge {
+	if mode >= driveRetry {
 		d.woken.Ring()
 	}
-	if c.Urge >= restart || c.Urge == nudge && d.detour {
+	if mode >= driveRestart || mode == driveRetry && d.parkFallback {
 		d.abort()
 	}
-	if c.Urge == hurry {
+	if mode == driveUrgent {
 		d.parkAt = time.Now()
 	}
 }
 
-func (d *driver) run() {
-	for retry := firstRetry; ; retry = min(2*retry, lastRetry) {
+func (d *driver) run(ctx context.Context) {
+	for backoff := (wait.Backoff{First: firstRetry, Last: lastRetry}); ; {
 		began := time.Now()
-		ctx, cancel := d.begin()
-		err := d.attempt(ctx)
-		aborted := ctx.Err() != nil
+		attempt, cancel := d.begin(ctx)
+		err := d.attempt(attempt)
+		aborted := attempt.Err() != nil
 		cancel()
-		if err == nil && d.retire() {
+		if err == nil && d.member.drivers.retire(d) {
 			return
 		}
-		if time.Since(began) > retry {
-			retry = max(retry/4, firstRetry) // it got somewhere
+		delay := backoff.Next()
+		if time.Since(began) > delay { // an attempt that lasted has made progress
+			backoff.Tries, delay = 1, firstRetry
 		}
-		delay := retry/2 + rand.N(retry/2)
+		delay -= rand.N(delay / 2)
 		switch {
 		case errors.Is(err, errParked):
 			delay = lastRetry
 		case errors.Is(err, errStalled):
 			delay = min(delay, time.Second) // the target's node may be back without a signal
 		case err != nil && !aborted:
-			d.relay.log.Info("move broke off", "move", d.id.ID, "machine", d.machine.Name, "error", err)
+			d.node.log.Info("move broke off", "move", d.id.ID, "machine", d.member.name, "error", err)
 		}
 		select {
-		case <-d.ctx.Done():
+		case <-ctx.Done():
 			return
 		case <-d.woken:
-			retry = firstRetry / 2
+			backoff.Tries = 0
 		case <-time.After(delay):
 		}
 	}
 }
 
-// begin starts an attempt, which answers every cue so far.
-func (d *driver) begin() (ctx context.Context, cancel context.CancelFunc) {
+// begin starts an attempt, which answers every request so far.
+func (d *driver) begin(ctx context.Context) (context.Context, context.CancelFunc) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.woken.Clear()
-	ctx, d.abort = context.WithCancel(d.ctx)
-	d.detour = false
+	ctx, d.abort = context.WithCancel(ctx)
+	d.parkFallback = false
 	return ctx, d.abort
-}
-
-// retire removes the driver, unless it was asked to look again meanwhile.
-func (d *driver) retire() bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.woken.Rung() {
-		return false
-	}
-	delete(d.drivers, d.id.ID)
-	return true
 }
 
 // waitsForTarget reports whether the target's time to come back is still running.
@@ -163,8 +179,8 @@ func (d *driver) takeDescription() (described *move.Description) {
 	return described
 }
 
-func (d *driver) takeDetour() {
+func (d *driver) markParkFallback() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.detour = true
+	d.parkFallback = true
 }

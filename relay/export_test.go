@@ -1,15 +1,22 @@
 package relay
 
-import "baton/relay/store"
+import (
+	"baton/relay/cluster"
+	"baton/relay/store"
+)
 
 // Store lets tests see what the relay keeps.
-func (r *Relay) Store() *store.Store { return r.store }
+func (r *Relay) Store() *store.Store { return r.node.store }
+
+// Router lets tests call a machine as the relay does.
+func (r *Relay) Router() *cluster.Router { return r.node.router }
 
 // LentPages is how many pages moves have borrowed.
 func (r *Relay) LentPages() int {
-	r.lender.mu.Lock()
-	defer r.lender.mu.Unlock()
-	return r.lender.lent
+	b := r.node.budget
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.lent
 }
 
 const ReloadInterval = reloadInterval

@@ -7,5 +7,5 @@ import (
 )
 
 func TestStoredFormats(t *testing.T) {
-	durabletest.Pin(t, accessFormat)
+	durabletest.Pin(t, operatorFormat)
 }

@@ -8,7 +8,7 @@ import (
 
 func TestACrowdIsSpreadOutAndBackWithinTwentySeconds(t *testing.T) {
 	g, client := newGate(Options{Limits: DefaultLimits}), netip.MustParsePrefix("192.0.2.1/32")
-	g.lately = 5 * time.Second // as in the first moments after a restart
+	g.average = 5 * time.Second // as in the first moments after a restart
 	var waits []time.Duration
 	for range 10_000 {
 		if _, over := g.handshake(client); over != nil {

@@ -47,12 +47,11 @@ func (c storeCollector) Collect(out chan<- prometheus.Metric) {
 	}
 	var t tally
 	var up, limit, accountLimit int64
-	if c.monitor.Leads() {
+	if n := c.monitor.node; n.options.NATS.URL == "" || c.monitor.Leads() {
 		ctx, cancel := context.WithTimeout(context.Background(), scrapePatience)
 		defer cancel()
-		r := c.monitor.relay
 		t = tallyOf(c.monitor.Unsettled(ctx))
-		limit, accountLimit = r.store.Capacity(t.parked), r.options.Limits.ParkedBytes
+		limit, accountLimit = n.store.Passes.Capacity(t.parked), n.options.Limits.ParkedBytes
 	}
 	if c.monitor.Ready() {
 		up = 1

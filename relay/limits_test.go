@@ -18,8 +18,8 @@ import (
 	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
 	"baton/relay"
+	"baton/relay/cluster"
 	rt "baton/relay/relaytest"
-	"baton/relay/store"
 )
 
 func limited(t *testing.T, limits relay.Limits) (*rt.Site, relayproto.Relay) {
@@ -338,7 +338,7 @@ func TestCancelledCallsDoNotCostALinkItsConnection(t *testing.T) {
 	site, at := limited(t, relay.Limits{})
 	p := site.Puppets(1)[0]
 	site.Connect(p, at.URL)
-	machine := site.Nodes[0].Store().Machine(store.Address{Account: p.Roster.Account(), Machine: p.Key})
+	machine := site.Nodes[0].Router().Machine(cluster.Address{Account: p.Roster.Account(), Machine: p.Key})
 	cancelled, cancel := context.WithCancel(t.Context())
 	cancel()
 	for range 10_000 {

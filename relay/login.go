@@ -10,51 +10,48 @@ import (
 	"baton/client/relayproto"
 	"baton/client/trust"
 	"baton/daemon/protocol"
-	"baton/relay/store"
+	"baton/relay/cluster"
 )
 
 const replacedText = "another link with this machine's keys has connected: if this home was copied to a second machine, run `baton join` there in a home of its own"
 
 func (s *session) login(ctx context.Context, p relayproto.LoginParams) (none relayproto.Roster, err error) {
-	r := s.relay
-	r.mu.Lock()
-	changes := r.accountChanges
-	r.mu.Unlock()
+	n, changes := s.node, s.registry.changes.Load()
 	roster, err := s.authenticate(ctx, p)
 	if err != nil {
-		r.metrics.refused(refusedLogin)
-		r.log.Debug("login refused", "error", err)
+		n.metrics.refused(refusedLogin)
+		n.log.Debug("login refused", "error", err)
 		return none, err
 	}
-	machine, member := roster.Machine(p.Login.Signer)
-	if !member {
+	machine, isMember := roster.Machine(p.Login.Signer)
+	if !isMember {
 		return relayproto.Roster{Chain: roster.Chain()}, nil // a removed machine reads why in the roster
 	}
-	s.admitted()
-	machine.SealKey = nil // which is most of its size
-	s.Address, s.machine = store.Address{Account: roster.Account(), Machine: machine.Key}, machine
+	s.endHandshake()
+	at := cluster.Address{Account: roster.Account(), Machine: machine.Key}
+	s.member = &member{node: n, link: s, at: at, name: machine.Name, role: machine.Role}
 	s.rosterLen.Store(int64(roster.Len()))
-
-	r.mu.Lock()
-	account := r.accountLocked(s.Account)
-	r.mu.Unlock()
-	if err := r.pace(ctx, account); err != nil {
+	if err := s.pace(ctx, s.registry.account(at.Account)); err != nil {
 		return none, err
 	}
-	stale, err := s.arrive(changes)
+	replaced, err := s.registry.enter(s)
 	if err != nil {
 		return none, err
 	}
-	if stale {
-		s.review()
+	if replaced != nil {
+		replaced.spawn(func(context.Context) { replaced.dismiss(replacedText) })
+		replaced.cancel() // its drivers stop before this session's start
 	}
-	s.announce()
-	return news(roster, p.Chain), nil
+	if s.registry.changes.Load() != changes {
+		s.review() // the roster above may be out of date
+	}
+	n.signal(at, signal{Connected: s.since})
+	s.member.resumeArrivals()
+	return rosterIfChanged(roster, p.Chain), nil
 }
 
-// news is the roster for a link that has chain. If that is the same, it is sent
-// nothing: a roster is most of what a login costs.
-func news(roster trust.Roster, chain trust.Chain) relayproto.Roster {
+// rosterIfChanged is empty for a link whose chain is the same: a roster is most of what a login costs.
+func rosterIfChanged(roster trust.Roster, chain trust.Chain) relayproto.Roster {
 	same := func(a, b trust.Signed[trust.Entry]) bool { return a.Body == b.Body && a.Signer == b.Signer }
 	if slices.EqualFunc(roster.Chain(), chain, same) {
 		return relayproto.Roster{}
@@ -71,7 +68,7 @@ func (s *session) authenticate(ctx context.Context, p relayproto.LoginParams) (t
 	if err := s.checkAddress(login.Address); err != nil {
 		return trust.Roster{}, err
 	}
-	roster, err := s.relay.mergeRoster(ctx, login.Account, p.Chain)
+	roster, err := s.node.mergeRoster(ctx, login.Account, p.Chain)
 	if err != nil {
 		return roster, err
 	}
@@ -83,7 +80,7 @@ func (s *session) authenticate(ctx context.Context, p relayproto.LoginParams) (t
 }
 
 func (s *session) checkAddress(dialled string) error {
-	if public := s.relay.options.PublicURL; public != "" && public != dialled {
+	if public := s.node.options.PublicURL; public != "" && public != dialled {
 		return protocol.Errorf(protocol.CodeRefused, "this relay is %s, and this machine dialled %s: run `baton join %[1]s`",
 			public, dialled)
 	} else if public != "" {
@@ -99,51 +96,12 @@ func (s *session) checkAddress(dialled string) error {
 	return nil
 }
 
-// arrive makes the machine reachable. It reports whether some account has changed
-// since the given count, in which case the login may have read an old roster.
-func (s *session) arrive(changes int) (stale bool, err error) {
-	r := s.relay
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	s.account = r.accountLocked(s.Account)
-	before := s.account.session(s.Machine)
-	// A login that the link has given up on must not evict the one that it made next.
-	if s.ctx.Err() != nil || before != nil && before.since.After(s.since) {
-		return false, protocol.Errorf(protocol.CodeRefused, "this machine has a newer connection")
-	}
-	if s.detach, err = r.store.Attach(s.Address, s); err != nil {
-		return false, err
-	}
-	if before != nil {
-		before.cancel()
-		s.account.remove(before)
-		r.running.Go(func() { before.dismiss(replacedText) })
-	}
-	s.account.sessions = append(s.account.sessions, s)
-	s.loggedIn.Store(true)
-	r.metrics.connected(s.machine.Role, +1)
-	r.log.Debug("machine connected", "account", s.Account, "machine", s.machine.Name)
-	return r.accountChanges != changes, nil
-}
-
-// announce takes up the moves that waited for the machine. Those that leave from
-// it wait a moment more: the link reports the ones it knows, and a sweep finds the rest.
-func (s *session) announce() {
-	s.relay.signal(s.Address, signal{Connected: s.since})
-	for _, m := range s.relay.store.AccountMoves(s.Account) {
-		if m.Target == s.Machine {
-			s.drive(cue{m.Move, remind})
-			s.relay.cue(m.Source, cue{m.Move, nudge})
-		}
-	}
-}
-
 // contest settles which of a machine's connections on two nodes stays: the newer.
-// Clocks differ, so one that seems newer must first show that it lives.
+// Clocks differ, so the one that seems newer must first answer a probe.
 func (s *session) contest(other time.Time) {
 	if s.since.Before(other) {
 		s.dismiss(replacedText)
 	} else if s.probe() {
-		s.relay.signal(s.Address, signal{Connected: s.since})
+		s.node.signal(s.member.at, signal{Connected: s.since})
 	}
 }

@@ -3,9 +3,7 @@ package relay
 import (
 	"cmp"
 	"context"
-	"maps"
 	"os"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -14,6 +12,7 @@ import (
 
 	"baton/client/trust"
 	"baton/daemon/wait"
+	"baton/relay/cluster"
 	"baton/relay/dashboard"
 	"baton/relay/store"
 )
@@ -27,61 +26,60 @@ const (
 
 // A monitor is the whole relay as this node sees it, for the metrics and the dashboard.
 type monitor struct {
-	*store.Peers
-	relay     *Relay
+	*cluster.Peers
+	node      *node
+	registry  *registry
 	dashboard *dashboard.Dashboard
 	name      string
 	started   time.Time
 }
 
-// startMonitor makes the metrics, and follows all nodes until the relay closes.
-func (r *Relay) startMonitor() {
+func newMonitor(n *node, r *registry) *monitor {
 	host, _ := os.Hostname() // it is only a label
-	m := &monitor{relay: r, name: cmp.Or(host, "relay"), started: time.Now()}
-	m.Peers, m.dashboard = r.store.Peers(m), dashboard.New(m)
-	r.monitor, r.metrics = m, newMetrics(r.options.Version, storeCollector{m})
+	m := &monitor{node: n, registry: r, name: cmp.Or(host, "relay"), started: time.Now()}
+	m.Peers, m.dashboard = cluster.NewPeers(n.store.Conn(), m), dashboard.New(m)
+	return m
+}
 
-	history := r.store.History(m.started.Add(-dashboard.Memory), dashboard.Rows)
+// run feeds the dashboard with what all nodes do, until the relay closes.
+func (m *monitor) run() {
+	ctx, history := m.node.ctx, m.node.store.History.Feed(m.started.Add(-dashboard.Memory), dashboard.Rows)
 	var following sync.WaitGroup
-	following.Go(func() { m.follow(func() error { return m.Run(r.ctx, m.dashboard.Relayed) }) })
-	following.Go(func() { m.follow(func() error { return history.Follow(r.ctx, m.dashboard.Ended) }) })
-	r.closers = append(r.closers, following.Wait)
+	following.Go(func() { m.follow(func() error { return m.Run(ctx, m.dashboard.Relayed) }) })
+	m.follow(func() error { return history.Follow(ctx, m.dashboard.Ended) })
+	following.Wait()
 }
 
 func (m *monitor) follow(feed func() error) {
 	for {
 		err := feed()
-		if !wait.For(m.relay.ctx, followPause) {
+		if !wait.For(m.node.ctx, followPause) {
 			return
 		}
-		m.relay.log.Debug("a feed of the dashboard broke off", "error", err)
+		m.node.log.Debug("a feed of the dashboard broke off", "error", err)
 	}
 }
 
-// Describe implements [store.Self].
-func (m *monitor) Describe() store.Node {
-	metrics := m.relay.metrics
-	node := store.Node{
-		Name: m.name, Version: m.relay.options.Version, Started: m.started,
+// Describe implements [cluster.Self].
+func (m *monitor) Describe() cluster.Node {
+	metrics := m.node.metrics
+	self := cluster.Node{
+		Name: m.name, Version: m.node.options.Version, Started: m.started, Ready: m.Ready(),
 		Relayed: valueOf(metrics.relayed), Machines: map[trust.Role]int{},
 	}
 	for _, role := range roles {
-		node.Machines[role] = int(valueOf(metrics.machines.WithLabelValues(string(role))))
+		self.Machines[role] = int(valueOf(metrics.machines.WithLabelValues(string(role))))
 	}
-	return node
+	return self
 }
 
-// Connected implements [store.Self].
-func (m *monitor) Connected(q store.Query) (census store.Census) {
-	m.relay.mu.Lock()
-	sessions := slices.Collect(maps.Keys(m.relay.sessions))
-	m.relay.mu.Unlock()
-
+// Connected implements [cluster.Self].
+func (m *monitor) Connected(q cluster.Query) (census cluster.Census) {
 	text := strings.ToLower(q.Text)
-	for _, s := range sessions {
-		if s.loggedIn.Load() && s.ctx.Err() == nil && strings.Contains(strings.ToLower(s.machine.Name), text) {
+	for _, s := range m.registry.all() {
+		if s.loggedIn.Load() && s.ctx.Err() == nil && strings.Contains(strings.ToLower(s.member.name), text) {
 			census.Matched++
-			census.Keep(store.Connected{Name: s.machine.Name, Role: s.machine.Role, Account: s.Account, Node: m.name, Since: s.since},
+			census.Keep(cluster.Connected{Name: s.member.name, Role: s.member.role, Account: s.member.at.Account, Node: m.name, Since: s.since},
 				q.Limit)
 		}
 	}
@@ -89,28 +87,28 @@ func (m *monitor) Connected(q store.Query) (census store.Census) {
 }
 
 // URL implements [dashboard.Relay].
-func (m *monitor) URL() string { return m.relay.URL() }
+func (m *monitor) URL() string { return m.node.url }
 
 // Ready implements [dashboard.Relay].
-func (m *monitor) Ready() bool { return m.relay.store.Ready() }
+func (m *monitor) Ready() bool { return m.node.store.Ready() }
 
 // Absent implements [dashboard.Relay].
-func (m *monitor) Absent(ctx context.Context, machine store.Address) bool {
-	online, err := m.relay.isOnline(ctx, machine)
+func (m *monitor) Absent(ctx context.Context, machine cluster.Address) bool {
+	online, err := m.node.router.Online(ctx, machine)
 	return !online && err == nil
 }
 
-// Unsettled lists the stored moves. One that is stored as under way, but that
-// nobody can be driving, is listed as it really stands.
+// Unsettled lists the stored moves. One that is stored as under way, but whose
+// driving machine is offline, is listed as stalled or parked.
 func (m *monitor) Unsettled(ctx context.Context) []store.Move {
-	moves := m.relay.store.Moves()
+	moves := m.node.store.Moves.All()
 	var probes errgroup.Group
 	probes.SetLimit(maxProbes)
 	for i := range moves {
 		if driver, driven := moves[i].Driver(); driven && ctx.Err() == nil {
 			probes.Go(func() error {
-				if m.Absent(ctx, driver) {
-					moves[i].Abandon()
+				if m.Absent(ctx, cluster.Address{Account: moves[i].Account, Machine: driver}) {
+					moves[i].MarkUndriven()
 				}
 				return nil
 			})

@@ -75,7 +75,7 @@ func TestSumsOverNodesCountEverythingOnce(t *testing.T) {
 	desktop.Sleep()
 	laptop.AwaitPeer(desktop, false)
 	laptop.Await(laptop.Move(laptop.Chat("docs", 1<<20), desktop), move.Parked)
-	parked := float64(rt.Must(site.Nodes[1].Operator().Tenants(t.Context()))(t)[0].ParkedBytes)
+	parked := float64(rt.Must(site.Nodes[1].Operator().Accounts(t.Context()))(t)[0].ParkedBytes)
 	for nodes := site.Nodes; len(nodes) > 1; nodes = nodes[1:] {
 		sum := func(series string) (total float64) {
 			for _, n := range nodes {
@@ -111,7 +111,7 @@ func TestAMoveThatNobodyDrivesIsUndecidedIfItMayHaveFrozen(t *testing.T) {
 			Move: trust.Move{ID: uuid.New(), Source: source}, Since: at, Progress: move.Progress{Phase: c.phase},
 		}}
 		m.Order.Signer = c.orderer
-		rt.Check(t, node.Store().AddMove(t.Context(), m))
+		rt.Check(t, node.Store().Moves.Add(t.Context(), m))
 		since := 0.0
 		if c.want == dashboard.Undecided {
 			since = float64(at.Unix())
@@ -120,7 +120,7 @@ func TestAMoveThatNobodyDrivesIsUndecidedIfItMayHaveFrozen(t *testing.T) {
 			return overviewOf(t, node).Counts[c.want] == 1 && node.Metric(undecidedSince) == since &&
 				node.Metric(`baton_moves_active{phase="stalled"}`) == 1
 		})
-		rt.Check(t, node.Store().DeleteMove(t.Context(), m))
+		rt.Check(t, node.Store().Moves.Delete(t.Context(), m))
 	}
 }
 
@@ -130,7 +130,7 @@ func recordEnds(t testing.TB, node *rt.Node, n int) {
 			Move: trust.Move{ID: uuid.New()}, Started: time.Now(), Frozen: time.Now(),
 			Spent: map[move.Phase]time.Duration{move.PhaseCopy: time.Second},
 		}
-		rt.Must(node.Store().RecordEnd(t.Context(), store.Ended{Trace: trace, At: time.Now(), State: move.Landed}))(t)
+		rt.Must(node.Store().History.Add(t.Context(), store.Ended{Trace: trace, At: time.Now(), State: move.Landed}))(t)
 	}
 }
 
@@ -138,7 +138,7 @@ func TestHistoryIsReadOnceAndOnlyAsFarAsNeeded(t *testing.T) {
 	t.Parallel()
 	node := rt.Start(t).Nodes[0]
 	recordEnds(t, node, 5)
-	history := node.Store().History(time.Now(), 2)
+	history := node.Store().History.Feed(time.Now(), 2)
 	for _, c := range []struct{ added, want int }{{0, 2}, {3, 3}} {
 		recordEnds(t, node, c.added)
 		last := store.Ended{Trace: store.Trace{Move: trust.Move{ID: uuid.New()}}}
@@ -148,7 +148,7 @@ func TestHistoryIsReadOnceAndOnlyAsFarAsNeeded(t *testing.T) {
 			if e.ID == last.ID {
 				stop()
 			} else if read++; read == 1 {
-				rt.Must(node.Store().RecordEnd(ctx, last))(t)
+				rt.Must(node.Store().History.Add(ctx, last))(t)
 			}
 		})
 		stop()
@@ -169,7 +169,7 @@ func BenchmarkDashboard(b *testing.B) {
 		}
 		m := store.Move{Parking: &store.Parking{Until: time.Now().Add(time.Hour), Release: []byte{1}}}
 		m.ID, m.Progress.Phase = uuid.New(), move.PhaseParked
-		rt.Check(b, node.Store().AddMove(b.Context(), m))
+		rt.Check(b, node.Store().Moves.Add(b.Context(), m))
 	}
 	recordEnds(b, node, accounts)
 	var size int

@@ -10,12 +10,14 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
 
 	"baton/daemon/durable"
 	"baton/relay/dashboard"
+	"baton/relay/store"
 )
 
 // An Operator is a client of a relay's admin listener. A relay leaves one in its
@@ -25,25 +27,37 @@ type Operator struct {
 	Token   string `json:"token"`
 }
 
-var accessFormat = durable.Format[Operator]{Name: "baton.relay.admin", Version: 1}
+var operatorFormat = durable.Format[Operator]{Name: "baton.relay.admin", Version: 1}
 
-func accessFile(data string) string { return filepath.Join(data, "admin.json") }
+func operatorFile(data string) string { return filepath.Join(data, "admin.json") }
 
-// saveAccess records the admin address, and returns the token, which lasts across restarts.
-func saveAccess(data, address string) (token string, err error) {
-	o, err := accessFormat.Load(accessFile(data))
-	if errors.Is(err, os.ErrNotExist) {
-		o.Token = rand.Text()
-	} else if err != nil {
+// minToken keeps a token that the operator chose from being guessed.
+const minToken = 16
+
+// saveOperator leaves the admin address and token where [OperatorOf] finds them, and
+// returns the token. One that the relay has made for itself lasts across restarts.
+func saveOperator(o Options, address string) (token string, err error) {
+	const flag = "--admin-token-file"
+	operator, err := operatorFormat.Load(operatorFile(o.Data))
+	switch {
+	case o.AdminTokenFile != "":
+		if operator.Token, err = store.ReadSecret(o.AdminTokenFile, flag); err == nil && len(operator.Token) < minToken {
+			err = fmt.Errorf("%s: the token has %d characters, and needs %d: make one with `openssl rand -hex 16`",
+				flag, len(operator.Token), minToken)
+		}
+	case errors.Is(err, os.ErrNotExist):
+		operator.Token, err = rand.Text(), nil
+	}
+	if err != nil {
 		return "", err
 	}
-	o.Address = address
-	return o.Token, accessFormat.Save(accessFile(data), o)
+	operator.Address = address
+	return operator.Token, operatorFormat.Save(operatorFile(o.Data), operator)
 }
 
 // OperatorOf returns the operator of the relay that has this data folder.
 func OperatorOf(data string) (Operator, error) {
-	o, err := accessFormat.Load(accessFile(data))
+	o, err := operatorFormat.Load(operatorFile(data))
 	if errors.Is(err, os.ErrNotExist) {
 		err = fmt.Errorf("no relay has run with the data folder %s: start one with `baton relay`, or pass its --data", data)
 	}
@@ -56,6 +70,18 @@ func (o Operator) Invite(ctx context.Context) (invitation Invitation, err error)
 	return invitation, err
 }
 
+// Accounts lists the accounts, oldest first.
+func (o Operator) Accounts(ctx context.Context) (accounts []Account, err error) {
+	err = o.call(ctx, http.MethodGet, accountsPath, &accounts)
+	return accounts, err
+}
+
+// RemoveAccount deletes the account whose id starts with id, and ends its machines' connections.
+func (o Operator) RemoveAccount(ctx context.Context, id string) (removed Account, err error) {
+	err = o.call(ctx, http.MethodDelete, accountsPath+"?id="+url.QueryEscape(id), &removed)
+	return removed, err
+}
+
 // Dashboard returns the link to the dashboard, once it is sure that the link works.
 // The token is in the fragment, which a browser sends to no server.
 func (o Operator) Dashboard(ctx context.Context) (string, error) {
@@ -65,7 +91,7 @@ func (o Operator) Dashboard(ctx context.Context) (string, error) {
 	return o.origin() + "/#token=" + viewToken(o.Token), nil
 }
 
-// origin takes the address as it was given to listen on, where no host means all.
+// origin is the URL of the admin listener. An address that means all interfaces becomes loopback.
 func (o Operator) origin() string {
 	host, port, err := net.SplitHostPort(o.Address)
 	if err == nil && (host == "" || net.ParseIP(host).IsUnspecified()) {

@@ -36,10 +36,10 @@ type Options struct {
 	// TrustedProxies may name a request's client in X-Forwarded-For.
 	TrustedProxies []netip.Prefix
 
-	TLS     TLS
-	Cluster store.Cluster
-	Wake    Wake
-	Limits  Limits
+	TLS    TLS
+	NATS   store.NATS
+	Wake   Wake
+	Limits Limits
 
 	// A relay that is told to stop stays unready for DrainDelay, so that a load
 	// balancer notices. Then moves under way have DrainTime to end.
@@ -154,5 +154,5 @@ func (o Options) Check() error {
 	case o.Limits.ParkTime != 0 && o.Limits.ParkTime < time.Second:
 		return errors.New("--park-time must be at least 1s")
 	}
-	return o.Cluster.Check()
+	return o.NATS.Check()
 }

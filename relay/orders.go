@@ -14,67 +14,78 @@ import (
 )
 
 // takeOrder stores a move unless it is known, and has its source's node drive it.
-// The same call makes a new move and restores one that the relay has lost (R8).
-func (s *session) takeOrder(ctx context.Context, p relayproto.DriveParams) (none protocol.Empty, err error) {
-	r := s.relay
-	roster, err := r.store.Roster(ctx, s.Account)
+// The same call makes a new move and restores one that the relay has lost.
+func (m *member) takeOrder(ctx context.Context, p relayproto.DriveParams) (none protocol.Empty, err error) {
+	n := m.node
+	roster, err := n.store.Accounts.Roster(ctx, m.at.Account)
 	if err != nil {
 		return none, err
 	}
 	order, err := roster.PastOrder(p.Order)
-	from, member := roster.Machine(order.Source)
+	from, isMember := roster.Machine(order.Source)
 	to, known := roster.Ever(order.Target)
 	switch {
-	case err != nil, s.Machine != order.Source && s.Machine != p.Order.Signer:
-		return none, r.refuse(refusedOrder, "the order is not this machine's to give")
-	case !member, !known, order.Source == order.Target:
-		return none, r.refuse(refusedOrder, "the order is not between two machines of the account")
+	case err != nil, m.at.Machine != order.Source && m.at.Machine != p.Order.Signer:
+		return none, n.refuse(refusedOrder, "the order is not this machine's to give")
+	case !isMember, !known, order.Source == order.Target:
+		return none, n.refuse(refusedOrder, "the order is not between two machines of the account")
 	}
 
 	now := time.Now()
-	m := store.Move{Order: p.Order, Trace: store.Trace{
+	record := store.Move{Order: p.Order, Trace: store.Trace{
 		Move: order.Move, From: from.Name, To: to.Name, Started: now, Since: now, Progress: move.Progress{Phase: move.PhaseCheck},
 	}}
 	if to.Role == trust.Cloud {
-		m.Wake = new(store.Wake)
+		record.Wake = new(store.Wake)
 	}
-	if err := s.addMove(ctx, m, p.Fresh); err != nil {
+	if err := m.addMove(ctx, record, p.Fresh); err != nil {
 		return none, err
 	}
-	c := cue{order.Move, restart}
+	request := driveRequest{order.Move, driveRestart}
 	if p.Fresh {
-		c.Urge = hurry
+		request.Mode = driveUrgent
 	}
-	if s.Machine == order.Source {
-		s.driveDescribed(c, p.Described())
+	if m.at.Machine == order.Source {
+		m.drive(request, p.Described())
 	} else {
-		r.cue(order.Source, c)
+		n.requestDrive(order.Source, request)
 	}
 	return none, nil
 }
 
-func (s *session) addMove(ctx context.Context, m store.Move, fresh bool) error {
-	r := s.relay
-	s.account.counting.Lock()
-	defer s.account.counting.Unlock()
-	moves := r.store.AccountMoves(s.Account)
-	if slices.ContainsFunc(moves, func(other store.Move) bool { return other.Move == m.Move }) {
-		// Only reading needs no room in the store. The mirror alone may be behind a delete.
-		if _, err := r.store.Move(ctx, m.Move); !errors.Is(err, store.ErrNotFound) {
+func (m *member) addMove(ctx context.Context, record store.Move, fresh bool) error {
+	n := m.node
+	m.account.quotaMu.Lock()
+	defer m.account.quotaMu.Unlock()
+	moves := n.store.Moves.Of(m.at.Account)
+	if slices.ContainsFunc(moves, func(other store.Move) bool { return other.Move == record.Move }) {
+		// A known move is only read, which works on a full disk too. The mirror may not have heard of its deletion yet.
+		if _, err := n.store.Moves.Get(ctx, record.Move); !errors.Is(err, store.ErrNotFound) {
 			return err
 		}
 	}
-	// A move that is only reported again may hold a frozen chat, so it gets more room.
-	if limit := r.options.Limits.Moves; fresh && len(moves) >= limit || len(moves) >= 2*limit {
-		return r.refuse(refusedMoves,
+	// A move that is reported again may hold a frozen chat, so it gets twice the limit.
+	if limit := n.options.Limits.Moves; fresh && len(moves) >= limit || len(moves) >= 2*limit {
+		return n.refuse(refusedMoves,
 			"the account has %d moves under way, and the relay's limit is %d: wait for some, or see `baton moves`", len(moves), limit)
 	}
-	switch err := r.store.AddMove(ctx, m); {
+	switch err := n.store.Moves.Add(ctx, record); {
 	case errors.Is(err, store.ErrTooLarge):
-		return r.refuse(refusedOrder, "%v", err)
+		return n.refuse(refusedOrder, "%v", err)
 	case errors.Is(err, store.ErrExists):
 		return nil
 	default:
 		return err
+	}
+}
+
+// resumeArrivals takes up the moves that have waited for this machine as their target.
+// The link itself reports those that leave from it, and the sweep finds any that it does not.
+func (m *member) resumeArrivals() {
+	for _, waiting := range m.node.store.Moves.Of(m.at.Account) {
+		if waiting.Target == m.at.Machine {
+			m.drive(driveRequest{waiting.Move, driveEnsure}, nil)
+			m.node.requestDrive(waiting.Source, driveRequest{waiting.Move, driveRetry})
+		}
 	}
 }

@@ -30,8 +30,8 @@ func park(site *rt.Site, size int) (laptop, desktop *rt.Machine, report move.Rep
 func awaitNoMoves(t *testing.T, node *rt.Node) {
 	t.Helper()
 	rt.Eventually(t, "the relay has no move", func() bool {
-		for _, tenant := range rt.Must(node.Operator().Tenants(t.Context()))(t) {
-			if tenant.Moves > 0 {
+		for _, account := range rt.Must(node.Operator().Accounts(t.Context()))(t) {
+			if account.Moves > 0 {
 				return false
 			}
 		}
@@ -99,10 +99,10 @@ func TestLostPagesAreParkedAgainWhileTheTargetSleeps(t *testing.T) {
 	node := site.Nodes[0]
 	laptop, desktop, _ := park(site, 100<<10)
 	loseStream(t, node, "baton_parked")
-	id := node.Store().Moves()[0].Move
+	id := node.Store().Moves.All()[0].Move
 	rt.Eventually(t, "the chat is parked again", func() bool {
-		last, _ := node.Store().Pass(id).LastPage(t.Context())
-		return last.Last && node.Store().Moves()[0].Parked()
+		last, _ := node.Store().Passes.Of(id).LastPage(t.Context())
+		return last.Last && node.Store().Moves.All()[0].Parked()
 	})
 	laptop.Sleep()
 	desktop.Wake()
@@ -258,7 +258,7 @@ func TestCancellingAParkedMove(t *testing.T) {
 			laptop.Holds("fix") {
 			t.Fatalf("a released chat was given back without a receipt: %+v", asked)
 		}
-		rt.Eventually(t, "the relay has heard", func() bool { return site.Nodes[0].Store().Moves()[0].Cancel != nil })
+		rt.Eventually(t, "the relay has heard", func() bool { return site.Nodes[0].Store().Moves.All()[0].Cancel != nil })
 		laptop.Sleep()
 		desktop.Wake()
 		rt.Eventually(t, "the target has answered", func() bool { return site.Nodes[0].Metric(parkedBytes) == 0 })

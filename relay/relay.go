@@ -1,10 +1,7 @@
-// Package relay owns the hosted service: it pairs machines, holds their
-// connections, drives each move to its end, and keeps sealed passes for targets
-// that sleep. It holds no key that opens a chat, and decides nothing about who
-// owns one.
 package relay
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -16,7 +13,6 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -24,36 +20,23 @@ import (
 	"baton/client/trust"
 	"baton/daemon/durable"
 	"baton/daemon/unixsock"
+	"baton/relay/cluster"
 	"baton/relay/store"
 )
 
-// A Relay is one node.
+// A Relay is the process of one node.
 type Relay struct {
-	options Options
-	log     *slog.Logger
-	store   *store.Store
-	metrics *metrics
-	monitor *monitor
-	gate    *gate
-	lender  *lender
-	waker   *waker
-	token   string
+	node     node
+	registry *registry
+	monitor  *monitor
+	waker    *waker
+	token    string
 
 	public, admin net.Listener
-	tls           *tls.Config // of the public listener, if it has a certificate
+	tls           *tls.Config        // of the public listener, if it has a certificate
+	stop          context.CancelFunc // ends node.ctx
+	background    sync.WaitGroup
 	closers       []func()
-
-	// ctx is for work that must outlast a connection. It ends just after the last one.
-	ctx      context.Context
-	stop     context.CancelFunc
-	draining atomic.Bool
-	moving   activity
-	running  sync.WaitGroup // sessions, which outlive their HTTP handlers, and what they start
-
-	mu             sync.Mutex
-	sessions       map[*session]struct{}
-	accounts       map[trust.Hash]*account
-	accountChanges int // heard of so far
 }
 
 // Open binds the listeners and opens the store. The caller must call [Relay.Serve].
@@ -63,11 +46,10 @@ func Open(ctx context.Context, o Options) (_ *Relay, err error) {
 	}
 	o.Limits = o.Limits.withDefaults()
 	o.PublicURL, _ = o.publicURL() // checked above
-	r := &Relay{
-		options: o, log: o.Log, gate: newGate(o), lender: newLender(o.Limits.BufferBytes),
-		sessions: map[*session]struct{}{}, accounts: map[trust.Hash]*account{},
-	}
-	r.ctx, r.stop = context.WithCancel(context.Background())
+	r := &Relay{node: node{options: o, log: o.Log, budget: newPageBudget(o.Limits.BufferBytes)}}
+	n := &r.node
+	n.ctx, r.stop = context.WithCancel(context.Background())
+	r.registry = newRegistry(n)
 	defer func() {
 		if err != nil {
 			r.close()
@@ -81,10 +63,10 @@ func Open(ctx context.Context, o Options) (_ *Relay, err error) {
 		return nil, fmt.Errorf("cannot start a relay (%w): give each relay its own --data folder", err)
 	}
 	r.closers = append(r.closers, func() { lock.Close() })
-	if r.tls, err = r.tlsConfig(); err != nil {
+	if r.tls, err = tlsConfig(n); err != nil {
 		return nil, err
 	}
-	if r.waker, err = newWaker(r); err != nil {
+	if r.waker, err = newWaker(n); err != nil {
 		return nil, err
 	}
 	if r.public, err = r.listen(o.Listen, "--listen"); err != nil {
@@ -93,18 +75,30 @@ func Open(ctx context.Context, o Options) (_ *Relay, err error) {
 	if r.admin, err = r.listen(o.Admin, "--admin"); err != nil {
 		return nil, err
 	}
-	if r.token, err = r.adminToken(); err != nil {
+	if r.token, err = saveOperator(o, r.AdminAddress()); err != nil {
 		return nil, err
 	}
-	r.store, err = store.Open(ctx, store.Options{
-		Cluster: o.Cluster, Dir: filepath.Join(o.Data, "store"), Log: o.Log,
-		ParkTime: o.Limits.ParkTime, ParkedBytes: o.Limits.StoreBytes, AccountChanged: r.accountChanged,
+	local := url.URL{Scheme: "http", Host: r.Address()}
+	if r.tls != nil {
+		local.Scheme = "https"
+	}
+	n.url = cmp.Or(o.PublicURL, local.String())
+
+	n.store, err = store.Open(ctx, store.Options{
+		NATS: o.NATS, Dir: filepath.Join(o.Data, "store"), Log: o.Log,
+		ParkTime: o.Limits.ParkTime, ParkedBytes: o.Limits.StoreBytes, AccountChanged: r.registry.accountChanged,
 	})
 	if err != nil {
 		return nil, err
 	}
-	r.closers = append(r.closers, r.store.Close)
-	r.startMonitor()
+	r.closers = append(r.closers, n.store.Close)
+	if n.router, err = cluster.NewRouter(n.store.Conn()); err != nil {
+		return nil, err
+	}
+	r.closers = append(r.closers, n.router.Close)
+	r.monitor = newMonitor(n, r.registry)
+	n.metrics = newMetrics(o.Version, storeCollector{r.monitor})
+	r.background.Go(r.monitor.run)
 	return r, nil
 }
 
@@ -117,28 +111,9 @@ func (r *Relay) listen(address, flag string) (net.Listener, error) {
 	return l, nil
 }
 
-// minToken keeps a token that the operator chose from being guessed.
-const minToken = 16
-
-// adminToken returns the token, and leaves it where the operator's commands look.
-func (r *Relay) adminToken() (string, error) {
-	const flag = "--admin-token-file"
-	if r.options.AdminTokenFile == "" {
-		return saveAccess(r.options.Data, r.AdminAddress())
-	}
-	token, err := store.ReadSecret(r.options.AdminTokenFile, flag)
-	if err != nil {
-		return "", err
-	}
-	if len(token) < minToken {
-		return "", fmt.Errorf("%s: the token has %d characters, and needs %d: make one with `openssl rand -hex 16`",
-			flag, len(token), minToken)
-	}
-	return token, accessFormat.Save(accessFile(r.options.Data), Operator{Address: r.AdminAddress(), Token: token})
-}
-
 func (r *Relay) close() {
 	r.stop()
+	r.background.Wait()
 	for _, closer := range slices.Backward(r.closers) {
 		closer()
 	}
@@ -146,15 +121,10 @@ func (r *Relay) close() {
 
 // URL is the address to give to `baton join`. Without a public URL, it is the
 // one that works on this machine.
-func (r *Relay) URL() string {
-	switch {
-	case r.options.PublicURL != "":
-		return r.options.PublicURL
-	case r.tls != nil:
-		return (&url.URL{Scheme: "https", Host: r.Address()}).String()
-	}
-	return (&url.URL{Scheme: "http", Host: r.Address()}).String()
-}
+func (r *Relay) URL() string { return r.node.url }
+
+// NewCode makes a code that opens one account, within a day.
+func (r *Relay) NewCode(ctx context.Context) (trust.Code, error) { return newCode(ctx, r.node.store) }
 
 // Address is where this node takes machines' connections.
 func (r *Relay) Address() string { return dialable(r.public) }
@@ -171,7 +141,7 @@ func dialable(l net.Listener) string {
 }
 
 // Unused reports whether the relay has no account.
-func (r *Relay) Unused(ctx context.Context) (bool, error) { return r.store.Empty(ctx) }
+func (r *Relay) Unused(ctx context.Context) (bool, error) { return r.node.store.Accounts.Empty(ctx) }
 
 // Serve serves until ctx ends, and then drains and closes everything. Moves that
 // are still under way go on wherever their machines connect next.
@@ -179,7 +149,7 @@ func (r *Relay) Serve(ctx context.Context) error {
 	defer r.close()
 	group, ctx := errgroup.WithContext(ctx)
 	serve := func(l net.Listener, server *http.Server) *http.Server {
-		server.ErrorLog = slog.NewLogLogger(r.log.Handler(), slog.LevelDebug)
+		server.ErrorLog = slog.NewLogLogger(r.node.log.Handler(), slog.LevelDebug)
 		server.ReadHeaderTimeout, server.IdleTimeout, server.MaxHeaderBytes = handshakeTime, time.Minute, 16<<10
 		group.Go(func() error {
 			if err := server.Serve(l); !errors.Is(err, http.ErrServerClosed) {
@@ -193,17 +163,19 @@ func (r *Relay) Serve(ctx context.Context) error {
 	if r.tls != nil {
 		listener = tls.NewListener(listener, r.tls)
 	}
+	api := publicAPI{&r.node, r.registry, newGate(r.node.options)}
 	public := serve(listener, &http.Server{
-		Handler: r.publicRoutes(), ConnState: r.gate.countSocket, ReadTimeout: handshakeTime, WriteTimeout: 2 * handshakeTime,
+		Handler: api.routes(), ConnState: api.gate.countSocket, ReadTimeout: handshakeTime, WriteTimeout: 2 * handshakeTime,
 	})
-	admin := serve(r.admin, &http.Server{Handler: r.adminRoutes()})
-	r.running.Go(r.sweep)
-	r.log.Info("relay is up",
-		"url", r.URL(), "listen", r.public.Addr().String(), "admin", r.AdminAddress(), "version", r.options.Version)
+	admin := serve(r.admin, &http.Server{Handler: adminAPI{&r.node, r.registry, r.monitor.dashboard}.routes(r.token)})
+	r.background.Go(func() { sweep(&r.node, r.registry, r.waker) })
+	r.node.log.Info("relay is up",
+		"url", r.URL(), "listen", r.public.Addr().String(), "admin", r.AdminAddress(), "version", r.node.options.Version)
 
 	<-ctx.Done()
 	r.drain()
 	err := public.Close()
-	r.endSessions()
+	defer time.AfterFunc(lastWrites, r.stop).Stop()
+	r.registry.endSessions()
 	return errors.Join(err, admin.Close(), group.Wait())
 }

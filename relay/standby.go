@@ -11,22 +11,22 @@ import (
 
 // refresh copies a live chat to its standby. That is no move: nothing is stored,
 // parked, counted or tried again here.
-func (s *session) refresh(ctx context.Context, p relayproto.RefreshParams) (none relayproto.Refreshed, err error) {
-	r := s.relay
-	roster, err := r.store.Roster(ctx, s.Account)
+func (m *member) refresh(ctx context.Context, p relayproto.RefreshParams) (none relayproto.Refreshed, err error) {
+	n := m.node
+	roster, err := n.store.Accounts.Roster(ctx, m.at.Account)
 	if err != nil {
 		return none, err
 	}
 	order, err := roster.Order(p.Order)
-	if err != nil || s.Machine != order.Source {
-		return none, r.refuse(refusedOrder, "the order is not this machine's to give")
+	if err != nil || m.at.Machine != order.Source {
+		return none, n.refuse(refusedOrder, "the order is not this machine's to give")
 	}
-	to := s.peer(order.Target)
-	if online, err := r.isOnline(ctx, to); err != nil || !online {
+	to := m.peer(order.Target)
+	if online, err := n.router.Online(ctx, to); err != nil || !online {
 		return relayproto.Refreshed{Offline: true}, err
 	}
 	ref := relayproto.Ref{Move: order.ID, Order: &p.Order}
-	w := newWindow(r.lender, to, relayproto.End{Link: s, Ref: ref}, relayproto.End{Link: r.store.Machine(to), Ref: ref})
+	w := newWindow(n.budget, to, relayproto.End{Link: m.link, Ref: ref}, relayproto.End{Link: n.router.Machine(to), Ref: ref})
 	defer w.close()
 	if p.Drop {
 		_, err = w.Forget(ctx, &move.Refusal{Reason: move.ReasonCancelled})

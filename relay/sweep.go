@@ -1,39 +1,29 @@
 package relay
 
 import (
-	"maps"
 	"time"
 
-	"baton/client/trust"
-	"baton/relay/store"
+	"baton/daemon/wait"
 )
 
 const sweepInterval = time.Second
 
 // sweep does, from the stored moves alone, what a lost signal or a node that died left undone.
-func (r *Relay) sweep() {
-	for tick := time.Tick(sweepInterval); ; {
-		select {
-		case <-r.ctx.Done():
-			return
-		case <-tick:
-		}
-		moves := r.store.Moves()
+func sweep(n *node, r *registry, w *waker) {
+	defer w.calls.Wait()
+	for wait.For(n.ctx, sweepInterval) {
+		moves := n.store.Moves.All()
 		for _, m := range moves {
-			// The link itself reports most moves, just after it has connected.
-			source := r.session(store.Address{Account: m.Account, Machine: m.Source})
+			// A link reports its own moves just after it has connected, so it gets a moment first.
+			source := r.find(m.Account, m.Source)
 			if source != nil && time.Since(source.since) > sweepInterval && time.Since(m.Started) > sweepInterval {
-				source.drive(cue{m.Move, remind})
+				source.member.drive(driveRequest{m.Move, driveEnsure}, nil)
 			}
-			target := r.session(store.Address{Account: m.Account, Machine: m.Target})
-			if target != nil && m.Deliverable() {
-				target.drive(cue{m.Move, remind})
+			if target := r.find(m.Account, m.Target); target != nil && m.Deliverable() {
+				target.member.drive(driveRequest{m.Move, driveEnsure}, nil)
 			}
 		}
-		r.waker.sweep(moves)
-
-		r.mu.Lock()
-		maps.DeleteFunc(r.accounts, func(_ trust.Hash, a *account) bool { return a.idle() })
-		r.mu.Unlock()
+		w.sweep(moves)
+		r.forgetIdle()
 	}
 }

@@ -23,16 +23,16 @@ const reloadInterval = time.Second
 
 // tlsConfig returns nil for a relay that speaks plain HTTP. It offers no HTTP/2,
 // over which a connection cannot become a WebSocket.
-func (r *Relay) tlsConfig() (*tls.Config, error) {
-	switch o := r.options.TLS; {
+func tlsConfig(n *node) (*tls.Config, error) {
+	switch o := n.options.TLS; {
 	case o.CertFile != "":
-		files := &certificateFiles{TLS: o, log: r.log}
+		files := &certificateFiles{TLS: o, log: n.log}
 		if err := files.load(); err != nil {
 			return nil, fmt.Errorf("cannot use --tls-cert and --tls-key: %w", err)
 		}
 		return &tls.Config{GetCertificate: files.certificate, NextProtos: []string{"http/1.1"}}, nil
 	case o.ACME:
-		return r.acmeConfig()
+		return acmeConfig(n)
 	}
 	return nil, nil
 }
@@ -81,19 +81,19 @@ func (f *certificateFiles) load() error {
 }
 
 // acmeConfig gets the certificate at the first handshake, by the TLS-ALPN challenge.
-func (r *Relay) acmeConfig() (*tls.Config, error) {
-	public, err := url.Parse(r.options.PublicURL)
+func acmeConfig(n *node) (*tls.Config, error) {
+	public, err := url.Parse(n.options.PublicURL)
 	if err != nil {
 		return nil, err
 	}
 	manager := &autocert.Manager{
-		Prompt: autocert.AcceptTOS, HostPolicy: autocert.HostWhitelist(public.Hostname()), Cache: acmeCache{r},
-		Email: r.options.TLS.ACMEEmail, Client: &acme.Client{DirectoryURL: r.options.TLS.ACMEDirectory, UserAgent: "baton"},
+		Prompt: autocert.AcceptTOS, HostPolicy: autocert.HostWhitelist(public.Hostname()), Cache: acmeCache{n},
+		Email: n.options.TLS.ACMEEmail, Client: &acme.Client{DirectoryURL: n.options.TLS.ACMEDirectory, UserAgent: "baton"},
 	}
 	return &tls.Config{NextProtos: []string{"http/1.1", acme.ALPNProto}, GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 		certificate, err := manager.GetCertificate(hello)
 		if err != nil && hello.ServerName == public.Hostname() {
-			r.log.Error("cannot get a certificate: the authority must reach this relay on port 443",
+			n.log.Error("cannot get a certificate: the authority must reach this relay on port 443",
 				"name", hello.ServerName, "error", err)
 		}
 		return certificate, err
@@ -101,10 +101,10 @@ func (r *Relay) acmeConfig() (*tls.Config, error) {
 }
 
 // acmeCache is in the store, so that all nodes have one certificate, and any can answer a challenge.
-type acmeCache struct{ relay *Relay }
+type acmeCache struct{ node *node }
 
 func (c acmeCache) Get(ctx context.Context, name string) ([]byte, error) {
-	data, err := c.relay.store.Secrets().Get(ctx, name)
+	data, err := c.node.store.Secrets.Get(ctx, name)
 	if errors.Is(err, store.ErrNotFound) {
 		err = autocert.ErrCacheMiss
 	}
@@ -112,9 +112,9 @@ func (c acmeCache) Get(ctx context.Context, name string) ([]byte, error) {
 }
 
 func (c acmeCache) Put(ctx context.Context, name string, data []byte) error {
-	return c.relay.store.Secrets().Put(ctx, name, data)
+	return c.node.store.Secrets.Put(ctx, name, data)
 }
 
 func (c acmeCache) Delete(ctx context.Context, name string) error {
-	return c.relay.store.Secrets().Delete(ctx, name)
+	return c.node.store.Secrets.Delete(ctx, name)
 }

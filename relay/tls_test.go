@@ -89,11 +89,11 @@ func TestNATSOverMutualTLS(t *testing.T) {
 	rt.Check(t, server.Start())
 	t.Cleanup(server.Stop)
 	node := rt.Start(t, func(o *relay.Options) {
-		o.Cluster = store.Cluster{URL: server.URL, CAFile: authority.File, CertFile: cert, KeyFile: key}
+		o.NATS = store.NATS{URL: server.URL, CAFile: authority.File, CertFile: cert, KeyFile: key}
 	}).Nodes[0]
 	rt.Must(node.Operator().Invite(t.Context()))(t)
 
 	node.Stop()
-	node.Options.Cluster.CAFile = rt.NewAuthority(t).File
+	node.Options.NATS.CAFile = rt.NewAuthority(t).File
 	matches(t, errorOf(relay.Open(t.Context(), node.Options)), "unknown authority")
 }

@@ -18,25 +18,27 @@ const (
 )
 
 // A tracker follows one attempt at a move, for the person, the metrics and the
-// dashboard. It writes to the store only off the move's path.
+// dashboard. It writes to the store on a timer, so that no page waits for that.
 type tracker struct {
-	*driver
+	node    *node
+	member  *member
+	id      trust.Move
 	orderer trust.Key
 	direct  bool // the target itself takes the pages; set before the run
 
 	mu      sync.Mutex
 	trace   store.Trace
-	checked bool  // by the target itself
-	wire    int64 // of this attempt
+	checked bool  // the target itself has checked the move
+	wire    int64 // bytes sent in this attempt
 	told    time.Time
 	unsaved *time.Timer
 	stopped bool
 
-	saving sync.Mutex // keeps saves in order
+	saveMu sync.Mutex // keeps saves in order
 }
 
-func (d *driver) track(m store.Move) *tracker {
-	return &tracker{driver: d, orderer: m.Order.Signer, trace: m.Trace}
+func newTracker(driving *member, m store.Move) *tracker {
+	return &tracker{node: driving.node, member: driving, id: m.Move, orderer: m.Order.Signer, trace: m.Trace}
 }
 
 // reachedTarget reports whether the target has answered in this attempt.
@@ -46,35 +48,37 @@ func (t *tracker) reachedTarget() bool {
 	return t.checked
 }
 
-// onlyTell keeps the attempt from storing its trace.
-func (t *tracker) onlyTell() { t.snapshot(true) }
+// stopSaving keeps the attempt from storing its trace.
+func (t *tracker) stopSaving() { t.snapshot(true) }
 
 // measure returns source, made to tell the tracker the chat's size.
 func (t *tracker) measure(source move.Source) move.Source { return measured{source, t} }
 
 type measured struct {
 	move.Source
-	*tracker
+	tracker *tracker
 }
 
 func (m measured) Describe(ctx context.Context) (move.Description, error) {
 	d, err := m.Source.Describe(ctx)
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.trace.Bytes = max(m.trace.Bytes, d.Bytes)
+	t := m.tracker
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.trace.Bytes = max(t.trace.Bytes, d.Bytes)
 	return d, err
 }
 
-// Open dates the freeze, which is well before its first page arrives.
+// Open notes when the chat froze, which may be well before the first page arrives.
 func (m measured) Open(ctx context.Context, r move.Request) (move.Page, error) {
 	asked := time.Now()
 	page, err := m.Source.Open(ctx, r)
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if err == nil && r.Final && m.trace.Frozen.IsZero() {
-		m.trace.Frozen = asked.Add(time.Duration(min(max(page.FrozeAfterMs, 0), time.Since(asked).Milliseconds())) * time.Millisecond)
-		m.trace.Enter(move.PhaseFreeze, m.trace.Frozen)
-		m.told = time.Time{} // so that the new phase is told
+	t := m.tracker
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if err == nil && r.Final && t.trace.Frozen.IsZero() {
+		t.trace.Frozen = asked.Add(time.Duration(min(max(page.FrozeAfterMs, 0), time.Since(asked).Milliseconds())) * time.Millisecond)
+		t.trace.Enter(move.PhaseFreeze, t.trace.Frozen)
+		t.told = time.Time{} // so that the new phase is told
 	}
 	return page, err
 }
@@ -86,10 +90,10 @@ func (t *tracker) observe(p move.Progress) {
 	changed := p.Phase != trace.Progress.Phase
 	t.checked = t.checked || t.direct && (p.Phase == move.PhaseCopy || p.Phase == move.PhaseWait)
 	if sent := p.Wire - t.wire; sent > 0 {
-		if t.wire == 0 && trace.Progress.Wire > 0 && t.Machine == trace.Source {
-			t.relay.metrics.resumes.Inc()
+		if t.wire == 0 && trace.Progress.Wire > 0 && t.member.at.Machine == trace.Source {
+			t.node.metrics.resumes.Inc()
 		}
-		t.relay.metrics.relayed.Add(float64(sent))
+		t.node.metrics.relayed.Add(float64(sent))
 		t.wire, trace.Progress.Wire = p.Wire, trace.Progress.Wire+sent
 	}
 	trace.Enter(p.Phase, now)
@@ -109,15 +113,15 @@ func (t *tracker) observe(p move.Progress) {
 // tell updates the source, and the machine that ordered the move.
 func (t *tracker) tell(u relayproto.Update) {
 	for machine := range map[trust.Key]bool{t.id.Source: true, t.orderer: true} {
-		if machine == t.Machine {
-			t.update(u)
+		if machine == t.member.at.Machine {
+			t.member.link.update(u)
 		} else {
-			t.relay.signal(t.peer(machine), signal{Update: &u})
+			t.node.signal(t.member.peer(machine), signal{Update: &u})
 		}
 	}
 }
 
-// snapshot returns the trace, and whether it may still be saved.
+// snapshot returns the trace, and whether it may be saved. With stop, no later one may.
 func (t *tracker) snapshot(stop bool) (trace store.Trace, checked, current bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -130,20 +134,20 @@ func (t *tracker) snapshot(stop bool) (trace store.Trace, checked, current bool)
 }
 
 func (t *tracker) save(stop bool) {
-	t.saving.Lock()
-	defer t.saving.Unlock()
+	t.saveMu.Lock()
+	defer t.saveMu.Unlock()
 	trace, checked, current := t.snapshot(stop)
 	if !current {
 		return
 	}
-	err := t.relay.store.UpdateMove(t.relay.ctx, t.id, func(m *store.Move) {
+	err := t.node.store.Moves.Update(t.node.ctx, t.id, func(m *store.Move) {
 		// Once a move is parked, its trace is for the target's driver to change.
-		if m.Receipt == nil && (!m.Parked() || t.Machine == m.Target || trace.Progress.Phase == move.PhaseParked) {
+		if m.Receipt == nil && (!m.Parked() || t.member.at.Machine == m.Target || trace.Progress.Phase == move.PhaseParked) {
 			m.Trace, m.Checked, m.Asleep = trace, m.Checked || checked, m.Asleep && !checked
 		}
 	})
-	if err != nil && !errors.Is(err, store.ErrNotFound) && t.relay.ctx.Err() == nil {
-		t.relay.log.Warn("cannot store a move's progress", "move", t.id.ID, "error", err)
+	if err != nil && !errors.Is(err, store.ErrNotFound) && t.node.ctx.Err() == nil {
+		t.node.log.Warn("cannot store a move's progress", "move", t.id.ID, "error", err)
 	}
 }
 
@@ -159,18 +163,18 @@ func (t *tracker) pause(why error) {
 
 // finish counts the move, unless another attempt or node has.
 func (t *tracker) finish(ctx context.Context, result move.Result) error {
-	t.saving.Lock()
-	defer t.saving.Unlock()
+	t.saveMu.Lock()
+	defer t.saveMu.Unlock()
 	trace, _, _ := t.snapshot(true)
 	ended := store.Ended{Trace: trace, At: time.Now(), State: move.Landed}
 	ended.Enter("", ended.At)
 	if result.State != move.Landed {
 		ended.State, ended.Reason = move.GivenBack, result.Reason.Known()
 	}
-	first, err := t.relay.store.RecordEnd(ctx, ended)
+	first, err := t.node.store.History.Add(ctx, ended)
 	if first {
-		t.relay.metrics.count(ended)
-		t.relay.log.Info("move ended",
+		t.node.metrics.count(ended)
+		t.node.log.Info("move ended",
 			"move", ended.ID, "from", ended.From, "to", ended.To, "state", ended.State, "reason", ended.Reason,
 			"wireBytes", ended.Progress.Wire, "took", ended.At.Sub(ended.Started))
 	}

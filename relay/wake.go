@@ -15,6 +15,8 @@ import (
 
 	"baton/client/relayproto"
 	"baton/client/trust"
+	"baton/daemon/wait"
+	"baton/relay/cluster"
 	"baton/relay/store"
 )
 
@@ -39,15 +41,16 @@ type WakeCall struct {
 // for. When to call is stored with a move, so that any node can go on with it,
 // and only one makes each call.
 type waker struct {
-	relay  *Relay
+	node   *node
 	client *http.Client
+	calls  sync.WaitGroup
 
 	mu      sync.Mutex
-	calling map[store.Address]bool
+	calling map[cluster.Address]bool
 }
 
-func newWaker(r *Relay) (w *waker, err error) {
-	w = &waker{relay: r, calling: map[store.Address]bool{}}
+func newWaker(n *node) (w *waker, err error) {
+	w = &waker{node: n, calling: map[cluster.Address]bool{}}
 	if w.client, err = relayproto.NewClient(""); err == nil {
 		_, err = w.token()
 	}
@@ -56,19 +59,19 @@ func newWaker(r *Relay) (w *waker, err error) {
 
 // token is read for each call, so that it can be rotated.
 func (w *waker) token() (string, error) {
-	if file := w.relay.options.Wake.TokenFile; file != "" {
+	if file := w.node.options.Wake.TokenFile; file != "" {
 		return store.ReadSecret(file, "--wake-token-file")
 	}
 	return "", nil
 }
 
 func (w *waker) sweep(moves []store.Move) {
-	if w.relay.options.Wake.URL == "" {
+	if w.node.options.Wake.URL == "" {
 		return
 	}
-	newest := map[store.Address]store.Move{} // each machine is called for on behalf of one move
+	newest := map[cluster.Address]store.Move{} // by target, which gets one call however many moves wait
 	for _, m := range moves {
-		target := store.Address{Account: m.Account, Machine: m.Target}
+		target := cluster.Address{Account: m.Account, Machine: m.Target}
 		if m.Wake != nil && m.Receipt == nil && m.ParkedBytes() > 0 && m.Started.After(newest[target].Started) {
 			newest[target] = m
 		}
@@ -80,9 +83,9 @@ func (w *waker) sweep(moves []store.Move) {
 			continue
 		}
 		w.calling[target] = true
-		w.relay.running.Go(func() {
-			if err := w.wake(w.relay.ctx, target, m); err != nil && !errors.Is(err, store.ErrNotFound) && w.relay.ctx.Err() == nil {
-				w.relay.log.Warn("cannot wake a machine", "account", m.Account, "machine", m.To, "error", err)
+		w.calls.Go(func() {
+			if err := w.wake(w.node.ctx, target, m); err != nil && !errors.Is(err, store.ErrNotFound) && w.node.ctx.Err() == nil {
+				w.node.log.Warn("cannot wake a machine", "account", m.Account, "machine", m.To, "error", err)
 			}
 			w.mu.Lock()
 			defer w.mu.Unlock()
@@ -91,21 +94,22 @@ func (w *waker) sweep(moves []store.Move) {
 	}
 }
 
-func (w *waker) wake(ctx context.Context, target store.Address, m store.Move) error {
-	if online, err := w.relay.isOnline(ctx, target); online || err != nil {
+func (w *waker) wake(ctx context.Context, target cluster.Address, m store.Move) error {
+	if online, err := w.node.router.Online(ctx, target); online || err != nil {
 		return err
 	}
-	roster, err := w.relay.store.Roster(ctx, m.Account)
-	if _, member := roster.Machine(m.Target); !member {
+	roster, err := w.node.store.Accounts.Roster(ctx, m.Account)
+	if _, isMember := roster.Machine(m.Target); !isMember {
 		return err
 	}
-	// A node that stops hands back the call it has claimed, or nobody would make it for a whole bootTime.
+	// These writes outlast ctx for a moment. A node that stopped between them would leave
+	// the call claimed, and no other would make it for a whole bootTime.
 	storing, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(lastWrites, cancel) })()
 
 	attempt, claimed := m.Wake.Calls+1, false
-	err = w.relay.store.UpdateMove(storing, m.Move, func(now *store.Move) {
+	err = w.node.store.Moves.Update(storing, m.Move, func(now *store.Move) {
 		claimed = now.Wake != nil && now.Wake.Calls < attempt && now.Parking != nil
 		if claimed {
 			now.Wake = &store.Wake{Calls: attempt, Next: time.Now().Add(bootTime)}
@@ -116,11 +120,12 @@ func (w *waker) wake(ctx context.Context, target store.Address, m store.Move) er
 	}
 	failure := w.post(ctx, WakeCall{Account: m.Account, Machine: m.To, Key: m.Target, Move: m.ID, Attempt: attempt})
 	if failure == nil {
-		w.relay.log.Info("asked for a machine to be started", "account", m.Account, "machine", m.To, "attempt", attempt)
+		w.node.log.Info("asked for a machine to be started", "account", m.Account, "machine", m.To, "attempt", attempt)
 		return nil
 	}
-	retry := min(time.Second<<min(attempt-1, 10), bootTime)
-	return errors.Join(failure, w.relay.store.UpdateMove(storing, m.Move, func(now *store.Move) {
+	backoff := wait.Backoff{First: time.Second, Last: bootTime, Tries: attempt - 1}
+	retry := backoff.Next()
+	return errors.Join(failure, w.node.store.Moves.Update(storing, m.Move, func(now *store.Move) {
 		now.Wake = &store.Wake{Calls: attempt, Next: time.Now().Add(retry)}
 	}))
 }
@@ -136,7 +141,7 @@ func (w *waker) post(ctx context.Context, call WakeCall) error {
 	if err != nil {
 		return err
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, w.relay.options.Wake.URL, bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, w.node.options.Wake.URL, bytes.NewReader(body))
 	if err != nil {
 		return err
 	}

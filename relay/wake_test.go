@@ -83,7 +83,7 @@ func TestACallThatARestartCutsIsSoonMadeAgain(t *testing.T) {
 	node := site.Nodes[0]
 	node.Options.Wake.URL = "" // so that no further call changes what is stored
 	node.Restart()
-	if wait := time.Until(node.Store().Moves()[0].Wake.Next); wait > time.Second {
+	if wait := time.Until(node.Store().Moves.All()[0].Wake.Next); wait > time.Second {
 		t.Errorf("the next call is %v away", wait)
 	}
 }

@@ -8,78 +8,78 @@ import (
 	"baton/client/relayproto"
 	"baton/client/trust"
 	"baton/daemon/wait"
-	"baton/relay/store"
+	"baton/relay/cluster"
 )
 
 // ownPages is how many pages any move may have on their way, so that moves whose
 // targets have stopped reading can never bring another to a halt.
 const ownPages = 2
 
-// A lender shares out the memory for further pages. An account can borrow an
+// A pageBudget lends moves the memory for further pages. An account can borrow an
 // eighth of it, and the moves to one machine half of that.
-type lender struct {
+type pageBudget struct {
 	pages int
 
 	mu        sync.Mutex
 	lent      int
 	byAccount map[trust.Hash]int
-	byTarget  map[store.Address]int
+	byTarget  map[cluster.Address]int
 }
 
-func newLender(bytes int64) *lender {
-	return &lender{pages: int(bytes / relayproto.MaxPage), byAccount: map[trust.Hash]int{}, byTarget: map[store.Address]int{}}
+func newPageBudget(bytes int64) *pageBudget {
+	return &pageBudget{pages: int(bytes / relayproto.MaxPage), byAccount: map[trust.Hash]int{}, byTarget: map[cluster.Address]int{}}
 }
 
-func (l *lender) borrow(target store.Address) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.lent >= l.pages || l.byAccount[target.Account] >= l.pages/8 || l.byTarget[target] >= l.pages/16 {
+func (b *pageBudget) borrow(target cluster.Address) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.lent >= b.pages || b.byAccount[target.Account] >= b.pages/8 || b.byTarget[target] >= b.pages/16 {
 		return false
 	}
-	l.addLocked(target, +1)
+	b.addLocked(target, +1)
 	return true
 }
 
-func (l *lender) giveBack(target store.Address, pages int) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.addLocked(target, -pages)
+func (b *pageBudget) giveBack(target cluster.Address, pages int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.addLocked(target, -pages)
 }
 
-func (l *lender) addLocked(target store.Address, pages int) {
-	l.lent += pages
-	addCount(l.byAccount, target.Account, pages)
-	addCount(l.byTarget, target, pages)
+func (b *pageBudget) addLocked(target cluster.Address, pages int) {
+	b.lent += pages
+	addCount(b.byAccount, target.Account, pages)
+	addCount(b.byTarget, target, pages)
 }
 
-// A window is both ends of one run, made to read a page only when there is memory
-// for it. Pages get their memory in order, because both links take them in order.
+// A window wraps both ends of one run, so that a page is read only when there is
+// memory for it. Pages get their memory in order, because both links take them in order.
 type window struct {
 	move.Source
 	move.Target
-	lender *lender
-	target store.Address
-	freed  wait.Bell
-	turn   *move.Turnstile // of the pass under way
+	budget  *pageBudget
+	target  cluster.Address
+	freed   wait.Bell
+	inOrder *move.Turnstile // of the pass under way
 
 	mu   sync.Mutex
 	held int // pages; all past ownPages are borrowed
 }
 
-func newWindow(l *lender, to store.Address, source move.Source, target move.Target) *window {
-	return &window{Source: source, Target: target, lender: l, target: to, freed: wait.NewBell()}
+func newWindow(b *pageBudget, to cluster.Address, source move.Source, target move.Target) *window {
+	return &window{Source: source, Target: target, budget: b, target: to, freed: wait.NewBell()}
 }
 
 func (w *window) Open(ctx context.Context, r move.Request) (move.Page, error) {
 	w.close()
 	w.take()
 	page, err := w.Source.Open(ctx, r)
-	w.turn = move.NewTurnstile(page.Index + 1)
+	w.inOrder = move.NewTurnstile(page.Index + 1)
 	return page, err
 }
 
 func (w *window) Read(ctx context.Context, pass string, index int) (move.Page, error) {
-	err := w.turn.Do(ctx, index, func() error {
+	err := w.inOrder.Do(ctx, index, func() error {
 		for !w.take() {
 			select {
 			case <-w.freed:
@@ -107,7 +107,7 @@ func (w *window) Write(ctx context.Context, page move.Page) (move.Inventory, err
 func (w *window) take() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.held >= ownPages && !w.lender.borrow(w.target) {
+	if w.held >= ownPages && !w.budget.borrow(w.target) {
 		return false
 	}
 	w.held++
@@ -119,7 +119,7 @@ func (w *window) free() {
 	defer w.mu.Unlock()
 	w.held--
 	if w.held >= ownPages {
-		w.lender.giveBack(w.target, 1)
+		w.budget.giveBack(w.target, 1)
 	}
 	w.freed.Ring()
 }
@@ -128,6 +128,6 @@ func (w *window) free() {
 func (w *window) close() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.lender.giveBack(w.target, max(w.held-ownPages, 0))
+	w.budget.giveBack(w.target, max(w.held-ownPages, 0))
 	w.held = 0
 }

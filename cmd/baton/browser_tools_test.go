@@ -23,6 +23,7 @@ import (
 	"baton/client/trust"
 	"baton/cmd/internal/rig"
 	"baton/cmd/internal/shaper"
+	"baton/relay/cluster"
 	"baton/relay/dashboard"
 	"baton/relay/store"
 )
@@ -180,11 +181,11 @@ type markupRelay struct{}
 
 const markup = `<img src=x onerror=alert(1)><b>"&amp;`
 
-func (markupRelay) URL() string                                { return markup }
-func (markupRelay) Ready() bool                                { return true }
-func (markupRelay) Absent(context.Context, store.Address) bool { return true }
-func (markupRelay) Nodes() []store.Node {
-	return []store.Node{{Name: markup, Version: markup, Machines: map[trust.Role]int{}, Started: time.Now()}}
+func (markupRelay) URL() string                                  { return markup }
+func (markupRelay) Ready() bool                                  { return true }
+func (markupRelay) Absent(context.Context, cluster.Address) bool { return true }
+func (markupRelay) Nodes() []cluster.Node {
+	return []cluster.Node{{Name: markup, Version: markup, Machines: map[trust.Role]int{}, Started: time.Now()}}
 }
 
 func (markupRelay) Unsettled(context.Context) []store.Move {
@@ -193,8 +194,8 @@ func (markupRelay) Unsettled(context.Context) []store.Move {
 	}}}
 }
 
-func (markupRelay) Census(context.Context, store.Query) store.Census {
-	return store.Census{Matched: 1, Machines: []store.Connected{{Name: markup, Since: time.Now()}}}
+func (markupRelay) Census(context.Context, cluster.Query) cluster.Census {
+	return cluster.Census{Matched: 1, Machines: []cluster.Connected{{Name: markup, Since: time.Now()}}}
 }
 
 func TestDashboardShowsMarkupAsText(t *testing.T) {

@@ -17,11 +17,11 @@ func newRelayAccountsCommand(a *app) *cobra.Command {
 		Example: `  baton relay accounts`,
 		Args:    takes(),
 	}, func(ctx context.Context, o relay.Operator, _ []string) error {
-		tenants, err := o.Tenants(ctx)
+		accounts, err := o.Accounts(ctx)
 		if err != nil {
 			return err
 		}
-		return a.result(tenants, func() { showTenants(a.voice, tenants) })
+		return a.result(accounts, func() { showAccounts(a.voice, accounts) })
 	})
 	cmd.AddCommand(withOperator(&cobra.Command{
 		Use:   "remove ID",
@@ -34,7 +34,7 @@ Put -- before an ID that starts with a dash.`,
 		Example: `  baton relay accounts remove Zk3v9QxA`,
 		Args:    takes("ID"),
 	}, func(ctx context.Context, o relay.Operator, args []string) error {
-		removed, err := o.RemoveTenant(ctx, args[0])
+		removed, err := o.RemoveAccount(ctx, args[0])
 		if err != nil {
 			return err
 		}
@@ -45,21 +45,21 @@ Put -- before an ID that starts with a dash.`,
 	return cmd
 }
 
-func showTenants(v voice, tenants []relay.Tenant) {
-	if len(tenants) == 0 {
+func showAccounts(v voice, accounts []relay.Account) {
+	if len(accounts) == 0 {
 		v.sayf("This relay has no account. Get a code that opens one with `baton relay invite`.")
 		return
 	}
 	var rows [][]string
-	for _, t := range tenants {
+	for _, t := range accounts {
 		rows = append(rows, []string{shortAccount(t), ago(t.Opened), strconv.Itoa(t.Moves), byteSize(t.ParkedBytes), machineNames(t)})
 	}
 	v.table([]string{"ID", "OPENED", "MOVES", "PARKED", "MACHINES"}, rows)
 }
 
-func shortAccount(t relay.Tenant) string { return t.ID[:min(len(t.ID), relay.ShortAccount)] }
+func shortAccount(t relay.Account) string { return t.ID[:min(len(t.ID), relay.ShortAccount)] }
 
-func machineNames(t relay.Tenant) string {
+func machineNames(t relay.Account) string {
 	var names []string
 	for _, m := range t.Machines {
 		names = append(names, m.Name)

@@ -38,7 +38,7 @@ func (f *relayFlags) define(flags *pflag.FlagSet) {
 	flags.StringVar(&f.TLS.ACMEEmail, "acme-email", "", "the `ADDRESS` at which the authority can reach you")
 	flags.StringVar(&f.TLS.ACMEDirectory, "acme-directory", "", "the authority's directory `URL` (default: Let's Encrypt)")
 
-	c := &f.Cluster
+	c := &f.NATS
 	flags.StringVar(&c.URL, "nats", "", "keep all state in the NATS cluster at these `URLS` (default: in --data)")
 	flags.Var((*countFlag)(&c.Replicas), "nats-replicas", "keep `N` copies (default: 3, or 1 on a single server)")
 	flags.StringVar(&c.CredentialsFile, "nats-creds", "", "a NATS credentials `FILE`")

@@ -13,6 +13,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"baton/relay/cluster"
 	"baton/relay/store"
 )
 
@@ -38,9 +39,9 @@ type Relay interface {
 	Ready() bool
 	Unsettled(context.Context) []store.Move
 	// Absent reports whether it is certain that no node has the machine.
-	Absent(context.Context, store.Address) bool
-	Nodes() []store.Node
-	Census(context.Context, store.Query) store.Census
+	Absent(context.Context, cluster.Address) bool
+	Nodes() []cluster.Node
+	Census(context.Context, cluster.Query) cluster.Census
 }
 
 // A Dashboard shows a relay.

@@ -15,6 +15,7 @@ import (
 	"go.uber.org/goleak"
 
 	"baton/client/move"
+	"baton/relay/cluster"
 	"baton/relay/store"
 )
 
@@ -25,11 +26,11 @@ type fakeRelay struct {
 	moves []store.Move
 }
 
-func (*fakeRelay) URL() string                                { return "" }
-func (*fakeRelay) Ready() bool                                { return true }
-func (*fakeRelay) Nodes() []store.Node                        { return nil }
-func (*fakeRelay) Absent(context.Context, store.Address) bool { return false }
-func (r *fakeRelay) Unsettled(context.Context) []store.Move   { return slices.Clone(r.moves) }
+func (*fakeRelay) URL() string                                  { return "" }
+func (*fakeRelay) Ready() bool                                  { return true }
+func (*fakeRelay) Nodes() []cluster.Node                        { return nil }
+func (*fakeRelay) Absent(context.Context, cluster.Address) bool { return false }
+func (r *fakeRelay) Unsettled(context.Context) []store.Move     { return slices.Clone(r.moves) }
 
 func overview(t *testing.T, d *Dashboard, query string) (o Overview, size int) {
 	t.Helper()

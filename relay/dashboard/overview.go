@@ -12,6 +12,7 @@ import (
 	"github.com/google/uuid"
 
 	"baton/client/move"
+	"baton/relay/cluster"
 	"baton/relay/store"
 )
 
@@ -118,10 +119,10 @@ func (d *Dashboard) describeMove(ctx context.Context, m standingMove, rate int64
 	if !m.Frozen.IsZero() {
 		described.FrozenAt = m.Frozen.UnixMilli()
 	}
-	if d.relay.Absent(ctx, store.Address{Account: m.Account, Machine: m.Source}) {
+	if d.relay.Absent(ctx, cluster.Address{Account: m.Account, Machine: m.Source}) {
 		described.Offline = append(described.Offline, m.From)
 	}
-	if d.relay.Absent(ctx, store.Address{Account: m.Account, Machine: m.Target}) {
+	if d.relay.Absent(ctx, cluster.Address{Account: m.Account, Machine: m.Target}) {
 		described.Offline = append(described.Offline, m.To)
 	}
 	return described
@@ -151,7 +152,7 @@ func describeEnded(e store.Ended) Ended {
 func (d *Dashboard) ServeMachines(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithTimeout(r.Context(), patience)
 	defer cancel()
-	census := d.relay.Census(ctx, store.Query{Text: strings.TrimSpace(r.URL.Query().Get("name")), Limit: Rows})
+	census := d.relay.Census(ctx, cluster.Query{Text: strings.TrimSpace(r.URL.Query().Get("name")), Limit: Rows})
 	answer := Machines{Matched: census.Matched, Machines: []Machine{}}
 	for _, m := range census.Machines {
 		answer.Machines = append(answer.Machines, Machine{

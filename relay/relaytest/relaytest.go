@@ -64,7 +64,7 @@ func StartCluster(t testing.TB, nodes int, setup ...func(*relay.Options)) *Site 
 	t.Cleanup(s.NATS.Stop)
 	Check(t, s.NATS.Start())
 	for range nodes {
-		s.add(append(setup, func(o *relay.Options) { o.Cluster.URL = s.NATS.URL }))
+		s.add(append(setup, func(o *relay.Options) { o.NATS.URL = s.NATS.URL }))
 	}
 	return s
 }

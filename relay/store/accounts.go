@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"time"
 
 	"baton/client/trust"
@@ -16,15 +17,23 @@ type account struct {
 	Opened time.Time   `json:"opened"`
 }
 
-// openAccount stores the roster of a new account.
-func (s *Store) openAccount(ctx context.Context, roster trust.Roster) error {
-	_, err := s.accounts.create(ctx, roster.Account().String(), account{Roster: roster.Chain(), Opened: time.Now()})
+// Accounts are the rosters of the accounts that the relay serves.
+type Accounts struct {
+	table   table[account]
+	rosters rosterCache
+	moves   *Moves
+	log     *slog.Logger
+}
+
+// open stores the roster of a new account.
+func (s *Accounts) open(ctx context.Context, roster trust.Roster) error {
+	_, err := s.table.create(ctx, roster.Account().String(), account{Roster: roster.Chain(), Opened: time.Now()})
 	return err
 }
 
 // Roster returns an account's roster.
-func (s *Store) Roster(ctx context.Context, id trust.Hash) (trust.Roster, error) {
-	entry, err := s.accounts.entry(ctx, id.String())
+func (s *Accounts) Roster(ctx context.Context, id trust.Hash) (trust.Roster, error) {
+	entry, err := s.table.entry(ctx, id.String())
 	if err != nil {
 		return trust.Roster{}, err
 	}
@@ -33,7 +42,7 @@ func (s *Store) Roster(ctx context.Context, id trust.Hash) (trust.Roster, error)
 
 // MergeRoster stores chain if it extends the account's roster and allow agrees,
 // and returns the roster as it then stands. On [trust.ErrFork] that is the stored one.
-func (s *Store) MergeRoster(
+func (s *Accounts) MergeRoster(
 	ctx context.Context, id trust.Hash, chain trust.Chain, allow func(before, after trust.Roster) error,
 ) (trust.Roster, error) {
 	before, err := s.Roster(ctx, id)
@@ -44,7 +53,7 @@ func (s *Store) MergeRoster(
 	if err != nil || after.Len() == before.Len() {
 		return before, err
 	}
-	_, _, err = s.accounts.update(ctx, id.String(), func(a *account) (err error) {
+	_, _, err = s.table.update(ctx, id.String(), func(a *account) (err error) {
 		if before, err = a.Roster.Verify(); err != nil {
 			return err
 		}
@@ -58,9 +67,9 @@ func (s *Store) MergeRoster(
 		return before, err
 	}
 	// What a removed machine says counts for nothing, so its moves can never be settled.
-	for _, m := range s.AccountMoves(id) {
+	for _, m := range s.moves.Of(id) {
 		if _, member := after.Machine(m.Source); !member {
-			if err := s.DeleteMove(ctx, m); err != nil {
+			if err := s.moves.Delete(ctx, m); err != nil {
 				s.log.Warn("a removed machine's move stays until it expires", "move", m.ID, "error", err)
 			}
 		}
@@ -74,9 +83,9 @@ type Account struct {
 	Opened time.Time
 }
 
-// Accounts lists every account.
-func (s *Store) Accounts(ctx context.Context) (accounts []Account, err error) {
-	err = s.accounts.each(ctx, func(a account) error {
+// All lists every account.
+func (s *Accounts) All(ctx context.Context) (accounts []Account, err error) {
+	err = s.table.each(ctx, func(a account) error {
 		roster, err := a.Roster.Verify()
 		accounts = append(accounts, Account{Roster: roster, Opened: a.Opened})
 		return err
@@ -85,31 +94,22 @@ func (s *Store) Accounts(ctx context.Context) (accounts []Account, err error) {
 }
 
 // Empty reports whether the store has no account.
-func (s *Store) Empty(ctx context.Context) (bool, error) {
-	switch err := s.accounts.each(ctx, func(account) error { return ErrExists }); {
-	case errors.Is(err, ErrExists):
+func (s *Accounts) Empty(ctx context.Context) (bool, error) {
+	err := s.table.each(ctx, func(account) error { return ErrExists })
+	if errors.Is(err, ErrExists) {
 		return false, nil
-	default:
-		return err == nil, err
 	}
+	return err == nil, err
 }
 
-// RemoveAccount deletes an account with its moves and parked passes. The account
-// goes last, so that a removal that broke off can be repeated.
-func (s *Store) RemoveAccount(ctx context.Context, id trust.Hash) error {
-	deleteMoves := func() error {
-		for _, m := range s.AccountMoves(id) {
-			if err := s.DeleteMove(ctx, m); err != nil {
-				return err
-			}
-		}
-		return s.purge(ctx, parkedSubjects+id.String()+".>")
-	}
-	if err := deleteMoves(); err != nil {
+// Remove deletes an account with its moves and parked passes. The account goes
+// after them, so that a removal that broke off can be repeated.
+func (s *Accounts) Remove(ctx context.Context, id trust.Hash) error {
+	if err := s.moves.deleteAllOf(ctx, id); err != nil {
 		return err
 	}
-	if err := s.accounts.delete(ctx, id.String()); err != nil {
+	if err := s.table.delete(ctx, id.String()); err != nil {
 		return err
 	}
-	return deleteMoves() // that its machines made meanwhile
+	return s.moves.deleteAllOf(ctx, id) // those that its machines made meanwhile
 }

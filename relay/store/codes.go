@@ -15,8 +15,9 @@ var (
 	invitesFormat = durable.Format[invites]{Name: "baton.relay.invites", Version: 1}
 )
 
-// A Code is what the relay knows of a code. Of its own it knows the secret; of a
-// machine's, only where to send applications. Its own have an account once used.
+// A Code is what the relay knows of a code. One that its operator made has the
+// Secret, and an Account once it is used. One that a machine made has only the
+// Account and the Inviter, to which applications are sent.
 type Code struct {
 	Secret  string     `json:"secret,omitempty"`
 	Account trust.Hash `json:"account,omitzero"`
@@ -25,24 +26,31 @@ type Code struct {
 	Opened bool `json:"opened,omitempty"`
 }
 
-// AddCode stores a code for a day. It may be repeated.
-func (s *Store) AddCode(ctx context.Context, id string, code Code) error {
-	_, err := s.codes.create(ctx, id, code)
+// Codes are the codes of the last day.
+type Codes struct {
+	table    table[Code]
+	invites  table[invites]
+	accounts *Accounts
+}
+
+// Add stores a code for a day. It may be repeated.
+func (s *Codes) Add(ctx context.Context, id string, code Code) error {
+	_, err := s.table.create(ctx, id, code)
 	if errors.Is(err, ErrExists) {
-		if stored, err := s.Code(ctx, id); err == nil && stored == code {
+		if stored, err := s.Get(ctx, id); err == nil && stored == code {
 			return nil
 		}
 	}
 	return err
 }
 
-// Code looks a code up.
-func (s *Store) Code(ctx context.Context, id string) (Code, error) { return s.codes.get(ctx, id) }
+// Get looks a code up.
+func (s *Codes) Get(ctx context.Context, id string) (Code, error) { return s.table.get(ctx, id) }
 
-// Redeem spends the relay's code on opening one account. It may be repeated for
-// that one while it lasts, and otherwise returns [ErrExists].
-func (s *Store) Redeem(ctx context.Context, id string, roster trust.Roster) error {
-	code, _, err := s.codes.update(ctx, id, func(c *Code) error {
+// Redeem spends an operator's code on opening an account. It may be repeated
+// while that account exists, and otherwise returns [ErrExists].
+func (s *Codes) Redeem(ctx context.Context, id string, roster trust.Roster) error {
+	code, _, err := s.table.update(ctx, id, func(c *Code) error {
 		if c.Account != (trust.Hash{}) && c.Account != roster.Account() {
 			return ErrExists
 		}
@@ -53,15 +61,15 @@ func (s *Store) Redeem(ctx context.Context, id string, roster trust.Roster) erro
 		return err
 	}
 	if code.Opened {
-		if _, err = s.Roster(ctx, code.Account); errors.Is(err, ErrNotFound) {
+		if _, err = s.accounts.Roster(ctx, code.Account); errors.Is(err, ErrNotFound) {
 			return ErrExists
 		}
 		return err
 	}
-	if err := s.openAccount(ctx, roster); err != nil && !errors.Is(err, ErrExists) {
+	if err := s.accounts.open(ctx, roster); err != nil && !errors.Is(err, ErrExists) {
 		return err
 	}
-	_, _, err = s.codes.update(ctx, id, func(c *Code) error {
+	_, _, err = s.table.update(ctx, id, func(c *Code) error {
 		c.Opened = true
 		return nil
 	})
@@ -73,7 +81,7 @@ type invites map[string]time.Time
 
 // CountInvite notes that an account wants a code stored, unless it has reached
 // its limit for the last day.
-func (s *Store) CountInvite(ctx context.Context, account trust.Hash, id string, limit int) (allowed bool, err error) {
+func (s *Codes) CountInvite(ctx context.Context, account trust.Hash, id string, limit int) (allowed bool, err error) {
 	err = s.invites.upsert(ctx, "by."+account.String(), func(made *invites) error {
 		if *made == nil {
 			*made = invites{}

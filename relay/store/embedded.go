@@ -126,8 +126,12 @@ func (e *embedded) room() (int64, error) {
 	return max(free-reserve, 0), nil
 }
 
-// checkRoom refuses to park size more bytes on a disk that is nearly full.
+// checkRoom refuses to park size more bytes on a disk that is nearly full. With no
+// embedded server there is no disk to ask.
 func (e *embedded) checkRoom(size int64) error {
+	if e == nil {
+		return nil
+	}
 	room, err := e.room()
 	if err == nil && size > room {
 		return fmt.Errorf("%w: its disk has room for %d more bytes, and %d are needed", ErrFull, room, size)

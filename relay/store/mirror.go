@@ -75,8 +75,9 @@ func (m *mirror) deleteLocked(key string, revision uint64) {
 	}
 }
 
-// doubt prepares for a new watch, which does not see what was deleted long ago.
-func (m *mirror) doubt() {
+// unconfirm prepares for a new watch, which is not told what was deleted long ago.
+// The moves that it does not confirm are then dropped.
+func (m *mirror) unconfirm() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.watched = 0
@@ -87,7 +88,7 @@ func (m *mirror) doubt() {
 	}
 }
 
-func (m *mirror) dropDoubted() {
+func (m *mirror) dropUnconfirmed() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for account, moves := range m.accounts {
@@ -97,21 +98,21 @@ func (m *mirror) dropDoubted() {
 	}
 }
 
-// AccountMoves lists an account's moves, in no order.
-func (s *Store) AccountMoves(account trust.Hash) (moves []Move) {
-	s.active.mu.Lock()
-	defer s.active.mu.Unlock()
-	for _, m := range s.active.accounts[account.String()] {
+// Of lists an account's moves, in no order.
+func (s *Moves) Of(account trust.Hash) (moves []Move) {
+	s.mirror.mu.Lock()
+	defer s.mirror.mu.Unlock()
+	for _, m := range s.mirror.accounts[account.String()] {
 		moves = append(moves, m.Move)
 	}
 	return moves
 }
 
-// Moves lists the moves of all accounts, in no order.
-func (s *Store) Moves() (moves []Move) {
-	s.active.mu.Lock()
-	defer s.active.mu.Unlock()
-	for _, account := range s.active.accounts {
+// All lists the moves of all accounts, in no order.
+func (s *Moves) All() (moves []Move) {
+	s.mirror.mu.Lock()
+	defer s.mirror.mu.Unlock()
+	for _, account := range s.mirror.accounts {
 		for _, m := range account {
 			moves = append(moves, m.Move)
 		}

@@ -2,179 +2,68 @@ package store
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"time"
 
-	"baton/client/move"
 	"baton/client/trust"
-	"baton/daemon/durable"
 )
 
-var (
-	moveFormat  = durable.Format[Move]{Name: "baton.relay.move", Version: 1}
-	endedFormat = durable.Format[Ended]{Name: "baton.relay.ended-move", Version: 1}
-)
-
-// A Move is a move that its source has not settled. Losing one loses no chat:
-// the source reports it again.
-type Move struct {
-	Trace
-	Order trust.Signed[trust.Order] `json:"order"`
-
-	// Checked means that the target has been online for this move, and may have much of it.
-	Checked bool `json:"checked,omitempty"`
-	// Asleep means that the target was given up on, and is not waited for again.
-	Asleep bool `json:"asleep,omitempty"`
-	// Wake is set if the target is a cloud machine, which the operator can start.
-	Wake *Wake `json:"wake,omitempty"`
-	// Parking is set while the store holds a pass, or part of one.
-	Parking *Parking `json:"parking,omitempty"`
-	// Cancel asks the target, when it wakes, to forget the move.
-	Cancel *move.Refusal `json:"cancel,omitempty"`
-	// Receipt waits for the source to wake.
-	Receipt []byte `json:"receipt,omitempty"`
-}
-
-// Wake paces the calls that start a move's target, across all nodes.
-type Wake struct {
-	Calls int       `json:"calls,omitempty"`
-	Next  time.Time `json:"next,omitzero"`
-}
-
-// A Trace is what an operator sees of a move.
-type Trace struct {
-	trust.Move
-	From    string    `json:"from"`
-	To      string    `json:"to"`
-	Started time.Time `json:"started"`
-	Frozen  time.Time `json:"frozen,omitzero"`
-	Bytes   int64     `json:"bytes"` // of the chat
-
-	// Progress counts the wire bytes of every run, and was in its phase from Since on.
-	Progress move.Progress `json:"progress"`
-	Since    time.Time     `json:"since"`
-	// Spent is the time in each earlier phase.
-	Spent map[move.Phase]time.Duration `json:"spent,omitempty"`
-}
-
-// Enter moves the trace on to a phase.
-func (t *Trace) Enter(phase move.Phase, now time.Time) {
-	if phase == t.Progress.Phase {
-		return
-	}
-	// A copy, because other holders of this trace share the map.
-	spent := map[move.Phase]time.Duration{t.Progress.Phase: now.Sub(t.Since)}
-	for phase, d := range t.Spent {
-		spent[phase] += d
-	}
-	t.Spent, t.Since, t.Progress = spent, now, move.Progress{Phase: phase, Wire: t.Progress.Wire}
-}
-
-// Parking describes a pass that the store holds for a sleeping target.
-type Parking struct {
-	Since time.Time `json:"since"`
-	Until time.Time `json:"until"` // when its first page expires
-	// Bytes count against the quota. An upload reserves them before it stores them.
-	Bytes int64 `json:"bytes"`
-	// Release is set once the pass is whole.
-	Release []byte `json:"release,omitempty"`
-}
-
-// ParkedBytes is how much of its account's quota the move takes.
-func (m Move) ParkedBytes() int64 {
-	if m.Parking == nil || time.Now().After(m.Parking.Until) {
-		return 0
-	}
-	return m.Parking.Bytes
-}
-
-// Parked reports whether the target can finish the move without the source.
-func (m Move) Parked() bool {
-	return m.Parking != nil && m.Parking.Release != nil && time.Now().Before(m.Parking.Until)
-}
-
-// Deliverable reports whether the store has something for the target to answer.
-func (m Move) Deliverable() bool { return m.Receipt == nil && (m.Parked() || m.Cancel != nil) }
-
-// maxStatement bounds each signed or sealed part of a move, all of which every node keeps in memory.
-const maxStatement = 64 << 10
-
-// ErrTooLarge means that a machine gave the relay more to keep than a move needs.
-var ErrTooLarge = errors.New("too large")
-
-func (m Move) check() error {
-	size := max(len(m.Order.Body), len(m.Receipt))
-	if m.Parking != nil {
-		size = max(size, len(m.Parking.Release))
-	}
-	if m.Cancel != nil {
-		size = max(size, len(m.Cancel.Text)+len(m.Cancel.Sealed))
-	}
-	if size > maxStatement {
-		return fmt.Errorf("a statement about the move is %w: it has %d bytes, and the relay's limit is %d",
-			ErrTooLarge, size, maxStatement)
-	}
-	return nil
+// Moves are the moves that their source has not settled.
+type Moves struct {
+	table  table[Move]
+	mirror mirror
+	passes *Passes
 }
 
 func moveKey(m trust.Move) string { return m.Account.String() + "." + m.ID.String() }
 
-// AddMove stores a move that is not stored yet.
-func (s *Store) AddMove(ctx context.Context, m Move) error {
+// Add stores a move that is not stored yet.
+func (s *Moves) Add(ctx context.Context, m Move) error {
 	if err := m.check(); err != nil {
 		return err
 	}
-	revision, err := s.moves.create(ctx, moveKey(m.Move), m)
+	revision, err := s.table.create(ctx, moveKey(m.Move), m)
 	if err == nil {
-		s.active.wrote(m, revision)
+		s.mirror.wrote(m, revision)
 	}
 	return err
 }
 
-// Move reads a move as it stands now.
-func (s *Store) Move(ctx context.Context, id trust.Move) (Move, error) {
-	return s.moves.get(ctx, moveKey(id))
+// Get reads a move as it stands now.
+func (s *Moves) Get(ctx context.Context, id trust.Move) (Move, error) {
+	return s.table.get(ctx, moveKey(id))
 }
 
-// UpdateMove changes a stored move. It may call change more than once.
-func (s *Store) UpdateMove(ctx context.Context, id trust.Move, change func(*Move)) error {
-	m, revision, err := s.moves.update(ctx, moveKey(id), func(m *Move) error {
+// Update changes a stored move. It may call change more than once.
+func (s *Moves) Update(ctx context.Context, id trust.Move, change func(*Move)) error {
+	m, revision, err := s.table.update(ctx, moveKey(id), func(m *Move) error {
 		change(m)
 		return m.check()
 	})
 	if err == nil {
-		s.active.wrote(m, revision)
+		s.mirror.wrote(m, revision)
 	}
 	return err
 }
 
-// DeleteMove deletes a move and what is parked for it.
-func (s *Store) DeleteMove(ctx context.Context, m Move) error {
+// Delete deletes a move and what is parked for it.
+func (s *Moves) Delete(ctx context.Context, m Move) error {
 	if m.Parking != nil {
-		if err := s.Pass(m.Move).Drop(ctx); err != nil {
+		if err := s.passes.Of(m.Move).Drop(ctx); err != nil {
 			return err
 		}
 	}
-	err := s.moves.delete(ctx, moveKey(m.Move))
+	err := s.table.delete(ctx, moveKey(m.Move))
 	if err == nil {
-		s.active.deleted(moveKey(m.Move))
+		s.mirror.deleted(moveKey(m.Move))
 	}
 	return err
 }
 
-// Ended is a move whose outcome is known.
-type Ended struct {
-	Trace
-	At     time.Time   `json:"at"`
-	State  move.State  `json:"state"`
-	Reason move.Reason `json:"reason,omitempty"`
-}
-
-// RecordEnd notes an outcome. Of all calls for one move, on any node, only one is first.
-func (s *Store) RecordEnd(ctx context.Context, e Ended) (first bool, err error) {
-	if _, err = s.history.create(ctx, moveKey(e.Move), e); errors.Is(err, ErrExists) {
-		return false, nil
+// deleteAllOf deletes an account's moves, and any pass that has outlived its move.
+func (s *Moves) deleteAllOf(ctx context.Context, account trust.Hash) error {
+	for _, m := range s.Of(account) {
+		if err := s.Delete(ctx, m); err != nil {
+			return err
+		}
 	}
-	return err == nil, err
+	return s.passes.purge(ctx, parkedSubjects+account.String()+".>")
 }

@@ -12,9 +12,6 @@ var secretFormat = durable.Format[[]byte]{Name: "baton.relay.secret", Version: 1
 // Secrets are the relay's own keys and certificates, which all nodes share.
 type Secrets struct{ table table[[]byte] }
 
-// Secrets returns the relay's secrets.
-func (s *Store) Secrets() Secrets { return Secrets{s.secrets} }
-
 // secretKey spells any name in the few characters that a key may have.
 func secretKey(name string) string { return hex.EncodeToString([]byte(name)) }
 

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"baton/client/move"
+	"baton/client/trust"
 )
 
 // Phase is the stored phase, except that a move at rest is parked only while the
@@ -36,34 +37,25 @@ func (m Move) Undecided() time.Time {
 }
 
 // Driver returns the machine whose node drives the move, if it is stored as under way.
-func (m Move) Driver() (machine Address, driven bool) {
-	machine = Address{m.Account, m.Source}
+func (m Move) Driver() (machine trust.Key, driven bool) {
+	machine = m.Source
 	if m.Parked() {
-		machine.Machine = m.Target
+		machine = m.Target
 	}
 	return machine, m.Receipt == nil && m.Progress.Phase != move.PhaseParked && m.Progress.Phase != move.PhaseStalled
 }
 
-// Abandon changes this copy of a move whose driver has gone without a last word,
-// as when its node dies.
-func (m *Move) Abandon() {
+// MarkUndriven corrects this copy of a move whose driver ended without storing
+// where it stood, as when its node dies.
+func (m *Move) MarkUndriven() {
 	if m.Parked() {
 		m.Enter(move.PhaseParked, m.Since)
 		return
 	}
-	// The trace is up to a second old, which is time enough to freeze. Only a move
-	// that was ordered from afar may never have reached its source.
+	// The trace is up to a second old, so the source may have been asked to freeze,
+	// unless another machine ordered the move and it has not got past its check.
 	if m.Order.Signer == m.Source || m.Progress.Phase != move.PhaseCheck {
 		m.Enter(move.PhaseWait, m.Since)
 	}
 	m.Enter(move.PhaseStalled, m.Since)
-}
-
-// FrozenFor is how long the chat was frozen, less the time that it lay parked
-// for a sleeping target, which says nothing of the relay's speed.
-func (e Ended) FrozenFor() (d time.Duration, froze bool) {
-	if e.Frozen.IsZero() {
-		return 0, false
-	}
-	return max(e.At.Sub(e.Frozen)-e.Spent[move.PhaseParked], 0), true
 }

@@ -1,6 +1,12 @@
-// Package store owns all that a relay keeps, and how its nodes reach each other:
-// rosters, codes, moves and parked passes in JetStream, and calls to machines
-// over NATS. A node keeps nothing of its own.
+// Package store owns all that a relay keeps, in JetStream: on a NATS cluster, or
+// on a server in this process. A node keeps nothing of its own.
+//
+//	accounts.go, codes.go, secrets.go   who may connect, and the relay's own keys
+//	move.go, standing.go                the record of a move, and what follows from it
+//	moves.go, mirror.go, watch.go       the unsettled moves, and each node's copy of them
+//	passes.go, history.go               parked pages, and moves that have ended
+//	table.go, streams.go                versioned records, and the streams that hold them
+//	backend.go, nats.go, embedded.go    the connection with its retries, and the two kinds of server
 package store
 
 import (
@@ -9,6 +15,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -31,9 +38,9 @@ var (
 	ErrFull = errors.New("the relay's store is full")
 )
 
-// Options say where the store is. Log, and Dir or a cluster's URL, are required.
+// Options say where the store is. Log, and Dir or the URL of NATS, are required.
 type Options struct {
-	Cluster
+	NATS NATS
 	// Dir holds the data of the embedded server.
 	Dir string
 
@@ -47,28 +54,17 @@ type Options struct {
 
 // A Store is one node's view of the relay's state.
 type Store struct {
-	options  Options
-	log      *slog.Logger
-	embedded *embedded // nil on a cluster
-	conn     *nats.Conn
-	js       jetstream.JetStream
+	Accounts Accounts
+	Codes    Codes
+	Moves    Moves
+	Passes   Passes
+	History  History
+	Secrets  Secrets
 
-	accounts table[account]
-	codes    table[Code]
-	invites  table[invites]
-	moves    table[Move]
-	history  table[Ended]
-	secrets  table[[]byte]
-	parked   jetstream.Stream
-
-	rosters rosterCache
-	active  mirror
-	router  router
-
+	backend  backend
+	streams  []jetstream.StreamConfig
 	answered atomic.Pointer[time.Time] // when JetStream last did
-	rewatch  wait.Bell
 
-	running    context.Context
 	stop       context.CancelFunc
 	background sync.WaitGroup
 }
@@ -77,76 +73,89 @@ type Store struct {
 // cluster that is not up yet, or has no leader, until ctx ends.
 func Open(ctx context.Context, o Options) (_ *Store, err error) {
 	o.ParkTime = cmp.Or(o.ParkTime, ParkTime)
-	s := &Store{options: o, log: o.Log, rewatch: wait.NewBell()}
-	s.running, s.stop = context.WithCancel(context.Background())
+	running, stop := context.WithCancel(context.Background())
+	s := &Store{backend: backend{log: o.Log, remote: o.NATS.URL != "", reset: wait.NewBell()}, stop: stop}
 	defer func() {
 		if err != nil {
 			s.Close()
 		}
 	}()
-	if err := s.await(ctx, s.connect); err != nil {
+	b := &s.backend
+	if err := b.await(ctx, func(context.Context) error { return b.connect(o) }); err != nil {
 		return nil, fmt.Errorf("cannot open the store: %w", err)
 	}
-	if s.js, err = jetstream.New(s.conn); err != nil {
-		return nil, err
+	if o.NATS.Replicas == 0 && b.conn.ConnectedClusterName() != "" {
+		o.NATS.Replicas = 3
 	}
-	if s.options.Replicas == 0 && s.conn.ConnectedClusterName() != "" {
-		s.options.Replicas = 3
+	o.NATS.Replicas = max(o.NATS.Replicas, 1)
+	s.streams = streams(o)
+	if err = b.createStreams(ctx, s.streams); err == nil {
+		err = b.await(ctx, func(ctx context.Context) error { return s.bind(ctx, o) })
 	}
-	s.options.Replicas = max(s.options.Replicas, 1)
-	if err := s.create(ctx); err != nil {
-		return nil, fmt.Errorf("cannot set up JetStream, of NATS 2.11 or later, with --nats-replicas %d: %w", s.options.Replicas, err)
+	if err != nil {
+		return nil, fmt.Errorf("cannot set up JetStream, of NATS 2.11 or later, with --nats-replicas %d: %w", o.NATS.Replicas, err)
 	}
-	if err := s.await(ctx, s.startWatching); err != nil {
+	w := &watcher{backend: b, moves: &s.Moves, accounts: &s.Accounts, changed: o.AccountChanged, seen: math.MaxUint64}
+	if err := b.await(ctx, func(ctx context.Context) error { return w.open(ctx, running) }); err != nil {
 		return nil, fmt.Errorf("cannot read the stored moves: %w", err)
 	}
 	s.answered.Store(new(time.Now()))
-	s.background.Go(s.supervise)
-	return s, s.startRouter()
+	s.background.Go(func() { w.run(running) })
+	s.background.Go(func() { s.supervise(running) })
+	return s, nil
 }
 
-func (s *Store) connect(context.Context) error {
-	options, err := s.options.options()
-	if err != nil {
-		return err
-	}
-	if s.options.URL == "" {
-		if s.embedded, err = embed(s.options.Dir, s.log); err != nil {
-			return err
+// bind gives each part of the store its streams, and the parts that it needs.
+func (s *Store) bind(ctx context.Context, o Options) (err error) {
+	b := &s.backend
+	bucket := func(name string) (kv jetstream.KeyValue) {
+		if err == nil {
+			kv, err = b.js.KeyValue(ctx, name)
 		}
-		options = append(options, nats.InProcessServer(s.embedded))
+		return kv
 	}
-	s.conn, err = nats.Connect(s.options.URL, append(options,
-		nats.Name("baton relay"),
-		nats.MaxReconnects(-1), nats.ReconnectWait(250*time.Millisecond), nats.IgnoreAuthErrorAbort(),
-		// What is sent while disconnected fails. Kept for later, it would arrive after its retry.
-		nats.ReconnectBufSize(-1),
-		nats.PingInterval(5*time.Second),
-		nats.NoCallbacksAfterClientClose(),
-		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { s.log.Warn("NATS error", "error", err) }),
-		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) { s.log.Warn("lost the connection to NATS", "error", err) }),
-		nats.ReconnectHandler(func(*nats.Conn) {
-			s.log.Info("connected to NATS again")
-			s.watchAgain()
-		}),
-	)...)
-	if err == nil && s.conn.MaxPayload() < minPayload {
-		return fmt.Errorf("NATS has a max_payload of %d bytes: set it to at least %d", s.conn.MaxPayload(), minPayload)
+	codes := bucket(codeBucket)
+	s.Accounts = Accounts{table: table[account]{b, bucket(accountBucket), accountFormat}, moves: &s.Moves, log: o.Log}
+	s.Codes = Codes{table[Code]{b, codes, codeFormat}, table[invites]{b, codes, invitesFormat}, &s.Accounts}
+	s.Moves = Moves{table: table[Move]{b, bucket(moveBucket), moveFormat}, passes: &s.Passes}
+	s.Passes = Passes{backend: b, moves: &s.Moves, limit: o.ParkedBytes}
+	s.History = History{table[Ended]{b, bucket(historyBucket), endedFormat}}
+	s.Secrets = Secrets{table[[]byte]{b, bucket(secretBucket), secretFormat}}
+	if err == nil {
+		s.Passes.stream, err = b.js.Stream(ctx, parkedStream)
 	}
 	return err
 }
 
-// minPayload is the max_payload that NATS has by default, and that a frame needs.
-const minPayload = 1 << 20
+// supervise repairs the server and the streams, and notes when they last answered.
+func (s *Store) supervise(ctx context.Context) {
+	b := &s.backend
+	for interval := checkInterval; wait.For(ctx, interval); {
+		s.Accounts.rosters.expire()
+		if b.embedded != nil && !b.embedded.heal() {
+			continue
+		}
+		interval = checkInterval
+		if b.read(ctx, func(ctx context.Context) error { return b.restoreStreams(ctx, s.streams) }) == nil {
+			s.answered.Store(new(time.Now()))
+			if b.remote {
+				interval = 5 * checkInterval // every node asks the same servers
+			}
+		}
+	}
+}
+
+// Ready reports whether the node can use the store. One election does not make it unready.
+func (s *Store) Ready() bool {
+	return s.backend.conn.IsConnected() && time.Since(*s.answered.Load()) < patience && !s.backend.broken()
+}
+
+// Conn is the connection to NATS, over which nodes also reach each other.
+func (s *Store) Conn() *nats.Conn { return s.backend.conn }
 
 // Close ends the connection and the embedded server.
 func (s *Store) Close() {
 	s.stop()
 	s.background.Wait()
-	if s.conn != nil {
-		s.conn.Close()
-	}
-	if s.embedded != nil {
-		s.embedded.stop()
-	}
+	s.backend.close()
 }

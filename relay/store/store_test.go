@@ -43,7 +43,7 @@ func tryOpen(t *testing.T, o Options) (*Store, error) {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	o.Log = slog.New(slog.DiscardHandler)
-	if o.URL == "" && o.Dir == "" {
+	if o.NATS.URL == "" && o.Dir == "" {
 		o.Dir = t.TempDir()
 	}
 	s, err := Open(ctx, o)
@@ -79,8 +79,8 @@ func page(index, size int) Page {
 // The limit on a file's size is the whole process's, so this test runs alone.
 func TestAStoreWhoseDiskFailsLosesNothingAndRecovers(t *testing.T) {
 	s, ctx, kept := open(t, Options{}), t.Context(), newMove()
-	check(t, s.AddMove(ctx, kept))
-	pass := s.Pass(kept.Move)
+	check(t, s.Moves.Add(ctx, kept))
+	pass := s.Passes.Of(kept.Move)
 
 	var limit syscall.Rlimit
 	check(t, syscall.Getrlimit(syscall.RLIMIT_FSIZE, &limit))
@@ -96,7 +96,7 @@ func TestAStoreWhoseDiskFailsLosesNothingAndRecovers(t *testing.T) {
 	if stored != 5 || !errors.Is(err, errBroken) || s.Ready() {
 		t.Fatalf("after %d pages the store is ready: %t, and says: %v", stored, s.Ready(), err)
 	}
-	if _, err := s.Move(ctx, kept.Move); err != nil {
+	if _, err := s.Moves.Get(ctx, kept.Move); err != nil {
 		t.Errorf("a store that cannot write does not read: %v", err)
 	}
 
@@ -108,17 +108,17 @@ func TestAStoreWhoseDiskFailsLosesNothingAndRecovers(t *testing.T) {
 			t.Errorf("page %d is lost: %v", i, err)
 		}
 	}
-	check(t, s.DeleteMove(ctx, kept))
+	check(t, s.Moves.Delete(ctx, kept))
 	added := newMove()
-	_, err = s.moves.create(ctx, moveKey(added.Move), added)
+	_, err = s.Moves.table.create(ctx, moveKey(added.Move), added)
 	check(t, err)
-	eventually(t, "the mirror follows again", func() bool { moves := s.Moves(); return len(moves) == 1 && moves[0].ID == added.ID })
+	eventually(t, "the mirror follows again", func() bool { moves := s.Moves.All(); return len(moves) == 1 && moves[0].ID == added.ID })
 }
 
 func TestAStoreThatIsFullOfPagesStillTakesMoves(t *testing.T) {
 	t.Parallel()
 	s, ctx, m := open(t, Options{ParkedBytes: 500 << 10}), t.Context(), newMove()
-	pass := s.Pass(m.Move)
+	pass := s.Passes.Of(m.Move)
 	check(t, errors.Join(pass.PutPage(ctx, page(0, 200<<10)), pass.PutPage(ctx, page(1, 200<<10))))
 	if err := pass.PutPage(ctx, page(2, 200<<10)); !errors.Is(err, ErrFull) {
 		t.Fatalf("a page past the limit: %v", err)
@@ -126,8 +126,8 @@ func TestAStoreThatIsFullOfPagesStillTakesMoves(t *testing.T) {
 	if _, err := pass.Page(ctx, 0); err != nil {
 		t.Errorf("the oldest page was pushed out: %v", err)
 	}
-	check(t, errors.Join(s.AddMove(ctx, m), pass.Drop(ctx), pass.PutPage(ctx, page(0, 200<<10))))
-	if err := s.embedded.checkRoom(1 << 60); !errors.Is(err, ErrFull) {
+	check(t, errors.Join(s.Moves.Add(ctx, m), pass.Drop(ctx), pass.PutPage(ctx, page(0, 200<<10))))
+	if err := s.backend.embedded.checkRoom(1 << 60); !errors.Is(err, ErrFull) {
 		t.Errorf("more than the disk holds: %v", err)
 	}
 }
@@ -135,31 +135,31 @@ func TestAStoreThatIsFullOfPagesStillTakesMoves(t *testing.T) {
 func TestPagesAndMovesExpire(t *testing.T) {
 	t.Parallel()
 	s, ctx, m := open(t, Options{ParkTime: time.Second}), t.Context(), newMove()
-	for _, config := range s.streams() {
+	for _, config := range s.streams {
 		if config.Name == "KV_"+moveBucket {
 			config.MaxAge = time.Second
-			_, err := s.js.UpdateStream(ctx, config)
+			_, err := s.backend.js.UpdateStream(ctx, config)
 			check(t, err)
 		}
 	}
-	check(t, errors.Join(s.AddMove(ctx, m), s.Pass(m.Move).PutPage(ctx, page(0, 10))))
+	check(t, errors.Join(s.Moves.Add(ctx, m), s.Passes.Of(m.Move).PutPage(ctx, page(0, 10))))
 	eventually(t, "the page and the mirrored move are gone", func() bool {
-		_, err := s.Pass(m.Move).LastPage(ctx)
-		return errors.Is(err, ErrNotFound) && len(s.Moves()) == 0
+		_, err := s.Passes.Of(m.Move).LastPage(ctx)
+		return errors.Is(err, ErrNotFound) && len(s.Moves.All()) == 0
 	})
-	check(t, s.AddMove(ctx, m)) // over the mark that it left
+	check(t, s.Moves.Add(ctx, m)) // over the mark that it left
 }
 
 func TestADeletedStreamStartsAgainEmpty(t *testing.T) {
 	t.Parallel()
 	s, ctx := open(t, Options{}), t.Context()
 	for range 3 {
-		check(t, s.AddMove(ctx, newMove()))
+		check(t, s.Moves.Add(ctx, newMove()))
 	}
-	check(t, s.js.DeleteStream(ctx, "KV_"+moveBucket))
-	eventually(t, "the mirror is empty", func() bool { return len(s.Moves()) == 0 })
-	check(t, s.AddMove(ctx, newMove()))
-	eventually(t, "the mirror has the new move", func() bool { return len(s.Moves()) == 1 })
+	check(t, s.backend.js.DeleteStream(ctx, "KV_"+moveBucket))
+	eventually(t, "the mirror is empty", func() bool { return len(s.Moves.All()) == 0 })
+	check(t, s.Moves.Add(ctx, newMove()))
+	eventually(t, "the mirror has the new move", func() bool { return len(s.Moves.All()) == 1 })
 }
 
 func TestNodesOnAClusterAgree(t *testing.T) {
@@ -172,7 +172,7 @@ func TestNodesOnAClusterAgree(t *testing.T) {
 	for i := range nodes {
 		opening.Go(func() {
 			var err error
-			if nodes[i], err = tryOpen(t, Options{Cluster: Cluster{URL: cluster.Servers[i].URL}}); err != nil {
+			if nodes[i], err = tryOpen(t, Options{NATS: NATS{URL: cluster.Servers[i].URL}}); err != nil {
 				t.Error(err)
 			}
 		})
@@ -182,8 +182,8 @@ func TestNodesOnAClusterAgree(t *testing.T) {
 	if t.Failed() {
 		return
 	}
-	for _, config := range nodes[0].streams() {
-		stream, err := nodes[0].js.Stream(ctx, config.Name)
+	for _, config := range nodes[0].streams {
+		stream, err := nodes[0].backend.js.Stream(ctx, config.Name)
 		check(t, err)
 		if got := stream.CachedInfo().Config; got.Replicas != 3 || got.AllowDirect {
 			t.Errorf("%s has %d replicas, and followers answer reads: %t", got.Name, got.Replicas, got.AllowDirect)
@@ -191,10 +191,10 @@ func TestNodesOnAClusterAgree(t *testing.T) {
 	}
 
 	m := newMove()
-	check(t, nodes[0].AddMove(ctx, m))
+	check(t, nodes[0].Moves.Add(ctx, m))
 	for i := range int64(30) {
-		check(t, nodes[i%3].UpdateMove(ctx, m.Move, func(m *Move) { m.Bytes = i }))
-		if got, err := nodes[(i+1)%3].Move(ctx, m.Move); err != nil || got.Bytes != i {
+		check(t, nodes[i%3].Moves.Update(ctx, m.Move, func(m *Move) { m.Bytes = i }))
+		if got, err := nodes[(i+1)%3].Moves.Get(ctx, m.Move); err != nil || got.Bytes != i {
 			t.Fatalf("after write %d, another node reads %d: %v", i, got.Bytes, err)
 		}
 	}
@@ -202,11 +202,11 @@ func TestNodesOnAClusterAgree(t *testing.T) {
 	var firsts atomic.Int32
 	for _, s := range nodes {
 		racing.Go(func() {
-			first, err := s.RecordEnd(ctx, Ended{Trace: m.Trace, At: time.Now()})
+			first, err := s.History.Add(ctx, Ended{Trace: m.Trace, At: time.Now()})
 			if first {
 				firsts.Add(1)
 			}
-			if err := errors.Join(err, s.UpdateMove(ctx, m.Move, func(m *Move) { m.Bytes += 100 })); err != nil {
+			if err := errors.Join(err, s.Moves.Update(ctx, m.Move, func(m *Move) { m.Bytes += 100 })); err != nil {
 				t.Error(err)
 			}
 		})
@@ -231,13 +231,13 @@ func TestNodesOnAClusterAgree(t *testing.T) {
 		}
 	}
 	leader.Stop()
-	if got, err := other.Move(ctx, m.Move); err != nil || got.Bytes < 300 {
+	if got, err := other.Moves.Get(ctx, m.Move); err != nil || got.Bytes < 300 {
 		t.Fatalf("after the election the move is %+v: %v", got, err)
 	}
 	added := newMove()
-	check(t, errors.Join(other.DeleteMove(ctx, m), other.AddMove(ctx, added)))
+	check(t, errors.Join(other.Moves.Delete(ctx, m), other.Moves.Add(ctx, added)))
 	eventually(t, "the node has caught up through another server", func() bool {
-		moves := stranded.Moves()
+		moves := stranded.Moves.All()
 		return len(moves) == 1 && moves[0].ID == added.ID
 	})
 }
@@ -246,21 +246,21 @@ func TestNATSCredentials(t *testing.T) {
 	t.Parallel()
 	secret := filepath.Join(t.TempDir(), "secret")
 	check(t, os.WriteFile(secret, []byte("sesame\n"), 0o600))
-	for settings, right := range map[string]Cluster{
+	for settings, right := range map[string]NATS{
 		`authorization { user: baton, password: sesame }`: {User: "baton", PasswordFile: secret},
 		`authorization { token: sesame }`:                 {TokenFile: secret},
 	} {
 		server := servers(t, 1, settings)
 		check(t, server.Start())
-		if _, err := tryOpen(t, Options{Cluster: Cluster{URL: server.URL}}); err == nil ||
+		if _, err := tryOpen(t, Options{NATS: NATS{URL: server.URL}}); err == nil ||
 			!strings.Contains(err.Error(), "Authorization") {
 			t.Errorf("without the secret: %v", err)
 		}
 		right.URL = server.URL
-		check(t, open(t, Options{Cluster: right}).AddMove(t.Context(), newMove()))
+		check(t, open(t, Options{NATS: right}).Moves.Add(t.Context(), newMove()))
 
 		right.Replicas = 3
-		if _, err := tryOpen(t, Options{Cluster: right}); err == nil || !strings.Contains(err.Error(), "--nats-replicas 3") {
+		if _, err := tryOpen(t, Options{NATS: right}); err == nil || !strings.Contains(err.Error(), "--nats-replicas 3") {
 			t.Errorf("three replicas on one server: %v", err)
 		}
 	}

@@ -31,73 +31,54 @@ const (
 // streams describes all that the store has in JetStream. The buckets are spelt
 // out as streams, because nats.go makes every bucket with direct reads, which any
 // follower may answer with what it had a moment ago. Here only a leader answers.
-func (s *Store) streams() []jetstream.StreamConfig {
+func streams(o Options) []jetstream.StreamConfig {
 	bucket := func(name string, age time.Duration) jetstream.StreamConfig {
 		return jetstream.StreamConfig{
 			Name: "KV_" + name, Subjects: []string{"$KV." + name + ".>"}, MaxAge: age,
 			AllowRollup: true, DenyDelete: true, AllowMsgTTL: true, Discard: jetstream.DiscardNew,
 		}
 	}
-	moves := bucket(moveBucket, max(historyTime, s.options.ParkTime))
+	moves := bucket(moveBucket, max(historyTime, o.ParkTime))
 	moves.SubjectDeleteMarkerTTL = markerTime // or a move that expires would stay in every mirror
 	history := bucket(historyBucket, historyTime)
 	history.MaxBytes, history.Discard = historyBytes, jetstream.DiscardOld
 	parked := jetstream.StreamConfig{
 		Name: parkedStream, Subjects: []string{parkedSubjects + ">"},
-		MaxAge: s.options.ParkTime, MaxBytes: cmp.Or(s.options.ParkedBytes, -1), Discard: jetstream.DiscardNew,
+		MaxAge: o.ParkTime, MaxBytes: cmp.Or(o.ParkedBytes, -1), Discard: jetstream.DiscardNew,
 	}
 	streams := []jetstream.StreamConfig{
 		bucket(accountBucket, 0), bucket(codeBucket, codeTime), bucket(secretBucket, 0), moves, history, parked,
 	}
 	for i := range streams {
-		streams[i].MaxMsgsPerSubject, streams[i].Replicas, streams[i].AllowDirect = 1, s.options.Replicas, s.options.Replicas == 1
+		streams[i].MaxMsgsPerSubject, streams[i].Replicas, streams[i].AllowDirect = 1, o.NATS.Replicas, o.NATS.Replicas == 1
 	}
 	return streams
 }
 
-// create makes the streams that are missing, and brings the others' settings up to
+// createStreams makes the streams that are missing, and brings the others' settings up to
 // date. Each is waited for alone: a new stream drops requests until it has a leader,
 // and starting over each time would keep nodes that start together waiting on each other.
-func (s *Store) create(ctx context.Context) error {
-	for _, config := range s.streams() {
-		err := s.await(ctx, func(ctx context.Context) error {
-			_, err := s.js.CreateOrUpdateStream(ctx, config)
+func (b *backend) createStreams(ctx context.Context, streams []jetstream.StreamConfig) error {
+	for _, config := range streams {
+		err := b.await(ctx, func(ctx context.Context) error {
+			_, err := b.js.CreateOrUpdateStream(ctx, config)
 			return err
 		})
 		if err != nil {
 			return fmt.Errorf("stream %s: %w", config.Name, err)
 		}
 	}
-	return s.await(ctx, s.bind)
+	return nil
 }
 
-func (s *Store) bind(ctx context.Context) (err error) {
-	bucket := func(name string) (kv jetstream.KeyValue) {
-		if err == nil {
-			kv, err = s.js.KeyValue(ctx, name)
-		}
-		return kv
-	}
-	s.accounts = table[account]{s, bucket(accountBucket), accountFormat}
-	s.codes = table[Code]{s, bucket(codeBucket), codeFormat}
-	s.invites = table[invites]{s, s.codes.kv, invitesFormat}
-	s.moves = table[Move]{s, bucket(moveBucket), moveFormat}
-	s.history = table[Ended]{s, bucket(historyBucket), endedFormat}
-	s.secrets = table[[]byte]{s, bucket(secretBucket), secretFormat}
-	if err == nil {
-		s.parked, err = s.js.Stream(ctx, parkedStream)
-	}
-	return err
-}
-
-// restore makes the streams again if somebody has deleted one.
-func (s *Store) restore(ctx context.Context) error {
-	for _, config := range s.streams() {
-		_, err := s.js.Stream(ctx, config.Name)
+// restoreStreams makes the streams again if somebody has deleted one.
+func (b *backend) restoreStreams(ctx context.Context, streams []jetstream.StreamConfig) error {
+	for _, config := range streams {
+		_, err := b.js.Stream(ctx, config.Name)
 		if errors.Is(err, jetstream.ErrStreamNotFound) {
-			s.log.Error("a stream is gone, and starts again empty", "stream", config.Name)
-			_, err = s.js.CreateStream(ctx, config)
-			s.watchAgain()
+			b.log.Error("a stream is gone, and starts again empty", "stream", config.Name)
+			_, err = b.js.CreateStream(ctx, config)
+			b.reset.Ring()
 		}
 		if err != nil {
 			return err

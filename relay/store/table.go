@@ -12,13 +12,13 @@ import (
 
 // A table is a JetStream bucket of versioned records.
 type table[T any] struct {
-	store  *Store
-	kv     jetstream.KeyValue
-	format durable.Format[T]
+	backend *backend
+	kv      jetstream.KeyValue
+	format  durable.Format[T]
 }
 
 func (t table[T]) entry(ctx context.Context, key string) (entry jetstream.KeyValueEntry, err error) {
-	err = t.store.read(ctx, func(ctx context.Context) error {
+	err = t.backend.read(ctx, func(ctx context.Context) error {
 		entry, err = t.kv.Get(ctx, key)
 		return err
 	})
@@ -42,7 +42,7 @@ func (t table[T]) create(ctx context.Context, key string, v T) (revision uint64,
 		return 0, err
 	}
 	tries := 0
-	err = t.store.write(ctx, func(ctx context.Context) error {
+	err = t.backend.write(ctx, func(ctx context.Context) error {
 		tries++
 		revision, err = t.kv.Create(ctx, key, data)
 		return err
@@ -76,7 +76,7 @@ func (t table[T]) update(ctx context.Context, key string, change func(*T) error)
 		if err != nil || bytes.Equal(data, entry.Value()) {
 			return v, entry.Revision(), err
 		}
-		err = t.store.write(ctx, func(ctx context.Context) error {
+		err = t.backend.write(ctx, func(ctx context.Context) error {
 			revision, err = t.kv.Update(ctx, key, data, entry.Revision())
 			return err
 		})
@@ -107,7 +107,7 @@ func lostRace(err error) bool {
 }
 
 func (t table[T]) delete(ctx context.Context, key string) error {
-	return t.store.write(ctx, func(ctx context.Context) error { return t.kv.Purge(ctx, key, jetstream.PurgeTTL(markerTime)) })
+	return t.backend.write(ctx, func(ctx context.Context) error { return t.kv.Purge(ctx, key, jetstream.PurgeTTL(markerTime)) })
 }
 
 // each calls f for every record.

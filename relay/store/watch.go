@@ -10,125 +10,111 @@ import (
 	"baton/daemon/wait"
 )
 
-// A watch follows the moves and the accounts. Unlike a signal between nodes, it
-// loses nothing: JetStream sends again what did not arrive.
-type watch struct {
-	moves, accounts jetstream.KeyWatcher
-	cancel          context.CancelFunc
+// A watcher keeps the mirror of the moves up to date, and reports changes to accounts.
+// Unlike a signal between nodes, it loses nothing: JetStream sends again what did not arrive.
+type watcher struct {
+	backend  *backend
+	moves    *Moves
+	accounts *Accounts
+	changed  func(trust.Hash)
+	seen     uint64 // the revision of the latest change to an account
+
+	// Of the watch that is open.
+	moveFeed, accountFeed jetstream.KeyWatcher
+	cancel                context.CancelFunc
 }
 
-// startWatching fills the mirror, and keeps it up to date until the store closes.
-func (s *Store) startWatching(ctx context.Context) error {
-	var seen uint64 // the latest change to an account
-	w, err := s.openWatch(ctx, &seen)
+// run follows the open watch, and the ones that replace it, until ctx ends.
+func (w *watcher) run(ctx context.Context) {
+	for {
+		w.follow(ctx)
+		w.close()
+		for w.open(ctx, ctx) != nil {
+			if !wait.For(ctx, checkInterval) {
+				return
+			}
+		}
+	}
+}
+
+// open fills the mirror within ctx, and leaves a watch that lasts while running does.
+func (w *watcher) open(ctx, running context.Context) (err error) {
+	running, w.cancel = context.WithCancel(running)
+	defer func() {
+		if err != nil {
+			w.close()
+		}
+	}()
+	ctx, loaded := context.WithTimeout(ctx, patience)
+	defer loaded()
+	defer context.AfterFunc(ctx, w.cancel)()
+
+	accounts, err := w.backend.js.Stream(ctx, "KV_"+accountBucket)
 	if err != nil {
 		return err
 	}
-	s.background.Go(func() {
-		for ; w != nil; w = s.reopenWatch(&seen) {
-			s.follow(w, &seen)
-			w.end()
-		}
-	})
-	return nil
-}
-
-// reopenWatch tries until it has a watch, or returns nil once the store closes.
-func (s *Store) reopenWatch(seen *uint64) *watch {
-	for s.running.Err() == nil {
-		if w, err := s.openWatch(s.running, seen); err == nil {
-			return w
-		}
-		wait.For(s.running, checkInterval)
+	// The first watch starts at the end, and so does one on a stream that was made anew.
+	w.seen = min(w.seen, accounts.CachedInfo().State.LastSeq)
+	if w.accountFeed, err = w.accounts.table.kv.WatchAll(running, jetstream.MetaOnly(), jetstream.ResumeFromRevision(w.seen+1)); err != nil {
+		return errors.Join(err, ctx.Err())
 	}
-	return nil
-}
-
-// watchAgain replaces the watch, whose server or streams may be gone. nats.go
-// would notice only after ten seconds, and never if a stream starts again from 1.
-func (s *Store) watchAgain() {
-	s.rewatch.Ring()
-}
-
-func (s *Store) openWatch(ctx context.Context, seen *uint64) (_ *watch, err error) {
-	watching, cancel := context.WithCancel(s.running)
-	w := &watch{cancel: cancel}
-	defer func() {
-		if err != nil {
-			w.end()
-		}
-	}()
-	// The watchers outlive this call, so only its own steps get a deadline.
-	loading, loaded := context.WithTimeout(ctx, patience)
-	defer loaded()
-	defer context.AfterFunc(loading, cancel)()
-
-	accounts, err := s.js.Stream(ctx, "KV_"+accountBucket)
-	if err != nil {
-		return nil, err
+	w.moves.mirror.unconfirm()
+	if w.moveFeed, err = w.moves.table.kv.WatchAll(running); err != nil {
+		return errors.Join(err, ctx.Err())
 	}
-	if last := accounts.CachedInfo().State.LastSeq; s.answered.Load() == nil || last < *seen {
-		*seen = last
-	}
-	if w.accounts, err = s.accounts.kv.WatchAll(watching, jetstream.MetaOnly(), jetstream.ResumeFromRevision(*seen+1)); err != nil {
-		return nil, errors.Join(err, loading.Err())
-	}
-	s.active.doubt()
-	if w.moves, err = s.moves.kv.WatchAll(watching); err != nil {
-		return nil, errors.Join(err, loading.Err())
-	}
-	for entry := range w.moves.Updates() {
+	for entry := range w.moveFeed.Updates() {
 		if entry == nil {
-			s.active.dropDoubted()
-			return w, nil
+			w.moves.mirror.dropUnconfirmed()
+			return nil
 		}
-		s.mirror(entry)
+		w.mirror(entry)
 	}
-	return nil, errors.Join(errors.New("the watch broke off"), context.DeadlineExceeded)
+	return errors.Join(errors.New("the watch broke off"), context.DeadlineExceeded)
 }
 
 // follow returns when the watch needs replacing.
-func (s *Store) follow(w *watch, seen *uint64) {
+func (w *watcher) follow(ctx context.Context) {
 	for {
 		select {
-		case <-s.rewatch:
+		case <-w.backend.reset: // nats.go would take ten seconds to notice, and never notices a stream made anew
 			return
-		case <-s.running.Done():
+		case <-ctx.Done():
 			return
-		case entry, open := <-w.moves.Updates():
+		case entry, open := <-w.moveFeed.Updates():
 			if !open {
 				return
 			}
-			s.mirror(entry)
-		case entry, open := <-w.accounts.Updates():
+			w.mirror(entry)
+		case entry, open := <-w.accountFeed.Updates():
 			if !open {
 				return
 			}
 			var id trust.Hash
-			if entry != nil && id.UnmarshalText([]byte(entry.Key())) == nil && s.options.AccountChanged != nil {
-				*seen = entry.Revision()
-				s.options.AccountChanged(id)
+			if entry != nil && id.UnmarshalText([]byte(entry.Key())) == nil && w.changed != nil {
+				w.seen = entry.Revision()
+				w.changed(id)
 			}
 		}
 	}
 }
 
-func (s *Store) mirror(entry jetstream.KeyValueEntry) {
+func (w *watcher) mirror(entry jetstream.KeyValueEntry) {
 	if entry.Operation() != jetstream.KeyValuePut {
-		s.active.sawDelete(entry.Key(), entry.Revision())
+		w.moves.mirror.sawDelete(entry.Key(), entry.Revision())
 	} else if m, err := moveFormat.Unmarshal(entry.Value()); err != nil {
 		// A newer node wrote it, and can drive it.
-		s.log.Warn("cannot read a stored move", "key", entry.Key(), "error", err)
+		w.backend.log.Warn("cannot read a stored move", "key", entry.Key(), "error", err)
 	} else {
-		s.active.sawPut(m, entry.Revision())
+		w.moves.mirror.sawPut(m, entry.Revision())
 	}
 }
 
-func (w *watch) end() {
+func (w *watcher) close() {
 	w.cancel()
-	for _, watcher := range []jetstream.KeyWatcher{w.moves, w.accounts} {
-		if watcher != nil {
-			endWatch(watcher)
+	for _, feed := range []jetstream.KeyWatcher{w.moveFeed, w.accountFeed} {
+		if feed != nil {
+			endWatch(feed)
 		}
 	}
+	w.moveFeed, w.accountFeed = nil, nil
 }

@@ -1,4 +1,4 @@
-package store
+package cluster
 
 import (
 	"bytes"
@@ -7,9 +7,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go"
+	"go.uber.org/goleak"
+
 	"baton/client/trust"
 	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
+	"baton/relay/store/natstest"
 )
 
 const (
@@ -36,26 +40,56 @@ func (m standIn) Call(ctx context.Context, method string, params, result any) er
 	return params.(jsonrpc.Body).Decode(result)
 }
 
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func newRouter(t *testing.T, url string) *Router {
+	conn, err := nats.Connect(url)
+	check(t, err)
+	t.Cleanup(conn.Close)
+	r, err := NewRouter(conn)
+	check(t, err)
+	t.Cleanup(r.Close)
+	return r
+}
+
 func TestCallsReachAMachineOnAnotherNode(t *testing.T) {
 	t.Parallel()
-	server := servers(t, 1, "")
+	server, err := natstest.New(t.TempDir(), 1, "")
+	check(t, err)
+	t.Cleanup(server.Stop)
 	check(t, server.Start())
-	options := Options{Cluster: Cluster{URL: server.URL}}
-	here, there := open(t, options), open(t, options)
+	here, there := newRouter(t, server.URL), newRouter(t, server.URL)
 	ctx, address, machine := t.Context(), Address{trust.Hash{1}, trust.Key{2}}, standIn{make(chan string, 4)}
 	expect := func(want string) {
 		t.Helper()
-		eventually(t, want, func() bool { return len(machine.events) > 0 })
-		if got := <-machine.events; got != want {
-			t.Fatalf("the machine saw %q, want %q", got, want)
+		select {
+		case got := <-machine.events:
+			if got != want {
+				t.Fatalf("the machine saw %q, want %q", got, want)
+			}
+		case <-time.After(time.Minute):
+			t.Fatalf("the machine never saw %q", want)
 		}
 	}
 	remote := here.Machine(address)
 	if _, err := fail.Call(ctx, remote, protocol.Empty{}); !errors.Is(err, ErrOffline) {
 		t.Errorf("a call to nobody: %v", err)
 	}
-	_, err := there.Attach(address, machine)
+	if online, err := here.Online(ctx, address); online || err != nil {
+		t.Errorf("nobody is online: %t, %v", online, err)
+	}
+	_, err = there.Attach(address, machine)
 	check(t, errors.Join(err, there.conn.Flush()))
+	if online, err := here.Online(ctx, address); !online || err != nil {
+		t.Errorf("the machine is online: %t, %v", online, err)
+	}
 
 	data := bytes.Repeat([]byte{7}, 256<<10)
 	if got, err := echo.Call(ctx, remote, protocol.Page{Data: data}); err != nil || !bytes.Equal(got.Data, data) {

@@ -1,4 +1,7 @@
-package store
+// Package cluster owns how the nodes of a relay reach each other, over NATS. A
+// [Router] carries calls to a machine on any node, and [Peers] know which nodes
+// there are. Neither stores anything, so nothing here can go stale.
+package cluster
 
 import (
 	"context"
@@ -26,6 +29,9 @@ const (
 	workingInterval = time.Second
 	silenceLimit    = 5 * time.Second
 
+	// presentMethod is answered by the node that has a machine's connection.
+	presentMethod = "node.present"
+
 	methodHeader = "Method"
 	stateHeader  = "State"
 	stateWorking = "working"
@@ -44,13 +50,16 @@ func (a Address) subject() string {
 	return "baton.machine." + a.Account.String() + "." + a.Machine.String()
 }
 
-// A router delivers calls to machines. A machine is online while some node is
-// subscribed to its subject, so presence needs no record that could go stale.
-type router struct {
+// A Router delivers calls to machines. A machine is online while some node is
+// subscribed to its subject.
+type Router struct {
+	conn  *nats.Conn
 	inbox string
 	// All subscriptions share one channel: a goroutine each would be a fifth of
 	// what an idle machine costs.
 	messages chan *nats.Msg
+	stop     context.CancelFunc
+	running  sync.WaitGroup
 
 	mu       sync.Mutex
 	machines map[string]*attachment        // by subject
@@ -61,7 +70,7 @@ type router struct {
 // A Machine is a connection that this node holds.
 type Machine interface {
 	protocol.Caller
-	// Told hears what [Store.Tell] sent, in order. It must not wait.
+	// Told hears what [Router.Tell] sent, in order. It must not wait.
 	Told(message []byte)
 }
 
@@ -70,28 +79,45 @@ type attachment struct {
 	subscription *nats.Subscription
 }
 
-func (s *Store) startRouter() error {
-	r := &s.router
-	r.inbox, r.messages = s.conn.NewInbox()+".", make(chan *nats.Msg, 1<<16)
-	r.machines, r.waiting, r.serving = map[string]*attachment{}, map[string]chan *nats.Msg{}, map[string]context.CancelFunc{}
-	if _, err := s.conn.ChanSubscribe(r.inbox+"*", r.messages); err != nil {
-		return err
+// Call passes a call on to the machine, unless it only asks whether that is there.
+func (a *attachment) Call(ctx context.Context, method string, params, result any) error {
+	if method == presentMethod {
+		return nil
 	}
-	s.background.Go(func() {
+	return a.Machine.Call(ctx, method, params, result)
+}
+
+// NewRouter routes over conn until it is closed.
+func NewRouter(conn *nats.Conn) (*Router, error) {
+	r := &Router{
+		conn: conn, inbox: conn.NewInbox() + ".", messages: make(chan *nats.Msg, 1<<16),
+		machines: map[string]*attachment{}, waiting: map[string]chan *nats.Msg{}, serving: map[string]context.CancelFunc{},
+	}
+	if _, err := conn.ChanSubscribe(r.inbox+"*", r.messages); err != nil {
+		return nil, err
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	r.stop = stop
+	r.running.Go(func() {
 		for {
 			select {
-			case <-s.running.Done():
+			case <-ctx.Done():
 				return
 			case m := <-r.messages:
-				s.route(m)
+				r.dispatch(ctx, m)
 			}
 		}
 	})
-	return nil
+	return r, nil
 }
 
-func (s *Store) route(m *nats.Msg) {
-	r := &s.router
+// Close ends the calls that this node serves for others.
+func (r *Router) Close() {
+	r.stop()
+	r.running.Wait()
+}
+
+func (r *Router) dispatch(ctx context.Context, m *nats.Msg) {
 	r.mu.Lock()
 	machine, caller, drop := r.machines[m.Subject], r.waiting[m.Subject], r.serving[m.Reply]
 	r.mu.Unlock()
@@ -106,16 +132,16 @@ func (s *Store) route(m *nats.Msg) {
 			drop()
 		}
 	case machine == nil: // the caller or the machine has just gone
-		s.respond(m, stateLost, nil)
+		r.respond(m, stateLost, nil)
 	case m.Reply == "":
 		machine.Told(m.Data)
 	default:
-		ctx, cancel := context.WithCancel(s.running)
+		ctx, cancel := context.WithCancel(ctx)
 		r.mu.Lock()
 		r.serving[m.Reply] = cancel
 		r.mu.Unlock()
-		s.background.Go(func() {
-			s.serve(ctx, machine, m)
+		r.running.Go(func() {
+			r.serve(ctx, machine, m)
 			cancel()
 			r.mu.Lock()
 			defer r.mu.Unlock()
@@ -126,14 +152,14 @@ func (s *Store) route(m *nats.Msg) {
 
 // Attach makes calls for an address go to machine, until detach is called or
 // this node attaches another.
-func (s *Store) Attach(a Address, machine Machine) (detach func(), err error) {
-	r, subject := &s.router, a.subject()
+func (r *Router) Attach(a Address, machine Machine) (detach func(), err error) {
+	subject := a.subject()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	attached := &attachment{Machine: machine}
 	if before := r.machines[subject]; before != nil {
 		attached.subscription = before.subscription
-	} else if attached.subscription, err = s.conn.ChanSubscribe(subject, r.messages); err != nil {
+	} else if attached.subscription, err = r.conn.ChanSubscribe(subject, r.messages); err != nil {
 		return nil, err
 	}
 	r.machines[subject] = attached
@@ -148,10 +174,19 @@ func (s *Store) Attach(a Address, machine Machine) (detach func(), err error) {
 }
 
 // Machine returns a caller of the machine at a, wherever it is connected.
-func (s *Store) Machine(a Address) protocol.Caller { return route{s, a.subject()} }
+func (r *Router) Machine(a Address) protocol.Caller { return route{r, a.subject()} }
+
+// Online reports whether any node has the machine. It fails if it cannot tell.
+func (r *Router) Online(ctx context.Context, a Address) (bool, error) {
+	err := r.Machine(a).Call(ctx, presentMethod, protocol.Empty{}, nil)
+	if errors.Is(err, ErrOffline) {
+		return false, nil
+	}
+	return err == nil, err
+}
 
 // Tell sends a message to every node that has a connection of the machine. It may be lost.
-func (s *Store) Tell(a Address, message []byte) error { return s.conn.Publish(a.subject(), message) }
+func (r *Router) Tell(a Address, message []byte) error { return r.conn.Publish(a.subject(), message) }
 
 func pack(b jsonrpc.Body) []byte {
 	return relayproto.JoinFrame(jsonrpc.Frame{Text: b.JSON, Page: b.Data})
@@ -163,12 +198,12 @@ func unpack(m *nats.Msg) (jsonrpc.Body, error) {
 }
 
 type route struct {
-	store   *Store
+	router  *Router
 	subject string
 }
 
 func (to route) Call(ctx context.Context, method string, params, result any) error {
-	r := &to.store.router
+	r := to.router
 	r.mu.Lock()
 	local := r.machines[to.subject]
 	r.mu.Unlock()
@@ -190,7 +225,7 @@ func (to route) Call(ctx context.Context, method string, params, result any) err
 		defer r.mu.Unlock()
 		delete(r.waiting, m.Reply)
 	}()
-	if err := to.store.conn.PublishMsg(m); err != nil {
+	if err := r.conn.PublishMsg(m); err != nil {
 		return err
 	}
 	for err == nil {
@@ -206,7 +241,7 @@ func (to route) Call(ctx context.Context, method string, params, result any) err
 		}
 	}
 	// The other node need not hold the call any longer. If this is lost, it does until the link answers.
-	_ = to.store.conn.PublishMsg(&nats.Msg{Subject: m.Subject, Reply: m.Reply, Header: nats.Header{stateHeader: {stateDropped}}})
+	_ = r.conn.PublishMsg(&nats.Msg{Subject: m.Subject, Reply: m.Reply, Header: nats.Header{stateHeader: {stateDropped}}})
 	return err
 }
 
@@ -230,22 +265,22 @@ func decodeReply(reply *nats.Msg, result any) error {
 }
 
 // respond answers another node. If that is lost, the caller hears silence and tries again.
-func (s *Store) respond(to *nats.Msg, state string, data []byte) {
+func (r *Router) respond(to *nats.Msg, state string, data []byte) {
 	if to.Reply != "" {
-		_ = s.conn.PublishMsg(&nats.Msg{Subject: to.Reply, Header: nats.Header{stateHeader: {state}}, Data: data})
+		_ = r.conn.PublishMsg(&nats.Msg{Subject: to.Reply, Header: nats.Header{stateHeader: {state}}, Data: data})
 	}
 }
 
 // serve passes a call from another node to a machine on this one.
-func (s *Store) serve(ctx context.Context, machine Machine, m *nats.Msg) {
+func (r *Router) serve(ctx context.Context, machine Machine, m *nats.Msg) {
 	params, err := unpack(m)
 	if err != nil {
 		return
 	}
-	// Most calls are answered before this starts.
+	// Most calls are answered before this timer fires.
 	working := time.AfterFunc(workingInterval, func() {
-		for s.respond(m, stateWorking, nil); wait.For(ctx, workingInterval); {
-			s.respond(m, stateWorking, nil)
+		for r.respond(m, stateWorking, nil); wait.For(ctx, workingInterval); {
+			r.respond(m, stateWorking, nil)
 		}
 	})
 	defer working.Stop()
@@ -255,10 +290,10 @@ func (s *Store) serve(ctx context.Context, machine Machine, m *nats.Msg) {
 	switch fault, answered := errors.AsType[*protocol.Error](err); {
 	case answered:
 		data, _ := json.Marshal(fault) // it was decoded from JSON
-		s.respond(m, stateFailed, data)
+		r.respond(m, stateFailed, data)
 	case err != nil:
-		s.respond(m, stateLost, nil)
+		r.respond(m, stateLost, nil)
 	default:
-		s.respond(m, "", pack(result))
+		r.respond(m, "", pack(result))
 	}
 }

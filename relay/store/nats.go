@@ -9,8 +9,8 @@ import (
 	"github.com/nats-io/nats.go"
 )
 
-// A Cluster says how to reach NATS servers. Without a URL, a server runs in this process.
-type Cluster struct {
+// NATS says how to reach NATS servers. Without a URL, a server runs in this process.
+type NATS struct {
 	URL string // one or more, with commas between them
 	// Replicas defaults to three, or to one on a server that is in no cluster.
 	Replicas int
@@ -23,22 +23,22 @@ type Cluster struct {
 }
 
 // Check finds settings that do not go together.
-func (c Cluster) Check() error {
+func (n NATS) Check() error {
 	switch {
-	case c.URL == "" && c != Cluster{}:
+	case n.URL == "" && n != NATS{}:
 		return errors.New("the --nats-... flags need --nats")
-	case strings.Contains(c.URL, "@"):
+	case strings.Contains(n.URL, "@"):
 		return errors.New("--nats holds a secret, which other users can read in a command line: use --nats-user with --nats-password-file, or --nats-token-file")
-	case (c.User == "") != (c.PasswordFile == ""):
+	case (n.User == "") != (n.PasswordFile == ""):
 		return errors.New("--nats-user and --nats-password-file go together")
-	case (c.CertFile == "") != (c.KeyFile == ""):
+	case (n.CertFile == "") != (n.KeyFile == ""):
 		return errors.New("--nats-cert and --nats-key go together")
 	}
 	return nil
 }
 
 // options have every file read again at each connection, so that secrets can be rotated.
-func (c Cluster) options() (options []nats.Option, err error) {
+func (n NATS) options() (options []nats.Option, err error) {
 	secret := func(path, flag string) func() string {
 		if _, unusable := ReadSecret(path, flag); unusable != nil {
 			err = unusable
@@ -48,21 +48,21 @@ func (c Cluster) options() (options []nats.Option, err error) {
 			return text
 		}
 	}
-	if c.CredentialsFile != "" {
-		options = append(options, nats.UserCredentials(c.CredentialsFile))
+	if n.CredentialsFile != "" {
+		options = append(options, nats.UserCredentials(n.CredentialsFile))
 	}
-	if c.User != "" {
-		password := secret(c.PasswordFile, "--nats-password-file")
-		options = append(options, nats.UserInfoHandler(func() (string, string) { return c.User, password() }))
+	if n.User != "" {
+		password := secret(n.PasswordFile, "--nats-password-file")
+		options = append(options, nats.UserInfoHandler(func() (string, string) { return n.User, password() }))
 	}
-	if c.TokenFile != "" {
-		options = append(options, nats.TokenHandler(secret(c.TokenFile, "--nats-token-file")))
+	if n.TokenFile != "" {
+		options = append(options, nats.TokenHandler(secret(n.TokenFile, "--nats-token-file")))
 	}
-	if c.CAFile != "" {
-		options = append(options, nats.RootCAs(c.CAFile))
+	if n.CAFile != "" {
+		options = append(options, nats.RootCAs(n.CAFile))
 	}
-	if c.CertFile != "" {
-		options = append(options, nats.ClientCert(c.CertFile, c.KeyFile))
+	if n.CertFile != "" {
+		options = append(options, nats.ClientCert(n.CertFile, n.KeyFile))
 	}
 	return options, err
 }

@@ -29,40 +29,45 @@ type Page struct {
 // PageCost is what a page takes of a quota: its bytes, and the record around them.
 func PageCost(p move.Page) int64 { return int64(len(p.Data) + len(p.Pass) + 512) }
 
+// Passes are what is parked for targets that are offline.
+type Passes struct {
+	backend *backend
+	stream  jetstream.Stream
+	moves   *Moves
+	limit   int64 // 0 is as much as fits
+}
+
 // A Pass is the place for one move's sealed description and pages.
 type Pass struct {
-	store  *Store
+	passes *Passes
 	prefix string
 }
 
-// Pass returns the place for a move's parked pass.
-func (s *Store) Pass(m trust.Move) Pass { return Pass{s, parkedSubjects + moveKey(m) + "."} }
+// Of returns the place for a move's parked pass.
+func (s *Passes) Of(m trust.Move) Pass { return Pass{s, parkedSubjects + moveKey(m) + "."} }
 
 // CheckRoom returns [ErrFull] if the store is known to have no room for size more bytes.
-func (s *Store) CheckRoom(size int64) error {
-	if limit := s.options.ParkedBytes; limit > 0 {
-		room := limit
-		for _, m := range s.Moves() {
+func (s *Passes) CheckRoom(size int64) error {
+	if s.limit > 0 {
+		room := s.limit
+		for _, m := range s.moves.All() {
 			room -= m.ParkedBytes()
 		}
 		if size > room {
-			return fmt.Errorf("%w: it has %d bytes left of its limit of %d, and %d are needed", ErrFull, max(room, 0), limit, size)
+			return fmt.Errorf("%w: it has %d bytes left of its limit of %d, and %d are needed", ErrFull, max(room, 0), s.limit, size)
 		}
 	}
-	if s.embedded != nil {
-		return s.embedded.checkRoom(size)
-	}
-	return nil
+	return s.backend.embedded.checkRoom(size)
 }
 
 // Capacity is how many parked bytes the store can hold, given those that it has,
 // or 0 if that is not known.
-func (s *Store) Capacity(parked int64) int64 {
-	limit := s.options.ParkedBytes
-	if s.embedded == nil {
+func (s *Passes) Capacity(parked int64) int64 {
+	limit := s.limit
+	if s.backend.remote {
 		return limit
 	}
-	room, err := s.embedded.room()
+	room, err := s.backend.embedded.room()
 	if err != nil || limit > 0 && limit < parked+room {
 		return limit
 	}
@@ -94,13 +99,13 @@ func (p Pass) Page(ctx context.Context, index int) (Page, error) {
 func (p Pass) LastPage(ctx context.Context) (Page, error) { return p.get(ctx, "page.*") }
 
 // DropPages deletes the pages.
-func (p Pass) DropPages(ctx context.Context) error { return p.store.purge(ctx, p.prefix+"page.*") }
+func (p Pass) DropPages(ctx context.Context) error { return p.passes.purge(ctx, p.prefix+"page.*") }
 
 // Drop deletes the pages and the description.
-func (p Pass) Drop(ctx context.Context) error { return p.store.purge(ctx, p.prefix+">") }
+func (p Pass) Drop(ctx context.Context) error { return p.passes.purge(ctx, p.prefix+">") }
 
-func (s *Store) purge(ctx context.Context, subjects string) error {
-	return s.write(ctx, func(ctx context.Context) error { return s.parked.Purge(ctx, jetstream.WithPurgeSubject(subjects)) })
+func (s *Passes) purge(ctx context.Context, subjects string) error {
+	return s.backend.write(ctx, func(ctx context.Context) error { return s.stream.Purge(ctx, jetstream.WithPurgeSubject(subjects)) })
 }
 
 func (p Pass) put(ctx context.Context, name string, page Page) error {
@@ -109,13 +114,12 @@ func (p Pass) put(ctx context.Context, name string, page Page) error {
 		return err
 	}
 	data := relayproto.JoinFrame(jsonrpc.Frame{Text: text, Page: page.Data})
-	if e := p.store.embedded; e != nil {
-		if err := e.checkRoom(int64(len(data))); err != nil {
-			return err
-		}
+	b := p.passes.backend
+	if err := b.embedded.checkRoom(int64(len(data))); err != nil {
+		return err
 	}
-	err = p.store.write(ctx, func(ctx context.Context) error {
-		_, err := p.store.js.Publish(ctx, p.prefix+name, data)
+	err = b.write(ctx, func(ctx context.Context) error {
+		_, err := b.js.Publish(ctx, p.prefix+name, data)
 		return err
 	})
 	if hasCode(err, codeStoreFailed, codeNoResources, codeAccountFull) {
@@ -126,8 +130,8 @@ func (p Pass) put(ctx context.Context, name string, page Page) error {
 
 func (p Pass) get(ctx context.Context, name string) (Page, error) {
 	var message *jetstream.RawStreamMsg
-	err := p.store.read(ctx, func(ctx context.Context) (err error) {
-		message, err = p.store.parked.GetLastMsgForSubject(ctx, p.prefix+name)
+	err := p.passes.backend.read(ctx, func(ctx context.Context) (err error) {
+		message, err = p.passes.stream.GetLastMsgForSubject(ctx, p.prefix+name)
 		return err
 	})
 	if errors.Is(err, jetstream.ErrMsgNotFound) {

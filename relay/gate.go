@@ -16,13 +16,12 @@ import (
 const (
 	// handshakeTime bounds each step before a machine has logged in.
 	handshakeTime = 15 * time.Second
-	// The least and the most that a machine is told to wait for a handshake. The most
-	// is low because handshakes are slowest while a crowd is being turned away, and
-	// a wait reckoned from those would outlast the crowd.
+	// The bounds of Retry-After when too many handshakes are under way. The upper one is
+	// low because overload slows handshakes, so a wait estimated from them is too long.
 	minRetry, maxRetry = 2 * time.Second, 10 * time.Second
 )
 
-// A gate counts what strangers may use up.
+// A gate limits what clients may use before they have logged in.
 type gate struct {
 	limits  Limits
 	proxies []netip.Prefix
@@ -35,8 +34,8 @@ type gate struct {
 	connections int
 	handshakes  int
 	byClient    map[netip.Prefix]int // of the handshakes
-	lately      time.Duration        // how long a handshake takes
-	queueEnd    time.Time            // when all who were turned away could be in
+	average     time.Duration        // of recent handshakes
+	queueEnd    time.Time            // when all who were turned away could have logged in
 	minute      time.Time
 	failures    map[netip.Prefix]int // of joins, in this minute
 }
@@ -45,7 +44,7 @@ func newGate(o Options) *gate {
 	return &gate{limits: o.Limits, proxies: o.TrustedProxies, log: o.Log, byClient: map[netip.Prefix]int{}}
 }
 
-// An excess is a request past a limit.
+// An excess says which limit a request is past, and when to try again.
 type excess struct {
 	why   refusal
 	text  string
@@ -97,16 +96,16 @@ func (g *gate) handshake(client netip.Prefix) (release func(), _ *excess) {
 	began := time.Now()
 	return g.releaser(func() {
 		g.handshakes--
-		g.lately += (time.Since(began) - g.lately) / 16
+		g.average += (time.Since(began) - g.average) / 16
 		addCount(g.byClient, client, -1)
 	}), nil
 }
 
-// queueLocked returns when a machine that found all places taken should come back:
-// about when those before it are in. With a fixed time, a crowd could keep a slow
-// node too busy turning it away to let it in. Links wait up to twice as long.
+// queueLocked returns the Retry-After for a machine that found all places taken: about
+// when those turned away before it will have logged in. With a fixed time, retries could
+// keep a slow node too busy to finish a handshake. Links wait up to twice this long.
 func (g *gate) queueLocked(places int) time.Duration {
-	wait := min(max(time.Until(g.queueEnd), 0)+g.lately/time.Duration(places), 2*maxRetry)
+	wait := min(max(time.Until(g.queueEnd), 0)+g.average/time.Duration(places), 2*maxRetry)
 	g.queueEnd = time.Now().Add(wait)
 	return max(wait/2, minRetry)
 }

@@ -1,4 +1,4 @@
-package store
+package cluster
 
 import (
 	"cmp"
@@ -79,17 +79,17 @@ func (c *Census) Keep(m Connected, limit int) {
 
 // Self is this node, as [Peers] need it.
 type Self interface {
-	// Describe leaves ID and Ready empty.
+	// Describe leaves ID empty.
 	Describe() Node
 	Connected(Query) Census
 }
 
 // Peers are one node's view of all nodes, itself included. Each says once a
-// second that it is there, so nothing is stored that could go stale.
+// second that it is there.
 type Peers struct {
-	store *Store
-	id    string
-	self  Self
+	conn *nats.Conn
+	id   string
+	self Self
 
 	mu    sync.Mutex
 	nodes map[string]beat
@@ -98,9 +98,9 @@ type Peers struct {
 	listening time.Time
 }
 
-// Peers returns a view that is empty until [Peers.Run] is called.
-func (s *Store) Peers(self Self) *Peers {
-	return &Peers{store: s, id: rand.Text(), self: self, nodes: map[string]beat{}}
+// NewPeers returns a view that is empty until [Peers.Run] is called.
+func NewPeers(conn *nats.Conn, self Self) *Peers {
+	return &Peers{conn: conn, id: rand.Text(), self: self, nodes: map[string]beat{}}
 }
 
 // Run speaks and listens until ctx ends. It calls relayed as it learns of bytes
@@ -108,7 +108,7 @@ func (s *Store) Peers(self Self) *Peers {
 func (p *Peers) Run(ctx context.Context, relayed func(bytes int64)) error {
 	messages := make(chan *nats.Msg, 1024)
 	for _, subject := range []string{beatSubject, querySubject + p.id} {
-		subscription, err := p.store.conn.ChanSubscribe(subject, messages)
+		subscription, err := p.conn.ChanSubscribe(subject, messages)
 		if err != nil {
 			return err
 		}
@@ -135,9 +135,9 @@ func (p *Peers) Run(ctx context.Context, relayed func(bytes int64)) error {
 
 func (p *Peers) announce(leaving bool) {
 	b := beat{Node: p.self.Describe(), Leaving: leaving}
-	b.ID, b.Ready = p.id, p.store.Ready()
+	b.ID = p.id
 	if data, err := beatFormat.Marshal(b); err == nil {
-		_ = p.store.conn.Publish(beatSubject, data) // the next one follows
+		_ = p.conn.Publish(beatSubject, data) // the next one follows
 	}
 }
 
@@ -180,12 +180,10 @@ func (p *Peers) nodesLocked(now time.Time) (nodes []Node) {
 	return nodes
 }
 
-// Leads reports whether this node speaks for all about what they all know. That
-// is the oldest that can use the store, which rules out the smaller side of a
-// split cluster. For a few seconds after it is lost, none does.
-func (p *Peers) Leads() bool {
-	return p.store.embedded != nil || p.store.conn.IsConnected() && p.leads(time.Now())
-}
+// Leads reports whether this is the one node that reports on the shared store: the
+// oldest that can use it, which rules out the smaller side of a split cluster.
+// For a few seconds after the leader is lost, no node leads.
+func (p *Peers) Leads() bool { return p.conn.IsConnected() && p.leads(time.Now()) }
 
 func (p *Peers) leads(now time.Time) bool {
 	p.mu.Lock()
@@ -203,8 +201,8 @@ func (p *Peers) Census(ctx context.Context, q Query) (all Census) {
 	var asking sync.WaitGroup
 	for i, node := range nodes {
 		asking.Go(func() {
-			if m, err := p.store.conn.RequestWithContext(ctx, querySubject+node.ID, question); err == nil {
-				answers[i], _ = censusFormat.Unmarshal(m.Data) // a newer node's counts as none
+			if m, err := p.conn.RequestWithContext(ctx, querySubject+node.ID, question); err == nil {
+				answers[i], _ = censusFormat.Unmarshal(m.Data) // an answer in a newer format counts as empty
 			}
 		})
 	}

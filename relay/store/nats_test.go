@@ -11,7 +11,7 @@ import (
 func TestASecretIsReadAsAnEditorSavedIt(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "token")
 	check(t, os.WriteFile(file, []byte("\ufeffsesame\r\n"), 0o600))
-	options, err := Cluster{TokenFile: file}.options()
+	options, err := NATS{TokenFile: file}.options()
 	check(t, err)
 	var o nats.Options
 	for _, set := range options {

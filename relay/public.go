@@ -6,6 +6,7 @@ import (
 	"math"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/go-chi/chi/v5"
 
@@ -17,12 +18,19 @@ const (
 	readyPath  = "/readyz"
 )
 
-func (r *Relay) publicRoutes() http.Handler {
+// A publicAPI serves the listener that machines connect to.
+type publicAPI struct {
+	node     *node
+	registry *registry
+	gate     *gate
+}
+
+func (p publicAPI) routes() http.Handler {
 	routes := chi.NewRouter()
 	routes.Use(ignorePrefix(relayproto.LinkPath, relayproto.JoinPath, healthPath, readyPath, "/"))
-	r.healthRoutes(routes)
-	routes.Get(relayproto.LinkPath, r.acceptLink)
-	routes.Post(relayproto.JoinPath, r.join)
+	healthRoutes(routes, p.node, p.registry)
+	routes.Get(relayproto.LinkPath, p.acceptLink)
+	routes.Post(relayproto.JoinPath, p.join)
 	routes.Get("/", func(w http.ResponseWriter, _ *http.Request) {
 		fmt.Fprintln(w, "This is a Baton relay. Join it with `baton join` and this URL.")
 	})
@@ -44,13 +52,13 @@ func ignorePrefix(paths ...string) func(http.Handler) http.Handler {
 	}
 }
 
-func (r *Relay) healthRoutes(routes chi.Router) {
+func healthRoutes(routes chi.Router, n *node, r *registry) {
 	routes.Get(healthPath, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	routes.Get(readyPath, func(w http.ResponseWriter, _ *http.Request) {
 		switch {
 		case r.draining.Load():
 			http.Error(w, drainingText, http.StatusServiceUnavailable)
-		case !r.store.Ready():
+		case !n.store.Ready():
 			http.Error(w, "the store is unreachable, or cannot write", http.StatusServiceUnavailable)
 		default:
 			fmt.Fprintln(w, "ok")
@@ -60,9 +68,44 @@ func (r *Relay) healthRoutes(routes chi.Router) {
 
 const drainingText = "the relay is shutting down"
 
+func (p publicAPI) acceptLink(w http.ResponseWriter, request *http.Request) {
+	if relayproto.CheckVersion(w, request) != nil {
+		return
+	}
+	if p.registry.draining.Load() {
+		http.Error(w, drainingText, http.StatusServiceUnavailable)
+		return
+	}
+	endConnection, over := p.gate.connect()
+	if over != nil {
+		p.turnAway(w, over)
+		return
+	}
+	endHandshake, over := p.gate.handshake(p.gate.client(request))
+	if over != nil {
+		endConnection()
+		p.turnAway(w, over)
+		return
+	}
+	release := func() { endHandshake(); endConnection() }
+	transport, challenge, err := relayproto.Accept(w, request)
+	if err != nil {
+		release()
+		return
+	}
+	// The handler returns, which frees net/http's buffers for as long as the machine idles.
+	s := &session{
+		node: p.node, registry: p.registry, challenge: challenge, host: request.Host, since: time.Now().Round(0), endHandshake: endHandshake,
+	}
+	if !s.start(transport, release) {
+		transport.Close()
+		release()
+	}
+}
+
 // turnAway refuses a request that is past a limit, and says when to come back.
-func (r *Relay) turnAway(w http.ResponseWriter, e *excess) {
-	r.metrics.refused(e.why)
+func (p publicAPI) turnAway(w http.ResponseWriter, e *excess) {
+	p.node.metrics.refused(e.why)
 	seconds := int(math.Ceil(e.retry.Seconds()))
 	w.Header().Set("Retry-After", fmt.Sprint(seconds))
 	http.Error(w, fmt.Sprintf("%s: try again in %d s", e.text, seconds), http.StatusTooManyRequests)

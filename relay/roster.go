@@ -1,0 +1,74 @@
+package relay
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"baton/client/relayproto"
+	"baton/client/trust"
+	"baton/daemon/protocol"
+	"baton/relay/store"
+)
+
+const noAccountText = "the relay does not have this account: get a code from its operator's `baton relay invite`, and run `baton join` with it on one of the account's machines"
+
+// mergeRoster keeps the longer of the stored roster and a machine's. On a fork
+// it returns the stored one, so that the machine sees the fork for itself.
+func (n *node) mergeRoster(ctx context.Context, account trust.Hash, chain trust.Chain) (trust.Roster, error) {
+	roster, err := n.store.Accounts.MergeRoster(ctx, account, chain, func(before, after trust.Roster) error {
+		if count := len(after.Machines()); count > len(before.Machines()) {
+			return n.checkMachines(count)
+		}
+		return nil
+	})
+	switch {
+	case errors.Is(err, store.ErrNotFound):
+		return roster, protocol.Errorf(protocol.CodeRefused, "%s", noAccountText)
+	case errors.Is(err, trust.ErrFork):
+		return roster, nil
+	}
+	return roster, err
+}
+
+// review acts on a change to the session's account. One review runs at a time.
+func (s *session) review() {
+	if s.reviews.Add(1) > 1 {
+		return
+	}
+	s.spawn(func(ctx context.Context) {
+		for ctx.Err() == nil {
+			asked := s.reviews.Load()
+			if err := s.pushRoster(ctx); err != nil {
+				s.conn.Close() // the next login gets the roster
+			}
+			if s.reviews.Add(-asked) == 0 {
+				return
+			}
+		}
+	})
+}
+
+// pushRoster gives the link the stored roster, and hangs up if it is not in it.
+func (s *session) pushRoster(ctx context.Context) error {
+	roster, err := s.node.store.Accounts.Roster(ctx, s.member.at.Account)
+	if errors.Is(err, store.ErrNotFound) {
+		s.dismiss(noAccountText)
+		return nil
+	} else if err != nil {
+		return err
+	}
+	push := func(ctx context.Context) error {
+		_, err := relayproto.RosterChanged.Call(ctx, s, relayproto.Roster{Chain: roster.Chain()})
+		return err
+	}
+	if _, isMember := roster.Machine(s.member.at.Machine); !isMember {
+		s.farewell(push)
+	} else if length := int64(roster.Len()); s.rosterLen.Swap(length) != length {
+		// A link that does not answer must not delay a later review, which may remove it.
+		ctx, cancel := context.WithTimeout(ctx, time.Second)
+		defer cancel()
+		_ = push(ctx) // a link that missed it asks when it is shown a newer roster
+	}
+	return nil
+}
