@@ -56,7 +56,6 @@ func (s *storeSource) Read(ctx context.Context, _ string, index int) (move.Page,
 	if err == nil && page.Pass != s.last.Pass { // a late write of an earlier upload
 		err = store.ErrNotFound
 	}
-	page.Parked = true
 	return page.Page, s.checkLoss(err)
 }
 

@@ -21,7 +21,7 @@ type storeTarget struct {
 	pass    store.Pass
 	last    *store.Page // that an earlier upload stored
 
-	inOrder *move.Turnstile // guards the rest
+	inOrder *move.Sequencer // guards the rest
 	record  store.Parking
 	base    int64 // what the description costs
 	stored  int64
@@ -35,7 +35,7 @@ func (t *storeTarget) Check(ctx context.Context, chat move.Description) (none mo
 	parkTime := t.node.options.Limits.ParkTime
 	t.record = store.Parking{Since: time.Now(), Until: time.Now().Add(parkTime)}
 	t.base = store.PageCost(move.Page{Data: chat.Data})
-	t.inOrder = move.NewTurnstile(0)
+	t.inOrder = move.NewSequencer(0)
 
 	// An upload that broke off is continued only while its first pages are far from expiring.
 	have := move.Inventory{OnePass: true}

@@ -60,7 +60,7 @@ type window struct {
 	budget  *pageBudget
 	target  cluster.Address
 	freed   wait.Bell
-	inOrder *move.Turnstile // of the pass under way
+	inOrder *move.Sequencer // of the pass under way
 
 	mu   sync.Mutex
 	held int // pages; all past ownPages are borrowed
@@ -74,7 +74,7 @@ func (w *window) Open(ctx context.Context, r move.Request) (move.Page, error) {
 	w.close()
 	w.take()
 	page, err := w.Source.Open(ctx, r)
-	w.inOrder = move.NewTurnstile(page.Index + 1)
+	w.inOrder = move.NewSequencer(page.Index + 1)
 	return page, err
 }
 

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"baton/client"
-	"baton/client/link/pass"
+	"baton/client/link/internal/pass"
 	"baton/client/move"
 	"baton/client/relayproto"
 	"baton/client/trust"
@@ -33,7 +33,7 @@ type arrival struct {
 	place    placement
 	home     workspace.Host
 	dir      string // the daemon's, for this move
-	stage    *pass.Stage
+	stage    *pass.Receiver
 	flow     *inflow
 	over     map[string]bool // passes that a later one replaced
 	wire     int64
@@ -113,14 +113,17 @@ func (a *arrival) check(chat description) error {
 	if err := a.stillOrdered(a.opened); err != nil {
 		return err
 	}
-	if a.flow.resumable() != nil && !a.stage.Gone() && !a.workspace().Stale() {
+	if a.stage != nil && !a.stage.Intact() {
+		a.closeStageLocked()
+	}
+	if a.flow.resumable() != nil && !a.workspace().Stale() {
 		return nil // the pass may go on, and its manifest is newer than a parked description
 	}
 	dir, err := a.receive(chat.Manifest, nil)
 	if err != nil {
 		return err
 	}
-	if a.stage != nil && !a.stage.Gone() && !a.workspace().Stale() {
+	if a.stage != nil && a.stage.Intact() && !a.workspace().Stale() {
 		a.keepWarm()
 		return nil
 	}
@@ -178,7 +181,7 @@ func (a *arrival) Finish(ctx context.Context, data []byte) ([]byte, error) {
 
 func (a *arrival) land(release trust.Release) error {
 	// A second driver may have delivered an earlier pass after the final one.
-	if a.stage == nil || a.flow == nil || !a.flow.applied() || !a.flow.final {
+	if a.stage == nil || a.flow == nil || !a.flow.applied() || !a.flow.final || !a.stage.Intact() {
 		return move.ErrStale
 	}
 	if err := a.stillOrdered(a.opened); err != nil {
@@ -188,7 +191,6 @@ func (a *arrival) land(release trust.Release) error {
 	if arrived.Digest(a.Secret.key(forDigest)) != release.Digest {
 		return move.ReasonCorrupt.Refuse("what arrived is not what the source released")
 	}
-	defer a.background.Go(func() { a.rememberLog(a.Terms.SessionID, arrived) })
 	var landErr error
 	err := a.workspace().Restore(a.ctx, func(restored workspace.Result) error {
 		a.notes = slices.Concat(restored.Notes, a.guardNotes(restored))

@@ -7,7 +7,6 @@ import (
 	"reflect"
 	"time"
 
-	"baton/client/link/pass"
 	"baton/client/move"
 	"baton/client/trust"
 	"baton/client/workspace"
@@ -76,7 +75,7 @@ func (d *departure) capture(e entry, final bool, have workspace.Have) (*capture,
 			return nil, err
 		}
 		if name := file.Name(); workspace.IsFile(name) {
-			work.Files = append(work.Files, pass.File{
+			work.Files = append(work.Files, protocol.BundleFile{
 				Path: path.Join(protocol.LinkDir, name), Size: info.Size(), Local: filepath.Join(d.scratch(), name),
 			})
 		}
@@ -96,7 +95,7 @@ func (l *Link) leaving(e entry) (workspace.Departure, error) {
 
 // A capture is the workspace's part of a bundle, for a target that has Have.
 type capture struct {
-	Have       workspace.Have `json:"have"`
-	Files      []pass.File    `json:"files,omitempty"`
-	LeftBehind []string       `json:"leftBehind,omitempty"`
+	Have       workspace.Have        `json:"have"`
+	Files      []protocol.BundleFile `json:"files,omitempty"`
+	LeftBehind []string              `json:"leftBehind,omitempty"`
 }

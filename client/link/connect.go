@@ -8,7 +8,7 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"baton/client/link/tunnel"
+	"baton/client/link/internal/tunnel"
 	"baton/client/relayproto"
 	"baton/client/trust"
 	"baton/daemon/jsonrpc"

@@ -12,7 +12,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"baton/client/link/pass"
+	"baton/client/link/internal/pass"
 	"baton/client/move"
 	"baton/client/relayproto"
 	"baton/client/trust"

@@ -30,6 +30,10 @@ func (d *departure) Describe(ctx context.Context) (none move.Description, err er
 		return none, err
 	}
 	if e.Folder == "" {
+		if slices.ContainsFunc(d.journal.all(), func(earlier entry) bool { return earlier.brought(e.Terms.SessionID) }) {
+			listed := manifest
+			d.background.Go(func() { d.hashAhead(listed) })
+		}
 		if e, err = d.describeFolder(manifest, e); err != nil {
 			return none, err
 		}
@@ -44,6 +48,11 @@ func (d *departure) Describe(ctx context.Context) (none move.Description, err er
 	return move.Description{
 		Data: e.Secret.seal(forDescription, description{manifest, e.Workspace}), Bytes: manifest.Size(), Live: e.live(),
 	}, nil
+}
+
+// brought reports whether the move landed the chat on this machine.
+func (e entry) brought(chat string) bool {
+	return !e.Leaving && e.Report.State == move.Landed && e.Terms.SessionID == chat
 }
 
 // live reports whether the move has not frozen its chat yet.

@@ -15,7 +15,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"baton/client"
-	"baton/client/link/pass"
+	"baton/client/link/internal/pass"
 	"baton/client/move"
 	"baton/client/relayproto"
 	"baton/client/trust"

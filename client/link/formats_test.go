@@ -10,7 +10,5 @@ func TestStoredFormats(t *testing.T) {
 	durabletest.Pin(t, accountFormat)
 	durabletest.Pin(t, entryFormat)
 	durabletest.Pin(t, keysFormat)
-	durabletest.Pin(t, logHashesFormat)
 	durabletest.Pin(t, placementFormat)
-	durabletest.Pin(t, spooledFormat)
 }

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"baton/client/link/pass"
+	"baton/client/link/internal/pass"
 	"baton/client/move"
 	"baton/client/workspace"
 	"baton/daemon/protocol"
@@ -32,9 +32,8 @@ const soonDigested = 64 << 20
 // An inflow is the pass that is being applied.
 type inflow struct {
 	id     string
-	turn   *move.Turnstile
+	turn   *move.Sequencer
 	pipe   *io.PipeWriter
-	spool  spool
 	latest atomic.Pointer[move.Page] // without its bytes
 	staged int64                     // guarded by turn
 	nudge  wait.Bell
@@ -89,12 +88,7 @@ func (a *arrival) Write(ctx context.Context, page move.Page) (none move.Inventor
 	if err != nil {
 		return none, err
 	}
-	err = flow.turn.Do(ctx, page.Index, func() error {
-		if page.Parked {
-			flow.spool.put(page)
-		}
-		return flow.take(page, plain)
-	})
+	err = flow.turn.Do(ctx, page.Index, func() error { return flow.take(page, plain) })
 	if err != nil || !page.Last {
 		return none, err
 	}
@@ -123,11 +117,6 @@ func (f *inflow) take(page move.Page, plain []byte) error {
 // resumeLocked returns the page after which a pass that broke off can go on, if one can.
 func (a *arrival) resumeLocked() *move.Page {
 	a.over = nil
-	if last := a.flow.resumable(); last != nil {
-		return last
-	}
-	a.endPassLocked()
-	a.replayLocked()
 	last := a.flow.resumable()
 	if last == nil {
 		a.endPassLocked()
@@ -153,16 +142,15 @@ func (a *arrival) inflow(page move.Page) (*inflow, error) {
 		a.over[a.flow.id] = true
 		a.endPassLocked()
 	}
-	a.spool().clear()
 	a.startPassLocked(page.Pass)
 	return a.flow, nil
 }
 
 func (a *arrival) startPassLocked(id string) {
 	stream, pipe := io.Pipe()
-	flow := &inflow{id: id, turn: move.NewTurnstile(0), pipe: pipe, spool: a.spool(), nudge: wait.NewBell(), done: make(chan struct{})}
+	flow := &inflow{id: id, turn: move.NewSequencer(0), pipe: pipe, nudge: wait.NewBell(), done: make(chan struct{})}
 	a.flow = flow
-	go func(stage *pass.Stage) {
+	go func(stage *pass.Receiver) {
 		defer close(flow.done)
 		flow.err = a.apply(flow, stage, stream)
 		stream.CloseWithError(flow.err)
@@ -170,7 +158,7 @@ func (a *arrival) startPassLocked(id string) {
 }
 
 // apply writes a pass to the stage, and then does all that need not wait for the freeze.
-func (a *arrival) apply(flow *inflow, stage *pass.Stage, stream io.Reader) error {
+func (a *arrival) apply(flow *inflow, stage *pass.Receiver, stream io.Reader) error {
 	written, flushed := make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(flushed)
@@ -188,7 +176,7 @@ func (a *arrival) apply(flow *inflow, stage *pass.Stage, stream io.Reader) error
 	<-flushed
 
 	switch {
-	case errors.Is(err, pass.ErrAhead):
+	case errors.Is(err, pass.ErrStale):
 		return move.ErrStale
 	case errors.Is(err, pass.ErrCorrupt):
 		err = a.refuse(move.ReasonCorrupt, err)
@@ -222,7 +210,7 @@ func (a *arrival) openStage(dir string) (err error) {
 		_, _ = protocol.TransferStage.Call(a.ctx, a.daemon, params) // what is wrong with a guess is cut off later
 	}()
 	a.dir = dir
-	if a.stage, err = pass.OpenStage(dir, a.recallLog(a.Terms.SessionID), protocol.BundleDir, protocol.LinkDir); err != nil {
+	if a.stage, err = pass.OpenReceiver(dir, protocol.BundleDir, protocol.LinkDir); err != nil {
 		return err
 	}
 	var size int64

@@ -19,7 +19,7 @@ import (
 	"github.com/google/uuid"
 
 	"baton/client"
-	"baton/client/link/tunnel"
+	"baton/client/link/internal/tunnel"
 	"baton/client/relayproto"
 	"baton/client/trust"
 	"baton/client/workspace"
@@ -102,6 +102,7 @@ func Run(ctx context.Context, o Options) error {
 			return fmt.Errorf("cannot start a link: %w", err)
 		}
 	}
+	l.removeObsolete()
 	l.background.Go(l.recover)
 	l.background.Go(l.stayConnected)
 	l.background.Go(l.keepTidy)

@@ -13,7 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"baton/client/link/pass"
+	"baton/client/link/internal/pass"
 	"baton/client/move"
 	"baton/client/trust"
 	"baton/client/workspace"
@@ -47,7 +47,7 @@ type outflow struct {
 	total int64
 	pages *pass.Pages
 	aead  cipher.AEAD
-	turn  *move.Turnstile
+	turn  *move.Sequencer
 	ended atomic.Bool
 }
 
@@ -76,8 +76,8 @@ func (d *departure) Open(ctx context.Context, r move.Request) (move.Page, error)
 			return move.Page{}, move.ErrStale
 		}
 	}
-	if have.Pass == "" && len(have.Files) > 0 {
-		d.hashAhead(ctx, e, r.Final, have.Files)
+	if r.Final && e.live() && have.Pass == "" && len(have.Files) > 0 {
+		d.planAhead(ctx, e, have.Files)
 	}
 	d.standbys.copying(d.id)
 	page, err := d.openPass(ctx, e, r, have)
@@ -91,25 +91,28 @@ func (d *departure) Open(ctx context.Context, r move.Request) (move.Page, error)
 	return page, d.refuse(move.ReasonFailed, err)
 }
 
-// hashAhead readies a pass to a target that has much of the chat, so
-// that no more than the tail is hashed once the chat is frozen.
-func (d *departure) hashAhead(ctx context.Context, e entry, final bool, have pass.Inventory) {
-	d.sender.Known = d.recallLog(e.Terms.SessionID)
-	if final && e.live() {
-		if manifest, err := d.list(ctx, e, false); err == nil {
-			_, _ = d.sender.Plan(bundleFiles(manifest, false), have) // the pass itself meets any fault again
-		}
+// planAhead compares the live chat with a target that has much of it, so that
+// only what changes from now on is read while the chat is frozen.
+func (d *departure) planAhead(ctx context.Context, e entry, have pass.Inventory) {
+	if manifest, err := d.list(ctx, e, false); err == nil {
+		_, _ = d.sender.Plan(bundleFiles(manifest), have) // the pass itself reports any fault
 	}
 }
 
-// bundleFiles trusts an agent's journal to have only grown just for the final
-// pass. Before that, one that has changed is hashed whole: a person may have edited it.
-func bundleFiles(manifest protocol.Manifest, final bool) (files []pass.File) {
-	for _, f := range manifest.Files {
-		files = append(files, pass.File{
-			Path: path.Join(protocol.BundleDir, f.Path), Size: f.Size, Local: f.Local,
-			AppendOnly: f.AppendOnly, Journal: final && path.Ext(f.Path) == ".jsonl",
-		})
+// hashAhead hashes a chat that may be on its way back, while the target hashes its old copy.
+func (d *departure) hashAhead(manifest protocol.Manifest) {
+	d.sending.Lock()
+	defer d.sending.Unlock()
+	if d.flow == nil {
+		_ = d.sender.HashAhead(bundleFiles(manifest)) // the pass itself reports any fault
+	}
+}
+
+// bundleFiles returns a manifest's files under their paths in a pass.
+func bundleFiles(manifest protocol.Manifest) []protocol.BundleFile {
+	files := slices.Clone(manifest.Files)
+	for i, f := range files {
+		files[i].Path = path.Join(protocol.BundleDir, f.Path)
 	}
 	return files
 }
@@ -123,7 +126,7 @@ func (d *departure) openPass(ctx context.Context, e entry, r move.Request, have 
 	if err != nil {
 		return move.Page{}, err
 	}
-	files := slices.Concat(work.Files, bundleFiles(manifest, r.Final))
+	files := slices.Concat(work.Files, bundleFiles(manifest))
 	manifest.Files, manifest.LeftBehind = nil, slices.Concat(work.LeftBehind, manifest.LeftBehind)
 	start := func(id string) error { return d.startPass(e, id, r.Final, manifest, files, have.Files) }
 
@@ -144,7 +147,7 @@ func (d *departure) openPass(ctx context.Context, e entry, r move.Request, have 
 }
 
 func (d *departure) startPass(
-	e entry, id string, final bool, manifest protocol.Manifest, files []pass.File, have pass.Inventory,
+	e entry, id string, final bool, manifest protocol.Manifest, files []protocol.BundleFile, have pass.Inventory,
 ) error {
 	d.endPassLocked()
 	plan, err := d.sender.Plan(files, have)
@@ -166,7 +169,7 @@ func (d *departure) startPass(
 		return err
 	}
 	d.flow = &outflow{
-		id: id, final: final, total: plan.Bytes(), pages: pages, aead: e.Secret.cipher(forPages), turn: move.NewTurnstile(0),
+		id: id, final: final, total: plan.Bytes(), pages: pages, aead: e.Secret.cipher(forPages), turn: move.NewSequencer(0),
 	}
 	return nil
 }

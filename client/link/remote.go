@@ -10,7 +10,7 @@ import (
 	"net"
 	"strings"
 
-	"baton/client/link/tunnel"
+	"baton/client/link/internal/tunnel"
 	"baton/client/offer"
 	"baton/client/relayproto"
 	"baton/client/trust"

@@ -161,14 +161,9 @@ func (o opened) continues(standby opened) bool {
 	return o.Move == standby.Move && bytes.Equal(o.Secret, standby.Secret) && o.Terms.SessionID == standby.Terms.SessionID
 }
 
-// afterMove keeps what the chat's next move can use.
+// afterMove starts again the standby that a move took up, if the chat is still here.
 func (d *departure) afterMove(e entry) {
-	if e.Report.State == move.Landed {
-		d.sending.Lock()
-		defer d.sending.Unlock()
-		sent, _ := d.sender.Inventory()
-		d.rememberLog(e.Terms.SessionID, sent)
-	} else if e.StoodBy {
+	if e.Report.State != move.Landed && e.StoodBy {
 		if _, _, err := d.arm(e.Terms, e.Move.Target); err != nil {
 			d.log.Warn("a standby has ended with the move that took it up", "move", d.id, "error", err)
 		}

@@ -3,6 +3,7 @@ package link
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
@@ -55,7 +56,16 @@ func (l *Link) keepTidy() {
 
 func (l *Link) expire() {
 	_, _ = l.sweep(l.ctx, sweepParams{}) // it logs what it cannot clear
-	l.forgetOldLogs()
+}
+
+// removeObsolete deletes two caches that earlier versions kept.
+func (l *Link) removeObsolete() {
+	spools, _ := fs.Glob(os.DirFS(l.options.Home.Dir), "transfers/in-*/spool") // fails only on a bad pattern
+	for _, dir := range append(spools, "link/hashes") {
+		if err := os.RemoveAll(filepath.Join(l.options.Home.Dir, dir)); err != nil {
+			l.log.Warn("cannot remove an old cache", "error", err)
+		}
+	}
 }
 
 func (l *Link) sweep(_ context.Context, p sweepParams) ([]protocol.Leftover, error) {

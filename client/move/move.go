@@ -76,8 +76,6 @@ type Page struct {
 	Index int    `json:"index"`
 	Last  bool   `json:"last,omitempty"`
 	Past  bool   `json:"past,omitempty"` // the pass ended before this index
-	// Parked marks a page from a store, whose pass cannot be made anew for what has arrived.
-	Parked bool `json:"parked,omitempty"`
 	// Done of the pass's Total bytes are in this page or earlier ones.
 	Done  int64  `json:"done"`
 	Total int64  `json:"total"`

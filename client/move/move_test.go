@@ -246,9 +246,9 @@ func TestGivingUpFindsAChatThatHasLanded(t *testing.T) {
 	})
 }
 
-func TestATurnstileOrdersPagesAndStopsAtAFailure(t *testing.T) {
+func TestASequencerOrdersPagesAndStopsAtAFailure(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		turn := move.NewTurnstile(2)
+		turn := move.NewSequencer(2)
 		var through []int
 		errs := make([]error, 7)
 		var pages sync.WaitGroup
@@ -270,7 +270,7 @@ func TestATurnstileOrdersPagesAndStopsAtAFailure(t *testing.T) {
 			t.Errorf("%v went through, with %v", through, errs)
 		}
 
-		turn = move.NewTurnstile(0)
+		turn = move.NewSequencer(0)
 		pages.Go(func() { errs[0] = turn.Do(t.Context(), 1, nil) })
 		synctest.Wait()
 		turn.Close()

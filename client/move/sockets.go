@@ -37,7 +37,7 @@ type piece struct {
 	offset, size int64
 	done         int64
 	// Writes to one file must not overlap. The piece is number place of its file.
-	file  *Turnstile
+	file  *Sequencer
 	place int
 }
 
@@ -106,7 +106,7 @@ func (s *sockets) Open(ctx context.Context, _ Request) (Page, error) {
 func (s *sockets) cut() {
 	var done int64
 	for _, f := range s.manifest.Files {
-		order := NewTurnstile(0)
+		order := NewSequencer(0)
 		for offset := int64(0); offset < f.Size; offset += socketPage {
 			size := min(socketPage, f.Size-offset)
 			done += size

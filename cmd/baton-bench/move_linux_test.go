@@ -89,7 +89,10 @@ func TestAFreezeCostsOnlyTheTail(t *testing.T) {
 	spent := since()
 	check(os.WriteFile(gate, nil, 0o600))
 	await(func(r move.Report) bool { return r.State == move.Landed })
-	spent("while frozen", tail, "")
+	// The turn changed the store, so the source reads that again.
+	spent("while frozen", tail+size/3, "laptop's link")
+	spent("while frozen", tail, "daemon")
+	spent("while frozen", tail, "desktop's link")
 
 	trip.from, trip.to, trip.turn = trip.to, trip.from, "more"
 	check(standBy(ctx, trip))
@@ -107,8 +110,8 @@ func TestAFreezeCostsOnlyTheTail(t *testing.T) {
 	}
 	moveAgain("in a whole move to a standby", tail, "")
 
-	// On a way back the links hash the store, which was rewritten, and not the log.
+	// On a way back each link reads its copy once.
 	trip.from, trip.to = trip.to, trip.from
 	check(trip.work(ctx))
-	moveAgain("on the way back", size*0.6, "link")
+	moveAgain("on the way back", size+tail, "link")
 }

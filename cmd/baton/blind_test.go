@@ -15,7 +15,6 @@ import (
 	"sync"
 	"testing"
 
-	"baton/client/link/tunnel"
 	"baton/client/move"
 	"baton/cmd/internal/rig"
 	"baton/daemon/protocol"
@@ -126,7 +125,7 @@ func newWiretap(t *testing.T, relay string) *wiretap {
 			w.open.Go(func() {
 				defer in.Close()
 				if out, err := net.Dial("tcp", relay); err == nil {
-					tunnel.Splice(out, struct {
+					splice(out, struct {
 						io.Reader
 						io.WriteCloser
 					}{io.TeeReader(in, sent), in})
@@ -135,6 +134,19 @@ func newWiretap(t *testing.T, relay string) *wiretap {
 		}
 	})
 	return w
+}
+
+// splice copies both ways until either stream ends, and closes both.
+func splice(a, b io.ReadWriteCloser) {
+	var copying sync.WaitGroup
+	for _, way := range [][2]io.ReadWriteCloser{{a, b}, {b, a}} {
+		copying.Go(func() {
+			_, _ = io.Copy(way[0], way[1])
+			a.Close()
+			b.Close()
+		})
+	}
+	copying.Wait()
 }
 
 // heard returns what was sent, with WebSocket's masks taken off. The relay must have stopped.

@@ -13,7 +13,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"baton/client/link/tunnel"
 	"baton/cmd/internal/rig"
 	"baton/daemon/agenttest"
 )
@@ -93,7 +92,7 @@ func (s site) startIsolated(m *rig.Machine, urls []string) error {
 		go func() { // on another thread, and so in the test's own network
 			for in, err := inside.Accept(); err == nil; in, err = inside.Accept() {
 				if out, err := net.Dial("tcp", address); err == nil {
-					go tunnel.Splice(in, out)
+					go splice(in, out)
 				}
 			}
 		}()

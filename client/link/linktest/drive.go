@@ -165,7 +165,6 @@ func (s *shelf) Check(_ context.Context, d move.Description) (move.Inventory, er
 func (s *shelf) Write(_ context.Context, p move.Page) (move.Inventory, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	p.Parked = true
 	s.pages[p.Index] = p
 	return move.Inventory{}, nil
 }

@@ -287,7 +287,7 @@ func (m *Machine) crashLocked(fate Fate) {
 func (m *Machine) writtenByLink(path string) bool {
 	name := filepath.Base(path)
 	staging := strings.HasPrefix(filepath.Dir(path), filepath.Join(m.Home.Dir, "transfers", "in-"))
-	return path == m.linkDir() || staging && slices.Contains([]string{protocol.BundleDir, protocol.LinkDir, protocol.SpoolDir}, name)
+	return path == m.linkDir() || staging && slices.Contains([]string{protocol.BundleDir, protocol.LinkDir}, name)
 }
 
 // restartLocked restores the images once all victims so far are gone, and boots later.

@@ -6,11 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/klauspost/compress/zstd"
+
+	"baton/daemon/protocol"
 )
 
 const (
@@ -31,42 +33,45 @@ const (
 	worthWaiting = 16 << 20
 )
 
-// A File is the first Size bytes of the file Local, known to the target as Path.
-type File struct {
-	Path       string `json:"path"`
-	Size       int64  `json:"size"`
-	Local      string `json:"local"`
-	AppendOnly bool   `json:"appendOnly,omitempty"` // those bytes never change
-	// Journal marks a file that its writer appends to, and may cut or replace.
-	Journal bool `json:"journal,omitempty"`
-}
-
 // A Sender makes the passes of one move, one at a time. It remembers what it
 // hashed, so a later pass reads only the files and tails that changed.
 type Sender struct {
-	// Known says how some append-only files began, from an earlier move.
-	Known Inventory
-
 	files []*sent
 	plan  Plan
 }
 
 type sent struct {
-	File
+	protocol.BundleFile
 	*hasher
-	seen   fs.FileInfo // when hashing began
-	stable bool        // any write after that changes the timestamp
+	seen   stamp // when hashing began
+	stable bool  // any write after that changes the stamp
 }
 
 // Plan compares files with what the target has.
-func (s *Sender) Plan(files []File, have Inventory) (Plan, error) {
+func (s *Sender) Plan(files []protocol.BundleFile, have Inventory) (Plan, error) {
+	return s.hash(files, func(f *sent, local io.ReaderAt) error { return f.keepCommon(local, f.Size, have[f.Path]) })
+}
+
+// HashAhead hashes whole files, so that a later [Sender.Plan] need not.
+func (s *Sender) HashAhead(files []protocol.BundleFile) error {
+	_, err := s.hash(files, func(f *sent, local io.ReaderAt) error { return f.seek(local, f.Size) })
+	return err
+}
+
+// hash has advance hash the start of each file, and plans to send the rest.
+func (s *Sender) hash(files []protocol.BundleFile, advance func(f *sent, local io.ReaderAt) error) (Plan, error) {
 	before := make(map[string]*sent, len(s.files))
 	for _, f := range s.files {
 		before[f.Path] = f
 	}
 	s.files, s.plan = make([]*sent, 0, len(files)), make(Plan, 0, len(files))
 	for _, file := range files {
-		f, err := compare(file, before[file.Path], s.Known[file.Path], have[file.Path])
+		f, err := track(file, before[file.Path])
+		if err == nil {
+			local := &lazyFile{path: file.Local}
+			err = advance(f, local)
+			local.Close()
+		}
 		if err != nil {
 			return nil, readError(file, err)
 		}
@@ -76,44 +81,34 @@ func (s *Sender) Plan(files []File, have Inventory) (Plan, error) {
 	return s.plan, nil
 }
 
-// compare returns file hashed as far as the target's copy agrees with it.
-func compare(file File, before *sent, known, theirs Blocks) (*sent, error) {
-	local := &lazyFile{path: file.Local}
-	defer local.Close()
-	info, err := os.Stat(file.Local)
+// track returns file with its earlier hashes, if they still hold.
+func track(file protocol.BundleFile, before *sent) (*sent, error) {
+	now, err := stampOf(file.Local)
 	if err != nil {
 		return nil, err
 	}
-	age := time.Since(info.ModTime())
-	if age >= 0 && age < clockTick && file.Size > worthWaiting && !file.AppendOnly && !file.Journal {
+	if age := now.age(); age >= 0 && age < clockTick && file.Size > worthWaiting && !file.AppendOnly {
 		time.Sleep(clockTick - age)
 	}
-	f := &sent{File: file, hasher: newHasher(), seen: info, stable: time.Since(info.ModTime()) >= clockTick}
-	same := before != nil && os.SameFile(before.seen, info)
-	untouched := same && before.seen.Size() == info.Size() && before.seen.ModTime().Equal(info.ModTime())
-	switch {
-	case same && file.AppendOnly, untouched && before.stable:
+	f := &sent{BundleFile: file, hasher: newHasher(), seen: now, stable: now.age() >= clockTick}
+	if before != nil && (before.stable && now.same(before.seen) || file.AppendOnly && now.Ino == before.seen.Ino) {
 		f.hasher = before.hasher
-	case theirs.Size == 0: // there is nothing to compare with
-	case file.Journal && (untouched || same && info.Size() > before.seen.Size()):
-		f.hasher = recall(local, before.blocks())
-	case file.AppendOnly:
-		f.hasher = recall(local, known)
 	}
-	return f, f.keepCommon(local, file.Size, theirs)
+	return f, nil
 }
 
 // A lazyFile is opened when it is first read, which most files of a plan never are.
 type lazyFile struct {
-	path string
 	*os.File
+	path string
+	once sync.Once
+	err  error
 }
 
-func (f *lazyFile) ReadAt(p []byte, offset int64) (n int, err error) {
-	if f.File == nil {
-		if f.File, err = os.Open(f.path); err != nil {
-			return 0, err
-		}
+func (f *lazyFile) ReadAt(p []byte, offset int64) (int, error) {
+	f.once.Do(func() { f.File, f.err = os.Open(f.path) })
+	if f.err != nil {
+		return 0, f.err
 	}
 	return f.File.ReadAt(p, offset)
 }
@@ -121,7 +116,7 @@ func (f *lazyFile) ReadAt(p []byte, offset int64) (n int, err error) {
 // ErrShrunk means that a file is no longer as it was listed.
 var ErrShrunk = errors.New("got shorter while it was being sent")
 
-func readError(file File, err error) error {
+func readError(file protocol.BundleFile, err error) error {
 	if errors.Is(err, io.EOF) {
 		return fmt.Errorf("%s %w", file.Local, ErrShrunk)
 	}
@@ -204,7 +199,7 @@ func (p *Pages) advance() (err error) {
 	}
 	chunk := p.buffer[:min(step.n, bufferSize)]
 	if _, err := local.ReadAt(chunk, f.size); err != nil {
-		return readError(f.File, err)
+		return readError(f.BundleFile, err)
 	}
 	if _, err := io.MultiWriter(f.hasher, p.encoder).Write(chunk); err != nil {
 		return err
@@ -222,9 +217,7 @@ func (p *Pages) advance() (err error) {
 }
 
 // Close frees the files of a stream that was not read to its end.
-func (p *Pages) Close() {
-	closeAll(p.open)
-}
+func (p *Pages) Close() { closeAll(p.open) }
 
 func closeAll(open map[int]*os.File) {
 	for i, f := range open {

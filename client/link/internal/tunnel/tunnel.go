@@ -57,7 +57,7 @@ type id struct {
 // A pipe is the relay's side of a tunnel.
 type pipe struct {
 	net.Conn
-	arriving *move.Turnstile
+	arriving *move.Sequencer
 	fail     context.CancelCauseFunc
 }
 
@@ -93,7 +93,7 @@ func (s *Switch) addLocked(at id, dialling bool) (net.Conn, error) {
 	}
 	ours, theirs := net.Pipe()
 	ctx, fail := context.WithCancelCause(s.ctx)
-	s.pipes[at] = &pipe{Conn: ours, arriving: move.NewTurnstile(0), fail: fail}
+	s.pipes[at] = &pipe{Conn: ours, arriving: move.NewSequencer(0), fail: fail}
 	context.AfterFunc(ctx, func() { ours.Close() })
 	s.running.Go(func() {
 		s.send(ctx, ours, relayproto.Segment{Peer: at.peer, Tunnel: at.tunnel, Open: dialling}, fail)

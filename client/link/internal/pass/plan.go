@@ -63,8 +63,8 @@ type step struct {
 }
 
 // steps orders the bytes of a pass, the same at both ends. Small files go one
-// after another. The largest advance together, a like fraction at a time: a log
-// and an agent's store tell the same story, so the compressor finds each in the other.
+// after another. The largest advance together, by an equal share of each: a log and
+// an agent's store hold the same text, which the compressor then sees twice in a row.
 func (p Plan) steps() []step {
 	left := func(i int) int64 { return p[i].Size - p[i].Keep }
 	var large []int

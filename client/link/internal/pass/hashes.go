@@ -5,6 +5,10 @@
 // of files, each with the prefix that the target keeps and the bytes that follow,
 // as one compressed stream. So a first copy, the tail after a freeze, a resume
 // and a return trip are the same thing. The package knows nothing of keys.
+//
+// Each end hashes only bytes that it has read or written itself during the move,
+// and reads a file again if anything else has changed it since. So equal digests
+// mean equal files.
 package pass
 
 import (
@@ -14,7 +18,10 @@ import (
 	"hash"
 	"io"
 	"maps"
+	"runtime"
 	"slices"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // blockSize is the unit in which copies are compared.
@@ -57,21 +64,6 @@ type hasher struct {
 
 func newHasher() *hasher { return &hasher{tail: sha256.New()} }
 
-// recall returns a hasher for a file that began as known says, and that is only
-// ever appended to. It reads the last two blocks, where any change of length
-// shows, and takes the rest on trust. If they differ it has hashed nothing.
-func recall(file io.ReaderAt, known Blocks) *hasher {
-	trusted := max(known.Size/blockSize-1, 0)
-	if trusted*sha256.Size > int64(len(known.Hashes)) {
-		return newHasher()
-	}
-	h := &hasher{size: trusted * blockSize, full: slices.Clone(known.Hashes[:trusted*sha256.Size]), tail: sha256.New()}
-	if h.seek(file, known.Size) != nil || !slices.Equal(h.blocks().Hashes, known.Hashes) {
-		return newHasher()
-	}
-	return h
-}
-
 func (h *hasher) Write(p []byte) (int, error) {
 	for rest := p; len(rest) > 0; {
 		n := min(int64(len(rest)), blockSize-h.size%blockSize)
@@ -100,6 +92,40 @@ func (h *hasher) seek(file io.ReaderAt, size int64) error {
 		h.size, h.full = whole*blockSize, h.full[:whole*sha256.Size]
 		h.tail.Reset()
 	}
+	if err := h.read(file, min(size, (h.size+blockSize-1)/blockSize*blockSize)); err != nil {
+		return err
+	}
+	if err := h.readBlocks(file, (size-h.size)/blockSize); err != nil {
+		return err
+	}
+	return h.read(file, size)
+}
+
+// readBlocks hashes the next n blocks on all cores. h must end at a block's end.
+func (h *hasher) readBlocks(file io.ReaderAt, n int64) error {
+	if n == 0 {
+		return nil
+	}
+	hashes := make([][]byte, n)
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for i := range n {
+		group.Go(func() error {
+			block := &hasher{size: h.size + i*blockSize, tail: sha256.New()}
+			err := block.read(file, block.size+blockSize)
+			hashes[i] = block.full
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	h.size, h.full = h.size+n*blockSize, append(h.full, slices.Concat(hashes...)...)
+	return nil
+}
+
+// read hashes the bytes of file from h.size up to size.
+func (h *hasher) read(file io.ReaderAt, size int64) error {
 	for buffer := make([]byte, min(size-h.size, bufferSize)); h.size < size; {
 		chunk := buffer[:min(size-h.size, bufferSize)]
 		if _, err := file.ReadAt(chunk, h.size); err != nil {

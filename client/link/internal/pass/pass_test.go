@@ -20,6 +20,8 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"go.uber.org/goleak"
 	"pgregory.net/rapid"
+
+	"baton/daemon/protocol"
 )
 
 func TestMain(m *testing.M) {
@@ -45,12 +47,12 @@ func noise(seed uint64, n int) []byte {
 	return data
 }
 
-// A pair is a folder of files, a sender of them and a stage.
+// A pair is a folder of files, a sender of them and a receiver.
 type pair struct {
 	t        fataler
 	from, to string
 	sender   Sender
-	stage    *Stage
+	receiver *Receiver
 }
 
 func newPair(t fataler, dir string) *pair {
@@ -61,11 +63,11 @@ func newPair(t fataler, dir string) *pair {
 }
 
 func (p *pair) reopen() {
-	if p.stage != nil {
-		p.stage.Close()
+	if p.receiver != nil {
+		p.receiver.Close()
 	}
 	var err error
-	p.stage, err = OpenStage(p.to, nil, ".")
+	p.receiver, err = OpenReceiver(p.to, ".")
 	check(p.t, err)
 }
 
@@ -93,14 +95,14 @@ func contents(t fataler, dir string) map[string][]byte {
 	return files
 }
 
-// stream makes the pass that brings the stage up to date. Names say what kind each file is.
+// stream makes the pass that brings the receiver up to date. The file "log" is append-only.
 func (p *pair) stream() (plan Plan, stream []byte) {
-	var files []File
+	var files []protocol.BundleFile
 	all := contents(p.t, p.from)
 	for _, name := range slices.Sorted(maps.Keys(all)) {
-		files = append(files, File{name, int64(len(all[name])), p.path(name), name == "log", filepath.Ext(name) == ".jsonl"})
+		files = append(files, protocol.BundleFile{Path: name, Size: int64(len(all[name])), Local: p.path(name), AppendOnly: name == "log"})
 	}
-	plan, err := p.sender.Plan(files, p.stage.Inventory())
+	plan, err := p.sender.Plan(files, p.receiver.Inventory())
 	check(p.t, err)
 	header, _ := json.Marshal(plan)
 	pages, err := p.sender.Pages(header)
@@ -129,16 +131,16 @@ func accept(header []byte) (plan Plan, err error) {
 func (p *pair) sync() (plan Plan, wire int) {
 	p.t.Helper()
 	plan, stream := p.stream()
-	check(p.t, p.stage.Apply(bytes.NewReader(stream), accept))
+	check(p.t, p.receiver.Apply(bytes.NewReader(stream), accept))
 	sent, err := p.sender.Inventory()
 	check(p.t, err)
-	fresh, err := OpenStage(p.to, nil, ".")
+	fresh, err := OpenReceiver(p.to, ".")
 	check(p.t, err)
 	defer fresh.Close()
 	if !maps.EqualFunc(contents(p.t, p.from), contents(p.t, p.to), bytes.Equal) {
 		p.t.Fatalf("the copies differ after %+v", plan)
 	}
-	if digest := sent.Digest(nil); digest != p.stage.Inventory().Digest(nil) || digest != fresh.Inventory().Digest(nil) {
+	if digest := sent.Digest(nil); digest != p.receiver.Inventory().Digest(nil) || digest != fresh.Inventory().Digest(nil) {
 		p.t.Fatalf("the digests differ after %+v", plan)
 	}
 	return plan, len(stream)
@@ -155,7 +157,7 @@ func TestAnyHistoryEndsInTheSameFiles(t *testing.T) {
 		check(t, err)
 		defer os.RemoveAll(dir)
 		p := newPair(t, dir)
-		defer func() { p.stage.Close() }()
+		defer func() { p.receiver.Close() }()
 		data := func() []byte { return noise(rapid.Uint64Range(0, 3).Draw(t, "seed"), sizes.Draw(t, "size")) }
 		for range rapid.IntRange(1, 6).Draw(t, "steps") {
 			switch rapid.IntRange(0, 7).Draw(t, "step") {
@@ -172,7 +174,7 @@ func TestAnyHistoryEndsInTheSameFiles(t *testing.T) {
 			case 4:
 				_, stream := p.stream()
 				part := stream[:len(stream)*rapid.IntRange(0, 99).Draw(t, "percent")/100]
-				if err := p.stage.Apply(io.MultiReader(bytes.NewReader(part), iotest.ErrReader(errCut)),
+				if err := p.receiver.Apply(io.MultiReader(bytes.NewReader(part), iotest.ErrReader(errCut)),
 					accept); !errors.Is(err, errCut) {
 					t.Fatalf("a pass that broke off gave %v", err)
 				}
@@ -192,13 +194,13 @@ func TestAnyHistoryEndsInTheSameFiles(t *testing.T) {
 
 func TestOnlyWhatIsLackingIsSent(t *testing.T) {
 	p := newPair(t, t.TempDir())
-	defer func() { p.stage.Close() }()
+	defer func() { p.receiver.Close() }()
 	p.write("log", noise(1, 3*blockSize+500))
 	_, stream := p.stream()
-	if err := p.stage.Apply(bytes.NewReader(stream[:len(stream)/2]), accept); !errors.Is(err, ErrCorrupt) {
+	if err := p.receiver.Apply(bytes.NewReader(stream[:len(stream)/2]), accept); !errors.Is(err, ErrCorrupt) {
 		t.Fatalf("half a pass gave %v", err)
 	}
-	arrived := p.stage.Inventory()["log"].Size
+	arrived := p.receiver.Inventory()["log"].Size
 	if plan, _ := p.sync(); arrived < blockSize || plan[0].Keep != arrived {
 		t.Errorf("with %d bytes there, the plan is %+v", arrived, plan)
 	}
@@ -208,71 +210,66 @@ func TestOnlyWhatIsLackingIsSent(t *testing.T) {
 	}
 }
 
-// A file's first block is changed behind the hashes' back, so it shows whether they were made again.
-func TestHashesAreTrustedOnlyForWhatIsAppendedTo(t *testing.T) {
+// A file's first block is changed after it was sent, so the plan shows whether it was read again.
+func TestAChangedFileIsReadAgain(t *testing.T) {
 	const size = 4*blockSize + 100
 	original := noise(1, size)
 	changed := slices.Concat([]byte("x"), original[1:])
-	for _, c := range []struct {
-		what, name string
-		change     func(*pair, string)
-		keep       int64
-	}{
-		{"a log", "log", func(p *pair, name string) { p.write(name, append(changed, '!')) }, size},
-		{"a journal that grew", "a.jsonl", func(p *pair, name string) { p.write(name, append(changed, '!')) }, size},
-		{"a journal of the same size", "a.jsonl", func(p *pair, name string) { p.write(name, changed) }, 0},
-		{"a journal with a longer start", "a.jsonl", func(p *pair, name string) { p.write(name, append([]byte("x"), original...)) }, 0},
-		{"a journal with another end", "a.jsonl", func(p *pair, name string) {
-			p.write(name, slices.Concat(original[:size-9], noise(2, 99)))
-		}, 4 * blockSize},
-		{"a journal that was replaced", "a.jsonl", func(p *pair, name string) {
-			p.write("new", append(changed, '!'))
+	old := time.Now().Add(-time.Minute)
+	for what, change := range map[string]func(*pair, string){
+		"grew too":      func(p *pair, name string) { p.write(name, slices.Concat(changed, []byte("!"))) },
+		"kept its size": func(p *pair, name string) { p.write(name, changed) },
+		"kept its size and time": func(p *pair, name string) {
+			p.write(name, changed)
+			check(t, os.Chtimes(p.path(name), time.Time{}, old))
+		},
+		"was replaced": func(p *pair, name string) {
+			p.write("new", changed)
 			check(t, os.Rename(p.path("new"), p.path(name)))
-		}, 0},
-		{"any other file", "side", func(p *pair, name string) { p.write(name, append(changed, '!')) }, 0},
+		},
 	} {
 		p := newPair(t, t.TempDir())
-		p.write(c.name, original)
-		check(t, os.Chtimes(p.path(c.name), time.Time{}, time.Now().Add(-time.Minute)))
+		p.write("store.jsonl", original)
+		check(t, os.Chtimes(p.path("store.jsonl"), time.Time{}, old))
+		time.Sleep(clockTick)
 		p.sync()
-		c.change(p, c.name)
-		if plan, _ := p.stream(); plan[0].Keep != c.keep {
-			t.Errorf("of %s, %d bytes are kept, and not %d", c.what, plan[0].Keep, c.keep)
+		change(p, "store.jsonl")
+		if plan, _ := p.stream(); plan[0].Keep != 0 {
+			t.Errorf("of a file that changed and %s, %d bytes are kept", what, plan[0].Keep)
 		}
-		p.stage.Close()
+		p.receiver.Close()
 	}
 }
 
-type countingReader struct {
-	*bytes.Reader
-	read int
-}
-
-func (r *countingReader) ReadAt(p []byte, offset int64) (int, error) {
-	r.read += len(p)
-	return r.Reader.ReadAt(p, offset)
-}
-
-func TestRecallReadsTwoBlocksAndRejectsAnotherFile(t *testing.T) {
-	data, known := noise(1, 6*blockSize+5), newHasher()
-	_, _ = known.Write(data)
-	file := &countingReader{Reader: bytes.NewReader(data)}
-	if h := recall(file, known.blocks()); !bytes.Equal(h.blocks().Hashes, known.blocks().Hashes) || file.read != blockSize+5 {
-		t.Errorf("it read %d bytes, and covers %d", file.read, h.size)
-	}
-	for _, other := range [][]byte{noise(2, len(data)), data[:len(data)-1]} {
-		if h := recall(bytes.NewReader(other), known.blocks()); h.size != 0 {
-			t.Errorf("it took %d bytes of another file on trust", h.size)
+func TestAReceiverNoticesAChangeToItsFiles(t *testing.T) {
+	original := noise(1, 2*blockSize+100)
+	for what, next := range map[string][]byte{"append to": slices.Concat(original, []byte("tail")), "cut": original[:blockSize+1]} {
+		p := newPair(t, t.TempDir())
+		staged := filepath.Join(p.to, "side")
+		p.write("side", original)
+		p.sync()
+		check(t, os.Chtimes(staged, time.Time{}, time.Now().Add(-time.Minute)))
+		if !p.receiver.Intact() {
+			t.Error("a file that was only touched counts as changed")
 		}
-	}
-	if h := recall(file, Blocks{Size: int64(len(data))}); h.size != 0 {
-		t.Error("it trusted hashes that are missing")
+		p.write("side", next)
+		_, stream := p.stream()
+		check(t, os.WriteFile(staged, slices.Concat([]byte("x"), original[1:]), 0o600))
+		if err := p.receiver.Apply(bytes.NewReader(stream), accept); !errors.Is(err, ErrStale) {
+			t.Errorf("a pass that would %s a damaged file gave %v", what, err)
+		}
+		p.sync()
+		check(t, os.Remove(staged))
+		if p.receiver.Intact() {
+			t.Error("a file that has gone counts as intact")
+		}
+		p.receiver.Close()
 	}
 }
 
 func TestTwoTellingsOfOneStoryCostOne(t *testing.T) {
 	p, story := newPair(t, t.TempDir()), noise(1, window+blockSize)
-	defer p.stage.Close()
+	defer p.receiver.Close()
 	p.write("log", story)
 	p.write("store.jsonl", story)
 	if _, wire := p.sync(); wire > len(story)*11/10 {
@@ -282,9 +279,9 @@ func TestTwoTellingsOfOneStoryCostOne(t *testing.T) {
 
 func TestAFileThatShrinksIsNoticed(t *testing.T) {
 	p := newPair(t, t.TempDir())
-	defer p.stage.Close()
+	defer p.receiver.Close()
 	p.write("side", []byte("short"))
-	_, err := p.sender.Plan([]File{{Path: "side", Size: 100, Local: p.path("side")}}, nil)
+	_, err := p.sender.Plan([]protocol.BundleFile{{Path: "side", Size: 100, Local: p.path("side")}}, nil)
 	check(t, err)
 	pages, err := p.sender.Pages(nil)
 	check(t, err)
@@ -332,16 +329,16 @@ var badPasses = map[string]struct {
 	"too few bytes":        {raw(`[{"path":"a","size":2}]`, "x"), ErrCorrupt},
 	"too many bytes":       {raw(`[{"path":"a","size":1}]`, "xx"), ErrCorrupt},
 	"a giant header":       {[]byte{255, 255, 255, 255}, ErrCorrupt},
-	"a prefix that is not": {raw(`[{"path":"a","keep":1,"size":2}]`, "x"), ErrAhead},
+	"a prefix that is not": {raw(`[{"path":"a","keep":1,"size":2}]`, "x"), ErrStale},
 }
 
 func TestBadPassesAreRefused(t *testing.T) {
 	for name, c := range badPasses {
 		p := newPair(t, t.TempDir())
-		if err := p.stage.Apply(bytes.NewReader(compress(c.pass)), accept); !errors.Is(err, c.want) {
+		if err := p.receiver.Apply(bytes.NewReader(compress(c.pass)), accept); !errors.Is(err, c.want) {
 			t.Errorf("%s gave %v", name, err)
 		}
-		p.stage.Close()
+		p.receiver.Close()
 	}
 	for _, plan := range []Plan{
 		{{"a", 0, 6}, {"b", 0, 5}}, {{"a", 0, 1 << 62}, {"b", 0, 1 << 62}}, {{Path: "a"}, {Path: "b"}, {Path: "c"}},
@@ -352,17 +349,17 @@ func TestBadPassesAreRefused(t *testing.T) {
 	}
 }
 
-func TestALinkInTheStageLeadsNowhere(t *testing.T) {
+func TestALinkInTheStagingFolderLeadsNowhere(t *testing.T) {
 	p := newPair(t, t.TempDir())
-	defer p.stage.Close()
+	defer p.receiver.Close()
 	check(t, os.Symlink(p.from, filepath.Join(p.to, "link")))
-	if p.stage.Apply(bytes.NewReader(compress(raw(`[{"path":"link/a","size":1}]`, "x"))), accept) == nil ||
+	if p.receiver.Apply(bytes.NewReader(compress(raw(`[{"path":"link/a","size":1}]`, "x"))), accept) == nil ||
 		len(contents(t, p.from)) > 0 {
-		t.Error("a pass wrote outside its stage")
+		t.Error("a pass wrote outside its folder")
 	}
 }
 
-// Whatever a pass says, the stage stays in its folder and its inventory stays true.
+// Whatever a pass says, the receiver stays in its folder and its inventory stays true.
 func FuzzApply(f *testing.F) {
 	f.Add(raw(`[{"path":"old","keep":2,"size":3},{"path":"d/new","size":2}]`, "abc"), true)
 	f.Add(compress(raw(`[{"path":"empty"}]`, "")), false)
@@ -372,16 +369,16 @@ func FuzzApply(f *testing.F) {
 	f.Fuzz(func(t *testing.T, stream []byte, plain bool) {
 		dir := t.TempDir()
 		p := newPair(t, dir)
-		defer func() { p.stage.Close() }()
+		defer func() { p.receiver.Close() }()
 		check(t, os.WriteFile(filepath.Join(p.to, "old"), []byte("old bytes"), 0o600))
 		p.reopen()
 		if plain {
 			stream = compress(stream)
 		}
-		_ = p.stage.Apply(bytes.NewReader(stream), accept)
-		claimed := p.stage.Inventory()
+		_ = p.receiver.Apply(bytes.NewReader(stream), accept)
+		claimed := p.receiver.Inventory()
 		p.reopen()
-		for name, actual := range p.stage.Inventory() {
+		for name, actual := range p.receiver.Inventory() {
 			if !bytes.Equal(claimed[name].Hashes, actual.Hashes) {
 				t.Errorf("the inventory is wrong about %q", name)
 			}

@@ -1,0 +1,305 @@
+package pass
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"sync"
+
+	"github.com/klauspost/compress/zstd"
+
+	"baton/daemon/durable"
+)
+
+// A Receiver builds a target's copy of a bundle in a staging folder. Nothing
+// that a pass says can reach outside it. It applies one pass at a time.
+type Receiver struct {
+	root *os.Root
+	// The folder that Apply last wrote to, which saves a walk for each of its files.
+	folder     *os.Root
+	folderName string
+
+	mu    sync.Mutex // Inventory and Intact may run beside Apply
+	files map[string]*staged
+}
+
+type staged struct {
+	*hasher
+	seen stamp // when it was last hashed or written
+}
+
+// OpenReceiver hashes what the given folders of dir hold already.
+func OpenReceiver(dir string, folders ...string) (*Receiver, error) {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return nil, err
+	}
+	r := &Receiver{root: root, files: map[string]*staged{}}
+	for _, folder := range folders {
+		err := fs.WalkDir(root.FS(), folder, func(name string, entry fs.DirEntry, err error) error {
+			if err != nil || !entry.Type().IsRegular() {
+				return err
+			}
+			return r.hash(name)
+		})
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, errors.Join(err, root.Close())
+		}
+	}
+	return r, nil
+}
+
+func (r *Receiver) stampOf(name string) (stamp, error) {
+	return stampOf(path.Join(r.root.Name(), name))
+}
+
+func (r *Receiver) hash(name string) error {
+	f, err := r.root.Open(name)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	file := &staged{hasher: newHasher()}
+	if file.seen, err = r.stampOf(name); err != nil {
+		return err
+	}
+	if err := file.seek(f, file.seen.Size); err != nil {
+		return err
+	}
+	r.files[name] = file
+	return nil
+}
+
+// Intact reports whether the folder is where it was, and holds what the inventory says.
+func (r *Receiver) Intact() bool {
+	opened, lost := r.root.Stat(".")
+	if now, err := os.Stat(r.root.Name()); lost != nil || err != nil || !os.SameFile(opened, now) {
+		return false
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for name := range r.files {
+		if !r.intactLocked(name) {
+			return false
+		}
+	}
+	return true
+}
+
+// intactLocked reads a file again if something else has touched it.
+func (r *Receiver) intactLocked(name string) bool {
+	before := r.files[name]
+	if now, err := r.stampOf(name); err == nil && now.same(before.seen) {
+		return true
+	}
+	return r.hash(name) == nil && bytes.Equal(r.files[name].blocks().Hashes, before.blocks().Hashes)
+}
+
+// Close frees the folder.
+func (r *Receiver) Close() error { return r.root.Close() }
+
+// Inventory describes what the folder holds.
+func (r *Receiver) Inventory() Inventory {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	inventory := make(Inventory, len(r.files))
+	for name, h := range r.files {
+		inventory[name] = h.blocks()
+	}
+	return inventory
+}
+
+// ErrStale means that the staging folder is not as the pass expects: the pass was
+// planned for another inventory, or a file has changed since. A new pass cures that.
+var ErrStale = errors.New("the pass keeps bytes that are not here")
+
+// Apply reads one pass. It hands the header to accept, which vets it and returns
+// its plan, and writes nothing before that. After an error the folder holds what
+// arrived until then.
+func (r *Receiver) Apply(stream io.Reader, accept func(header []byte) (Plan, error)) error {
+	in := &errorTrap{Reader: stream}
+	decoder, err := zstd.NewReader(in, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(window), zstd.WithDecoderLowmem(false))
+	if err != nil {
+		return err
+	}
+	defer decoder.Close()
+	defer r.leaveFolder()
+	read := func(p []byte) error {
+		_, err := io.ReadFull(decoder, p)
+		return in.explain(err)
+	}
+
+	buffer := make([]byte, bufferSize)
+	if err := read(buffer[:4]); err != nil {
+		return err
+	}
+	size := binary.BigEndian.Uint32(buffer)
+	if size > maxHeader {
+		return fmt.Errorf("%w: its header has %d bytes, and the limit is %d", ErrCorrupt, size, maxHeader)
+	}
+	header := make([]byte, size)
+	if err := read(header); err != nil {
+		return err
+	}
+	plan, err := accept(header)
+	if err != nil {
+		return err
+	}
+	if err := r.cut(plan); err != nil {
+		return err
+	}
+	if err := r.fill(plan, read, buffer); err != nil {
+		return err
+	}
+	if n, err := decoder.Read(buffer[:1]); n > 0 {
+		return fmt.Errorf("%w: it holds more than it lists", ErrCorrupt)
+	} else if !errors.Is(err, io.EOF) {
+		return in.explain(err)
+	}
+	return nil
+}
+
+// cut leaves each file at the prefix that the plan keeps, and no other file.
+func (r *Receiver) cut(plan Plan) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	listed := make(map[string]bool, len(plan))
+	for _, e := range plan {
+		listed[e.Path] = true
+	}
+	for name := range r.files {
+		if !listed[name] {
+			delete(r.files, name)
+			if err := r.root.RemoveAll(name); err != nil {
+				return err
+			}
+		}
+	}
+	for _, e := range plan {
+		if err := r.cutFile(e); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *Receiver) cutFile(e Entry) error {
+	before := r.files[e.Path]
+	switch {
+	case before == nil && e.Keep > 0, before != nil && e.Keep > before.size:
+		return ErrStale
+	case before == nil && e.Size > 0, before != nil && e.Keep == before.size:
+		return nil
+	}
+	f, err := r.open(e.Path)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(f.Truncate(e.Keep), f.Close()); err != nil {
+		return err
+	}
+	// The cut hides any earlier change from the stamp, so what is kept is read again.
+	if err := r.hash(e.Path); err != nil {
+		return err
+	}
+	if before != nil && !bytes.HasPrefix(before.full, r.files[e.Path].full) {
+		return ErrStale
+	}
+	return nil
+}
+
+func (r *Receiver) open(name string) (f *os.File, err error) {
+	if dir := path.Dir(name); r.folder == nil || r.folderName != dir {
+		r.leaveFolder()
+		if err := r.root.MkdirAll(dir, durable.DirMode); err != nil {
+			return nil, err
+		}
+		if r.folder, err = r.root.OpenRoot(dir); err != nil {
+			return nil, err
+		}
+		r.folderName = dir
+	}
+	return r.folder.OpenFile(path.Base(name), os.O_RDWR|os.O_CREATE, durable.FileMode)
+}
+
+func (r *Receiver) leaveFolder() {
+	if r.folder != nil {
+		r.folder.Close()
+		r.folder = nil
+	}
+}
+
+func (r *Receiver) fill(plan Plan, read func([]byte) error, buffer []byte) (err error) {
+	open := map[int]*os.File{}
+	defer closeAll(open)
+	for _, step := range plan.steps() {
+		e := plan[step.entry]
+		if open[step.entry] == nil {
+			if open[step.entry], err = r.open(e.Path); err != nil {
+				return err
+			}
+		}
+		f, size := open[step.entry], int64(0)
+		for n := step.n; n > 0; n -= bufferSize {
+			chunk := buffer[:min(n, bufferSize)]
+			if err := read(chunk); err != nil {
+				return err
+			}
+			if size, err = r.append(f, e.Path, chunk); err != nil {
+				return err
+			}
+		}
+		if size == e.Size {
+			delete(open, step.entry)
+			if err := f.Close(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// append is the one place where bytes from another machine reach the disk.
+func (r *Receiver) append(f *os.File, name string, chunk []byte) (size int64, err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.files[name] == nil {
+		r.files[name] = &staged{hasher: newHasher()}
+	} else if !r.intactLocked(name) {
+		return 0, ErrStale
+	}
+	file := r.files[name]
+	n, err := f.WriteAt(chunk, file.size)
+	_, _ = file.Write(chunk[:n])   // a hasher never fails
+	file.seen, _ = r.stampOf(name) // without a stamp, the file is read again
+	return file.size, err
+}
+
+// An errorTrap tells a stream that broke off from one that does not decode.
+type errorTrap struct {
+	io.Reader
+	err error
+}
+
+func (t *errorTrap) Read(p []byte) (int, error) {
+	n, err := t.Reader.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		t.err = err
+	}
+	return n, err
+}
+
+func (t *errorTrap) explain(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case t.err != nil:
+		return t.err
+	}
+	return fmt.Errorf("%w: %s", ErrCorrupt, err.Error())
+}
