@@ -43,6 +43,9 @@ func (d *Daemon) finish(r *call, p protocol.FinishParams) (protocol.Summary, err
 		return protocol.Summary{}, err
 	}
 	defer d.lockArrival(in.transferID)()
+	if err := d.checkCarrier(in.transferID, p.Key); err != nil {
+		return protocol.Summary{}, err
+	}
 	c, err := in.finish(&arrival{receive: in, FinishParams: p, source: in.staged(""), person: r.client.isPerson()})
 	if err != nil {
 		return protocol.Summary{}, err
@@ -128,7 +131,7 @@ func (a *arrival) land() (*chat, error) {
 		Outcome: protocol.Outcome{
 			State: protocol.OutcomeLanded, SessionID: a.meta.ID, Name: name, Cwd: a.meta.Cwd, Warnings: a.warnings,
 		},
-		Landing: &landing{a.id, a.meta.Harness, a.meta.Family, a.plan},
+		Landing: &landing{a.id, a.meta.Harness, a.meta.Family, a.plan}, ByClient: !a.ByLink,
 	}
 	if !a.plan.Empty() {
 		o.Resume = agentstore.ResumeCommand(a.meta.Family, a.meta.AgentSessionID)

@@ -43,6 +43,7 @@ type peer struct {
 func start(t testing.TB, setup ...func(*daemontest.Daemon)) *host {
 	t.Helper()
 	d := daemontest.Start(t, setup...)
+	check(t, os.WriteFile(filepath.Join(d.Home, protocol.LinkKeyFile), []byte(linkKey), 0o600))
 	return &host{d, dial(t, d.Socket)}
 }
 

@@ -212,11 +212,11 @@ func TestStagingOfAReturningChatIsSeeded(t *testing.T) {
 		}
 		keep[f.Path] = int64(len(have) / 2)
 	}
-	do(a.peer, protocol.TransferStage, protocol.StageParams{ReceiveID: back.receive.ReceiveID})
+	do(a.peer, protocol.TransferStage, protocol.StageParams{ReceiveID: back.receive.ReceiveID, Key: linkKey})
 	params := back.receiveParams()
 	params.Staging.Keep = keep
 	equal(t, "the repeat", do(a.peer, protocol.TransferReceive, params), back.receive)
-	do(a.peer, protocol.TransferStage, protocol.StageParams{ReceiveID: back.receive.ReceiveID})
+	do(a.peer, protocol.TransferStage, protocol.StageParams{ReceiveID: back.receive.ReceiveID, Key: linkKey})
 	for _, f := range back.manifest.Files {
 		data, err := os.ReadFile(f.Local)
 		check(t, err)
@@ -302,7 +302,7 @@ func TestStartUpCompletesWhatAnOutcomeDecided(t *testing.T) {
 	sessions := filepath.Join(b.Home, "sessions")
 	check(t, os.Remove(sessions))
 	refused(b.peer, protocol.TransferFinish, m.finishParams(), "has landed, but")
-	refused(b.peer, protocol.TransferForget, protocol.ForgetParams{TransferID: m.manifest.TransferID}, "has landed, but")
+	refused(b.peer, protocol.TransferForget, m.forgetParams(), "has landed, but")
 	b.restart()
 	equal(t, "landed", m.forget(), true)
 	b.drain(id)
@@ -315,4 +315,41 @@ func TestStartUpCompletesWhatAnOutcomeDecided(t *testing.T) {
 	a.rewind(id, frozen)
 	equal(t, "source", fmt.Sprint(a.info(id).Status, a.info(id).Queued), fmt.Sprint(protocol.StatusClosed, 0))
 	equal(t, "ran on the source", a.ran(), "")
+}
+
+// A standby's copy is whole while its chat still runs on the source, so whoever could land it would make a second owner.
+func TestALinksReceiveNeedsItsKey(t *testing.T) {
+	const needsKey = "transfer.key: "
+	meddle := func(m *move, early *move) {
+		m.to.t.Helper()
+		for _, key := range []string{"", "a guess"} {
+			stranger := *m
+			stranger.key = key
+			to, id := m.to.peer, m.receive.ReceiveID
+			refused(to, protocol.TransferFinish, stranger.finishParams(), needsKey)
+			refused(to, protocol.TransferForget, stranger.forgetParams(), needsKey)
+			refused(to, protocol.TransferStage, protocol.StageParams{ReceiveID: id, Key: key}, needsKey)
+			refused(to, protocol.TransferWrite, stranger.writeParams(bundle.LogFile, 0, nil), needsKey)
+			refused(to, protocol.TransferReceive, protocol.ReceiveParams{Manifest: encode(m.manifest)}, needsKey)
+			refused(to, protocol.TransferReceive, protocol.ReceiveParams{
+				Manifest: encode(m.manifest), Staging: &protocol.Staging{Key: key, Keep: map[string]int64{}},
+			}, needsKey)
+			refused(to, protocol.TransferFinish, early.finishParams(), needsKey)
+		}
+	}
+	a, b, id := pair(t)
+	m := beginMove(a, b, byLink(id))
+	early := (&move{from: a, to: b, manifest: m.manifest}).copy() // a plain receive under the same id
+	meddle(m.copy(), early)
+	// What is stored of a receive names no key, so one from before there were keys is no different.
+	b.restart()
+	meddle(m, early)
+	equal(t, "landed", m.finish().forget(), true)
+}
+
+func TestALinkDoesNotVouchForAnothersLanding(t *testing.T) {
+	a, b, id := pair(t)
+	m := beginMove(a, b, byLink(id))
+	stranger := (&move{from: a, to: b, manifest: m.manifest}).copy().finish()
+	equal(t, "landed, for each", []bool{stranger.forget(), m.forget()}, []bool{true, false})
 }

@@ -23,14 +23,16 @@ func beginMove(from, to *host, p protocol.BeginParams) *move {
 	return &move{from: from, to: to, key: p.Key, manifest: do(from.peer, protocol.TransferBegin, p)}
 }
 
+const linkKey = "secret-key"
+
 func byLink(id string) protocol.BeginParams {
-	return protocol.BeginParams{SessionID: id, TransferID: uuid.NewString(), Key: "secret-key", To: protocol.Place{Machine: "desk"}}
+	return protocol.BeginParams{SessionID: id, TransferID: uuid.NewString(), Key: linkKey, To: protocol.Place{Machine: "desk"}}
 }
 
 func (m *move) receiveParams() protocol.ReceiveParams {
 	p := protocol.ReceiveParams{Manifest: encode(m.manifest)}
 	if m.key != "" {
-		p.Staging = &protocol.Staging{}
+		p.Staging = &protocol.Staging{Key: m.key}
 	}
 	return p
 }
@@ -51,7 +53,7 @@ func (m *move) read(path string, offset int64) protocol.ReadResult {
 }
 
 func (m *move) writeParams(path string, offset int64, data []byte) protocol.WriteParams {
-	return protocol.WriteParams{ReceiveID: m.receive.ReceiveID, Path: path, Offset: offset, Page: protocol.Page{Data: data}}
+	return protocol.WriteParams{ReceiveID: m.receive.ReceiveID, Path: path, Offset: offset, Page: protocol.Page{Data: data}, Key: m.key}
 }
 
 // copy opens the receive and fills it.
@@ -91,7 +93,7 @@ func (m *move) tamper(path string, change func(string) string) *move {
 }
 
 func (m *move) finishParams() protocol.FinishParams {
-	return protocol.FinishParams{ReceiveID: m.receive.ReceiveID, Cwd: m.to.Project}
+	return protocol.FinishParams{ReceiveID: m.receive.ReceiveID, Cwd: m.to.Project, Key: m.key}
 }
 
 func (m *move) finish() *move {
@@ -115,11 +117,13 @@ func (m *move) abort() {
 	do(m.from.peer, protocol.TransferAbort, m.endParams())
 }
 
+func (m *move) forgetParams() protocol.ForgetParams {
+	return protocol.ForgetParams{TransferID: m.manifest.TransferID, SessionID: m.manifest.SessionID, Key: m.key}
+}
+
 func (m *move) forget() (landed bool) {
 	m.to.t.Helper()
-	return do(m.to.peer, protocol.TransferForget, protocol.ForgetParams{
-		TransferID: m.manifest.TransferID, SessionID: m.manifest.SessionID,
-	}).Landed
+	return do(m.to.peer, protocol.TransferForget, m.forgetParams()).Landed
 }
 
 func (m *move) outcomeOn(h *host) protocol.Outcome {

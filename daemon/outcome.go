@@ -40,6 +40,8 @@ type outcome struct {
 	Reason  string          `json:"reason,omitempty"` // aborted
 	Hold    bool            `json:"hold,omitempty"`   // aborted
 	Landing *landing        `json:"landing,omitempty"`
+	// ByClient marks a landing that no link has checked, and so none may sign for.
+	ByClient bool `json:"byClient,omitempty"`
 }
 
 var outcomeFormat = durable.Format[outcome]{Name: "baton.outcome", Version: 1}

@@ -179,6 +179,14 @@ func (d *Daemon) receive(_ *call, p protocol.ReceiveParams) (protocol.Receive, e
 	}
 	d.sweep()
 	defer d.lockArrival(m.TransferID)()
+	if p.Staging != nil {
+		err = d.checkLinkKey(p.Staging.Key)
+	} else {
+		err = d.checkCarrier(m.TransferID, "")
+	}
+	if err != nil {
+		return protocol.Receive{}, err
+	}
 	if err := d.mayArrive(m.TransferID); err != nil {
 		return protocol.Receive{}, err
 	}
@@ -196,6 +204,25 @@ func (d *Daemon) receive(_ *call, p protocol.ReceiveParams) (protocol.Receive, e
 	in := d.receiveAt(uuid.NewString(), receiveRecord{Manifest: m})
 	defer in.lock()()
 	return protocol.Receive{ReceiveID: in.id, SessionID: m.SessionID}, in.saveLocked()
+}
+
+// checkCarrier keeps all but the link from a move that the link is receiving.
+func (d *Daemon) checkCarrier(transferID, key string) error {
+	if in, _ := d.receiveByID(transferID); key == "" && (in == nil || !in.ByLink) {
+		return nil
+	}
+	return d.checkLinkKey(key)
+}
+
+func (d *Daemon) checkLinkKey(key string) error {
+	want, err := os.ReadFile(d.path(protocol.LinkKeyFile))
+	if err != nil && !errors.Is(err, os.ErrNotExist) {
+		return err
+	}
+	if key == "" || hashKey(key) != hashKey(string(want)) {
+		return protocol.RefusedKey.Errorf("only this machine's link may do that to a move that it receives: see `baton moves`")
+	}
+	return nil
 }
 
 // mayArrive refuses a move that has ended here.
@@ -239,6 +266,9 @@ func (d *Daemon) harnessFor(name string) (cfg *config.Config, h config.Harness, 
 func (d *Daemon) write(_ *call, p protocol.WriteParams) (result protocol.WriteResult, err error) {
 	in, err := d.receiveByID(p.ReceiveID)
 	if err = cmp.Or(err, bundle.CheckPath(p.Path)); err != nil {
+		return result, err
+	}
+	if err := d.checkCarrier(in.transferID, p.Key); err != nil {
 		return result, err
 	}
 	if result.Next, err = in.append(p); err == nil && p.Path == bundle.LogFile {
@@ -290,6 +320,9 @@ func sizeOf(path string) int64 {
 
 func (d *Daemon) forget(_ *call, p protocol.ForgetParams) (protocol.ForgetResult, error) {
 	defer d.lockArrival(p.TransferID)() // excludes finish (R5)
+	if err := d.checkCarrier(p.TransferID, p.Key); err != nil {
+		return protocol.ForgetResult{}, err
+	}
 	o, err := d.outcomes.get(inbound, p.TransferID)
 	if err == nil && o.State == protocol.OutcomeNone {
 		o.State, o.SessionID = protocol.OutcomeForgotten, p.SessionID
@@ -302,5 +335,6 @@ func (d *Daemon) forget(_ *call, p protocol.ForgetParams) (protocol.ForgetResult
 		return protocol.ForgetResult{}, err
 	}
 	d.warn("cannot remove a forgotten receive", d.dropReceives(p.TransferID, o))
-	return protocol.ForgetResult{TransferID: p.TransferID, Landed: o.State == protocol.OutcomeLanded}, nil
+	landed := o.State == protocol.OutcomeLanded && (p.Key == "" || !o.ByClient)
+	return protocol.ForgetResult{TransferID: p.TransferID, Landed: landed}, nil
 }

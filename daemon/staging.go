@@ -148,6 +148,9 @@ func (in *receive) cutLocked(keep map[string]int64) error {
 
 func (d *Daemon) stage(_ *call, p protocol.StageParams) (protocol.Empty, error) {
 	in, err := d.receiveByID(p.ReceiveID)
+	if err == nil {
+		err = d.checkCarrier(in.transferID, p.Key)
+	}
 	if err != nil {
 		return protocol.Empty{}, err
 	}

@@ -148,7 +148,7 @@ func (a *arrival) receive(manifest protocol.Manifest, keep map[string]int64) (di
 		return "", err
 	}
 	opened, err := protocol.TransferReceive.Call(a.ctx, a.daemon, protocol.ReceiveParams{
-		Manifest: raw, Staging: &protocol.Staging{Name: a.Terms.Name, Keep: keep},
+		Manifest: raw, Staging: &protocol.Staging{Key: a.key, Name: a.Terms.Name, Keep: keep},
 	})
 	return opened.Dir, err
 }
@@ -195,7 +195,7 @@ func (a *arrival) land(release trust.Release) error {
 	err := a.workspace().Restore(a.ctx, func(restored workspace.Result) error {
 		a.notes = slices.Concat(restored.Notes, a.guardNotes(restored))
 		_, landErr = protocol.TransferFinish.Call(a.ctx, a.daemon, protocol.FinishParams{
-			ReceiveID: a.id(), Epoch: a.flow.epoch, Cwd: restored.Dir, Name: a.Terms.Name, Untrusted: a.fromCloud(),
+			ReceiveID: a.id(), Key: a.key, Epoch: a.flow.epoch, Cwd: restored.Dir, Name: a.Terms.Name, Untrusted: a.fromCloud(),
 			From:    protocol.Place{Machine: a.account.get().name(a.Move.Source), SessionID: a.Terms.SessionID}.JSON(),
 			Machine: a.name(), LeftBehind: a.flow.leftBehind, Notes: a.notes,
 		})
@@ -220,7 +220,7 @@ func (a *arrival) Forget(_ context.Context, why *move.Refusal) ([]byte, error) {
 // of forget alone, which is final whatever happened before (R5).
 func (a *arrival) conclude() ([]byte, error) {
 	forgot, err := protocol.TransferForget.Call(a.ctx, a.daemon, protocol.ForgetParams{
-		TransferID: a.id(), SessionID: a.Terms.SessionID,
+		TransferID: a.id(), SessionID: a.Terms.SessionID, Key: a.key,
 	})
 	if err != nil {
 		return nil, err

@@ -199,7 +199,7 @@ func (a *arrival) digest() error {
 }
 
 func (a *arrival) stageParams() protocol.StageParams {
-	return protocol.StageParams{ReceiveID: a.id(), Cwd: a.place.Plan.Dir}
+	return protocol.StageParams{ReceiveID: a.id(), Key: a.key, Cwd: a.place.Plan.Dir}
 }
 
 // openStage takes stock of the move's folder, where the daemon may have put an old copy of the chat.

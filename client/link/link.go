@@ -8,10 +8,12 @@ package link
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
+	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
@@ -54,6 +56,7 @@ type Link struct {
 	options Options
 	log     *slog.Logger
 	dir     string
+	key     string // by which the daemon knows its link
 
 	// ctx ends when the link stops. A step that changes state runs under it, not
 	// under the call that asked for it, so that a lost connection never cuts it short.
@@ -129,9 +132,22 @@ func open(ctx context.Context, dir string, o Options) (l *Link, err error) {
 	if l.journal, err = loadJournal(filepath.Join(dir, "journal")); err != nil {
 		return nil, err
 	}
+	if l.key, err = loadKey(filepath.Join(o.Home.Dir, protocol.LinkKeyFile)); err != nil {
+		return nil, err
+	}
 	l.ctx, l.stop = context.WithCancel(ctx)
 	l.daemon = &client.Redialer{Dial: l.dialDaemon}
 	return l, nil
+}
+
+// loadKey makes the key if there is none.
+func loadKey(path string) (string, error) {
+	key, err := os.ReadFile(path)
+	if errors.Is(err, os.ErrNotExist) || err == nil && len(key) == 0 {
+		key = []byte(rand.Text())
+		err = durable.WriteFile(path, key)
+	}
+	return string(key), err
 }
 
 func (l *Link) close() {
@@ -166,7 +182,7 @@ func (l *Link) dialDaemon(ctx context.Context) (*client.Client, error) {
 func (l *Link) host() (workspace.Host, error) {
 	host, err := HostOf(l.ctx, l.daemon)
 	host.Landed = func(move, chat string) (bool, error) {
-		forgot, err := protocol.TransferForget.Call(l.ctx, l.daemon, protocol.ForgetParams{TransferID: move, SessionID: chat})
+		forgot, err := protocol.TransferForget.Call(l.ctx, l.daemon, protocol.ForgetParams{TransferID: move, SessionID: chat, Key: l.key})
 		return forgot.Landed, err
 	}
 	return host, err

@@ -137,7 +137,7 @@ func (l *Link) sweepArrival(move uuid.UUID, dryRun bool) (over bool, _ error) {
 			return false, err
 		}
 		if err == nil && !place.Standby { // a source that wakes may still want its standby, and then copies it again
-			forgot, err := protocol.TransferForget.Call(l.ctx, l.daemon, protocol.ForgetParams{TransferID: id, SessionID: place.SessionID})
+			forgot, err := protocol.TransferForget.Call(l.ctx, l.daemon, protocol.ForgetParams{TransferID: id, SessionID: place.SessionID, Key: l.key})
 			if err != nil {
 				return false, err
 			}

@@ -176,6 +176,8 @@ type ReceiveParams struct {
 // id is the move's, and a repeat replaces its manifest. If the chat was here
 // before, the first call fills it with what the old copy has of the bundle.
 type Staging struct {
+	// Key is the content of [LinkKeyFile]. Every later call on the move needs it too.
+	Key string `json:"key"`
 	// Name is the name that finish will ask for, checked now.
 	Name string `json:"name,omitempty"`
 	// Keep, unless null, cuts each staged file to this many bytes, and deletes
@@ -195,6 +197,9 @@ type Receive struct {
 // LogFile is the path of a chat's log in its bundle.
 const LogFile = "events/000001.ndjson"
 
+// LinkKeyFile, in a daemon's home, holds the key by which the daemon knows its link. The link makes it.
+const LinkKeyFile = "link.key"
+
 // WorkspacesDir is the folder in a daemon's home for the clones and worktrees that moves make.
 const WorkspacesDir = "workspaces"
 
@@ -212,6 +217,7 @@ type WriteParams struct {
 	Epoch     int64  `json:"epoch,omitempty"`
 	Path      string `json:"path"`
 	Offset    int64  `json:"offset"`
+	Key       string `json:"key,omitempty"` // see [Staging]
 }
 
 // WriteResult is the result of [TransferWrite].
@@ -222,6 +228,7 @@ type WriteResult struct {
 // StageParams are the params of [TransferStage].
 type StageParams struct {
 	ReceiveID string `json:"receiveId"`
+	Key       string `json:"key,omitempty"` // see [Staging]
 	// Cwd is where the chat is expected to land. With it, the agent's memory is rewritten now too.
 	Cwd string `json:"cwd,omitempty"`
 }
@@ -233,6 +240,7 @@ type FinishParams struct {
 	Cwd       string          `json:"cwd,omitempty"`
 	Name      string          `json:"name,omitempty"`
 	From      json.RawMessage `json:"from,omitempty"`
+	Key       string          `json:"key,omitempty"` // see [Staging]
 
 	// The agent is told these with its next prompt.
 	Machine    string   `json:"machine,omitempty"`    // this one's name
@@ -248,6 +256,7 @@ type FinishParams struct {
 type ForgetParams struct {
 	TransferID string `json:"transferId"`
 	SessionID  string `json:"sessionId"`
+	Key        string `json:"key,omitempty"` // see [Staging]
 }
 
 // ForgetResult is the result of [TransferForget]. Either answer is final.
