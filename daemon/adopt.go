@@ -6,10 +6,10 @@ import (
 	"errors"
 	"slices"
 
-	"baton/daemon/agent"
-	"baton/daemon/agentstore"
-	"baton/daemon/bundle"
 	"baton/daemon/config"
+	"baton/daemon/internal/agent"
+	"baton/daemon/internal/agentstore"
+	"baton/daemon/internal/bundle"
 	"baton/daemon/protocol"
 )
 

@@ -11,11 +11,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"baton/daemon/agentstore"
-	"baton/daemon/bundle"
-	"baton/daemon/chatlog"
 	"baton/daemon/config"
 	"baton/daemon/durable"
+	"baton/daemon/internal/agentstore"
+	"baton/daemon/internal/bundle"
+	"baton/daemon/internal/chatlog"
 	"baton/daemon/protocol"
 )
 

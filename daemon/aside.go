@@ -7,8 +7,8 @@ import (
 	"syscall"
 	"time"
 
-	"baton/daemon/agentstore"
-	"baton/daemon/bundle"
+	"baton/daemon/internal/agentstore"
+	"baton/daemon/internal/bundle"
 	"baton/daemon/protocol"
 )
 

@@ -6,11 +6,11 @@ import (
 	"maps"
 	"net"
 
-	"baton/daemon/agent"
-	"baton/daemon/bundle"
-	"baton/daemon/chatlog"
+	"baton/daemon/internal/agent"
+	"baton/daemon/internal/bundle"
+	"baton/daemon/internal/chatlog"
+	"baton/daemon/internal/person"
 	"baton/daemon/jsonrpc"
-	"baton/daemon/person"
 	"baton/daemon/protocol"
 	"baton/daemon/unixsock"
 )
@@ -21,7 +21,7 @@ func (d *Daemon) fromAgent(conn net.Conn) bool {
 		return false
 	}
 	pid, err := unixsock.PeerPID(socket)
-	return err != nil || !person.Clear(pid, d.agentMark())
+	return err != nil || !person.Is(pid, d.agentMark())
 }
 
 func (d *Daemon) agentMark() string { return protocol.AgentMark(d.options.Home) }
@@ -54,7 +54,7 @@ func (d *Daemon) checkPerson(_ *call, p protocol.PersonCheckParams) (protocol.Pe
 	if p.PID < 0 {
 		return protocol.PersonResult{}, invalid("pid must not be negative")
 	}
-	return protocol.PersonResult{Person: person.Clear(p.PID, d.agentMark())}, nil
+	return protocol.PersonResult{Person: person.Is(p.PID, d.agentMark())}, nil
 }
 
 func (cl *client) isPerson() bool {

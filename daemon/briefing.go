@@ -8,10 +8,10 @@ import (
 	"slices"
 	"strings"
 
-	"baton/daemon/agent"
-	"baton/daemon/agentstore"
-	"baton/daemon/bundle"
-	"baton/daemon/chatlog"
+	"baton/daemon/internal/agent"
+	"baton/daemon/internal/agentstore"
+	"baton/daemon/internal/bundle"
+	"baton/daemon/internal/chatlog"
 	"baton/daemon/protocol"
 )
 

@@ -5,8 +5,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"baton/daemon/agentstore"
 	"baton/daemon/durable"
+	"baton/daemon/internal/agentstore"
 )
 
 // markFile is not flushed: with an older mark, or none, the agent only loads once more.

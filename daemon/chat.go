@@ -9,9 +9,9 @@ import (
 	"slices"
 	"sync"
 
-	"baton/daemon/bundle"
-	"baton/daemon/chatlog"
 	"baton/daemon/durable"
+	"baton/daemon/internal/bundle"
+	"baton/daemon/internal/chatlog"
 	"baton/daemon/protocol"
 )
 

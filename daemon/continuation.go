@@ -9,8 +9,8 @@ import (
 
 	"github.com/google/uuid"
 
-	"baton/daemon/agent"
-	"baton/daemon/chatlog"
+	"baton/daemon/internal/agent"
+	"baton/daemon/internal/chatlog"
 	"baton/daemon/protocol"
 )
 

@@ -9,10 +9,10 @@ import (
 
 	"github.com/google/uuid"
 
-	"baton/daemon/agent"
-	"baton/daemon/bundle"
-	"baton/daemon/chatlog"
 	"baton/daemon/durable"
+	"baton/daemon/internal/agent"
+	"baton/daemon/internal/bundle"
+	"baton/daemon/internal/chatlog"
 	"baton/daemon/protocol"
 )
 

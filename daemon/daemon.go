@@ -15,10 +15,10 @@ import (
 	"sync"
 	"time"
 
-	"baton/daemon/agent"
 	"baton/daemon/config"
 	"baton/daemon/durable"
-	"baton/daemon/person"
+	"baton/daemon/internal/agent"
+	"baton/daemon/internal/person"
 	"baton/daemon/unixsock"
 	"baton/daemon/wait"
 )

@@ -10,7 +10,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"baton/daemon/chatlog"
+	"baton/daemon/internal/chatlog"
 	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
 )

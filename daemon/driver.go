@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"time"
 
-	"baton/daemon/agentstore"
 	"baton/daemon/config"
+	"baton/daemon/internal/agentstore"
 	"baton/daemon/protocol"
 	"baton/daemon/wait"
 )

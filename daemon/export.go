@@ -7,8 +7,8 @@ import (
 
 	"github.com/google/uuid"
 
-	"baton/daemon/bundle"
 	"baton/daemon/durable"
+	"baton/daemon/internal/bundle"
 	"baton/daemon/protocol"
 )
 

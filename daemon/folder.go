@@ -1,6 +1,6 @@
 package daemon
 
-import "baton/daemon/agentstore"
+import "baton/daemon/internal/agentstore"
 
 // followAgent makes the chat's folder the one in which its agent works now, such
 // as a worktree that it has entered. The agent starts there, and a move carries it.

@@ -7,8 +7,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"baton/daemon/agent"
-	"baton/daemon/chatlog"
+	"baton/daemon/internal/agent"
+	"baton/daemon/internal/chatlog"
 	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
 )

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"baton/daemon/agent"
 	"baton/daemon/durable"
+	"baton/daemon/internal/agent"
 	"baton/daemon/wait"
 )
 

@@ -10,9 +10,9 @@ import (
 	"syscall"
 	"testing"
 
-	"baton/daemon/agent"
 	"baton/daemon/config"
 	"baton/daemon/daemontest"
+	"baton/daemon/internal/agent"
 	"baton/daemon/protocol"
 )
 

@@ -7,10 +7,10 @@ import (
 	"os"
 	"path/filepath"
 
-	"baton/daemon/agentstore"
-	"baton/daemon/bundle"
-	"baton/daemon/chatlog"
 	"baton/daemon/durable"
+	"baton/daemon/internal/agentstore"
+	"baton/daemon/internal/bundle"
+	"baton/daemon/internal/chatlog"
 	"baton/daemon/protocol"
 )
 

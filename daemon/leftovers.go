@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"baton/daemon/agentstore"
 	"baton/daemon/durable"
+	"baton/daemon/internal/agentstore"
 	"baton/daemon/protocol"
 )
 

@@ -3,8 +3,8 @@ package daemon
 import (
 	"cmp"
 
-	"baton/daemon/chatlog"
 	"baton/daemon/durable"
+	"baton/daemon/internal/chatlog"
 	"baton/daemon/protocol"
 )
 

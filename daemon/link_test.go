@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"baton/daemon/bundle"
 	"baton/daemon/daemontest"
+	"baton/daemon/internal/bundle"
 	"baton/daemon/protocol"
 )
 

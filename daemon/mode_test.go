@@ -4,9 +4,9 @@ import (
 	"strings"
 	"testing"
 
-	"baton/daemon/bundle"
 	"baton/daemon/config"
 	"baton/daemon/daemontest"
+	"baton/daemon/internal/bundle"
 	"baton/daemon/protocol"
 )
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"baton/daemon/bundle"
+	"baton/daemon/internal/bundle"
 	"baton/daemon/protocol"
 )
 

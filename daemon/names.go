@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"baton/daemon/chatlog"
+	"baton/daemon/internal/chatlog"
 	"baton/daemon/protocol"
 )
 

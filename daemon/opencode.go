@@ -18,8 +18,8 @@ import (
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/pretty"
 
-	"baton/daemon/agent"
 	"baton/daemon/config"
+	"baton/daemon/internal/agent"
 )
 
 // OpenCode has no mode in which it asks, and does not say over ACP that it is

@@ -11,8 +11,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"baton/daemon/bundle"
 	"baton/daemon/durable"
+	"baton/daemon/internal/bundle"
 	"baton/daemon/protocol"
 	"baton/daemon/wait"
 )

@@ -10,8 +10,8 @@ import (
 	"github.com/google/uuid"
 	"github.com/tidwall/gjson"
 
-	"baton/daemon/agent"
-	"baton/daemon/chatlog"
+	"baton/daemon/internal/agent"
+	"baton/daemon/internal/chatlog"
 	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
 )

@@ -8,9 +8,9 @@ import (
 	"reflect"
 	"time"
 
-	"baton/daemon/agent"
 	"baton/daemon/config"
 	"baton/daemon/durable"
+	"baton/daemon/internal/agent"
 	"baton/daemon/protocol"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"baton/daemon/chatlog"
+	"baton/daemon/internal/chatlog"
 	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
 )

@@ -10,7 +10,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"baton/daemon/chatlog"
+	"baton/daemon/internal/chatlog"
 	"baton/daemon/protocol"
 )
 

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"os"
 
-	"baton/daemon/bundle"
+	"baton/daemon/internal/bundle"
 	"baton/daemon/protocol"
 )
 

@@ -13,12 +13,12 @@ import (
 
 	"github.com/google/uuid"
 
-	"baton/daemon/agent"
-	"baton/daemon/agentstore"
-	"baton/daemon/bundle"
-	"baton/daemon/chatlog"
 	"baton/daemon/config"
 	"baton/daemon/durable"
+	"baton/daemon/internal/agent"
+	"baton/daemon/internal/agentstore"
+	"baton/daemon/internal/bundle"
+	"baton/daemon/internal/chatlog"
 	"baton/daemon/protocol"
 )
 

@@ -3,7 +3,7 @@ package daemon
 import (
 	"fmt"
 
-	"baton/daemon/chatlog"
+	"baton/daemon/internal/chatlog"
 	"baton/daemon/protocol"
 )
 

@@ -10,9 +10,9 @@ import (
 	"path/filepath"
 	"slices"
 
-	"baton/daemon/agentstore"
-	"baton/daemon/bundle"
 	"baton/daemon/durable"
+	"baton/daemon/internal/agentstore"
+	"baton/daemon/internal/bundle"
 	"baton/daemon/protocol"
 )
 

@@ -8,8 +8,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"baton/daemon/agentstore"
-	"baton/daemon/chatlog"
+	"baton/daemon/internal/agentstore"
+	"baton/daemon/internal/chatlog"
 	"baton/daemon/protocol"
 )
 

@@ -8,8 +8,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"baton/daemon/agent"
-	"baton/daemon/chatlog"
+	"baton/daemon/internal/agent"
+	"baton/daemon/internal/chatlog"
 	"baton/daemon/protocol"
 )
 

@@ -6,10 +6,10 @@ import (
 	"regexp"
 	"time"
 
-	"baton/daemon/agent"
-	"baton/daemon/agentstore"
-	"baton/daemon/chatlog"
 	"baton/daemon/config"
+	"baton/daemon/internal/agent"
+	"baton/daemon/internal/agentstore"
+	"baton/daemon/internal/chatlog"
 	"baton/daemon/protocol"
 	"baton/daemon/wait"
 )

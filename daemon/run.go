@@ -9,10 +9,10 @@ import (
 	"slices"
 	"time"
 
-	"baton/daemon/agent"
-	"baton/daemon/agentstore"
-	"baton/daemon/chatlog"
 	"baton/daemon/config"
+	"baton/daemon/internal/agent"
+	"baton/daemon/internal/agentstore"
+	"baton/daemon/internal/chatlog"
 	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
 )

@@ -9,7 +9,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"baton/daemon/agent"
+	"baton/daemon/internal/agent"
 	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
 )

@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 	"slices"
 
-	"baton/daemon/chatlog"
+	"baton/daemon/internal/chatlog"
 	"baton/daemon/protocol"
 )
 

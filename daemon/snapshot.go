@@ -12,9 +12,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"baton/daemon/agentstore"
-	"baton/daemon/bundle"
 	"baton/daemon/durable"
+	"baton/daemon/internal/agentstore"
+	"baton/daemon/internal/bundle"
 	"baton/daemon/protocol"
 )
 

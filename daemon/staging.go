@@ -11,10 +11,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"baton/daemon/agentstore"
-	"baton/daemon/bundle"
-	"baton/daemon/chatlog"
 	"baton/daemon/config"
+	"baton/daemon/internal/agentstore"
+	"baton/daemon/internal/bundle"
+	"baton/daemon/internal/chatlog"
 	"baton/daemon/protocol"
 )
 

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
-	"baton/daemon/agent"
-	"baton/daemon/chatlog"
+	"baton/daemon/internal/agent"
+	"baton/daemon/internal/chatlog"
 	"baton/daemon/protocol"
 )
 

@@ -14,9 +14,9 @@ import (
 	"testing"
 	"time"
 
-	"baton/daemon/bundle"
 	"baton/daemon/config"
 	"baton/daemon/daemontest"
+	"baton/daemon/internal/bundle"
 	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
 	"baton/daemon/unixsock"

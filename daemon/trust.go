@@ -1,7 +1,7 @@
 package daemon
 
 import (
-	"baton/daemon/agentstore"
+	"baton/daemon/internal/agentstore"
 	"baton/daemon/protocol"
 )
 

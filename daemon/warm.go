@@ -5,8 +5,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"baton/daemon/bundle"
 	"baton/daemon/durable"
+	"baton/daemon/internal/bundle"
 	"baton/daemon/protocol"
 )
 

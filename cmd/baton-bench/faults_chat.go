@@ -14,7 +14,6 @@ import (
 	"baton/client"
 	"baton/client/link"
 	"baton/cmd/internal/rig"
-	"baton/daemon/chatlog"
 	"baton/daemon/daemontest"
 	"baton/daemon/protocol"
 	"baton/daemon/wait"
@@ -130,7 +129,7 @@ func (o *ordeal) judge(ctx context.Context) error {
 		}
 		return errors.Join(errors.New("the queue does not run out"), o.resumeIfHeld(ctx, chat))
 	})
-	log, logErr := os.ReadFile(filepath.Join(o.from.Home.Dir, "sessions", o.chat, chatlog.File))
+	log, logErr := os.ReadFile(filepath.Join(o.from.Home.Dir, "sessions", o.chat, daemontest.LogFile))
 	work, workErr := os.ReadFile(filepath.Join(chat.Cwd, tallyFile))
 	if err := errors.Join(err, logErr, workErr); err != nil {
 		return err

@@ -9,7 +9,6 @@ import (
 
 	"baton/cmd/internal/corpus"
 	"baton/cmd/internal/peers"
-	"baton/daemon/bundle"
 )
 
 // A moveCase is a chat, and what happens to it before the move that is timed.
@@ -111,10 +110,9 @@ func (t *trip) commitFiles(ctx context.Context, n int) error {
 }
 
 func (t *trip) writeFile(n int) error {
-	f, err := bundle.Create(filepath.Join(project(t.from), fmt.Sprint(n/50), fmt.Sprint(n, ".go")), os.O_TRUNC)
-	if err != nil {
+	dir := filepath.Join(project(t.from), fmt.Sprint(n/50))
+	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	_, err = f.WriteString(t.text.Code(10_000))
-	return errors.Join(err, f.Close())
+	return os.WriteFile(filepath.Join(dir, fmt.Sprint(n, ".go")), []byte(t.text.Code(10_000)), 0o600)
 }

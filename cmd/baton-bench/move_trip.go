@@ -16,7 +16,7 @@ import (
 	"baton/cmd/internal/meter"
 	"baton/cmd/internal/rig"
 	"baton/cmd/internal/shaper"
-	"baton/daemon/chatlog"
+	"baton/daemon/daemontest"
 	"baton/daemon/protocol"
 	"baton/daemon/wait"
 )
@@ -105,7 +105,7 @@ func (t *trip) checker(ctx context.Context) (func() error, error) {
 	if err != nil {
 		return nil, err
 	}
-	log, logErr := printOf(filepath.Join(from.session, chatlog.File), wholeFile)
+	log, logErr := printOf(filepath.Join(from.session, daemontest.LogFile), wholeFile)
 	store, storeErr := fingerprint(from.store)
 	work, workErr := fingerprint(from.work)
 	return func() error {
@@ -113,7 +113,7 @@ func (t *trip) checker(ctx context.Context) (func() error, error) {
 		if err != nil {
 			return err
 		}
-		return errors.Join(fingerprints{chatlog.File: log}.arrivedIn(to.session), store.arrivedIn(to.store), work.arrivedIn(to.work))
+		return errors.Join(fingerprints{daemontest.LogFile: log}.arrivedIn(to.session), store.arrivedIn(to.store), work.arrivedIn(to.work))
 	}, errors.Join(logErr, storeErr, workErr)
 }
 

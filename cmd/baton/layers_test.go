@@ -12,8 +12,8 @@ import (
 // TestImportsRunOneWay keeps the relay from the code that opens chats, and the daemon from the network.
 func TestImportsRunOneWay(t *testing.T) {
 	forbidden := map[string][]string{
-		"baton/relay":           {"baton/client/link", "baton/client/workspace", "baton/daemon/chatlog", "baton/cmd", "crypto/hpke"},
-		"baton/client":          {"baton/relay", "baton/daemon/chatlog", "baton/cmd"},
+		"baton/relay":           {"baton/client/link", "baton/client/workspace", "baton/daemon/internal/chatlog", "baton/cmd", "crypto/hpke"},
+		"baton/client":          {"baton/relay", "baton/daemon/internal/chatlog", "baton/cmd"},
 		"baton/daemon":          {"baton/client", "baton/relay", "baton/cmd", "nhooyr.io"},
 		"baton/daemon/protocol": {"baton"},
 	}

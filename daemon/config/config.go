@@ -17,7 +17,7 @@ import (
 
 	"github.com/tidwall/pretty"
 
-	"baton/daemon/agent"
+	"baton/daemon/internal/agent"
 	"baton/daemon/protocol"
 )
 

@@ -13,7 +13,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"baton/daemon/agent"
+	"baton/daemon/internal/agent"
 	"baton/daemon/protocol"
 )
 

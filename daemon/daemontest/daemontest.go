@@ -17,9 +17,9 @@ import (
 	"time"
 
 	"baton/daemon"
-	"baton/daemon/agent"
 	"baton/daemon/config"
 	"baton/daemon/durable"
+	"baton/daemon/internal/agent"
 	"baton/daemon/jsonrpc"
 	"baton/daemon/scripted"
 	"baton/daemon/unixsock"

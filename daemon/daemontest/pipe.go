@@ -6,7 +6,7 @@ import (
 	"io"
 	"net"
 
-	"baton/daemon/agent"
+	"baton/daemon/internal/agent"
 )
 
 // InProcess returns a [agent.Launcher] whose agents are calls of run, over a pipe.

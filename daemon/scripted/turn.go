@@ -16,7 +16,7 @@ import (
 	"github.com/google/uuid"
 	"github.com/tidwall/gjson"
 
-	"baton/daemon/agent"
+	"baton/daemon/internal/agent"
 	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
 	"baton/daemon/wait"

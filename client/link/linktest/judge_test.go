@@ -13,7 +13,6 @@ import (
 	"baton/client"
 	"baton/client/link/linktest"
 	"baton/client/move"
-	"baton/daemon/chatlog"
 	"baton/daemon/daemontest"
 	"baton/daemon/protocol"
 )
@@ -115,7 +114,7 @@ func (p *person) atRest() error {
 
 // readLog raises each prompt's count to the number of turns that it has started in m's log.
 func (p *person) readLog(m *linktest.Machine, started map[string]int) {
-	log, err := os.ReadFile(filepath.Join(m.Home.Dir, "sessions", p.chat, chatlog.File))
+	log, err := os.ReadFile(filepath.Join(m.Home.Dir, "sessions", p.chat, daemontest.LogFile))
 	if err != nil {
 		p.t.Fatal(err)
 	}

@@ -20,7 +20,6 @@ import (
 	"baton/client"
 	"baton/client/link"
 	"baton/daemon"
-	"baton/daemon/agent"
 	"baton/daemon/config"
 	"baton/daemon/daemontest"
 	"baton/daemon/durable/durabletest"
@@ -352,7 +351,7 @@ func (e *ear) Read(b []byte) (int, error) {
 			break
 		}
 		e.pending = rest
-		if gjson.GetBytes(line, "method").Str == string(agent.Prompt) {
+		if gjson.GetBytes(line, "method").Str == string(protocol.SessionPrompt) {
 			texts := gjson.GetBytes(line, "params.prompt.#.text").Array()
 			first, _, _ := strings.Cut(texts[len(texts)-1].Str, "\n")
 			e.m.w.Note("%s: the agent hears %.20q", e.m.Name, first)

@@ -8,14 +8,14 @@ package corpus
 
 import (
 	"bufio"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 
-	"baton/daemon/bundle"
+	"baton/daemon/daemontest"
+	"baton/daemon/protocol"
 )
 
 // A Profile says what a chat holds.
@@ -36,7 +36,7 @@ type Chat struct {
 }
 
 // Log is the chat's log.
-func (c Chat) Log() string { return filepath.Join(c.Dir, bundle.LogFile) }
+func (c Chat) Log() string { return filepath.Join(c.Dir, protocol.LogFile) }
 
 // Transcript is the main file of the agent's store.
 func (c Chat) Transcript() string { return c.store("claude-project") + ".jsonl" }
@@ -48,20 +48,18 @@ func (c Chat) store(label string) string {
 // Write makes a chat in dir, for the given harness and folder.
 func Write(dir string, p Profile, t *Text, harness, cwd string) (Chat, error) {
 	c := Chat{Dir: dir, ID: t.id(), AgentID: t.id()}
-	session := bundle.Session{Schema: "acpmux.session.v1", Chat: bundle.Chat{
-		ID: c.ID, Name: "chat-" + c.ID[:8], Harness: harness, Cwd: cwd, AgentSessionID: c.AgentID, CreatedAt: epoch,
-	}}
-	err := errors.Join(
-		write(filepath.Join(dir, bundle.SessionFile), func(w io.Writer) error { return json.NewEncoder(w).Encode(session) }),
-		write(c.Log(), func(log io.Writer) error {
-			return write(c.Transcript(), func(transcript io.Writer) error {
-				s := story{Text: t, agentID: c.AgentID, log: log, transcript: transcript, now: epoch, size: p.Bytes}
-				for s.written < s.size {
-					s.turn()
-				}
-				return nil
-			})
-		}))
+	err := write(c.Log(), func(log io.Writer) error {
+		return write(c.Transcript(), func(transcript io.Writer) error {
+			s := story{Text: t, agentID: c.AgentID, log: log, transcript: transcript, now: epoch, size: p.Bytes}
+			for s.written < s.size {
+				s.turn()
+			}
+			return nil
+		})
+	})
+	if err == nil {
+		err = daemontest.WriteSession(dir, c.ID, "chat-"+c.ID[:8], harness, cwd, c.AgentID, epoch)
+	}
 	results := filepath.Join(c.store("claude-subagent"), "tool-results")
 	for i := 0; i < p.Files && err == nil; i++ {
 		err = write(filepath.Join(results, fmt.Sprintf("toolu_%016x.txt", t.Uint64())), func(w io.Writer) error {
@@ -81,7 +79,10 @@ func Write(dir string, p Profile, t *Text, harness, cwd string) (Chat, error) {
 
 // write gives fill a writer that keeps its first error until the end.
 func write(path string, fill func(io.Writer) error) error {
-	f, err := bundle.Create(path, os.O_TRUNC)
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
 	}

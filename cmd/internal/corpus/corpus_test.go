@@ -5,7 +5,7 @@ import (
 	"os"
 	"testing"
 
-	"baton/daemon/chatlog"
+	"baton/daemon/daemontest"
 )
 
 func TestAChatRepeatsForItsSeedAndFolds(t *testing.T) {
@@ -18,9 +18,8 @@ func TestAChatRepeatsForItsSeedAndFolds(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		var state chatlog.State
-		if torn, err := state.CatchUp(chat.Log()); err != nil || torn > 0 || state.Turns == 0 || state.Turn != nil {
-			t.Fatalf("the log folds to %d turns with %d bytes left over: %v", state.Turns, torn, err)
+		if turns, err := daemontest.CountTurns(chat.Log()); err != nil || turns == 0 {
+			t.Fatalf("the log folds to %d turns: %v", turns, err)
 		}
 		data, _ := os.ReadFile(chat.Log())
 		return data
