@@ -2,10 +2,12 @@ package main
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
-	"time"
+
+	"github.com/charmbracelet/x/ansi"
 
 	"baton/client"
 )
@@ -19,10 +21,6 @@ const (
 	keyCtrlC   = "\x03"
 	keyCtrlU   = "\x15"
 )
-
-// pastGuards outlasts the times in which attach and send take a key for typing.
-// A test sleeps for it to act like a person, and never in place of a condition.
-const pastGuards = 800 * time.Millisecond
 
 func pasted(text string) string { return "\x1b[200~" + text + "\x1b[201~" }
 
@@ -107,28 +105,23 @@ func TestAttachAnswersAPermissionRequestOnlyOnPurpose(t *testing.T) {
 	d := newChatDesk(t)
 	w := d.attach(60, 20)
 	w.press("/ask" + keyEnter)
-	w.expect(`press a number to answer`)
-	time.Sleep(pastGuards)
+	text := w.expect(`^  \d  Reject.*\n(.*\n)*  press a number to answer`)
+	reject := text[strings.LastIndex(text, "  Reject")-1:][:1]
 
 	for _, typing := range []string{"1. first of all", pasted("1"), "step 1"} {
 		w.press(typing)
-		w.expect(`Tab, then a number`)
-		time.Sleep(pastGuards)
-		if status := d.json("ls").Get("0.status").Str; status != "waiting" {
-			t.Fatalf("typing %q answered:\n%s", typing, w.text())
-		}
+		w.expect(`^> ` + regexp.QuoteMeta(ansi.Strip(typing)) + `\n  Tab, then a number`)
 		w.press(keyCtrlU)
-		w.expect(`press a number to answer`)
+		w.expect(`^>\n  press a number to answer`)
 	}
-	w.press("1")
-	w.expect(`^  allowed$`)
+	// A lone digit answers after a pause. Had any 1 above counted, its pause would have ended first.
+	w.press(reject)
+	w.expect(`^  rejected$`)
 
 	w.press("/ask" + keyEnter + "half a thought")
-	text := w.expect(`^  \d  Reject.*\n(.*\n)*  Tab, then a number`)
-	reject := text[strings.LastIndex(text, "  Reject")-1:][:1]
-	time.Sleep(pastGuards)
-	w.press("\t" + reject + keyEnter)
-	w.expect(`^  rejected\n(.*\n)*> half a thought$`)
+	w.expect(`^> half a thought\n  Tab, then a number`)
+	w.press("\t1" + keyEnter)
+	w.expect(`^  allowed\n(.*\n)*> half a thought$`)
 }
 
 func TestAttachOutlivesTheDaemon(t *testing.T) {
@@ -160,7 +153,6 @@ func TestSendAsksAtATerminal(t *testing.T) {
 	d := newChatDesk(t)
 	w := d.window(60, 20, "send", "work", "/ask")
 	w.expect(`Type a number`)
-	time.Sleep(pastGuards)
 	w.press("yes" + keyEnter)
 	w.expect(`answer with a number from 1 to`)
 	w.press("1" + keyEnter)

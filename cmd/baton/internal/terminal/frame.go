@@ -109,6 +109,8 @@ func (s *screen) statusRow() string {
 		parts = []string{"the daemon is not running", "Ctrl-C leaves"}
 	case chat.Moving || movedAway(chat):
 		parts = []string{state, "Ctrl-C leaves"}
+	case s.keys.question.id != "" && !s.keys.read:
+		parts = []string{state, "Esc stops the turn"}
 	case s.keys.question.id != "" && (s.composer.area.Length() == 0 || s.keys.tabbed || s.keys.armed.digit != ""):
 		parts = []string{"press a number to answer", "Esc stops the turn"}
 	case s.keys.question.id != "":

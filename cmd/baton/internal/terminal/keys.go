@@ -27,16 +27,18 @@ type lonelyKey struct {
 // before, and Enter or nothing follows.
 type answerKeys struct {
 	question question
-	shownAt  time.Time
+	read     bool // it has stood for readingTime
 	tabbed   bool
 	armed    lonelyKey
 }
 
 // show notes that everything about q has been printed.
-func (k *answerKeys) show(q question) {
-	if q.id != k.question.id {
-		*k = answerKeys{question: q, shownAt: time.Now()}
+func (k *answerKeys) show(q question) tea.Cmd {
+	if q.id == k.question.id {
+		return nil
 	}
+	*k = answerKeys{question: q}
+	return after(readingTime, func() { k.read = k.read || k.question.id == q.id })
 }
 
 func (k *answerKeys) disarm() { k.tabbed, k.armed = false, lonelyKey{} }
@@ -64,7 +66,7 @@ func (s *screen) press(key tea.KeyPressMsg) tea.Cmd {
 		return nil
 	}
 	s.composer.press(key)
-	if _, picks := before.question.pick(name); picks && (empty || before.tabbed) && time.Since(before.shownAt) > readingTime {
+	if _, picks := before.question.pick(name); picks && (empty || before.tabbed) && before.read {
 		armed := lonelyKey{name, time.Now()}
 		s.keys.armed = armed
 		return tea.Tick(lonelyTime, func(time.Time) tea.Msg { return armed })

@@ -136,15 +136,14 @@ func (s *screen) flow() tea.Cmd {
 		return tea.Sequence(tea.Println(strings.Join(rows, "\n")+" "), func() tea.Msg { return action(func() { s.printing = false }) })
 	case !s.reading:
 		s.reading = true
-		s.keys.show(s.transcript.question())
-		return func() tea.Msg {
+		return tea.Batch(s.keys.show(s.transcript.question()), func() tea.Msg {
 			select {
 			case c := <-s.changes:
 				return c
 			case <-s.ctx.Done():
 				return nil
 			}
-		}
+		})
 	}
 	return nil
 }

@@ -132,12 +132,13 @@ func (s *sending) watch(ctx context.Context) error {
 		seen    = s.feed.LastSeq
 		replied *reply
 		asked   question
-		askedAt time.Time
+		reading <-chan time.Time // nil once the question has stood for readingTime
 	)
 	for (replied == nil || seen < replied.head) && s.out.err == nil {
 		if q := s.transcript.question(); q.id != asked.id {
-			asked, askedAt = q, time.Now()
+			asked, reading = q, nil
 			if q.id != "" && s.ask(q) {
+				reading = time.After(readingTime)
 				listen()
 			}
 		}
@@ -154,8 +155,11 @@ func (s *sending) watch(ctx context.Context) error {
 			}
 		case r := <-replies:
 			replied = &r
+		case <-reading:
+			reading = nil
+			s.out.note(roleQuestion, "Type a number, then Enter.")
 		case line := <-typed:
-			if asked.id != "" && time.Since(askedAt) > readingTime {
+			if asked.id != "" && reading == nil {
 				if err := asked.answer(ctx, s.client, s.prompt.SessionID, line); err != nil {
 					s.out.note(roleError, err.Error())
 				}
@@ -170,7 +174,7 @@ func (s *sending) watch(ctx context.Context) error {
 	return s.conclude(ctx, *replied)
 }
 
-// ask tells the person how to answer, and reports whether that is at the keyboard.
+// ask shows the choices or says where to answer, and reports whether that is at the keyboard.
 func (s *sending) ask(q question) bool {
 	if s.keyboard == nil || !s.client.IsPerson() {
 		s.out.note(roleNotice, fmt.Sprintf("The turn waits for your answer. Give it in `baton attach %s`.",
@@ -178,7 +182,6 @@ func (s *sending) ask(q question) bool {
 		return false
 	}
 	s.out.note(roleDetail, strings.Join(q.choices(), "\n"))
-	s.out.note(roleQuestion, "Type a number, then Enter.")
 	return true
 }
 
