@@ -75,6 +75,11 @@ type site struct {
 	denied error      // the file cannot be read
 }
 
+// uncommitted reports whether the site differs from HEAD.
+func (s *site) uncommitted() bool {
+	return !s.clean && (s.Work.Exists() || s.Index.Tracked() || s.head.Exists())
+}
+
 // read returns a site for each of paths. Look reads a site's file, and may count
 // on its index, head and filter. The options are for git hash-object, which
 // names the stored form of the files under a filter.
@@ -134,18 +139,24 @@ func (c checkout) sites(ctx context.Context, status git.Status, paths []tree.Pat
 // findHiddenIntents corrects the sites that were added with git add -N and then
 // hidden. Git status leaves those out, and the index lists them as empty files.
 func (c checkout) findHiddenIntents(ctx context.Context, head string, sites []*site) error {
-	for _, s := range sites {
-		if !s.hidden || s.Index.ID != c.Format.Sum("blob", nil) {
-			continue
-		}
-		committed, err := c.repo.Committed(ctx, head, []tree.Path{s.Path})
-		if err != nil {
-			return err
-		}
+	empty := c.Format.Sum("blob", nil)
+	suspects := slices.DeleteFunc(slices.Clone(sites), func(s *site) bool { return !s.hidden || s.Index.ID != empty })
+	if len(suspects) == 0 {
+		return nil
+	}
+	committed, err := c.repo.Committed(ctx, head, pathsOf(suspects))
+	for _, s := range suspects {
 		s.head = committed[s.Path]
 		s.Index.Intent = !s.head.Exists()
 	}
-	return nil
+	return err
+}
+
+func pathsOf(sites []*site) (paths []tree.Path) {
+	for _, s := range sites {
+		paths = append(paths, s.Path)
+	}
+	return paths
 }
 
 // setWork derives a site's work from what is on disk.
@@ -177,11 +188,7 @@ func (c checkout) setStored(ctx context.Context, sites []*site, options []string
 	if len(sites) == 0 {
 		return nil
 	}
-	var paths []tree.Path
-	for _, s := range sites {
-		paths = append(paths, s.Path)
-	}
-	ids, err := c.repo.HashFiles(ctx, paths, options...)
+	ids, err := c.repo.HashFiles(ctx, pathsOf(sites), options...)
 	if err != nil {
 		return err
 	}

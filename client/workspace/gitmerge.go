@@ -61,7 +61,7 @@ func (m *gitMerge) replan(ctx context.Context, why swap.Obstacle) (conflicts []s
 				own = append(own, at.Path)
 			}
 			delete(m.arriving, at.Path)
-		case !at.clean && (at.Work.Exists() || at.Index.Tracked() || at.head.Exists()):
+		case at.uncommitted():
 			m.ours[at.Path] = at.Change
 		}
 	}
@@ -105,7 +105,7 @@ func (m *gitMerge) merge(ctx context.Context) (merged state.State, conflicts []s
 	if err != nil {
 		return merged, nil, err
 	}
-	r, err := m.at.repo.WithObjects(filepath.Join(m.dir, "objects")) // uncommitted files stay out of the repository
+	r, err := m.at.repo.NotSparse().WithObjects(filepath.Join(m.dir, "objects")) // uncommitted files stay out of the repository
 	if err != nil {
 		return merged, nil, err
 	}
@@ -143,7 +143,7 @@ func (m *gitMerge) merge(ctx context.Context) (merged state.State, conflicts []s
 		case unchanged:
 			c.Work = state.Committed(p, files.ours[p].Entry).Work
 		default:
-			c.Work, err = m.addFile(files.result, p)
+			c.Work, err = m.addFile(files.result, p, file)
 		}
 		if err != nil {
 			return merged, nil, err
@@ -183,7 +183,7 @@ func (m *gitMerge) staged(p tree.Path, committed git.Staged) git.Staged {
 // mergeCommits gives merged its HEAD, or a merge in progress, and returns the index that goes with it.
 func (m *gitMerge) mergeCommits(ctx context.Context, merged *state.State) (map[tree.Path]git.Indexed, error) {
 	ours, theirs := m.here.Head, m.want.Head
-	r := m.at.repo.WithIndex(filepath.Join(m.dir, "commits.index"))
+	r := m.at.repo.NotSparse().WithIndex(filepath.Join(m.dir, "commits.index"))
 	ahead, behind, err := m.compareHeads(ctx)
 	if err == nil && !ahead && !behind {
 		behind, err = m.mayRewrite(ctx, ours, m.want.Branch)
@@ -330,9 +330,12 @@ func (m *gitMerge) snapshotBase(ctx context.Context, r *git.Repo) ([]string, err
 	return []string{base}, err
 }
 
-// addFile takes a file that the merge has written, if it has left one at p.
-func (m *gitMerge) addFile(from tree.Tree, p tree.Path) (tree.Entry, error) {
+// addFile takes the file that the merge has written at p, unless its result there is no file.
+func (m *gitMerge) addFile(from tree.Tree, p tree.Path, result git.Staged) (tree.Entry, error) {
 	b, err := from.Open(p)
+	if err == nil && b.ReadCloser == nil && result.IsBlob() { // it must not pass for a deletion
+		err = os.ErrNotExist
+	}
 	if err != nil {
 		return tree.Entry{}, fmt.Errorf("cannot read the merged %q: %w", p, err)
 	}

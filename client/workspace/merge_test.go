@@ -131,3 +131,15 @@ func TestMergeSeesThroughLineEndings(t *testing.T) {
 	p.a.merge(p.back().land())
 	equal(t, "run.bat", p.src.read("run.bat"), crlf("home", "chat"))
 }
+
+func TestMergeIntoASparseCheckoutKeepsFilesOutsideItsFolders(t *testing.T) {
+	t.Parallel()
+	p, worktree := split(t,
+		func(f folder) {
+			f.write("main.go", page("home", "z")).git("sparse-checkout", "init", "--cone")
+		},
+		func(f folder) { f.write("main.go", page("a", "chat"), "web/new", "by the chat") })
+	p.a.merge(worktree)
+	equal(t, "the files", p.src.read("main.go")+p.src.read("web/new"), page("home", "chat")+"by the chat")
+	equal(t, "what is left out", p.src.git("ls-files", "-t", "api"), "S api/api.go")
+}

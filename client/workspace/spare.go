@@ -3,7 +3,9 @@ package workspace
 import (
 	"context"
 	"fmt"
+	"io/fs"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -55,7 +57,7 @@ func (h Host) inspect(ctx context.Context, locks *locks, c checkout) (_ *holding
 	sites, err := c.read(ctx, has.status, slices.Sorted(maps.Keys(paths)), func(at *site) (tree.Entry, error) { return c.Look(at.Path) })
 	for _, at := range sites {
 		sent, wasSent := left[at.Path]
-		uncommitted := !at.clean && (at.Work.Exists() || at.Index.Tracked() || at.head.Exists() || at.denied != nil)
+		uncommitted := at.uncommitted() || !at.clean && at.denied != nil
 		if uncommitted && (!wasSent || !state.SameWork(at.Change, sent) || !state.SameIndex(at.Change, sent)) {
 			has.unique = at.Path
 			break
@@ -165,4 +167,29 @@ func (has *holding) onlyInGit(ctx context.Context, tips []string) (string, error
 		}
 	}
 	return "", err
+}
+
+// onlyInModules is onlyCopy for the submodules that are not checked out, whose git
+// folders stay inside the outer one's. All are the repositories that are checked out.
+func onlyInModules(ctx context.Context, all []*holding) (why string, err error) {
+	for _, has := range all {
+		if has.repo == nil || why != "" || err != nil {
+			break
+		}
+		err = filepath.WalkDir(filepath.Join(has.repo.GitDir, "modules"), func(dir string, d fs.DirEntry, err error) error {
+			if err != nil || !d.IsDir() || !tree.Exists(filepath.Join(dir, "HEAD")) {
+				return tree.IgnoreMissing(err)
+			} else if slices.ContainsFunc(all, func(in *holding) bool { return tree.SameFile(in.repo.GitDir, dir) }) {
+				return fs.SkipDir
+			}
+			module := has.repo.With("GIT_DIR="+dir, "GIT_WORK_TREE="+has.Top)
+			if commit, err := module.Git(ctx, "rev-list", "--max-count=1", "--all", "--not", "--remotes", "--tags"); err != nil {
+				return err
+			} else if commit != "" {
+				why = tree.Show(dir) + " has commits of a submodule that are nowhere else"
+			}
+			return fs.SkipDir
+		})
+	}
+	return why, err
 }

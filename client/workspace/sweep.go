@@ -172,7 +172,10 @@ func (s *sweep) inspectAll(ctx context.Context, locks *locks, dir string, plain 
 			tops = append(tops, c.Abs(nested))
 		}
 	}
-	return all, why, nil
+	if why == "" {
+		why, err = onlyInModules(ctx, all)
+	}
+	return all, why, err
 }
 
 func (s *sweep) whyKeep(ctx context.Context, has *holding) (string, error) {

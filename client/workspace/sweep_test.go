@@ -162,3 +162,20 @@ func TestSweepWaitsForAConflictInASubmodule(t *testing.T) {
 	equal(t, "conflicts", fmt.Sprint(p.a.merge(p.back().land()).Conflicts), "[lib/lib.go]")
 	mentions(t, p.a.sweep(), "not resolved yet")
 }
+
+func TestSweepKeepsTheCommitsOfASubmoduleThatIsNoLongerCheckedOut(t *testing.T) {
+	t.Parallel()
+	for _, committed := range []bool{false, true} {
+		p := newPair(t)
+		p.dst.remove(".")
+		there := p.move().land()
+		there.git("submodule", "--quiet", "add", p.a.init("lib").commit().dir, "vendor/lib")
+		if committed {
+			there.at("vendor/lib").commit("only", "here")
+		}
+		there.commit().git("submodule", "--quiet", "deinit", "--force", "vendor/lib")
+		newMove(p.b, there, p.a).as("chat", p.src).run()
+		equal(t, "it says why", strings.Contains(p.b.sweep(), "modules/vendor/lib has commits"), committed)
+		equal(t, "the clone is kept", there.has("."), committed)
+	}
+}

@@ -52,8 +52,7 @@ func (r *Repo) AddWorktree(ctx context.Context, dir, start string) (err error) {
 			return err
 		}
 	}
-	full := r.With("GIT_CONFIG_PARAMETERS='core.sparseCheckout=false'")
-	if _, err := full.Git(ctx, "worktree", "add", "--quiet", "--no-checkout", "--detach", dir, start); err != nil {
+	if _, err := r.NotSparse().Git(ctx, "worktree", "add", "--quiet", "--no-checkout", "--detach", dir, start); err != nil {
 		return err
 	}
 	gitDir, err := At(dir).Git(ctx, "rev-parse", "--absolute-git-dir")

@@ -45,6 +45,9 @@ type Indexed struct {
 // Sparse reports whether the checkout leaves some tracked files off the disk.
 func (r *Repo) Sparse() bool { return strings.EqualFold(r.Config["core.sparsecheckout"], "true") }
 
+// NotSparse returns r as if it left no file out.
+func (r *Repo) NotSparse() *Repo { return r.With("GIT_CONFIG_PARAMETERS='core.sparseCheckout=false'") }
+
 // IndexFile returns the path of the checkout's index.
 func (r *Repo) IndexFile() string { return filepath.Join(r.GitDir, "index") }
 
