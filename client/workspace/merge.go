@@ -86,7 +86,7 @@ func (h Host) Merge(ctx context.Context, dir string, inUse []string) (m Merged, 
 	}
 	result, err := h.restoreHere(ctx, into, r)
 	if why, ok := errors.AsType[swap.Obstacle](err); ok {
-		return m, fmt.Errorf("%s was left as it is, because %s: change that, and merge again", tree.Show(m.Checkout), why)
+		return m, fmt.Errorf("%s was left as it is, because %w: change that, and merge again", tree.Show(m.Checkout), why)
 	} else if err != nil {
 		return m, err
 	}

@@ -157,11 +157,12 @@ func (s *survey) line() state.Line {
 
 // mayRewrite reports whether the chat took a commit along, and so may have amended or dropped it.
 func (s *survey) mayRewrite(ctx context.Context, commit, branch string) (bool, error) {
-	if s.base == nil || s.base.Tip() != commit || s.base.Branch != branch || s.want.Head == "" {
+	switch {
+	case s.base == nil || s.base.Tip() != commit || s.base.Branch != branch || s.want.Head == "":
 		return false, nil
-	} else if s.base.Line != "" && s.base.Line != s.want.Line { // it has been switched to a namesake
+	case s.base.Line != "" && s.base.Line != s.want.Line: // it has been switched to a namesake
 		return false, nil
-	} else if s.lent {
+	case s.lent:
 		return true, nil
 	}
 	return s.at.repo.Rewrote(ctx, s.want.Tip(), commit)

@@ -111,11 +111,12 @@ func (has *holding) ownIgnored() (tree.Path, error) {
 			continue
 		}
 		here, err := has.Look(c.Path)
-		if err != nil {
+		switch {
+		case err != nil:
 			return "", err
-		} else if !here.Exists() || slices.Contains(brought[c.Path], here.ID) {
+		case !here.Exists() || slices.Contains(brought[c.Path], here.ID):
 			continue
-		} else if has.standsFor == "" {
+		case has.standsFor == "":
 			return c.Path, nil
 		}
 		if theirs, _ := (tree.Tree{Top: has.standsFor, Format: has.Format}).Look(c.Path); theirs.ID != here.ID {

@@ -93,9 +93,9 @@ func inAny(folders []string, path string) bool {
 }
 
 // add lists a leftover, and clears it unless there is a reason to keep it.
-func (s *sweep) add(left protocol.Leftover, clear func() error) (cleared bool) {
+func (s *sweep) add(left protocol.Leftover, remove func() error) (cleared bool) {
 	if left.Kept == "" && !s.dryRun {
-		if err := clear(); err != nil {
+		if err := remove(); err != nil {
 			left.Kept = "it could not be cleared: " + err.Error()
 		}
 	}

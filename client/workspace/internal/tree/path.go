@@ -4,6 +4,7 @@ import (
 	"net/url"
 	"path"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -52,10 +53,8 @@ func (p Path) Fold() string {
 // names, which are in lower case.
 func (p Path) HasPart(names ...string) bool {
 	for part := range strings.SplitSeq(p.Fold(), "/") {
-		for _, name := range names {
-			if strings.TrimRight(part, ". ") == name {
-				return true
-			}
+		if slices.Contains(names, strings.TrimRight(part, ". ")) {
+			return true
 		}
 	}
 	return false
