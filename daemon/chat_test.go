@@ -382,3 +382,15 @@ func TestAdoptableListsWhatNoChatHas(t *testing.T) {
 	equal(t, "in another folder", list(protocol.AdoptableParams{Cwd: h.UserHome}), nil)
 	equal(t, "by a path", list(protocol.AdoptableParams{ID: "../" + theirs}), nil)
 }
+
+// Claude's adapter sends the output of some of its own commands twice, as two messages.
+func TestACommandsOutputIsShownOnce(t *testing.T) {
+	h, id := single(t)
+	message := func(messageID, text string) string {
+		return fmt.Sprintf(`/update {"sessionUpdate":"agent_message_chunk","messageId":%q,"content":{"type":"text","text":%q}}`+"\n", messageID, text)
+	}
+	equal(t, "a repeated message", h.ask(id, message("1", "a table")+message("2", "a table\n\n")), "a table")
+	equal(t, "the same in the next turn", h.ask(id, message("3", "a table")), "a table")
+	equal(t, "a word that one message repeats", h.ask(id, message("4", "very ")+message("4", "very ")), "very very ")
+	equal(t, "a model that repeats itself", h.ask(id, "twice\n"+message("5", "ok")+message("6", "ok")), "okok")
+}

@@ -12,7 +12,10 @@ import (
 	"github.com/google/uuid"
 	"golang.org/x/sync/semaphore"
 
+	"baton/daemon/internal/chat"
 	"baton/daemon/internal/chatlog"
+	"baton/daemon/internal/home"
+	"baton/daemon/internal/registry"
 	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
 )
@@ -43,17 +46,17 @@ type client struct {
 func (d *Daemon) Serve(conn net.Conn) {
 	fromAgent := d.fromAgent(conn)
 	cl := &client{
-		daemon: d, challenge: protocol.PersonChallenge{Nonce: randomHex(32), Connection: uuid.NewString()},
+		daemon: d, challenge: protocol.PersonChallenge{Nonce: home.RandomHex(32), Connection: uuid.NewString()},
 		pages: semaphore.NewWeighted(pagesInFlight), follows: map[string]bool{}, lagBegan: make(chan struct{}, 1),
 		agent: fromAgent, person: !fromAgent && d.options.PersonKey == nil,
 	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.ctx.Err() != nil {
+	d.closeMu.Lock()
+	defer d.closeMu.Unlock()
+	if d.home.Ctx.Err() != nil {
 		_ = conn.Close() // nothing was read or written
 		return
 	}
-	d.tasks.Go(func() { cl.serve(conn) })
+	d.home.Tasks.Go(func() { cl.serve(conn) })
 }
 
 func (cl *client) serve(conn net.Conn) {
@@ -61,19 +64,19 @@ func (cl *client) serve(conn net.Conn) {
 	cl.mu.Lock()
 	cl.conn = jsonrpc.NewConn(jsonrpc.Lines(conn), jsonrpc.Options{Handle: cl.handle, Ordered: ordered, Received: cl.received})
 	cl.mu.Unlock()
-	defer context.AfterFunc(d.ctx, func() { _ = cl.conn.Close() })()
+	defer context.AfterFunc(d.home.Ctx, func() { _ = cl.conn.Close() })()
 	for {
 		select {
 		case <-cl.lagBegan:
 			cl.reportLag()
 		case <-cl.conn.Done():
-			d.setWatching(cl, false)
+			d.host.Watch(cl, false)
 			cl.mu.Lock()
 			follows := maps.Clone(cl.follows)
 			cl.mu.Unlock()
 			for id := range follows {
-				if c := d.chats.get(id); c != nil {
-					c.unsubscribe(cl)
+				if c := d.chats.Get(id); c != nil {
+					c.Readers.Unsubscribe(cl)
 				}
 			}
 			return
@@ -81,16 +84,16 @@ func (cl *client) serve(conn net.Conn) {
 	}
 }
 
-// label names the client in records.
-func (cl *client) label() string {
+// Label names the client in records.
+func (cl *client) Label() string {
 	cl.mu.Lock()
 	defer cl.mu.Unlock()
 	return cmp.Or(cl.name, "client") + "#" + cl.challenge.Connection[:6]
 }
 
-// notify sends a notification without waiting. From the first one that does not
+// Notify sends a notification without waiting. From the first one that does not
 // fit, all are dropped until the client has been told so.
-func (cl *client) notify(text []byte) {
+func (cl *client) Notify(text []byte) {
 	cl.mu.Lock()
 	defer cl.mu.Unlock()
 	if cl.dropped > 0 || !cl.conn.TryNotify(text) {
@@ -98,7 +101,8 @@ func (cl *client) notify(text []byte) {
 	}
 }
 
-func (cl *client) lag(dropped int) {
+// Lag counts notifications that it has missed.
+func (cl *client) Lag(dropped int) {
 	cl.mu.Lock()
 	defer cl.mu.Unlock()
 	cl.lagLocked(dropped)
@@ -114,7 +118,7 @@ func (cl *client) lagLocked(dropped int) {
 func (cl *client) reportLag() {
 	for told := false; !told && cl.conn.Flush(cl.conn.Context()) == nil; {
 		cl.mu.Lock()
-		told = cl.conn.TryNotify(notification(protocol.NotifyLagged, protocol.Lagged{Dropped: cl.dropped, Reason: "slow_reader"}))
+		told = cl.conn.TryNotify(chat.Notification(protocol.NotifyLagged, protocol.Lagged{Dropped: cl.dropped, Reason: "slow_reader"}))
 		if told {
 			cl.dropped = 0
 		}
@@ -122,18 +126,14 @@ func (cl *client) reportLag() {
 	}
 }
 
-func notification(method string, params any) []byte {
-	return jsonrpc.Notification(method, mustJSON(params))
-}
-
 const agentCapabilities = `{"loadSession":true,"promptCapabilities":{"image":true,"audio":false,"embeddedContext":true},` +
 	`"sessionCapabilities":{"list":{},"resume":{},"fork":{},"close":{},"delete":{}}}`
 
-func (d *Daemon) initialize(r *call, p protocol.InitializeParams) (protocol.InitializeResult, error) {
-	cl := r.client
+func (cl *client) initialize(_ *chat.Call, p protocol.InitializeParams) (protocol.InitializeResult, error) {
+	d := cl.daemon
 	cl.mu.Lock()
 	defer cl.mu.Unlock()
-	cl.name = cmp.Or(chatlog.Clip(p.ClientInfo.Name, maxName), cl.name)
+	cl.name = cmp.Or(chatlog.Clip(p.ClientInfo.Name, registry.MaxName), cl.name)
 	return protocol.InitializeResult{
 		ProtocolVersion: 1, AuthMethods: []json.RawMessage{}, AgentCapabilities: json.RawMessage(agentCapabilities),
 		AgentInfo: protocol.Program{Name: "baton", Title: "Baton", Version: d.options.Version},
@@ -147,4 +147,24 @@ func (d *Daemon) initialize(r *call, p protocol.InitializeParams) (protocol.Init
 			},
 		}},
 	}, nil
+}
+
+// Follow notes a chat that must forget the client at its end.
+func (cl *client) Follow(chatID string) bool {
+	cl.mu.Lock()
+	defer cl.mu.Unlock()
+	cl.follows[chatID] = true
+	return cl.conn.Err() == nil
+}
+
+// awaitRoom holds a large reply back while the caller has not read earlier ones.
+func (cl *client) awaitRoom(r *chat.Call) error {
+	// Room comes first: a caller that has closed only its writing side still reads the reply.
+	if !cl.pages.TryAcquire(1) {
+		if err := cl.pages.Acquire(r.Context(), 1); err != nil {
+			return err
+		}
+	}
+	r.Request.Defer(func() { cl.pages.Release(1) })
+	return nil
 }

@@ -3,8 +3,6 @@ package daemon
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -15,12 +13,15 @@ import (
 	"sync"
 	"time"
 
-	"baton/daemon/config"
 	"baton/daemon/durable"
 	"baton/daemon/internal/agent"
+	"baton/daemon/internal/chat"
+	"baton/daemon/internal/harness"
+	"baton/daemon/internal/home"
 	"baton/daemon/internal/person"
+	"baton/daemon/internal/registry"
+	"baton/daemon/internal/transfer"
 	"baton/daemon/unixsock"
-	"baton/daemon/wait"
 )
 
 // SocketName is the default socket in a daemon's home; see [unixsock.Path].
@@ -55,27 +56,17 @@ type Timeouts struct {
 // A Daemon is an open home.
 type Daemon struct {
 	options  Options
-	log      *slog.Logger
 	instance string
 	methods  map[string]handler
 	lock     *os.File
-	// agentsLock outlives a killed daemon until its agents are dead too.
-	agentsLock *os.File
+	stop     context.CancelFunc
+	closeMu  sync.Mutex // no connection begins once the daemon is closing
 
-	ctx   context.Context // ends when the daemon is to stop
-	stop  context.CancelFunc
-	tasks sync.WaitGroup // every goroutine; only a task or Serve may add one
-
-	chats     registry
-	outcomes  outcomes
-	busy      keyedMutex // by chat id and by arriving move: the slow steps of each take turns
-	probes    sync.Map   // harness name to goodProbe
-	answering sync.Mutex // one answer to an offer at a time
-
-	mu         sync.Mutex
-	watchers   map[*client]bool
-	departures map[string]*departure // by transfer id
-	receives   map[string]*receive   // by receive id
+	home      *home.Home
+	harnesses *harness.Set
+	host      *chat.Host
+	chats     *registry.Registry
+	transfers *transfer.Transfers
 }
 
 // Run serves a home until ctx ends or a client calls [protocol.Stop], and then
@@ -101,19 +92,19 @@ func Run(ctx context.Context, options Options) (err error) {
 		return err
 	}
 	defer listener.Close()
-	d.log.Info("daemon is listening", "socket", d.options.Socket)
+	d.home.Log.Info("daemon is listening", "socket", d.options.Socket)
 	helpers.Go(func() { d.accept(listener) })
-	<-d.ctx.Done()
+	<-d.home.Ctx.Done()
 	return nil
 }
 
 func (d *Daemon) accept(listener net.Listener) {
-	for d.ctx.Err() == nil {
+	for d.home.Ctx.Err() == nil {
 		conn, err := listener.Accept()
 		if err == nil {
 			d.Serve(conn)
-		} else if d.ctx.Err() == nil {
-			d.log.Warn("cannot accept a connection", "error", err)
+		} else if d.home.Ctx.Err() == nil {
+			d.home.Log.Warn("cannot accept a connection", "error", err)
 			time.Sleep(100 * time.Millisecond) // out of descriptors, most likely
 		}
 	}
@@ -125,20 +116,15 @@ func Open(ctx context.Context, options Options) (_ *Daemon, err error) {
 	if options, err = options.withDefaults(); err != nil {
 		return nil, err
 	}
-	d := &Daemon{
-		options: options, log: options.Log, instance: randomHex(16),
-		watchers: map[*client]bool{}, departures: map[string]*departure{}, receives: map[string]*receive{},
-	}
-	d.chats.daemon, d.outcomes.dir, d.outcomes.written = d, d.path(outcomesDir), wait.NewBell()
-	d.route()
-	if slices.Contains(options.Env, d.agentMark()) {
+	d := assemble(options)
+	if slices.Contains(options.Env, d.harnesses.AgentMark()) {
 		return nil, errors.New("an agent's command cannot start the daemon, which would keep its environment: run `baton ls` in a terminal of your own")
 	}
-	if _, err := d.config(); err != nil {
+	if _, err := d.harnesses.Config(); err != nil {
 		return nil, err
 	}
-	for _, dir := range []string{sessionsDir, transfersDir, outcomesDir, trashDir} {
-		if err := durable.MkdirAll(d.path(dir)); err != nil {
+	for _, dir := range []string{home.SessionsDir, home.TransfersDir, home.OutcomesDir, home.TrashDir} {
+		if err := durable.MkdirAll(d.home.Path(dir)); err != nil {
 			return nil, err
 		}
 	}
@@ -147,20 +133,36 @@ func Open(ctx context.Context, options Options) (_ *Daemon, err error) {
 		return nil, fmt.Errorf("a daemon is %w", err)
 	}
 	// Without the cause of ctx, which would read as the failure of a turn.
-	d.ctx, d.stop = context.WithCancel(context.WithoutCancel(ctx))
-	d.tasks.Go(func() {
+	d.home.Ctx, d.stop = context.WithCancel(context.WithoutCancel(ctx))
+	d.home.Tasks.Go(func() {
 		select {
 		case <-ctx.Done():
 			d.stop()
-		case <-d.ctx.Done():
+		case <-d.home.Ctx.Done():
 		}
 	})
 	if err := d.recover(); err != nil {
 		d.stop()
-		d.tasks.Wait()
+		d.home.Tasks.Wait()
 		return nil, errors.Join(err, d.unlock())
 	}
 	return d, nil
+}
+
+// assemble connects the parts of a daemon.
+func assemble(o Options) *Daemon {
+	d := &Daemon{options: o, instance: home.RandomHex(16), home: &home.Home{Dir: o.Home, UserDir: agent.Getenv(o.Env, "HOME"), Log: o.Log}}
+	d.harnesses = &harness.Set{Home: d.home, Env: o.Env, Version: o.Version, Launch: o.Launch, StartTimeout: o.Timeouts.AgentStart}
+	d.host = &chat.Host{
+		Home: d.home, Harnesses: d.harnesses, Executable: o.Executable, Socket: o.Socket, InterruptTimeout: o.Timeouts.Interrupt,
+		ResumeMove: func(c *chat.Chat) error { return d.transfers.Source.Resume(c) },
+	}
+	d.chats = registry.New(d.host)
+	d.transfers = transfer.New(transfer.Options{
+		Home: d.home, Harnesses: d.harnesses, Chats: movableChats{d.chats}, Lease: o.Timeouts.Lease, FreeSpace: o.FreeSpace,
+	})
+	d.route()
+	return d
 }
 
 func (o Options) withDefaults() (_ Options, err error) {
@@ -185,38 +187,29 @@ func (o Options) withDefaults() (_ Options, err error) {
 
 func (d *Daemon) recover() (err error) {
 	const agentsLock = "agents.lock"
-	if d.agentsLock, err = d.awaitLock(d.ctx, agentsLock, func() bool { return false }); err != nil {
+	if d.harnesses.AgentsLock, err = d.awaitLock(d.home.Ctx, agentsLock, func() bool { return false }); err != nil {
 		return fmt.Errorf("cannot tell that the agents of an earlier daemon are gone (%s): end the processes that hold %s open",
-			err.Error(), d.path(agentsLock))
+			err.Error(), d.home.Path(agentsLock))
 	}
 	// A daemon that was killed may have made entries that it had yet to flush.
-	if err := durable.SyncAll([]string{d.path(), d.path(sessionsDir), d.path(transfersDir), d.outcomes.dir}); err != nil {
+	if err := durable.SyncAll([]string{d.home.Path(), d.home.Path(home.SessionsDir), d.home.Path(home.TransfersDir), d.home.Path(home.OutcomesDir)}); err != nil {
 		return err
 	}
-	if err := d.recoverReceives(); err != nil {
+	if err := d.transfers.Target.Recover(); err != nil {
 		return err
 	}
-	if err := d.chats.load(); err != nil {
+	if err := d.chats.Load(); err != nil {
 		return err
 	}
-	opened := d.chats.loaded()
-	for _, c := range opened {
-		c.advance()
-	}
-	d.tasks.Go(func() { // frees their descriptors, and spares the next start the same folding
-		for _, c := range opened {
-			c.rest()
-		}
-	})
-	d.emptyTrash()
-	d.tasks.Go(d.keepTidy)
+	d.home.EmptyTrash()
+	d.home.Tasks.Go(d.transfers.KeepTidy)
 	return nil
 }
 
 // awaitLock takes a lock in the home, and waits a while for it unless that is hopeless.
 func (d *Daemon) awaitLock(ctx context.Context, name string, hopeless func() bool) (*os.File, error) {
 	for deadline := time.Now().Add(10 * time.Second); ; time.Sleep(5 * time.Millisecond) {
-		lock, err := unixsock.Lock(d.path(name))
+		lock, err := unixsock.Lock(d.home.Path(name))
 		if !errors.Is(err, unixsock.ErrRunning) || time.Now().After(deadline) || ctx.Err() != nil || hopeless() {
 			return lock, err
 		}
@@ -230,27 +223,16 @@ func (d *Daemon) listening() bool {
 
 // Close ends the connections and the agents, and releases the home.
 func (d *Daemon) Close() error {
-	d.mu.Lock() // Serve has either added its task or will see the end
+	d.closeMu.Lock() // Serve has either added its task or will see the end
 	d.stop()
-	d.mu.Unlock()
-	d.tasks.Wait()
-	return errors.Join(d.saveCatalog(), d.unlock())
+	d.closeMu.Unlock()
+	d.home.Tasks.Wait()
+	return errors.Join(d.chats.SaveCatalog(), d.unlock())
 }
 
 func (d *Daemon) unlock() error {
-	if d.agentsLock == nil {
+	if d.harnesses.AgentsLock == nil {
 		return d.lock.Close()
 	}
-	return errors.Join(d.agentsLock.Close(), d.lock.Close())
-}
-
-// config reads the configuration anew, so that edits need no restart.
-func (d *Daemon) config() (*config.Config, error) {
-	return config.Load(d.options.Home, d.options.Env)
-}
-
-func randomHex(bytes int) string {
-	b := make([]byte, bytes)
-	rand.Read(b)
-	return hex.EncodeToString(b)
+	return errors.Join(d.harnesses.AgentsLock.Close(), d.lock.Close())
 }

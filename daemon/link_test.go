@@ -324,7 +324,7 @@ func TestALinksReceiveNeedsItsKey(t *testing.T) {
 		m.to.t.Helper()
 		for _, key := range []string{"", "a guess"} {
 			stranger := *m
-			stranger.key = key
+			stranger.linkKey = key
 			to, id := m.to.peer, m.receive.ReceiveID
 			refused(to, protocol.TransferFinish, stranger.finishParams(), needsKey)
 			refused(to, protocol.TransferForget, stranger.forgetParams(), needsKey)

@@ -13,26 +13,31 @@ import (
 // A move is driven step by step, as a plain client or as a link would.
 type move struct {
 	from, to *host
-	key      string
+	key      string // of the freeze
+	linkKey  string
 	manifest protocol.Manifest
 	receive  protocol.Receive
 }
 
 func beginMove(from, to *host, p protocol.BeginParams) *move {
 	from.t.Helper()
-	return &move{from: from, to: to, key: p.Key, manifest: do(from.peer, protocol.TransferBegin, p)}
+	m := &move{from: from, to: to, key: p.Key, manifest: do(from.peer, protocol.TransferBegin, p)}
+	if p.Key != "" {
+		m.linkKey = linkKey
+	}
+	return m
 }
 
-const linkKey = "secret-key"
+const linkKey = "the-links-own"
 
 func byLink(id string) protocol.BeginParams {
-	return protocol.BeginParams{SessionID: id, TransferID: uuid.NewString(), Key: linkKey, To: protocol.Place{Machine: "desk"}}
+	return protocol.BeginParams{SessionID: id, TransferID: uuid.NewString(), Key: "secret-key", To: protocol.Place{Machine: "desk"}}
 }
 
 func (m *move) receiveParams() protocol.ReceiveParams {
 	p := protocol.ReceiveParams{Manifest: encode(m.manifest)}
 	if m.key != "" {
-		p.Staging = &protocol.Staging{Key: m.key}
+		p.Staging = &protocol.Staging{Key: m.linkKey}
 	}
 	return p
 }
@@ -53,7 +58,7 @@ func (m *move) read(path string, offset int64) protocol.ReadResult {
 }
 
 func (m *move) writeParams(path string, offset int64, data []byte) protocol.WriteParams {
-	return protocol.WriteParams{ReceiveID: m.receive.ReceiveID, Path: path, Offset: offset, Page: protocol.Page{Data: data}, Key: m.key}
+	return protocol.WriteParams{ReceiveID: m.receive.ReceiveID, Path: path, Offset: offset, Page: protocol.Page{Data: data}, Key: m.linkKey}
 }
 
 // copy opens the receive and fills it.
@@ -93,7 +98,7 @@ func (m *move) tamper(path string, change func(string) string) *move {
 }
 
 func (m *move) finishParams() protocol.FinishParams {
-	return protocol.FinishParams{ReceiveID: m.receive.ReceiveID, Cwd: m.to.Project, Key: m.key}
+	return protocol.FinishParams{ReceiveID: m.receive.ReceiveID, Cwd: m.to.Project, Key: m.linkKey}
 }
 
 func (m *move) finish() *move {
@@ -118,7 +123,7 @@ func (m *move) abort() {
 }
 
 func (m *move) forgetParams() protocol.ForgetParams {
-	return protocol.ForgetParams{TransferID: m.manifest.TransferID, SessionID: m.manifest.SessionID, Key: m.key}
+	return protocol.ForgetParams{TransferID: m.manifest.TransferID, SessionID: m.manifest.SessionID, Key: m.linkKey}
 }
 
 func (m *move) forget() (landed bool) {

@@ -3,6 +3,7 @@ package daemon
 import (
 	"slices"
 
+	"baton/daemon/internal/chat"
 	"baton/daemon/protocol"
 )
 
@@ -19,8 +20,8 @@ var remoteMethods = []string{
 	string(protocol.SetPolicy), string(protocol.PermissionRespond), string(protocol.OfferRespond),
 }
 
-func (*Daemon) restrict(r *call, _ protocol.Empty) (protocol.Empty, error) {
-	r.client.remote.Store(true)
+func (cl *client) restrict(_ *chat.Call, _ protocol.Empty) (protocol.Empty, error) {
+	cl.remote.Store(true)
 	return protocol.Empty{}, nil
 }
 
@@ -32,3 +33,6 @@ func (cl *client) admit(method string) error {
 	}
 	return nil
 }
+
+// IsRemote is part of [chat.Client].
+func (cl *client) IsRemote() bool { return cl.remote.Load() }

@@ -1,145 +1,79 @@
 package daemon
 
 import (
-	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
 	"maps"
-	"os"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/tidwall/gjson"
-
+	"baton/daemon/internal/chat"
 	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
 )
 
-// A call is a request and who made it.
-type call struct {
-	*jsonrpc.Request
-	client *client
-}
-
-// ctx ends when the caller hangs up or the daemon stops.
-func (r *call) ctx() context.Context { return r.Conn.Context() }
-
-// sessionKey returns the chat that the params name.
-func (r *call) sessionKey() string {
-	keys := gjson.GetManyBytes(r.Params, "sessionId", "session", "name")
-	return cmp.Or(keys[0].Str, keys[1].Str, keys[2].Str)
-}
-
-// awaitRoom holds a large reply back while the caller has not read earlier ones.
-func (r *call) awaitRoom() error {
-	// Room comes first: a caller that has closed only its writing side still reads the reply.
-	if !r.client.pages.TryAcquire(1) {
-		if err := r.client.pages.Acquire(r.ctx(), 1); err != nil {
-			return err
-		}
-	}
-	r.Defer(func() { r.client.pages.Release(1) })
-	return nil
-}
-
-func invalid(format string, args ...any) *protocol.Error {
-	return protocol.Errorf(protocol.CodeInvalidParams, format, args...)
-}
-
-type handler func(*call) (any, error)
-
-// encoded is a method whose result the daemon assembles from stored JSON.
-func encoded[P, R any](m protocol.Method[P, R]) protocol.Method[P, jsonrpc.Encoded] {
-	return protocol.Method[P, jsonrpc.Encoded](m)
-}
-
-func serve[P, R any](d *Daemon, m protocol.Method[P, R], f func(*call, P) (R, error)) {
-	d.methods[string(m)] = func(r *call) (any, error) {
-		var params P
-		err := r.Decode(&params)
-		if _, bad := errors.AsType[base64.CorruptInputError](err); bad {
-			return nil, protocol.RefusedData.Errorf("data is not standard padded base64")
-		} else if err != nil {
-			return nil, err
-		}
-		return f(r, params)
-	}
-}
-
-func serveChat[P, R any](d *Daemon, m protocol.Method[P, R], f func(*chat, *call, P) (R, error)) {
-	serve(d, m, func(r *call, params P) (result R, err error) {
-		c, _, err := d.find(r.sessionKey())
-		if err != nil {
-			return result, err
-		}
-		return f(c, r, params)
-	})
-}
-
 func (d *Daemon) route() {
 	d.methods = map[string]handler{}
-	serve(d, protocol.Initialize, d.initialize)
-	serve(d, protocol.PersonProve, d.provePerson)
-	serve(d, protocol.PersonCheck, d.checkPerson)
-	serve(d, protocol.Status, d.status)
-	serve(d, protocol.Commands, d.commands)
-	serve(d, protocol.Restrict, d.restrict)
-	serve(d, protocol.Probe, d.probe)
-	serve(d, protocol.Stop, d.stopAfterReply)
+	chats, source, target := d.chats, d.transfers.Source, d.transfers.Target
+	serve(d, protocol.Initialize, (*client).initialize)
+	serve(d, protocol.PersonProve, (*client).provePerson)
+	serve(d, protocol.Restrict, (*client).restrict)
+	serve(d, protocol.PersonCheck, plain(d.checkPerson))
+	serve(d, protocol.Status, plain(d.status))
+	serve(d, protocol.Commands, plain(d.commands))
+	serve(d, protocol.Probe, called(d.probe))
+	serve(d, protocol.Stop, called(d.stopAfterReply))
 
-	serve(d, protocol.SessionNew, d.newChat)
-	serve(d, protocol.Adoptable, d.adoptable)
-	serve(d, protocol.Adopt, d.adopt)
-	serve(d, protocol.Import, d.importChat)
-	serve(d, encoded(protocol.SessionList), d.list)
-	serve(d, encoded(protocol.Sessions), d.sessions)
-	serve(d, encoded(protocol.Watch), d.watch)
-	serveChat(d, protocol.SessionFork, (*chat).fork)
-	serveChat(d, protocol.SessionClose, (*chat).close)
-	serve(d, protocol.SessionDelete, d.delete)
-	serveChat(d, protocol.Kill, (*chat).kill)
-	serveChat(d, protocol.Rename, (*chat).rename)
-	serve(d, protocol.Info, d.info)
-	serveChat(d, protocol.Export, (*chat).export)
-	serve(d, protocol.HoldFolder, d.holdFolder)
-	serve(d, protocol.Relocate, d.relocate)
-	serve(d, protocol.Sweep, d.sweepLeftovers)
+	serve(d, protocol.SessionNew, called(chats.NewChat))
+	serve(d, protocol.Adoptable, called(chats.Adoptable))
+	serve(d, protocol.Adopt, called(chats.Adopt))
+	serve(d, encoded(protocol.SessionList), large(called(chats.List)))
+	serve(d, encoded(protocol.Sessions), large(called(chats.Sessions)))
+	serve(d, encoded(protocol.Watch), large(called(chats.Watch)))
+	serve(d, protocol.Info, called(chats.Info))
+	serve(d, protocol.SessionFork, on(whole, chats.Fork))
+	serve(d, protocol.Rename, on(whole, chats.Rename))
+	serve(d, protocol.Kill, on(whole, chats.Kill))
+	serve(d, protocol.SessionDelete, called(chats.Delete))
+	serve(d, protocol.HoldFolder, called(chats.HoldFolder))
+	serve(d, protocol.Relocate, called(chats.Relocate))
+	serve(d, protocol.Sweep, called(chats.Sweep))
 
-	serveChat(d, protocol.SessionLoad, (*chat).replay)
-	serveChat(d, protocol.SessionResume, (*chat).replay)
-	serveChat(d, encoded(protocol.Events), (*chat).events)
-	serveChat(d, encoded(protocol.Attach), (*chat).attach)
-	serveChat(d, protocol.Detach, (*chat).detach)
+	serve(d, protocol.SessionClose, on(whole, (*chat.Chat).Close))
+	serve(d, protocol.DraftGet, on(whole, (*chat.Chat).Draft))
+	serve(d, protocol.DraftSet, on(whole, (*chat.Chat).SetDraft))
+	serve(d, protocol.OfferRespond, on(whole, d.answerOffer))
+	d.methods[string(protocol.OfferSession)] = (*client).offer
+	serve(d, protocol.SessionLoad, on(readers, (*chat.Readers).Replay))
+	serve(d, protocol.SessionResume, on(readers, (*chat.Readers).Replay))
+	serve(d, encoded(protocol.Events), large(on(readers, (*chat.Readers).Events)))
+	serve(d, encoded(protocol.Attach), large(on(readers, (*chat.Readers).Attach)))
+	serve(d, protocol.Detach, on(readers, (*chat.Readers).Detach))
+	serve(d, encoded(protocol.SessionPrompt), on(queue, (*chat.Queue).Prompt))
+	serve(d, protocol.SessionCancel, on(queue, (*chat.Queue).Cancel))
+	serve(d, protocol.QueueEdit, on(queue, (*chat.Queue).Edit))
+	serve(d, protocol.QueueRemove, on(queue, (*chat.Queue).Remove))
+	serve(d, protocol.SessionSetMode, on(runner, (*chat.Runner).SetMode))
+	serve(d, protocol.SessionSetModel, on(runner, (*chat.Runner).SetModel))
+	serve(d, protocol.SessionSetOption, on(runner, (*chat.Runner).SetOption))
+	serve(d, protocol.SetPolicy, on(permissions, (*chat.Permissions).SetPolicy))
+	serve(d, protocol.PermissionRespond, on(permissions, (*chat.Permissions).Answer))
+	serve(d, protocol.Trust, on(memory, (*chat.Memory).Trust))
 
-	serveChat(d, encoded(protocol.SessionPrompt), (*chat).prompt)
-	serveChat(d, protocol.SessionCancel, (*chat).cancel)
-	serveChat(d, protocol.QueueEdit, (*chat).editQueue)
-	serveChat(d, protocol.QueueRemove, (*chat).removeQueued)
-	serveChat(d, protocol.DraftGet, (*chat).getDraft)
-	serveChat(d, protocol.DraftSet, (*chat).setDraft)
-
-	serveChat(d, protocol.SessionSetMode, (*chat).setMode)
-	serveChat(d, protocol.SessionSetModel, (*chat).setModel)
-	serveChat(d, protocol.SessionSetOption, (*chat).setOption)
-	serveChat(d, protocol.SetPolicy, (*chat).setPolicy)
-	serveChat(d, protocol.PermissionRespond, (*chat).answerPermission)
-	serveChat(d, protocol.Trust, (*chat).trust)
-	d.methods[string(protocol.OfferSession)] = d.offer
-	serveChat(d, protocol.OfferRespond, (*chat).answerOffer)
-
-	serveChat(d, protocol.TransferPrepare, (*chat).prepare)
-	serveChat(d, protocol.TransferBegin, (*chat).begin)
-	serve(d, protocol.TransferRead, d.read)
-	serve(d, protocol.TransferCommit, d.commit)
-	serve(d, protocol.TransferAbort, d.abort)
-	serve(d, protocol.TransferReceive, d.receive)
-	serve(d, protocol.TransferWrite, d.write)
-	serve(d, protocol.TransferStage, d.stage)
-	serve(d, protocol.TransferFinish, d.finish)
-	serve(d, protocol.TransferForget, d.forget)
-	serve(d, protocol.TransferOutcome, d.outcome)
+	serve(d, protocol.Export, on(whole, d.export))
+	serve(d, protocol.TransferPrepare, on(whole, d.prepare))
+	serve(d, protocol.TransferBegin, (*client).begin)
+	serve(d, protocol.TransferRead, large(plain(source.Read)))
+	serve(d, protocol.TransferCommit, plain(source.Commit))
+	serve(d, protocol.TransferAbort, plain(source.Abort))
+	serve(d, protocol.Import, called(d.importChat))
+	serve(d, protocol.TransferReceive, plain(d.receive))
+	serve(d, protocol.TransferWrite, plain(target.Write))
+	serve(d, protocol.TransferStage, plain(target.Stage))
+	serve(d, protocol.TransferFinish, called(d.finish))
+	serve(d, protocol.TransferForget, plain(target.Forget))
+	serve(d, protocol.TransferOutcome, plain(d.transfers.Outcome))
 }
 
 // ordered names the methods that a client may pipeline and expect in order.
@@ -157,47 +91,80 @@ func (d *Daemon) extensions() []string {
 }
 
 func (cl *client) handle(ctx context.Context, request *jsonrpc.Request) (any, error) {
-	r := &call{request, cl}
-	if err := cl.admit(r.Method); err != nil {
+	r := &chat.Call{Request: request, Client: cl}
+	if err := cl.admit(r.Request.Method); err != nil {
 		return nil, err
 	}
-	if handle, ok := cl.daemon.methods[r.Method]; ok {
-		return handle(r)
+	if handle, ok := cl.daemon.methods[r.Request.Method]; ok {
+		return handle(cl, r)
 	}
-	if r.sessionKey() == "" || strings.HasPrefix(r.Method, "_acpmux/") || strings.HasPrefix(r.Method, "_baton/") {
+	if r.SessionKey() == "" || strings.HasPrefix(r.Request.Method, "_acpmux/") || strings.HasPrefix(r.Request.Method, "_baton/") {
 		return jsonrpc.Mux(nil).Handle(ctx, request)
 	}
-	c, err := cl.daemon.chats.resolve(r.sessionKey())
+	c, err := cl.daemon.chats.Resolve(r.SessionKey())
 	if err != nil {
 		return nil, err
 	}
-	return c.passOn(r)
+	return c.Runner.PassOn(r)
 }
 
-func (d *Daemon) status(*call, protocol.Empty) (protocol.DaemonStatus, error) {
-	status := protocol.DaemonStatus{
-		Version: d.options.Version, PID: os.Getpid(), Socket: d.options.Socket, Home: d.options.Home,
-		UserHome: d.userHome(), Roots: []string{}, Harnesses: []string{}, Chats: len(d.chats.snapshot()),
-	}
-	if cfg, err := d.config(); err != nil {
-		status.ConfigError = err.Error()
-	} else {
-		status.Roots, status.Harnesses = cfg.Roots, cfg.Names()
-	}
-	for _, c := range d.chats.loaded() {
-		if c.summary().Turn != nil {
-			status.Running++
+type handler func(*client, *chat.Call) (any, error)
+
+// A method serves decoded params. The functions below make one of what the parts of the daemon offer.
+type method[P, R any] func(*client, *chat.Call, P) (R, error)
+
+func serve[P, R any](d *Daemon, m protocol.Method[P, R], f method[P, R]) {
+	d.methods[string(m)] = func(cl *client, r *chat.Call) (any, error) {
+		var params P
+		err := r.Request.Decode(&params)
+		if _, bad := errors.AsType[base64.CorruptInputError](err); bad {
+			return nil, protocol.RefusedData.Errorf("data is not standard padded base64")
+		} else if err != nil {
+			return nil, err
 		}
+		return f(cl, r, params)
 	}
-	return status, nil
 }
 
-func (d *Daemon) stopAfterReply(r *call, _ protocol.Empty) (protocol.Empty, error) {
-	r.Defer(func() {
-		ctx, cancel := context.WithTimeout(d.ctx, time.Second)
-		defer cancel()
-		_ = r.Conn.Flush(ctx) // a caller that does not read cannot keep the daemon up
-		d.stop()
-	})
-	return protocol.Empty{}, nil
+// encoded is a method whose result the daemon assembles from stored JSON.
+func encoded[P, R any](m protocol.Method[P, R]) protocol.Method[P, jsonrpc.Encoded] {
+	return protocol.Method[P, jsonrpc.Encoded](m)
+}
+
+// plain is for a function that needs only the params.
+func plain[P, R any](f func(P) (R, error)) method[P, R] {
+	return func(_ *client, _ *chat.Call, p P) (R, error) { return f(p) }
+}
+
+// called is for one that needs the call too.
+func called[P, R any](f func(*chat.Call, P) (R, error)) method[P, R] {
+	return func(_ *client, r *chat.Call, p P) (R, error) { return f(r, p) }
+}
+
+// on is for one that works on a part of the chat that the params name.
+func on[T, P, R any](part func(*chat.Chat) T, f func(T, *chat.Call, P) (R, error)) method[P, R] {
+	return func(cl *client, r *chat.Call, p P) (none R, err error) {
+		c, err := cl.daemon.chats.Find(r.SessionKey())
+		if err != nil {
+			return none, err
+		}
+		return f(part(c), r, p)
+	}
+}
+
+func whole(c *chat.Chat) *chat.Chat              { return c }
+func readers(c *chat.Chat) *chat.Readers         { return &c.Readers }
+func queue(c *chat.Chat) *chat.Queue             { return &c.Queue }
+func runner(c *chat.Chat) *chat.Runner           { return &c.Runner }
+func permissions(c *chat.Chat) *chat.Permissions { return &c.Permissions }
+func memory(c *chat.Chat) *chat.Memory           { return &c.Memory }
+
+// large is for a method whose replies may be large.
+func large[P, R any](f method[P, R]) method[P, R] {
+	return func(cl *client, r *chat.Call, p P) (none R, err error) {
+		if err := cl.awaitRoom(r); err != nil {
+			return none, err
+		}
+		return f(cl, r, p)
+	}
 }

@@ -12,8 +12,10 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"baton/daemon"
 	"baton/daemon/config"
 	"baton/daemon/daemontest"
 	"baton/daemon/internal/bundle"
@@ -486,4 +488,33 @@ func TestPipelinedReadsThatNobodyTakesHoldFewPages(t *testing.T) {
 	if after.TotalAlloc-before.TotalAlloc > 100<<20 {
 		t.Errorf("400 MiB were asked for, and %d MiB allocated", (after.TotalAlloc-before.TotalAlloc)>>20)
 	}
+}
+
+func TestARefusedFinishMakesNoFiles(t *testing.T) {
+	a, b, id := pair(t)
+	m := beginMove(a, b, protocol.BeginParams{SessionID: id})
+	m.manifest.Files = append(m.manifest.Files, protocol.BundleFile{Path: "empty"})
+	m.copy()
+	check(t, os.WriteFile(filepath.Join(b.Home, "outcomes", "in-"+m.manifest.TransferID+".json"), []byte("{"), 0o600))
+	refused(b.peer, protocol.TransferFinish, m.finishParams(), "damaged baton.outcome")
+	equal(t, "made", glob(t, b.Home, "transfers/*/bundle/empty"), nil)
+}
+
+func TestAbandonedReceivesExpireWhileTheDaemonRuns(t *testing.T) {
+	a, b, id := pair(t)
+	linked := beginMove(a, b, byLink(id)).open()
+	beginMove(a, b, protocol.BeginParams{SessionID: a.newChat("")}).open()
+	b.Stop()
+	synctest.Test(t, func(t *testing.T) {
+		for _, dir := range glob(t, b.Home, "transfers/*") {
+			check(t, os.Chtimes(dir, time.Time{}, time.Now()))
+		}
+		d, err := daemon.Open(t.Context(), b.Options)
+		check(t, err)
+		defer func() { check(t, d.Close()) }()
+		time.Sleep(26 * time.Hour)
+		equal(t, "after a day", glob(t, b.Home, "transfers/*"), []string{linked.receive.Dir})
+		time.Sleep(7 * 24 * time.Hour)
+		equal(t, "after a week", glob(t, b.Home, "transfers/*"), nil)
+	})
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"path/filepath"
 )
 
 // A Format is a named, versioned JSON encoding of T. It refuses data that a
@@ -62,4 +63,14 @@ func (f Format[T]) Load(path string) (v T, err error) {
 		return v, fmt.Errorf("%s: %w", path, err)
 	}
 	return v, nil
+}
+
+// LoadFlushed is Load for a file that later steps rely on. It flushes the file's
+// name, which a process that was killed within Save may not have done.
+func (f Format[T]) LoadFlushed(path string) (T, error) {
+	v, err := f.Load(path)
+	if err != nil {
+		return v, err
+	}
+	return v, SyncPath(filepath.Dir(path))
 }

@@ -1,6 +1,12 @@
 package durable
 
-import "golang.org/x/sync/errgroup"
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+)
 
 // manyFiles is where flushing a whole file system becomes the faster way.
 const manyFiles = 256
@@ -16,4 +22,18 @@ func SyncAll(paths []string) error {
 		g.Go(func() error { return SyncPath(path) })
 	}
 	return g.Wait()
+}
+
+// SyncWithParents flushes files and their folders, and those above as far as they are in top.
+func SyncWithParents(top string, files []string) error {
+	paths, seen, inside := slices.Clone(files), map[string]bool{}, filepath.Clean(top)+"/"
+	for _, path := range files {
+		for dir := filepath.Dir(path); !seen[dir]; dir = filepath.Dir(dir) {
+			paths, seen[dir] = append(paths, dir), true
+			if !strings.HasPrefix(dir, inside) {
+				break
+			}
+		}
+	}
+	return SyncAll(paths)
 }

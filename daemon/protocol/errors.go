@@ -43,6 +43,9 @@ func Errorf(code int, format string, args ...any) *Error {
 	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
 }
 
+// Invalidf returns an error with [CodeInvalidParams].
+func Invalidf(format string, args ...any) *Error { return Errorf(CodeInvalidParams, format, args...) }
+
 func (e *Error) Error() string { return e.Message }
 
 // With returns a copy of e that carries data.

@@ -190,7 +190,7 @@ type Receive struct {
 	ReceiveID string `json:"receiveId"`
 	SessionID string `json:"sessionId"`
 	// Dir, given only to a link, holds the bundle under [BundleDir]. The link
-	// may keep files under [LinkDir] and [SpoolDir]; they go when the receive ends.
+	// may keep files under [LinkDir]; they go when the receive ends.
 	Dir string `json:"dir,omitempty"`
 }
 
@@ -207,7 +207,6 @@ const WorkspacesDir = "workspaces"
 const (
 	BundleDir = "bundle"
 	LinkDir   = "link"
-	SpoolDir  = "spool"
 )
 
 // WriteParams are the params of [TransferWrite].

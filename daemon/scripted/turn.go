@@ -123,10 +123,10 @@ func (t *turn) obey(ctx context.Context, name, arg string) error {
 		return err
 	case "stream":
 		n, err := strconv.Atoi(arg)
-		for i := 0; i < n && err == nil; i++ {
-			err = cmp.Or(ctx.Err(), t.update(ctx, chunk("agent_message_chunk", strconv.Itoa(i)+" ")))
+		for i := 0; i < n && err == nil && ctx.Err() == nil; i++ {
+			err = t.update(ctx, chunk("agent_message_chunk", strconv.Itoa(i)+" "))
 		}
-		return err
+		return cmp.Or(ctx.Err(), err)
 	case "big":
 		n, err := strconv.ParseUint(arg, 10, 30)
 		if err != nil {

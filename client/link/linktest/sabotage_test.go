@@ -21,40 +21,40 @@ var sabotages = []sabotage{
 		"case e.Stage == accepted, e.Stage == frozen:", "case e.Stage == accepted, e.Stage == frozen, e.Stage == released && !force:",
 	},
 	{
-		"R2 begins an ended move again", "daemon/departure.go",
-		"case o.State != protocol.OutcomeNone:\n\t\treturn nil, endedError",
-		"case false && o.State != protocol.OutcomeNone:\n\t\treturn nil, endedError",
+		"R2 begins an ended move again", "daemon/internal/transfer/source.go",
+		"o.State != protocol.OutcomeNone {\n\t\treturn nil, chat.EndedError",
+		"false && o.State != protocol.OutcomeNone {\n\t\treturn nil, chat.EndedError",
 	},
 	{
-		"R4 does not flush the outcome", "daemon/outcome.go",
+		"R4 does not flush the outcome", "daemon/internal/transfer/outcome.go",
 		"func (t *outcomes) put(direction, transferID string, o outcome) error {",
 		`func (t *outcomes) put(direction, transferID string, o outcome) error {
-			if data, _ := outcomeFormat.Marshal(o); o.Landing != nil {
+			if data, _ := outcomeFormat.Marshal(o); o.Install != nil {
 				return writeUnflushed(filepath.Join(t.dir, direction+transferID+".json"), data, 0o600)
 			}`,
 	},
 	{
-		"R4 does not complete the rename at start-up", "daemon/receive.go",
-		"err = in.install(o)", "err = nil",
+		"R4 does not complete the rename at start-up", "daemon/internal/transfer/target.go",
+		"err = st.install(o)", "err = nil",
 	},
 	{
 		"R5 signs refused without asking", "client/link/arrival.go",
 		"\tif forgot.Landed {", "\tif forgot.Landed = forgot.Landed && a.why == nil; forgot.Landed {",
 	},
 	{
-		"R5 finishes a forgotten move", "daemon/receive.go",
-		"err = d.outcomes.put(inbound, p.TransferID, o)", "err = nil",
+		"R5 finishes a forgotten move", "daemon/internal/transfer/target.go",
+		"err = t.outcomes.put(inbound, p.TransferID, o)", "err = nil",
 	},
 	{
-		"R7 replaces any frozen copy", "daemon/arrival.go",
-		"if !slices.Contains(a.folded.Arrivals, left.TransferID) {", "if false {",
+		"R7 replaces any frozen copy", "daemon/internal/transfer/importer.go",
+		"if !slices.Contains(im.staging.folded.Arrivals, left.TransferID) {", "if false {",
 	},
 	{
-		"R7 does not commit the earlier move", "daemon/arrival.go",
-		"return a.old.end(left.TransferID, committed(a.old.id, left.To))", "return nil"},
+		"R7 does not commit the earlier move", "daemon/internal/transfer/importer.go",
+		"return im.target.source.end(im.old, left.TransferID, committed(im.old.ID(), left.To))", "return nil"},
 	{
-		"a turn that a crash cut is dropped", "daemon/turn.go",
-		"(open.Cut || c.turn == nil)", "open.Cut",
+		"a turn that a crash cut is dropped", "daemon/internal/chat/turn.go",
+		"(open.Cut || ts.current == nil)", "open.Cut",
 	},
 }
 

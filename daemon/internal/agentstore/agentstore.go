@@ -37,6 +37,7 @@ import (
 	"strings"
 
 	"baton/daemon/internal/agent"
+	"baton/daemon/protocol"
 )
 
 // A Store is one agent's memory on this machine.
@@ -75,7 +76,7 @@ type Store interface {
 	// aside, and writes it, unflushed, under bundle. It returns the files that it
 	// wrote: none if aside is empty, and none that existed. The caller verifies
 	// them by hash, and removes those that the source does not list.
-	Seed(ctx context.Context, id, aside string, from Origin, bundle string) ([]File, error)
+	Seed(ctx context.Context, id, aside string, from Origin, bundle string) ([]protocol.BundleFile, error)
 }
 
 // A Chat is a chat as its agent knows it.
@@ -88,7 +89,7 @@ type Chat struct {
 
 // An Export is what travels of a chat.
 type Export struct {
-	Files    []File // sorted by Path
+	Files    []protocol.BundleFile // sorted by Path; a transcript ends with its last whole line
 	Origin   Origin
 	Warnings []Warning
 	// LeftBehind names what the agent keeps for this chat that cannot travel.
@@ -96,16 +97,9 @@ type Export struct {
 	LeftBehind []string
 }
 
-// A File is one file of a bundle.
-type File struct {
-	Path  string // in the bundle: native/<label>/<path relative to a default home>
-	Local string // on this machine
-	Size  int64  // for a transcript, up to the end of its last whole line
-}
-
-// Label returns the label in f.Path.
-func (f File) Label() string {
-	label, _, _ := strings.Cut(strings.TrimPrefix(f.Path, nativeDir+"/"), "/")
+// Label returns the label in the path of a file of a bundle: native/<label>/<path relative to a default home>.
+func Label(path string) string {
+	label, _, _ := strings.Cut(strings.TrimPrefix(path, nativeDir+"/"), "/")
 	return label
 }
 

@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"baton/daemon/durable"
+	"baton/daemon/protocol"
 )
 
 // A set-aside folder mirrors the store's root, and records in originFile where
@@ -61,7 +62,7 @@ func (s *fileStore) retire(id, aside string, keep []fs.FileInfo) error {
 	return nil
 }
 
-func (s *fileStore) Seed(ctx context.Context, id, aside string, from Origin, bundle string) ([]File, error) {
+func (s *fileStore) Seed(ctx context.Context, id, aside string, from Origin, bundle string) ([]protocol.BundleFile, error) {
 	if err := s.checkID(id); err != nil {
 		return nil, err
 	}
@@ -77,7 +78,7 @@ func (s *fileStore) Seed(ctx context.Context, id, aside string, from Origin, bun
 		return nil, err
 	}
 	e := s.edit(id, ours, from) // what that machine did when the chat arrived
-	var files []File
+	var files []protocol.BundleFile
 	for _, it := range items {
 		if err := ctx.Err(); err != nil {
 			return files, err
@@ -94,7 +95,7 @@ func (s *fileStore) Seed(ctx context.Context, id, aside string, from Origin, bun
 		if err != nil {
 			return files, err
 		}
-		files = append(files, File{name, local, info.Size()})
+		files = append(files, protocol.BundleFile{Path: name, Local: local, Size: info.Size()})
 	}
 	return files, nil
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"baton/daemon/internal/agentstore"
+	"baton/daemon/protocol"
 )
 
 func TestOnlyTheStoresFolderIsRewritten(t *testing.T) {
@@ -118,7 +119,7 @@ func TestAHugeRecordMovesInFlatMemory(t *testing.T) {
 	for _, f := range fixtures {
 		a, b := f.pair(t)
 		sent := a.pack(chatID)
-		i := slices.IndexFunc(sent.Files, func(f agentstore.File) bool {
+		i := slices.IndexFunc(sent.Files, func(f protocol.BundleFile) bool {
 			return filepath.Base(f.Path) == filepath.Base(a.transcript(chatID))
 		})
 		file := filepath.Join(sent.dir, sent.Files[i].Path)
@@ -144,7 +145,7 @@ func TestExportReadsOnlyTheEndsOfAHugeChat(t *testing.T) {
 		appendTo(t, file, "\n")
 		var export agentstore.Export
 		n := bytesRead(t, func() { export = a.export(chatID) })
-		if n > 300<<10 || !slices.ContainsFunc(export.Files, func(f agentstore.File) bool { return f.Size == size }) {
+		if n > 300<<10 || !slices.ContainsFunc(export.Files, func(f protocol.BundleFile) bool { return f.Size == size }) {
 			t.Errorf("%s: read %d bytes to list %+v", f.family, n, export.Files)
 		}
 	}

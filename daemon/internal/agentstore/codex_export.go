@@ -15,6 +15,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"baton/daemon/durable"
+	"baton/daemon/protocol"
 )
 
 // Export lists the rollouts as they are. Without scratch it leaves out the notes,
@@ -57,9 +58,9 @@ func (s *codexStore) Export(ctx context.Context, chat Chat, scratch string) (Exp
 	items, warnings, err := s.walk(s.root, chat.ID, images, path.Join(images.names(chat.ID)...))
 	e.warn(warnings...)
 	for _, it := range items {
-		e.Files = append(e.Files, File{path.Join(s.bundleDir(images), it.rel), it.local, it.size})
+		e.Files = append(e.Files, protocol.BundleFile{Path: path.Join(s.bundleDir(images), it.rel), Local: it.local, Size: it.size})
 	}
-	slices.SortFunc(e.Files, func(a, b File) int { return strings.Compare(a.Path, b.Path) })
+	slices.SortFunc(e.Files, func(a, b protocol.BundleFile) int { return strings.Compare(a.Path, b.Path) })
 	return e.Export, err
 }
 
@@ -106,7 +107,10 @@ func (e *codexExport) addSegment(dst string, seg segment) error {
 			return nil
 		}
 		it.local = filepath.Join(e.scratch, fmt.Sprintf("rollout-%d.jsonl", len(e.Files)))
-		if err := errors.Join(os.RemoveAll(it.local), seg.write(it.local, seg.head)); err != nil {
+		if err := os.RemoveAll(it.local); err != nil {
+			return err
+		}
+		if err := seg.write(it.local, seg.head); err != nil {
 			return fmt.Errorf("decompressing %q: %w", seg.rel, err)
 		}
 	}
@@ -120,7 +124,7 @@ func (e *codexExport) addSegment(dst string, seg segment) error {
 		e.warn(warnf(Damaged, "Codex's %q, which holds the chat's earlier turns, was cut or rewritten", seg.rel))
 	}
 	if it.size > 0 {
-		e.Files = append(e.Files, File{dst, it.local, min(it.size, seg.end)})
+		e.Files = append(e.Files, protocol.BundleFile{Path: dst, Local: it.local, Size: min(it.size, seg.end)})
 	} else if seg.thread == e.id {
 		e.warn(codexFiles.missing())
 	}
@@ -180,9 +184,12 @@ func (s *codexStore) exportNotes(ctx context.Context, e *codexExport, own rollou
 		return current, err
 	}
 	data, err := notesFormat.Marshal(notes)
+	if err != nil {
+		return current, err
+	}
 	file := filepath.Join(e.scratch, notesFile)
-	e.Files = append(e.Files, File{path.Join(restDir(e.id), notesFile), file, int64(len(data))})
-	return current, errors.Join(err, os.WriteFile(file, data, durable.FileMode))
+	e.Files = append(e.Files, protocol.BundleFile{Path: path.Join(restDir(e.id), notesFile), Local: file, Size: int64(len(data))})
+	return current, os.WriteFile(file, data, durable.FileMode)
 }
 
 // threadNames returns the names that chats were given, by id.

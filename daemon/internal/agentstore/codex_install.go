@@ -26,7 +26,10 @@ func (s *codexStore) prepare(ctx context.Context, chat Chat, from Origin, bundle
 		return plan, warnings, err
 	}
 	in := codexArrival{store: s, plan: plan, warnings: warnings}
-	if err := errors.Join(in.writeThreads(ctx, bundle), in.writeNotes(bundle)); err != nil {
+	if err = in.writeThreads(ctx, bundle); err == nil {
+		err = in.writeNotes(bundle)
+	}
+	if err != nil {
 		return Plan{}, nil, errors.Join(fmt.Errorf("writing to Codex's store: %w", err), in.plan.Discard())
 	}
 	return in.plan, in.warnings, nil
@@ -64,7 +67,10 @@ func (in *codexArrival) writeThreads(ctx context.Context, bundle string) error {
 		} else if len(segments) == 1 {
 			continue
 		}
-		if err := errors.Join(ctx.Err(), os.RemoveAll(temp), in.join(temp, segments)); err != nil {
+		if err := errors.Join(os.RemoveAll(temp), ctx.Err()); err != nil {
+			return err
+		}
+		if err := in.join(temp, segments); err != nil {
 			return err
 		}
 	}
@@ -165,7 +171,10 @@ func (in *codexArrival) join(file string, segments []segment) error {
 		}
 		return err
 	})
-	return errors.Join(err, syncTree(file))
+	if err != nil {
+		return err
+	}
+	return syncTree(file)
 }
 
 // writeNotes keeps the name and the goal for Activate. A chat with subagents gets

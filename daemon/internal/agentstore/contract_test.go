@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"baton/daemon/internal/agentstore"
+	"baton/daemon/protocol"
 )
 
 // contract is what every store must do.
@@ -198,7 +199,7 @@ func bundleIsConfined(t *testing.T, f fixture) {
 	}
 	for _, file := range sent.Files {
 		for _, secret := range f.secrets {
-			intruders = append(intruders, "native/"+file.Label()+"/"+secret)
+			intruders = append(intruders, "native/"+agentstore.Label(file.Path)+"/"+secret)
 		}
 		intruders = append(intruders, "/"+file.Path, file.Path+"/../../../settings.json", file.Path+"\x00")
 	}
@@ -208,7 +209,7 @@ func bundleIsConfined(t *testing.T, f fixture) {
 			t.Errorf("the guard admits %q", path)
 		}
 		if full := filepath.Join(sent.dir, path); os.MkdirAll(filepath.Dir(full), 0o700) == nil &&
-			!slices.ContainsFunc(sent.Files, func(f agentstore.File) bool { return "/"+f.Path == path }) {
+			!slices.ContainsFunc(sent.Files, func(f protocol.BundleFile) bool { return "/"+f.Path == path }) {
 			_ = os.WriteFile(full, []byte("INTRUDER\n"), 0o600) // some are no file names
 		}
 	}

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"baton/daemon/protocol"
 )
 
 // A fileStore is the store of an agent that keeps each chat in files of its own.
@@ -78,9 +80,9 @@ func (s *fileStore) Export(ctx context.Context, chat Chat, scratch string) (Expo
 		}
 	}
 	for _, it := range items {
-		export.Files = append(export.Files, File{path.Join(s.bundleDir(it.part), it.rel), it.local, it.size})
+		export.Files = append(export.Files, protocol.BundleFile{Path: path.Join(s.bundleDir(it.part), it.rel), Local: it.local, Size: it.size})
 	}
-	slices.SortFunc(export.Files, func(a, b File) int { return strings.Compare(a.Path, b.Path) })
+	slices.SortFunc(export.Files, func(a, b protocol.BundleFile) int { return strings.Compare(a.Path, b.Path) })
 	return export, nil
 }
 

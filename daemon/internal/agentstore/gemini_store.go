@@ -16,6 +16,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"baton/daemon/durable"
+	"baton/daemon/protocol"
 )
 
 // A geminiStore guards a chat's files against Gemini itself. To load a chat,
@@ -115,7 +116,7 @@ func (s geminiStore) Export(ctx context.Context, chat Chat, scratch string) (Exp
 		return Export{}, err
 	}
 	export, err := s.fileStore.Export(ctx, chat, scratch)
-	i := slices.IndexFunc(export.Files, func(f File) bool { return f.Label() == s.transcript().label })
+	i := slices.IndexFunc(export.Files, func(f protocol.BundleFile) bool { return Label(f.Path) == s.transcript().label })
 	if err != nil || i < 0 {
 		return export, err
 	}
@@ -133,7 +134,7 @@ func (s geminiStore) Export(ctx context.Context, chat Chat, scratch string) (Exp
 var sharedOutput = regexp.MustCompile(`/tool-outputs/[\w.-]+\.txt`)
 
 // namedInTranscript returns what a transcript refers to that does not travel.
-func namedInTranscript(transcript File, cwd string) (left []string, err error) {
+func namedInTranscript(transcript protocol.BundleFile, cwd string) (left []string, err error) {
 	const longest = 64 << 20 // the chat is frozen while it is read
 	if transcript.Size > longest {
 		return []string{"any folder that was added to Gemini's workspace, and any tool output that it cut to compress the chat"}, nil

@@ -124,7 +124,7 @@ func (m *machine) moveTo(to *machine, id string) []agentstore.Warning {
 func (m *machine) transcript(id string) string {
 	m.t.Helper()
 	for _, f := range m.export(id).Files {
-		if slices.Contains([]string{"claude-project", "codex-rollout", "gemini-chat", "opencode-export"}, f.Label()) {
+		if slices.Contains([]string{"claude-project", "codex-rollout", "gemini-chat", "opencode-export"}, agentstore.Label(f.Path)) {
 			return f.Local
 		}
 	}

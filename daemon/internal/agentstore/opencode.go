@@ -14,6 +14,8 @@ import (
 	"slices"
 	"strings"
 
+	"baton/daemon/protocol"
+
 	"github.com/tidwall/gjson"
 	"golang.org/x/sync/errgroup"
 )
@@ -84,11 +86,11 @@ func (s *openCodeStore) Export(ctx context.Context, chat Chat, scratch string) (
 			if info, err := os.Lstat(local); unlessAbsent(err) != nil { // OpenCode sweeps old output
 				return Export{}, err
 			} else if err == nil && info.Mode().IsRegular() {
-				export.Files = append(export.Files, File{name, local, info.Size()})
+				export.Files = append(export.Files, protocol.BundleFile{Path: name, Local: local, Size: info.Size()})
 			}
 		}
 	}
-	slices.SortFunc(export.Files, func(a, b File) int { return strings.Compare(a.Path, b.Path) })
+	slices.SortFunc(export.Files, func(a, b protocol.BundleFile) int { return strings.Compare(a.Path, b.Path) })
 	export.Files = slices.Compact(export.Files)
 	return export, nil
 }
@@ -108,8 +110,11 @@ func (s *openCodeStore) sideFiles(ctx context.Context, id, scratch string) (side
 	sides = map[part][]string{}
 	if found.subagents {
 		family, err := s.cli.family(ctx, id)
-		family = slices.DeleteFunc(family, func(member string) bool { return member == id })
-		if err := errors.Join(err, s.exportAll(ctx, family, scratch)); err != nil {
+		if err == nil {
+			family = slices.DeleteFunc(family, func(member string) bool { return member == id })
+			err = s.exportAll(ctx, family, scratch)
+		}
+		if err != nil {
 			return nil, nil, err
 		}
 		for _, subagent := range family {
@@ -209,6 +214,6 @@ func (s *openCodeStore) SetAside(ctx context.Context, chat Chat, aside string) e
 }
 
 // Seed has nothing to offer: an export begins with counters that every turn changes.
-func (s *openCodeStore) Seed(context.Context, string, string, Origin, string) ([]File, error) {
+func (s *openCodeStore) Seed(context.Context, string, string, Origin, string) ([]protocol.BundleFile, error) {
 	return nil, nil
 }

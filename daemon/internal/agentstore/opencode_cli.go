@@ -105,7 +105,10 @@ func (c openCodeCLI) query(ctx context.Context, rows any, statement string) erro
 		return err
 	}
 	defer out.Close()
-	if err := errors.Join(os.Remove(out.Name()), c.run(ctx, "/", out, "db", "--format", "json", statement)); err != nil {
+	if err = os.Remove(out.Name()); err == nil {
+		err = c.run(ctx, "/", out, "db", "--format", "json", statement)
+	}
+	if err != nil {
 		return err
 	}
 	if err := json.NewDecoder(io.NewSectionReader(out, 0, math.MaxInt64)).Decode(rows); err != nil {

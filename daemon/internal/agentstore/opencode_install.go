@@ -184,7 +184,10 @@ func (s *openCodeStore) Activate(ctx context.Context, plan Plan, aside string) e
 	if _, err := os.Lstat(file); plan.Empty() || err != nil {
 		return errors.Join(unlessAbsent(err), plan.Discard())
 	}
-	if err := errors.Join(s.placeOutputs(plan), s.placePlans(plan, aside)); err != nil {
+	if err := s.placeOutputs(plan); err != nil {
+		return err
+	}
+	if err := s.placePlans(plan, aside); err != nil {
 		return err
 	}
 	// An import over an older copy would keep that copy's text.
@@ -202,7 +205,10 @@ func (s *openCodeStore) Activate(ctx context.Context, plan Plan, aside string) e
 
 func (s *openCodeStore) placeOutputs(plan Plan) error {
 	outputs, err := matchNames(plan.Import, "tool_*")
-	if err := errors.Join(err, durable.MkdirAll(s.outputs)); err != nil {
+	if err == nil {
+		err = durable.MkdirAll(s.outputs)
+	}
+	if err != nil {
 		return err
 	}
 	for _, name := range outputs {
@@ -222,10 +228,13 @@ func (s *openCodeStore) placePlans(plan Plan, aside string) error {
 	plans, err := glob(plan.Import, []string{plansName, "*"})
 	for _, rel := range plans {
 		to := filepath.Join(s.root, rel)
-		if _, statErr := os.Lstat(to); statErr == nil {
-			err = errors.Join(err, move(to, filepath.Join(aside, rel), plan.Chat.ID))
+		if _, statErr := os.Lstat(to); statErr == nil && err == nil {
+			err = move(to, filepath.Join(aside, rel), plan.Chat.ID)
 		}
-		err = errors.Join(err, move(filepath.Join(plan.Import, rel), to, plan.Chat.ID))
+		if err != nil {
+			return err // the older plan would be overwritten
+		}
+		err = move(filepath.Join(plan.Import, rel), to, plan.Chat.ID)
 	}
 	return err
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"baton/daemon/durable"
+	"baton/daemon/protocol"
 )
 
 // sentFile, in a set-aside folder, lists the files that had a successor when they
@@ -38,7 +39,7 @@ func nameOf(path string, size int64) sentName {
 // NoteSent records that these exported files of the session id, just set aside,
 // have a successor. They are themselves the successors of the files that the call
 // before named, so those go. It may be repeated, and does nothing without an id.
-func NoteSent(aside, id string, files []File) error {
+func NoteSent(aside, id string, files []protocol.BundleFile) error {
 	if _, err := os.Stat(aside); err != nil || id == "" {
 		return unlessAbsent(err)
 	}

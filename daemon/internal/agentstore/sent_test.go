@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"baton/daemon/durable/durabletest"
+	"baton/daemon/protocol"
 )
 
 func TestSentFormat(t *testing.T) { durabletest.Pin(t, sentFormat) }
@@ -28,7 +29,7 @@ func TestOnlyMemoryThatHasASuccessorIsDropped(t *testing.T) {
 		ok(vacate(file))
 		ok(os.WriteFile(file, []byte(text), 0o600))
 		for range 2 {
-			ok(NoteSent(aside, id, []File{{Local: "/store/one.json", Size: int64(len(sent))}}))
+			ok(NoteSent(aside, id, []protocol.BundleFile{{Local: "/store/one.json", Size: int64(len(sent))}}))
 		}
 	}
 	expect := func(want ...string) {

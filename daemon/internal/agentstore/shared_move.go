@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"baton/daemon/durable"
+	"baton/daemon/protocol"
 )
 
 // sharedPath is the file of a bundle that holds its [sharedFiles]. They are
@@ -69,7 +70,7 @@ func (s *fileStore) exportShared(export *Export, transcript, scratch string) err
 		return err
 	}
 	local := filepath.Join(scratch, "shared.json")
-	export.Files = append(export.Files, File{sharedPath, local, int64(len(data))})
+	export.Files = append(export.Files, protocol.BundleFile{Path: sharedPath, Local: local, Size: int64(len(data))})
 	return os.WriteFile(local, data, durable.FileMode)
 }
 
@@ -159,7 +160,10 @@ func (d delivery) hold(aside string) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(os.RemoveAll(filepath.Join(aside, heldDir)), durable.MkdirAll(filepath.Join(aside, heldFiles))); err != nil {
+	if err = os.RemoveAll(filepath.Join(aside, heldDir)); err == nil {
+		err = durable.MkdirAll(filepath.Join(aside, heldFiles))
+	}
+	if err != nil {
 		return err
 	}
 	// Only what the person is shown may be accepted.

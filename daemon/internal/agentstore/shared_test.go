@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"baton/daemon/internal/agentstore"
+	"baton/daemon/protocol"
 )
 
 var rememberers = []fixture{claudeFixture, geminiFixture}
@@ -204,7 +205,7 @@ func TestSharedFilesCannotLeaveTheirFolder(t *testing.T) {
 	a, b, _ := claudeFixture.projects(t)
 	a.note(notes{"n": "INTRUDER"})
 	sent := a.pack(chatID)
-	file := filepath.Join(sent.dir, sent.Files[slices.IndexFunc(sent.Files, func(f agentstore.File) bool { return f.Label() == "shared" })].Path)
+	file := filepath.Join(sent.dir, sent.Files[slices.IndexFunc(sent.Files, func(f protocol.BundleFile) bool { return agentstore.Label(f.Path) == "shared" })].Path)
 	honest := read(file)
 	for _, change := range [][2]string{
 		{`"n"`, `"../../../settings.json"`}, {`"n"`, `"/n"`}, {`"n"`, `".baton-history.json"`}, {`"n"`, `"."`},

@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -70,6 +71,44 @@ type Carried struct {
 	CutCommands []string `json:"cutCommands,omitempty"` // that were running when its agent was ended
 }
 
+// Memory names the chat in its agent's store.
+func (c *Chat) Memory() agentstore.Chat { return agentstore.Chat{ID: c.AgentSessionID, Cwd: c.Cwd} }
+
+// WholeMemory returns the id of the agent's session, or "" if that lacks some of the chat.
+func (c *Chat) WholeMemory() string {
+	if c.Preamble {
+		return ""
+	}
+	return c.AgentSessionID
+}
+
+// Set changes one of the settings.
+func (c *Chat) Set(key string, value json.RawMessage) {
+	if c.Settings == nil {
+		c.Settings = map[string]json.RawMessage{}
+	}
+	c.Settings[key] = value
+}
+
+// MoveFrom notes that the model knows the chat in another folder, until it is told.
+func (c *Chat) MoveFrom(cwd string) {
+	c.MovedFrom = cmp.Or(c.MovedFrom, cwd)
+	if c.MovedFrom == c.Cwd {
+		c.MovedFrom = ""
+	}
+}
+
+// Arrive adds a move to those that the model has not heard of. It drops an earlier
+// move away from this machine, since what that one left behind is here again.
+func (c *Chat) Arrive(hop Hop) {
+	const maxHops = 4
+	hops := slices.DeleteFunc(slices.Clone(c.Hops), func(earlier Hop) bool { return earlier.From == hop.To })
+	if hop.To != "" || len(hop.LeftBehind) > 0 {
+		hops = append(hops, hop)
+	}
+	c.Hops = hops[max(len(hops)-maxHops, 0):]
+}
+
 // A Hop is a move that the model has not heard of. Two daemons of one machine have no names.
 type Hop struct {
 	From       string   `json:"from,omitempty"`
@@ -113,18 +152,16 @@ type native struct {
 // Describe writes the two files that describe a chat into dir, unflushed, and
 // lists them together with the agent's files.
 func Describe(dir string, chat Chat, s protocol.Summary, draft *string, memory agentstore.Export) ([]protocol.BundleFile, error) {
-	var files []protocol.BundleFile
 	c := contents{contentsSchema, chat.ID, s.EventCount, s.LastSeq, []native{}, memory.Origin}
 	for _, f := range memory.Files {
-		files = append(files, protocol.BundleFile{Path: f.Path, Size: f.Size, Local: f.Local})
-		c.Native = append(c.Native, native{f.Label(), f.Local, strings.TrimPrefix(f.Path, "native/")})
+		c.Native = append(c.Native, native{agentstore.Label(f.Path), f.Local, strings.TrimPrefix(f.Path, "native/")})
 	}
 	session := Session{
 		SessionSchema, chat, s.Status, s.UpdatedAt, s.LastSeq, s.EventCount, s.TurnCount, s.Title, s.LastPrompt, s.Preview, draft,
 	}
 	sessionFile, sessionErr := writeDescription(dir, SessionFile, session)
 	listing, listingErr := writeDescription(dir, contentsFile, c)
-	return append(files, sessionFile, listing), cmp.Or(sessionErr, listingErr)
+	return append(slices.Clone(memory.Files), sessionFile, listing), cmp.Or(sessionErr, listingErr)
 }
 
 func writeDescription[T Session | contents](dir, name string, description T) (protocol.BundleFile, error) {
@@ -143,7 +180,7 @@ func ReadSession(dir string) (s Session, err error) {
 		s, err = parseSession(data)
 	}
 	if err != nil {
-		return s, protocol.Errorf(protocol.CodeInvalidParams, "the bundle's %s is unusable: %v", SessionFile, err)
+		return s, protocol.Invalidf("the bundle's %s is unusable: %v", SessionFile, err)
 	}
 	return s, nil
 }
@@ -237,4 +274,15 @@ func Create(path string, flag int) (*os.File, error) {
 		return nil, err
 	}
 	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|flag, durable.FileMode)
+}
+
+// CopyAll copies files to their paths in dir, unflushed, and returns the copies.
+func CopyAll(dir string, files []protocol.BundleFile) (copies []string, err error) {
+	for _, f := range files {
+		copies = append(copies, filepath.Join(dir, f.Path))
+		if err := Copy(copies[len(copies)-1], f); err != nil {
+			return nil, err
+		}
+	}
+	return copies, nil
 }

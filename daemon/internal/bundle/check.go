@@ -19,7 +19,7 @@ var plainID = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}$`)
 // CheckID refuses an id that could not name a file of its own.
 func CheckID(member, id string) error {
 	if !plainID.MatchString(id) {
-		return protocol.Errorf(protocol.CodeInvalidParams, "%s must be 1 to 128 letters, digits, '-', '_' or '.', not %.140q",
+		return protocol.Invalidf("%s must be 1 to 128 letters, digits, '-', '_' or '.', not %.140q",
 			member, id)
 	}
 	return nil
@@ -28,7 +28,7 @@ func CheckID(member, id string) error {
 // CheckPath refuses a path that could lead out of a bundle.
 func CheckPath(p string) error {
 	if !fs.ValidPath(p) || p == "." || len(p) > 2048 || strings.ContainsRune(p, 0) {
-		return protocol.Errorf(protocol.CodeInvalidParams, "a path in a bundle must be relative and have no \"..\", unlike %.200q", p)
+		return protocol.Invalidf("a path in a bundle must be relative and have no \"..\", unlike %.200q", p)
 	}
 	return nil
 }
@@ -75,7 +75,7 @@ func ParseManifest(raw []byte) (m Manifest, err error) {
 			m.Schema, protocol.TransferSchema)
 	}
 	if err != nil {
-		return m, protocol.Errorf(protocol.CodeInvalidParams, "the manifest is unusable: %v", err)
+		return m, protocol.Invalidf("the manifest is unusable: %v", err)
 	}
 	if err := cmp.Or(CheckID("transferId", m.TransferID), CheckID("sessionId", m.SessionID)); err != nil {
 		return m, err
@@ -86,7 +86,7 @@ func ParseManifest(raw []byte) (m Manifest, err error) {
 			return m, err
 		}
 		if f.Size < 0 || i > 0 && m.Files[i-1].Path == f.Path || underFile(m.Files, f.Path) {
-			return m, protocol.Errorf(protocol.CodeInvalidParams,
+			return m, protocol.Invalidf(
 				"the manifest lists %.200q twice, inside another file, or with a negative size", f.Path)
 		}
 		m.Files[i].Local = ""

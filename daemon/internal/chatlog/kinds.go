@@ -1,6 +1,10 @@
 package chatlog
 
-import "baton/daemon/protocol"
+import (
+	"strings"
+
+	"baton/daemon/protocol"
+)
 
 // Kinds of agent update that the daemon reads.
 const (
@@ -17,10 +21,12 @@ func Displayable(kind string) bool {
 	return false
 }
 
+// ReplaySuffix ends the kind of an update that repeats what the log has, and is not shown.
+const ReplaySuffix = ".replay"
+
 // IsUpdate reports whether the record is a session/update that the agent sent live.
 func (e Entry) IsUpdate() bool {
-	const replay = ".replay"
-	if e.Dir != protocol.DirIn || len(e.Kind) > len(replay) && e.Kind[len(e.Kind)-len(replay):] == replay {
+	if e.Dir != protocol.DirIn || strings.HasSuffix(e.Kind, ReplaySuffix) {
 		return false
 	}
 	return Displayable(e.Kind) || e.Msg("method").Str == protocol.NotifyUpdate

@@ -8,6 +8,7 @@ package chatlog
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"strconv"
 
 	"github.com/tidwall/gjson"
@@ -101,4 +102,9 @@ func Clip(text string, n int) string {
 		}
 	}
 	return text
+}
+
+// Notice returns a record that tells the person something.
+func Notice(format string, args ...any) protocol.Record {
+	return Mux(protocol.KindNotice, protocol.Notice{Text: fmt.Sprintf(format, args...)})
 }

@@ -1,0 +1,286 @@
+package chat
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"baton/daemon/durable"
+	"baton/daemon/internal/bundle"
+	"baton/daemon/internal/chatlog"
+	"baton/daemon/internal/rawjson"
+	"baton/daemon/protocol"
+)
+
+// A Hold keeps a chat's queue from starting, because the chat is about to leave. It
+// lasts while anyone holds it. Once it has frozen the chat, it lasts until
+// [Hold.Thaw] or [Hold.Leave], also across restarts.
+type Hold struct {
+	ID string // the move's
+	To protocol.Place
+
+	chat  *Chat
+	ended chan struct{}
+
+	// Guarded by the chat's mutex.
+	holders int
+	keptFor map[context.Context]bool
+}
+
+func (c *Chat) newHold(id string, to protocol.Place) *Hold {
+	return &Hold{ID: id, To: to, chat: c, ended: make(chan struct{}), keptFor: map[context.Context]bool{}}
+}
+
+// A Standing says where a chat stands with moves.
+type Standing struct {
+	About        bundle.Chat
+	Hold         *Hold
+	Frozen, Left *chatlog.Departure
+	Fault        error // why it has stalled, or cannot be read
+	Unsettled    error // why it takes no change: it is frozen, stalled or gone
+}
+
+// Standing returns the chat's standing now.
+func (c *Chat) Standing() Standing {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return Standing{c.meta.Chat, c.hold, c.log.State.Frozen, c.log.State.Left, c.fault, c.settledLocked()}
+}
+
+// Describe lists the chat's bundle, and writes its small files into dir. Only a
+// final listing may run the agent's own exporter.
+func (c *Chat) Describe(dir string, final bool) (manifest protocol.Manifest, err error) {
+	if err := c.Memory.followAgent(); err != nil {
+		return manifest, fmt.Errorf("cannot tell where the agent works: %w", err)
+	}
+	c.mu.Lock()
+	err = c.log.Flush() // so the listed bytes never change
+	m, state, summary := c.meta, c.log.State, c.summaryLocked()
+	draft, draftErr := readDraft(c.dir)
+	c.mu.Unlock()
+	if err = cmp.Or(err, draftErr); err == nil {
+		err = os.MkdirAll(dir, durable.DirMode)
+	}
+	if err != nil {
+		return manifest, err
+	}
+	if state.Frozen != nil {
+		state.Size = state.Frozen.Size
+	}
+	m.Epoch++
+	manifest = protocol.Manifest{Schema: protocol.TransferSchema, SessionID: c.id, Epoch: m.Epoch, Session: summary}
+
+	var scratch string
+	if final {
+		scratch = dir
+	}
+	memory, warnings, err := c.harnesses.ExportMemory(m.Chat, scratch, state.Answered)
+	if err != nil {
+		return manifest, fmt.Errorf("cannot read the agent's memory of the chat: %w", err)
+	}
+	manifest.Origin, manifest.Warnings, manifest.LeftBehind = rawjson.Must(memory.Origin), warnings, memory.LeftBehind
+	manifest.Files, err = bundle.Describe(dir, m.Chat, summary, draft, memory)
+	manifest.Files = append(manifest.Files, protocol.BundleFile{
+		Path: bundle.LogFile, Size: state.Size, Local: c.log.Path(), AppendOnly: true,
+	})
+	bundle.Sort(manifest.Files)
+	return manifest, err
+}
+
+// Hold starts or joins the hold with this id. The caller has locked the chat, and must release the hold.
+func (c *Chat) Hold(id string, to protocol.Place) (*Hold, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch left := c.log.State.Left; {
+	case left != nil && !c.gone:
+		return nil, protocol.RefusedClosed.Errorf("chat %s has already moved to %s", c.meta.Name, placeName(protocol.PlaceOf(left.To))).
+			With(protocol.ErrorData{MovedTo: left.To})
+	case c.hold == nil:
+		if err := c.settledLocked(); err != nil {
+			return nil, err
+		}
+		c.hold = c.newHold(id, to)
+		c.Readers.announceLocked("move", c.log.State.LastSeq)
+	case c.hold.ID != id:
+		return nil, cmp.Or(c.settledLocked(), movingError(c.meta.Name, c.hold.ID, c.hold.To, true))
+	}
+	c.hold.holders++
+	return c.hold, nil
+}
+
+// Release undoes one [Chat.Hold].
+func (h *Hold) Release() {
+	h.chat.mu.Lock()
+	defer h.chat.mu.Unlock()
+	h.holders--
+	if h.holders == 0 && h.chat.log.State.Frozen == nil {
+		h.endLocked()
+	}
+}
+
+// KeepFor makes the hold, which the caller holds, last until ctx ends.
+func (h *Hold) KeepFor(ctx context.Context) {
+	h.chat.mu.Lock()
+	defer h.chat.mu.Unlock()
+	if h.keptFor[ctx] {
+		return
+	}
+	h.keptFor[ctx] = true
+	h.holders++
+	h.chat.home.Tasks.Go(func() {
+		select {
+		case <-ctx.Done():
+			h.Release()
+		case <-h.ended:
+		}
+	})
+}
+
+// Done is closed when the hold ends.
+func (h *Hold) Done() <-chan struct{} { return h.ended }
+
+// Err is nil until then.
+func (h *Hold) Err() error {
+	select {
+	case <-h.ended:
+		return EndedError(h.ID)
+	default:
+		return nil
+	}
+}
+
+// EndedError says that a move is over.
+func EndedError(transferID string) error {
+	return protocol.RefusedClosed.Errorf("move %s has ended, and never begins again", transferID)
+}
+
+// endLocked lets the queue run again, if the chat is still here. It may be repeated.
+func (h *Hold) endLocked() {
+	c := h.chat
+	if c.hold != h {
+		return
+	}
+	c.hold = nil
+	close(h.ended)
+	if c.listed {
+		c.Readers.announceLocked("move", c.log.State.LastSeq)
+		c.Queue.advanceLocked()
+	}
+}
+
+// AwaitTurn returns once no turn runs, which it waits for or brings about as p asks.
+// With force it also returns if a cancelled turn does not end in time.
+func (h *Hold) AwaitTurn(ctx context.Context, p protocol.BeginParams, force bool) error {
+	c := h.chat
+	c.mu.Lock()
+	t, name, err := c.turns.current, c.meta.Name, h.Err()
+	if t != nil && p.Interrupt && err == nil {
+		// A turn that the person has cancelled is not one that the move cut.
+		if p.Continue && t.cancelled.Err() == nil {
+			err = c.commitLocked(chatlog.Mux(protocol.KindTurnCut, turnCut{t.id, h.ID}))
+		}
+		if err == nil {
+			c.turns.cancelLocked()
+		}
+	}
+	c.mu.Unlock()
+
+	var grace <-chan time.Time
+	switch {
+	case t == nil || err != nil:
+		return err
+	case p.Interrupt:
+		grace = time.After(c.host.InterruptTimeout)
+	case !p.AfterTurn:
+		return protocol.RefusedBusy.Errorf("chat %s is in a turn: wait for it to end, or interrupt it", name)
+	}
+	select {
+	case <-t.done:
+	case <-grace:
+		if !force {
+			return protocol.RefusedBusy.Errorf("the agent of chat %s did not stop within %v: close the chat to end it",
+				name, c.host.InterruptTimeout)
+		}
+	case <-h.ended:
+		return h.Err()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	return nil
+}
+
+// CatchUp adds to the log the turns that were taken in the agent's own CLI.
+func (h *Hold) CatchUp(ctx context.Context) error { return h.chat.Memory.catchUpToLeave(ctx) }
+
+// StopAgent ends the agent with its commands, and refuses if another program has the chat open.
+func (h *Hold) StopAgent() error {
+	h.chat.Runner.stop()
+	return h.chat.Memory.checkAlone()
+}
+
+// Freeze makes the chat refuse every change. The caller has locked the chat. It may be repeated.
+func (h *Hold) Freeze(keyHash string) error {
+	if err := h.StopAgent(); err != nil {
+		return err
+	}
+	c := h.chat
+	defer c.Runner.stop() // one that a change of setting started meanwhile
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := c.turns.endOrphanedLocked(); err != nil || c.log.State.Frozen != nil {
+		return err
+	}
+	err := c.commitLocked(chatlog.Mux(protocol.KindTransferOut, protocol.TransferRecord{TransferID: h.ID, To: h.To.JSON(), KeyHash: keyHash}))
+	if dir := LeftDir(c.dir); c.log.State.Frozen != nil && os.MkdirAll(dir, durable.DirMode) == nil {
+		_ = c.log.State.Checkpoint(dir) // it only saves time
+	}
+	return err
+}
+
+// LeftDir, in a chat's folder, has the checkpoint of its log as that last left. It
+// spares a chat that comes back the folding of what it left with.
+func LeftDir(dir string) string { return filepath.Join(dir, "left") }
+
+// Thaw ends the hold of a move that was aborted.
+func (h *Hold) Thaw(record protocol.TransferRecord) error {
+	c := h.chat
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.log.State.Frozen != nil {
+		if err := c.commitLocked(chatlog.Mux(protocol.KindTransferAborted, record)); err != nil {
+			return err
+		}
+	}
+	h.endLocked()
+	return nil
+}
+
+// Leave ends the hold of a move that was committed, and that sent these files. It sets
+// the agent's memory aside, unless the target may be using that very store.
+func (h *Hold) Leave(record protocol.TransferRecord, sent []protocol.BundleFile, sharedStore bool) error {
+	c := h.chat
+	if err := writeDraft(c.dir, ""); err != nil {
+		return err
+	}
+	records := []protocol.Record{chatlog.Mux(protocol.KindTransferred, record)}
+	if !sharedStore {
+		if err := c.Memory.leave(sent); err != nil {
+			records = append(records, chatlog.Notice("The agent's own copy of this chat is still on this machine, and is now out of date: %v", err))
+		}
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if queue := slices.Clone(c.log.State.Queue); c.log.State.Frozen != nil {
+		if err := c.commitLocked(records...); err != nil {
+			return err
+		}
+		c.Queue.withdrawAllLocked(queue)
+		c.home.Warn("cannot close a chat's log", c.log.Rest())
+	}
+	h.endLocked()
+	return nil
+}

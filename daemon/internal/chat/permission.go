@@ -1,0 +1,211 @@
+package chat
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"github.com/google/uuid"
+	"github.com/tidwall/gjson"
+
+	"baton/daemon/internal/agent"
+	"baton/daemon/internal/chatlog"
+	"baton/daemon/internal/rawjson"
+	"baton/daemon/jsonrpc"
+	"baton/daemon/protocol"
+)
+
+// Permissions answers an agent's requests for permission: by the chat's policy, or by asking.
+type Permissions struct {
+	chat    *Chat
+	pending []*question
+}
+
+// A question is a permission request that waits for an answer.
+type question struct {
+	protocol.PermissionRequest
+	answer chan agent.PermissionResult
+	turn   *turn // nil if the agent asked outside one
+}
+
+func dismissed() agent.PermissionResult {
+	return agent.PermissionResult{Outcome: protocol.PermissionOutcome{Outcome: "cancelled"}}
+}
+
+func selected(optionID string) agent.PermissionResult {
+	if optionID == "" {
+		return dismissed()
+	}
+	return agent.PermissionResult{Outcome: protocol.PermissionOutcome{Outcome: "selected", OptionID: optionID}}
+}
+
+// askingModes has, for each family, the mode in which its agent asks before it
+// acts, so that the chat's policy decides. OpenCode has none; see [harness.Set.Governed].
+var askingModes = map[string]string{"claude": "default", "codex": "read-only", "gemini": "default"}
+
+// asks is false for a mode that is known to let an agent act unasked.
+func asks(family, mode string) bool {
+	asking, known := askingModes[family]
+	return !known || slices.Contains([]string{asking, "default", "plan", ""}, mode)
+}
+
+// decide returns the option that a policy picks. It goes by kind, since agents
+// change their option ids. An approval is for once only, so that a narrower
+// policy takes effect at once.
+func decide(policy protocol.Policy, request json.RawMessage) (optionID string, decided bool) {
+	option := func(kind string) string { return gjson.GetBytes(request, `options.#(kind=="`+kind+`").optionId`).Str }
+	needs := protocol.PolicyApproveAll
+	switch gjson.GetBytes(request, "toolCall.kind").Str {
+	case "read", "search":
+		needs = protocol.PolicyApproveReads
+	case "edit":
+		needs = protocol.PolicyApproveEdits
+	}
+	switch {
+	case policy == protocol.PolicyDenyAll:
+		return cmp.Or(option("reject_once"), option("reject_always")), true
+	case policy == protocol.PolicyApproveAll:
+		optionID = cmp.Or(option("allow_once"), option("allow_always"))
+	case !needs.WiderThan(policy):
+		optionID = option("allow_once")
+	}
+	return optionID, optionID != ""
+}
+
+// ask serves the agent's permission request. It waits with no timeout.
+func (ps *Permissions) ask(ctx context.Context, r *jsonrpc.Request, request json.RawMessage) (agent.PermissionResult, error) {
+	q := &question{
+		PermissionRequest: protocol.PermissionRequest{PermissionID: uuid.NewString(), AgentRequestID: r.ID, Request: request},
+		answer:            make(chan agent.PermissionResult, 1),
+	}
+	if err := ps.pose(q); err != nil {
+		return dismissed(), err
+	}
+	select {
+	case answer := <-q.answer:
+		q.turn.awaitTold(ctx)
+		return answer, nil
+	case <-ctx.Done():
+		ps.chat.mu.Lock()
+		defer ps.chat.mu.Unlock()
+		ps.dismissAllLocked()
+		return dismissed(), nil
+	}
+}
+
+func (ps *Permissions) pose(q *question) error {
+	c := ps.chat
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	q.turn = c.turns.current
+	if c.turns.current != nil && c.turns.current.cancelled.Err() != nil {
+		q.answer <- dismissed()
+		return nil
+	}
+	if optionID, decided := decide(cmp.Or(c.meta.Policy, c.harnesses.DefaultPolicy(c.meta.Harness)), q.Request); decided {
+		q.answer <- selected(optionID)
+		return c.appendLocked(chatlog.Mux(protocol.KindPermissionAuto, protocol.PermissionAuto{
+			PermissionID: q.PermissionID, OptionID: optionID, Request: q.Request,
+		}))
+	}
+	ps.pending = append(ps.pending, q)
+	if err := c.appendLocked(chatlog.Mux(protocol.KindPermissionRequest, q.PermissionRequest)); err != nil {
+		ps.pending = ps.pending[:len(ps.pending)-1]
+		return err
+	}
+	pending := protocol.PermissionPending{
+		PermissionRequest: q.PermissionRequest, SessionID: c.id, Seq: c.log.State.LastSeq, Via: "attach",
+	}
+	for cl, s := range c.Readers.subscribers {
+		s.send(cl, Notification(protocol.NotifyPermissionPending, pending))
+	}
+	pending.Via = "watch"
+	for _, cl := range c.Readers.watchersLocked() {
+		if c.Readers.subscribers[cl] == nil {
+			cl.Notify(Notification(protocol.NotifyPermissionPending, pending))
+		}
+	}
+	c.noteStatusLocked()
+	return nil
+}
+
+// answerOneLocked gives the agent an answer, or a dismissal if that cannot be logged.
+func (ps *Permissions) answerOneLocked(i int, answer agent.PermissionResult) error {
+	q := ps.pending[i]
+	ps.pending = slices.Delete(ps.pending, i, i+1)
+	err := ps.chat.commitLocked(chatlog.Mux(protocol.KindPermissionDecision, protocol.PermissionDecision{
+		PermissionID: q.PermissionID, Outcome: answer.Outcome,
+	}))
+	if err != nil {
+		answer = dismissed()
+	}
+	q.answer <- answer
+	ps.chat.noteStatusLocked()
+	return err
+}
+
+func (ps *Permissions) dismissAllLocked() {
+	for len(ps.pending) > 0 {
+		ps.chat.home.Warn("cannot log a dismissal", ps.answerOneLocked(0, dismissed()))
+	}
+}
+
+// Answer answers one of the agent's questions.
+func (ps *Permissions) Answer(r *Call, p protocol.PermissionAnswer) (none protocol.Empty, err error) {
+	ps.chat.mu.Lock()
+	defer ps.chat.mu.Unlock()
+	i := slices.IndexFunc(ps.pending, func(q *question) bool { return q.PermissionID == p.PermissionID })
+	if i < 0 {
+		return none, protocol.Errorf(protocol.CodeNotFound,
+			"no permission request %.80q is waiting: it was answered, or its turn has ended", p.PermissionID)
+	}
+	answer := selected(p.OptionID)
+	if p.OptionID != "" {
+		options := gjson.GetBytes(ps.pending[i].Request, "options").Array()
+		chosen := slices.IndexFunc(options, func(o gjson.Result) bool { return o.Get("optionId").Str == p.OptionID })
+		if chosen < 0 {
+			return none, protocol.Invalidf("the request has no option %.80q", p.OptionID)
+		}
+		if !strings.HasPrefix(options[chosen].Get("kind").Str, "reject") {
+			if err := r.RequirePerson("allow a tool"); err != nil {
+				return none, err
+			}
+		}
+		answer.Answers = p.Answers
+	}
+	return none, ps.answerOneLocked(i, answer)
+}
+
+// SetPolicy changes which questions are answered without the person.
+func (ps *Permissions) SetPolicy(r *Call, p protocol.PolicyParams) (protocol.Summary, error) {
+	c := ps.chat
+	policy, err := p.Policy.Canonical()
+	if err == nil && policy == "" {
+		err = protocol.Invalidf("policy is missing")
+	} else if policy.WiderThan(protocol.PolicyAsk) {
+		err = r.RequirePerson("widen a policy")
+	}
+	c.mu.Lock()
+	// A policy that approves nothing would mean nothing beside a mode that was chosen to skip it.
+	family, running := c.meta.Family, c.Runner.run != nil
+	loose := !policy.WiderThan(protocol.PolicyAsk) && !asks(family, setting(c.meta.Settings, agent.CategoryMode))
+	mode := rawjson.Must(askingModes[family])
+	if err = cmp.Or(err, c.mutableLocked()); err == nil {
+		err = c.changeLocked(func(m *meta) {
+			m.Policy = policy
+			if loose {
+				m.Set(agent.CategoryMode, mode)
+			}
+		})
+	}
+	if err == nil {
+		err = c.appendLocked(chatlog.Mux(protocol.KindPolicy, policyChanged{policy}))
+	}
+	c.mu.Unlock()
+	if err == nil && loose && running {
+		_, err = c.Runner.change(r.Context(), agent.CategoryMode, mode)
+	}
+	return c.Summary(), err
+}

@@ -1,0 +1,84 @@
+package transfer
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"io/fs"
+	"os"
+	"time"
+
+	"baton/daemon/internal/chatlog"
+	"baton/daemon/protocol"
+)
+
+// A carrier is who sees a move through. Its fields are all that depends on who that is.
+type carrier struct {
+	// reliable means that it ends every move that it begins, whatever crashes. So its
+	// freeze has no lease, and it may abort a move that never began (R2, R3).
+	reliable bool
+	// unattended means that nobody is there to reopen a chat or end a stuck agent first.
+	unattended bool
+	// sharesDisk means that it reads and writes the files of a bundle itself.
+	sharesDisk bool
+	// guarded means that its bundles come from other machines. They must be what their
+	// manifest says, hold only the chat's own files, and land inside the roots.
+	guarded bool
+	// maxIdle is how long its staging waits for the next call.
+	maxIdle time.Duration
+}
+
+var (
+	byClient = carrier{maxIdle: 24 * time.Hour}
+	byLink   = carrier{reliable: true, unattended: true, sharesDisk: true, guarded: true, maxIdle: 7 * 24 * time.Hour}
+)
+
+// carrierOf goes by a key or its hash, which only a link has.
+func carrierOf(key string) carrier {
+	if key == "" {
+		return byClient
+	}
+	return byLink
+}
+
+func (r stagingRecord) carrier() carrier {
+	if r.ByLink {
+		return byLink
+	}
+	return byClient
+}
+
+func hashKey(key string) string {
+	if key == "" {
+		return ""
+	}
+	sum := sha256.Sum256([]byte(key))
+	return hex.EncodeToString(sum[:])
+}
+
+// checkKey refuses all but the carrier that froze a chat (R3).
+func checkKey(frozen *chatlog.Departure, key string) error {
+	if frozen != nil && frozen.KeyHash != "" && frozen.KeyHash != hashKey(key) {
+		return protocol.RefusedKey.Errorf("move %s belongs to this machine's link: see `baton moves`, or take the chat back with `baton cancel %[1]s`",
+			frozen.TransferID)
+	}
+	return nil
+}
+
+// admit refuses all but this machine's link once that receives the move. Its staging
+// may be a whole chat that still runs elsewhere, and to finish it would make two owners.
+func (t *Target) admit(transferID, key string) error {
+	if st, _ := t.staging(transferID); key == "" && (st == nil || st.carrier == byClient) {
+		return nil
+	}
+	want, err := os.ReadFile(t.home.Path(protocol.LinkKeyFile))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if key == "" || hashKey(key) != hashKey(string(want)) {
+		return errNotTheLink
+	}
+	return nil
+}
+
+var errNotTheLink = protocol.RefusedKey.Errorf("only this machine's link may do that to a move that it receives: see `baton moves`")
