@@ -32,16 +32,18 @@ func (d *driver) end(m store.Move, machine trust.Key) relayproto.End {
 }
 
 // pump runs the move with as much memory as the node can spare for it.
-func (d *driver) pump(ctx context.Context, source move.Source, target move.Target, t *tracker) (move.Result, error) {
+func (d *driver) pump(ctx context.Context, t *tracker, target move.Target) (move.Result, error) {
 	defer d.node.moving.begin()()
-	w := newWindow(d.node.budget, d.member.peer(d.id.Target), source, target)
+	w := newWindow(d.node.budget, d.member.peer(d.id.Target), t, target)
 	defer w.close()
 	return move.Run(ctx, w, w, t.observe)
 }
 
 // send does the source's part.
 func (d *driver) send(ctx context.Context, m store.Move) error {
-	t := newTracker(d.member, m)
+	source := d.end(m, m.Source)
+	source.Described = d.described
+	t := newTracker(d.member, m, source)
 	result, err := d.runFromSource(ctx, m, t)
 	if err != nil {
 		t.pause(err)
@@ -64,11 +66,8 @@ func (d *driver) send(ctx context.Context, m store.Move) error {
 
 // runFromSource chooses where the chat goes: to its target, into the store, or nowhere yet.
 func (d *driver) runFromSource(ctx context.Context, m store.Move, t *tracker) (move.Result, error) {
-	end := d.end(m, m.Source)
-	end.Described = d.takeDescription()
-	source := t.measure(end)
 	if m.Receipt != nil {
-		return source.Settle(ctx, m.Receipt)
+		return t.Settle(ctx, m.Receipt)
 	}
 	online, err := d.node.router.Online(ctx, d.member.peer(m.Target))
 	if err != nil {
@@ -90,11 +89,11 @@ func (d *driver) runFromSource(ctx context.Context, m store.Move, t *tracker) (m
 			}
 			d.sawPages = true
 		}
-		return giveUpOr(ctx, source, target, errParked)
+		return giveUpOr(ctx, t, target, errParked)
 	case !online && !m.Asleep && d.waitsForTarget():
-		return giveUpOr(ctx, source, target, errStalled)
+		return giveUpOr(ctx, t, target, errStalled)
 	case !online && m.Checked:
-		d.markParkFallback()
+		d.parkFallback.Store(true)
 	case online && m.Parking != nil && !m.Checked:
 		target = newStoreTarget(d.member, m) // the store has more of the chat than the target
 	case online:
@@ -105,7 +104,7 @@ func (d *driver) runFromSource(ctx context.Context, m store.Move, t *tracker) (m
 			}
 		}()
 	}
-	return d.pump(ctx, source, target, t)
+	return d.pump(ctx, t, target)
 }
 
 // giveUpOr ends a waiting move if its source now refuses it, as after a cancel. If not, it returns otherwise.
@@ -121,8 +120,8 @@ func giveUpOr(ctx context.Context, source move.Source, target move.Target, other
 
 // deliver does the target's part, for a source that may be asleep.
 func (d *driver) deliver(ctx context.Context, m store.Move) error {
-	t := newTracker(d.member, m)
-	result, err := d.pump(ctx, newStoreSource(d.node, m), d.end(m, m.Target), t)
+	t := newTracker(d.member, m, newStoreSource(d.node, m))
+	result, err := d.pump(ctx, t, d.end(m, m.Target))
 	if err != nil {
 		t.pause(errParked)
 		return err

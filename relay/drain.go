@@ -1,7 +1,7 @@
 package relay
 
 import (
-	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -14,26 +14,20 @@ const (
 
 // An activity counts what this node is doing for moves.
 type activity struct {
-	mu     sync.Mutex
-	doing  int
-	latest time.Time
+	doing atomic.Int64
+	ended atomic.Pointer[time.Time] // when anything last did
 }
 
 func (a *activity) begin() (end func()) {
-	a.add(+1)
-	return func() { a.add(-1) }
-}
-
-func (a *activity) add(delta int) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.doing, a.latest = a.doing+delta, time.Now()
+	a.doing.Add(1)
+	return func() {
+		a.ended.Store(new(time.Now()))
+		a.doing.Add(-1)
+	}
 }
 
 func (a *activity) quiet() bool {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return a.doing == 0 && time.Since(a.latest) > callGap
+	return a.doing.Load() == 0 && (a.ended.Load() == nil || time.Since(*a.ended.Load()) > callGap)
 }
 
 // drain turns the node unready, and gives the moves that it carries time to end.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/uuid"
@@ -90,25 +91,26 @@ type driver struct {
 	id     trust.Move
 	woken  wait.Bell
 	// sawPages means that this driver has found the parked pass to be in the store.
-	sawPages bool
-
-	mu     sync.Mutex
-	parkAt time.Time          // when a target that is offline is no longer waited for
-	abort  context.CancelFunc // of the current attempt
+	sawPages  bool
+	described *move.Description // for this attempt alone, if it came with the order
 	// parkFallback means that the attempt parks a chat of which the target, now offline,
 	// already has part. If the target comes back, sending the rest directly is quicker.
-	parkFallback bool
-	described    *move.Description // serves one attempt
+	parkFallback atomic.Bool
+
+	mu            sync.Mutex
+	parkAt        time.Time          // when a target that is offline is no longer waited for
+	abort         context.CancelFunc // of the current attempt
+	nextDescribed *move.Description
 }
 
 func (d *driver) hear(mode driveMode, described *move.Description) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.described = described
+	d.nextDescribed = described
 	if mode >= driveRetry {
 		d.woken.Ring()
 	}
-	if mode >= driveRestart || mode == driveRetry && d.parkFallback {
+	if mode >= driveRestart || mode == driveRetry && d.parkFallback.Load() {
 		d.abort()
 	}
 	if mode == driveUrgent {
@@ -155,7 +157,8 @@ func (d *driver) begin(ctx context.Context) (context.Context, context.CancelFunc
 	defer d.mu.Unlock()
 	d.woken.Clear()
 	ctx, d.abort = context.WithCancel(ctx)
-	d.parkFallback = false
+	d.parkFallback.Store(false)
+	d.described, d.nextDescribed = d.nextDescribed, nil
 	return ctx, d.abort
 }
 
@@ -170,17 +173,4 @@ func (d *driver) giveTargetTime() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.parkAt = time.Now().Add(parkGrace)
-}
-
-func (d *driver) takeDescription() (described *move.Description) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	described, d.described = d.described, nil
-	return described
-}
-
-func (d *driver) markParkFallback() {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.parkFallback = true
 }

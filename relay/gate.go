@@ -126,15 +126,16 @@ func addCount[K comparable](counts map[K]int, key K, delta int) {
 	}
 }
 
-func (g *gate) mayJoin(client netip.Prefix) *excess {
+// join is handshake, for a client that has not failed to join too often.
+func (g *gate) join(client netip.Prefix) (release func(), _ *excess) {
 	g.mu.Lock()
-	defer g.mu.Unlock()
-	left := time.Minute - time.Since(g.minute)
-	if failed := g.failures[client]; left > 0 && failed >= g.limits.JoinFailures {
-		return exceeded(refusedJoinRate, left,
+	left, failed := time.Minute-time.Since(g.minute), g.failures[client]
+	g.mu.Unlock()
+	if left > 0 && failed >= g.limits.JoinFailures {
+		return nil, exceeded(refusedJoinRate, left,
 			"%d attempts to join from this address have failed, and the relay's limit is %d a minute", failed, g.limits.JoinFailures)
 	}
-	return nil
+	return g.handshake(client)
 }
 
 func (g *gate) joinFailed(client netip.Prefix) {

@@ -37,11 +37,7 @@ func (p publicAPI) join(w http.ResponseWriter, request *http.Request) {
 		return
 	}
 	client := p.gate.client(request)
-	if over := p.gate.mayJoin(client); over != nil {
-		p.turnAway(w, over)
-		return
-	}
-	release, over := p.gate.handshake(client)
+	release, over := p.gate.join(client)
 	if over != nil {
 		p.turnAway(w, over)
 		return

@@ -45,42 +45,33 @@ type metrics struct {
 
 	moves, refusals           *prometheus.CounterVec
 	relayed, resumes          prometheus.Counter
-	duration, frozen, wireLen prometheus.Histogram
+	duration, frozen, wireLen prometheus.Observer
 	phases                    *prometheus.HistogramVec
 	machines                  *prometheus.GaugeVec
 }
 
-func newMetrics(version string, stored storeCollector) *metrics {
+func newMetrics(version string, stored prometheus.Collector) *metrics {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), stored)
 	with := promauto.With(registry)
 	seconds := []float64{.025, .05, .1, .25, .5, 1, 2.5, 5, 15, 60, 300, 1800, 3 * 3600, 24 * 3600}
+	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return with.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
+	}
+	histogram := func(name, help string, buckets []float64, labels ...string) *prometheus.HistogramVec {
+		return with.NewHistogramVec(prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets}, labels)
+	}
 	m := &metrics{
 		registry: registry,
-		moves: with.NewCounterVec(prometheus.CounterOpts{Name: "baton_moves_total", Help: "Moves that have ended."},
-			[]string{"outcome", "reason"}),
-		refusals: with.NewCounterVec(prometheus.CounterOpts{
-			Name: "baton_refusals_total", Help: "Requests that the relay turned away.",
-		}, []string{"reason"}),
-		relayed: with.NewCounter(prometheus.CounterOpts{
-			Name: "baton_relayed_bytes_total", Help: "Sealed page bytes delivered to a target or to the store.",
-		}),
-		resumes: with.NewCounter(prometheus.CounterOpts{
-			Name: "baton_move_resumes_total", Help: "Times that a move went on sending after a break.",
-		}),
-		duration: with.NewHistogram(prometheus.HistogramOpts{
-			Name: "baton_move_duration_seconds", Help: "Time from a move's order to its end.", Buckets: seconds,
-		}),
-		frozen: with.NewHistogram(prometheus.HistogramOpts{
-			Name: "baton_move_frozen_seconds",
-			Help: "Time from a chat's freeze to the end of its move, less any time parked.", Buckets: seconds,
-		}),
-		wireLen: with.NewHistogram(prometheus.HistogramOpts{
-			Name: "baton_move_wire_bytes", Help: "Sealed page bytes of one move.", Buckets: prometheus.ExponentialBuckets(4<<10, 4, 11),
-		}),
-		phases: with.NewHistogramVec(prometheus.HistogramOpts{
-			Name: "baton_move_phase_seconds", Help: "Time that one move spent in a phase.", Buckets: seconds,
-		}, []string{"phase"}),
+		moves:    counter("baton_moves_total", "Moves that have ended.", "outcome", "reason"),
+		refusals: counter("baton_refusals_total", "Requests that the relay turned away.", "reason"),
+		relayed:  counter("baton_relayed_bytes_total", "Sealed page bytes delivered to a target or to the store.").With(nil),
+		resumes:  counter("baton_move_resumes_total", "Times that a move went on sending after a break.").With(nil),
+		duration: histogram("baton_move_duration_seconds", "Time from a move's order to its end.", seconds).With(nil),
+		frozen: histogram("baton_move_frozen_seconds",
+			"Time from a chat's freeze to the end of its move, less any time parked.", seconds).With(nil),
+		wireLen: histogram("baton_move_wire_bytes", "Sealed page bytes of one move.", prometheus.ExponentialBuckets(4<<10, 4, 11)).With(nil),
+		phases:  histogram("baton_move_phase_seconds", "Time that one move spent in a phase.", seconds, "phase"),
 		machines: with.NewGaugeVec(prometheus.GaugeOpts{Name: "baton_machines_connected", Help: "Machines connected to this node."},
 			[]string{"role"}),
 	}

@@ -92,31 +92,24 @@ type Limits struct {
 }
 
 // DefaultLimits suit a small server.
-var DefaultLimits = Limits{
-	Connections: 20_000, Handshakes: 1024, BufferBytes: 64 << 20,
-	AddressHandshakes: 256, JoinFailures: 10,
-	Machines: 100, Codes: 200, Moves: 256, ParkedBytes: 8 << 30, CallRate: 50,
-	Calls: 256, CallBytes: 64 << 20,
-	ParkTime: store.ParkTime,
-}
+var DefaultLimits = Limits{}.withDefaults()
 
 func (l Limits) withDefaults() Limits {
-	d := DefaultLimits
 	return Limits{
-		Connections:       cmp.Or(l.Connections, d.Connections),
-		Handshakes:        cmp.Or(l.Handshakes, d.Handshakes),
-		BufferBytes:       cmp.Or(l.BufferBytes, d.BufferBytes),
-		AddressHandshakes: cmp.Or(l.AddressHandshakes, d.AddressHandshakes),
-		JoinFailures:      cmp.Or(l.JoinFailures, d.JoinFailures),
-		Machines:          cmp.Or(l.Machines, d.Machines),
-		Codes:             cmp.Or(l.Codes, d.Codes),
-		Moves:             cmp.Or(l.Moves, d.Moves),
-		ParkedBytes:       cmp.Or(l.ParkedBytes, d.ParkedBytes),
-		CallRate:          cmp.Or(l.CallRate, d.CallRate),
-		Calls:             cmp.Or(l.Calls, d.Calls),
-		CallBytes:         max(cmp.Or(l.CallBytes, d.CallBytes), relayproto.MaxFrame),
+		Connections:       cmp.Or(l.Connections, 20_000),
+		Handshakes:        cmp.Or(l.Handshakes, 1024),
+		BufferBytes:       cmp.Or(l.BufferBytes, 64<<20),
+		AddressHandshakes: cmp.Or(l.AddressHandshakes, 256),
+		JoinFailures:      cmp.Or(l.JoinFailures, 10),
+		Machines:          cmp.Or(l.Machines, 100),
+		Codes:             cmp.Or(l.Codes, 200),
+		Moves:             cmp.Or(l.Moves, 256),
+		ParkedBytes:       cmp.Or(l.ParkedBytes, 8<<30),
+		CallRate:          cmp.Or(l.CallRate, 50),
+		Calls:             cmp.Or(l.Calls, 256),
+		CallBytes:         max(cmp.Or(l.CallBytes, 64<<20), relayproto.MaxFrame),
 		StoreBytes:        l.StoreBytes,
-		ParkTime:          cmp.Or(l.ParkTime, d.ParkTime),
+		ParkTime:          cmp.Or(l.ParkTime, 7*24*time.Hour),
 	}
 }
 

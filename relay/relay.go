@@ -9,12 +9,12 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"net/url"
 	"path/filepath"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
 
 	"baton/client/trust"
@@ -63,9 +63,6 @@ func Open(ctx context.Context, o Options) (_ *Relay, err error) {
 		return nil, fmt.Errorf("cannot start a relay (%w): give each relay its own --data folder", err)
 	}
 	r.closers = append(r.closers, func() { lock.Close() })
-	if r.tls, err = tlsConfig(n); err != nil {
-		return nil, err
-	}
 	if r.waker, err = newWaker(n); err != nil {
 		return nil, err
 	}
@@ -78,12 +75,6 @@ func Open(ctx context.Context, o Options) (_ *Relay, err error) {
 	if r.token, err = saveOperator(o, r.AdminAddress()); err != nil {
 		return nil, err
 	}
-	local := url.URL{Scheme: "http", Host: r.Address()}
-	if r.tls != nil {
-		local.Scheme = "https"
-	}
-	n.url = cmp.Or(o.PublicURL, local.String())
-
 	n.store, err = store.Open(ctx, store.Options{
 		NATS: o.NATS, Dir: filepath.Join(o.Data, "store"), Log: o.Log,
 		ParkTime: o.Limits.ParkTime, ParkedBytes: o.Limits.StoreBytes, AccountChanged: r.registry.accountChanged,
@@ -92,12 +83,19 @@ func Open(ctx context.Context, o Options) (_ *Relay, err error) {
 		return nil, err
 	}
 	r.closers = append(r.closers, n.store.Close)
+	if r.tls, err = tlsConfig(n); err != nil {
+		return nil, err
+	}
+	n.url = cmp.Or(o.PublicURL, "https://"+r.Address())
+	if r.tls == nil {
+		n.url = cmp.Or(o.PublicURL, "http://"+r.Address())
+	}
 	if n.router, err = cluster.NewRouter(n.store.Conn()); err != nil {
 		return nil, err
 	}
 	r.closers = append(r.closers, n.router.Close)
 	r.monitor = newMonitor(n, r.registry)
-	n.metrics = newMetrics(o.Version, storeCollector{r.monitor})
+	n.metrics = newMetrics(o.Version, prometheus.CollectorFunc(r.monitor.collect))
 	r.background.Go(r.monitor.run)
 	return r, nil
 }

@@ -66,11 +66,7 @@ func (s *session) start(transport jsonrpc.Transport, release func()) bool {
 	})
 	s.ctx, s.cancel = context.WithCancel(s.conn.Context())
 	s.timer = time.AfterFunc(handshakeTime, s.keepAlive)
-	context.AfterFunc(s.conn.Context(), func() {
-		defer close(s.ended)
-		defer release()
-		s.end()
-	})
+	context.AfterFunc(s.conn.Context(), func() { s.end(release) })
 	return true
 }
 
@@ -124,7 +120,7 @@ func (s *session) farewell(say func(context.Context) error) {
 	s.conn.Close()
 }
 
-func (s *session) end() {
+func (s *session) end(release func()) {
 	s.registry.leave(s)
 	s.mu.Lock() // no task starts from here on
 	s.timer.Stop()
@@ -132,6 +128,8 @@ func (s *session) end() {
 	<-s.conn.Done()
 	s.tasks.Wait()
 	s.registry.remove(s)
+	release()
+	close(s.ended)
 }
 
 // shutDown hangs up, and waits for the session's end.

@@ -87,7 +87,7 @@ func acmeConfig(n *node) (*tls.Config, error) {
 		return nil, err
 	}
 	manager := &autocert.Manager{
-		Prompt: autocert.AcceptTOS, HostPolicy: autocert.HostWhitelist(public.Hostname()), Cache: acmeCache{n},
+		Prompt: autocert.AcceptTOS, HostPolicy: autocert.HostWhitelist(public.Hostname()), Cache: acmeCache{n.store.Secrets},
 		Email: n.options.TLS.ACMEEmail, Client: &acme.Client{DirectoryURL: n.options.TLS.ACMEDirectory, UserAgent: "baton"},
 	}
 	return &tls.Config{NextProtos: []string{"http/1.1", acme.ALPNProto}, GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
@@ -101,20 +101,12 @@ func acmeConfig(n *node) (*tls.Config, error) {
 }
 
 // acmeCache is in the store, so that all nodes have one certificate, and any can answer a challenge.
-type acmeCache struct{ node *node }
+type acmeCache struct{ store.Secrets }
 
 func (c acmeCache) Get(ctx context.Context, name string) ([]byte, error) {
-	data, err := c.node.store.Secrets.Get(ctx, name)
+	data, err := c.Secrets.Get(ctx, name)
 	if errors.Is(err, store.ErrNotFound) {
 		err = autocert.ErrCacheMiss
 	}
 	return data, err
-}
-
-func (c acmeCache) Put(ctx context.Context, name string, data []byte) error {
-	return c.node.store.Secrets.Put(ctx, name, data)
-}
-
-func (c acmeCache) Delete(ctx context.Context, name string) error {
-	return c.node.store.Secrets.Delete(ctx, name)
 }

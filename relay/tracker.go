@@ -20,11 +20,12 @@ const (
 // A tracker follows one attempt at a move, for the person, the metrics and the
 // dashboard. It writes to the store on a timer, so that no page waits for that.
 type tracker struct {
-	node    *node
-	member  *member
-	id      trust.Move
-	orderer trust.Key
-	direct  bool // the target itself takes the pages; set before the run
+	move.Source // of the attempt, whose answers it notes
+	node        *node
+	member      *member
+	id          trust.Move
+	orderer     trust.Key
+	direct      bool // the target itself takes the pages; set before the run
 
 	mu      sync.Mutex
 	trace   store.Trace
@@ -37,8 +38,8 @@ type tracker struct {
 	saveMu sync.Mutex // keeps saves in order
 }
 
-func newTracker(driving *member, m store.Move) *tracker {
-	return &tracker{node: driving.node, member: driving, id: m.Move, orderer: m.Order.Signer, trace: m.Trace}
+func newTracker(driving *member, m store.Move, source move.Source) *tracker {
+	return &tracker{Source: source, node: driving.node, member: driving, id: m.Move, orderer: m.Order.Signer, trace: m.Trace}
 }
 
 // reachedTarget reports whether the target has answered in this attempt.
@@ -51,17 +52,9 @@ func (t *tracker) reachedTarget() bool {
 // stopSaving keeps the attempt from storing its trace.
 func (t *tracker) stopSaving() { t.snapshot(true) }
 
-// measure returns source, made to tell the tracker the chat's size.
-func (t *tracker) measure(source move.Source) move.Source { return measured{source, t} }
-
-type measured struct {
-	move.Source
-	tracker *tracker
-}
-
-func (m measured) Describe(ctx context.Context) (move.Description, error) {
-	d, err := m.Source.Describe(ctx)
-	t := m.tracker
+// Describe notes the chat's size.
+func (t *tracker) Describe(ctx context.Context) (move.Description, error) {
+	d, err := t.Source.Describe(ctx)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.trace.Bytes = max(t.trace.Bytes, d.Bytes)
@@ -69,10 +62,9 @@ func (m measured) Describe(ctx context.Context) (move.Description, error) {
 }
 
 // Open notes when the chat froze, which may be well before the first page arrives.
-func (m measured) Open(ctx context.Context, r move.Request) (move.Page, error) {
+func (t *tracker) Open(ctx context.Context, r move.Request) (move.Page, error) {
 	asked := time.Now()
-	page, err := m.Source.Open(ctx, r)
-	t := m.tracker
+	page, err := t.Source.Open(ctx, r)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if err == nil && r.Final && t.trace.Frozen.IsZero() {

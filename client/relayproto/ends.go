@@ -14,16 +14,16 @@ import (
 
 // The methods of a move's two ends, one for each of [move.Source] and [move.Target].
 const (
-	sourceDescribe protocol.Method[call, description] = "source.describe"
-	sourceOpen     protocol.Method[call, page]        = "source.open"
-	sourceRead     protocol.Method[call, page]        = "source.read"
-	sourceRelease  protocol.Method[call, sealed]      = "source.release"
-	sourceWithdraw protocol.Method[call, move.Result] = "source.withdraw"
-	sourceSettle   protocol.Method[call, move.Result] = "source.settle"
-	targetCheck    protocol.Method[call, inventory]   = "target.check"
-	targetWrite    protocol.Method[call, inventory]   = "target.write"
-	targetFinish   protocol.Method[call, sealed]      = "target.finish"
-	targetForget   protocol.Method[call, sealed]      = "target.forget"
+	sourceDescribe protocol.Method[call, description]   = "source.describe"
+	sourceOpen     protocol.Method[call, page]          = "source.open"
+	sourceRead     protocol.Method[call, page]          = "source.read"
+	sourceRelease  protocol.Method[call, protocol.Page] = "source.release"
+	sourceWithdraw protocol.Method[call, move.Result]   = "source.withdraw"
+	sourceSettle   protocol.Method[call, move.Result]   = "source.settle"
+	targetCheck    protocol.Method[call, inventory]     = "target.check"
+	targetWrite    protocol.Method[call, inventory]     = "target.write"
+	targetFinish   protocol.Method[call, protocol.Page] = "target.finish"
+	targetForget   protocol.Method[call, protocol.Page] = "target.forget"
 )
 
 // A Ref names the move that a call is about. Calls that carry pages leave the
@@ -44,8 +44,6 @@ type call struct {
 	OnePass bool          `json:"onePass,omitempty"`
 	Why     *move.Refusal `json:"why,omitempty"`
 }
-
-type sealed struct{ protocol.Page }
 
 type description struct {
 	protocol.Page
@@ -94,8 +92,8 @@ func (e End) Describe(ctx context.Context) (move.Description, error) {
 	return move.Description{Data: d.Data, Bytes: d.Bytes, Live: d.Live}, fromWire(err)
 }
 
-// Open implements [move.Source]. Only a store asks to go on after a page, and
-// it has no inventory, so the page's bytes take the inventory's place.
+// Open implements [move.Source]. Only the relay's store asks to continue after a page.
+// It has no inventory, so that page's bytes travel in the inventory's place.
 func (e End) Open(ctx context.Context, r move.Request) (move.Page, error) {
 	c := call{Ref: e.Ref, Page: carry(r.Data), Final: r.Final, OnePass: r.OnePass}
 	if r.OnePass && r.Last != nil {

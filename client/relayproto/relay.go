@@ -24,7 +24,12 @@ type Relay struct {
 	CA  string // as [NewClient] takes it
 }
 
-func (r Relay) do(request *http.Request) (*http.Response, error) {
+func (r Relay) do(ctx context.Context, method, path string, body []byte) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, method, r.URL+path, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	request.Header = header()
 	client, err := NewClient(r.CA)
 	if err != nil {
 		return nil, err
@@ -102,12 +107,7 @@ func (r Relay) Join(ctx context.Context, application trust.Application) (welcome
 	if err != nil {
 		return welcome, err
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, r.URL+JoinPath, bytes.NewReader(body))
-	if err != nil {
-		return welcome, err
-	}
-	request.Header = header()
-	response, err := r.do(request)
+	response, err := r.do(ctx, http.MethodPost, JoinPath, body)
 	if err != nil {
 		return welcome, err
 	}
@@ -150,8 +150,8 @@ type busyError struct {
 	retry time.Duration
 }
 
-// Backoff returns the longest wait before dialling again after err, of which a
-// link waits half or more. A busy relay's word replaces the link's own backoff.
+// Backoff returns the longest wait before dialling again after err, of which a link
+// waits half or more. That is own, unless a busy relay has sent Retry-After.
 func Backoff(err error, own time.Duration) time.Duration {
 	if busy, ok := errors.AsType[busyError](err); ok {
 		return 2 * busy.retry
@@ -161,11 +161,7 @@ func Backoff(err error, own time.Duration) time.Duration {
 
 // Time returns the relay's clock, to the second.
 func (r Relay) Time(ctx context.Context) (time.Time, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, r.URL+"/healthz", nil)
-	if err != nil {
-		return time.Time{}, err
-	}
-	response, err := r.do(request)
+	response, err := r.do(ctx, http.MethodGet, "/healthz", nil)
 	if err != nil {
 		return time.Time{}, err
 	}

@@ -41,7 +41,7 @@ const (
 	Invite protocol.Method[InviteParams, protocol.Empty] = "relay.invite"
 	// Online lists the account's connected machines.
 	Online protocol.Method[protocol.Empty, []trust.Key] = "relay.online"
-	// Drive asks the relay to drive a move, or to look at it again (R8).
+	// Drive asks the relay to drive a move, or to look at it again.
 	Drive protocol.Method[DriveParams, protocol.Empty] = "relay.drive"
 )
 

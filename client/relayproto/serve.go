@@ -37,9 +37,9 @@ func ServeEnds(mux jsonrpc.Mux, ends Ends) {
 		p, err := s.Read(ctx, c.Pass, c.Index)
 		return page{carry(p.Data), p}, err
 	})
-	serve(mux, ends, ends.Source, sourceRelease, func(ctx context.Context, s move.Source, _ call) (sealed, error) {
+	serve(mux, ends, ends.Source, sourceRelease, func(ctx context.Context, s move.Source, _ call) (protocol.Page, error) {
 		release, err := s.Release(ctx)
-		return sealed{carry(release)}, err
+		return carry(release), err
 	})
 	serve(mux, ends, ends.Source, sourceWithdraw, func(ctx context.Context, s move.Source, c call) (move.Result, error) {
 		return s.Withdraw(ctx, c.why())
@@ -62,13 +62,13 @@ func ServeEnds(mux jsonrpc.Mux, ends Ends) {
 		have, err := t.Write(ctx, p)
 		return inventory{Page: carry(have.Data)}, err
 	})
-	serve(mux, ends, ends.Target, targetFinish, func(ctx context.Context, t move.Target, c call) (sealed, error) {
+	serve(mux, ends, ends.Target, targetFinish, func(ctx context.Context, t move.Target, c call) (protocol.Page, error) {
 		receipt, err := t.Finish(ctx, c.Data)
-		return sealed{carry(receipt)}, err
+		return carry(receipt), err
 	})
-	serve(mux, ends, ends.Target, targetForget, func(ctx context.Context, t move.Target, c call) (sealed, error) {
+	serve(mux, ends, ends.Target, targetForget, func(ctx context.Context, t move.Target, c call) (protocol.Page, error) {
 		receipt, err := t.Forget(ctx, c.why())
-		return sealed{carry(receipt)}, err
+		return carry(receipt), err
 	})
 }
 

@@ -28,12 +28,9 @@ const (
 	versionHeader   = "Baton-Protocol"
 )
 
-// Accept upgrades a link's request, and returns the challenge that it must sign.
-// On an error it has answered the request.
+// Accept upgrades a link's request that has passed [CheckVersion], and returns the
+// challenge that it must sign. On an error it has answered the request.
 func Accept(w http.ResponseWriter, r *http.Request) (t jsonrpc.Transport, challenge string, err error) {
-	if err := CheckVersion(w, r); err != nil {
-		return nil, "", err
-	}
 	challenge = rand.Text()
 	w.Header().Set(challengeHeader, challenge)
 	upgrade := &hijacker{ResponseWriter: w}

@@ -18,9 +18,7 @@ func newAcceptCommand(a *app) *cobra.Command {
 		Long: `Start a chat that an agent offered, send it the offer's prompt, and print its
 name. If the offer asks for a git worktree, the chat gets one, on a new branch.
 OFFER is an id from "baton offers", or a unique prefix of one.`,
-		Example:           "  baton accept 3fa9\n  baton accept 3fa9 --on cloud",
-		Args:              takes("OFFER"),
-		ValidArgsFunction: eachArg(a.fromDaemon(offerIDs)),
+		Example: "  baton accept 3fa9\n  baton accept 3fa9 --on cloud",
 		RunE: a.withChat(func(ctx context.Context, d fleet.Daemon, args []string) error {
 			o, err := findOffer(ctx, d.Client, args[0])
 			if err != nil {

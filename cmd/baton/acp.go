@@ -19,7 +19,6 @@ func newACPCommand(a *app) *cobra.Command {
 		Long: `Be an editor's ACP agent, on stdio. The editor's chats live in the daemon, so
 they outlast the editor, show in "baton ls", and can be moved.`,
 		Example: `  acpx --agent "baton acp --harness claude" exec "List the open TODOs"`,
-		Args:    takes(),
 		RunE: a.withDaemon(func(ctx context.Context, c *client.Client, _ []string) error {
 			stdio := struct {
 				io.Reader

@@ -23,7 +23,6 @@ or opencode. With ID, or the start of one, take that chat over with its history.
 Quit the agent's own CLI first. "baton move" takes such an id too.`,
 		Example: `  baton adopt
   baton adopt 3f2a9c1e --name docs`,
-		Args:              takes("[ID]"),
 		ValidArgsFunction: eachArg(a.fromDaemon(adoptableIDs)),
 		RunE: a.withDaemon(func(ctx context.Context, c *client.Client, args []string) error {
 			if len(args) == 0 {

@@ -43,12 +43,7 @@ func (a *app) withHome(work func(ctx context.Context, args []string) error) runE
 // withDaemon connects to this machine's daemon.
 func (a *app) withDaemon(work func(ctx context.Context, c *client.Client, args []string) error) runE {
 	return a.withHome(func(ctx context.Context, args []string) error {
-		d, err := a.reach(ctx, "")
-		if err != nil {
-			return err
-		}
-		defer d.Close()
-		return work(ctx, d.Client, args)
+		return a.useDaemon(ctx, "", func(d fleet.Daemon) error { return work(ctx, d.Client, args) })
 	})
 }
 
@@ -57,12 +52,7 @@ func (a *app) withDaemon(work func(ctx context.Context, c *client.Client, args [
 func (a *app) withChat(work func(ctx context.Context, d fleet.Daemon, args []string) error) runE {
 	return a.withHome(func(ctx context.Context, args []string) error {
 		machine, chat := link.SplitChat(args[0])
-		d, err := a.reach(ctx, machine)
-		if err != nil {
-			return err
-		}
-		defer d.Close()
-		return work(ctx, d, append([]string{chat}, args[1:]...))
+		return a.useDaemon(ctx, machine, func(d fleet.Daemon) error { return work(ctx, d, append([]string{chat}, args[1:]...)) })
 	})
 }
 
@@ -84,6 +74,15 @@ func (a *app) withLink(work func(ctx context.Context, l *link.Client, args []str
 	return a.withHome(func(ctx context.Context, args []string) error {
 		return a.useLink(ctx, func(l *link.Client) error { return work(ctx, l, args) })
 	})
+}
+
+func (a *app) useDaemon(ctx context.Context, machine string, work func(fleet.Daemon) error) error {
+	d, err := a.reach(ctx, machine)
+	if err != nil {
+		return err
+	}
+	defer d.Close()
+	return work(d)
 }
 
 func (a *app) useLink(ctx context.Context, work func(*link.Client) error) error {

@@ -24,8 +24,6 @@ With --json it prints the chat's events, one a line.`,
 		Example: `  baton attach docs
   baton attach cloud:fix
   baton attach docs --all </dev/null >transcript.txt`,
-		Args:              takes("CHAT"),
-		ValidArgsFunction: eachArg(a.fromDaemon(chatNames)),
 		RunE: a.withHolder(func(ctx context.Context, d fleet.Daemon, args []string) error {
 			return terminal.Attach(ctx, d, args[0], terminal.AttachOptions{
 				Mode: attachMode(a.voice), In: a.stdin, Out: a.stdout, Color: hasColor(a.stdout), All: all, Fleet: a.fleet,

@@ -26,8 +26,6 @@ the chat stays frozen until the target is online. --force does not wait: the cha
 is usable here at once with its queue held, and the target may have it too.`,
 		Example: `  baton cancel docs
   baton cancel 3f2a9c1e --force`,
-		Args:              takes("MOVE"),
-		ValidArgsFunction: eachArg(a.fromDaemon(chatNames)),
 		RunE: a.withLink(func(ctx context.Context, l *link.Client, args []string) error {
 			p.Move = args[0]
 			r, err := l.Cancel(ctx, p)

@@ -17,7 +17,6 @@ func newDaemonCommand(a *app) *cobra.Command {
 		Long: `Host this machine's chats, in the foreground. Other commands start the daemon
 by themselves; run it this way under a service manager, or to watch its log.`,
 		Example: "  ACPMUX_OFFER_TOOLS=1 baton daemon",
-		Args:    takes(),
 		RunE: a.withHome(func(ctx context.Context, _ []string) error {
 			executable, err := os.Executable()
 			if err != nil {
@@ -43,7 +42,6 @@ func newScriptedAgentCommand(a *app) *cobra.Command {
 		Use:    "scripted-agent",
 		Short:  "Be the built-in agent of the demo, on stdio",
 		Hidden: true,
-		Args:   takes(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return scripted.Run(cmd.Context(), a.stdin, a.stdout, os.Environ())
 		},

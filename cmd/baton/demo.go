@@ -19,7 +19,6 @@ chat between them. It uses a built-in agent, needs no account or network, and
 leaves nothing behind. On a terminal, it then offers to keep running with the
 relay's dashboard.`,
 		Example: `  baton demo`,
-		Args:    takes(),
 		RunE:    func(cmd *cobra.Command, _ []string) error { return runDemo(cmd.Context(), a.voice) },
 	}
 }

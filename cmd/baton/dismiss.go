@@ -12,11 +12,9 @@ import (
 
 func newDismissCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:               "dismiss OFFER",
-		Short:             "Turn down a chat that an agent offered",
-		Example:           "  baton dismiss 3fa9",
-		Args:              takes("OFFER"),
-		ValidArgsFunction: eachArg(a.fromDaemon(offerIDs)),
+		Use:     "dismiss OFFER",
+		Short:   "Turn down a chat that an agent offered",
+		Example: "  baton dismiss 3fa9",
 		RunE: a.withChat(func(ctx context.Context, c fleet.Daemon, args []string) error {
 			o, err := findOffer(ctx, c.Client, args[0])
 			if err != nil {

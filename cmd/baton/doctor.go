@@ -18,7 +18,6 @@ func newDoctorCommand(a *app) *cobra.Command {
 		Long: `Check the daemon, the agents, git, the relay, the clock and the disk. Each agent is
 started once and sent no prompt. The exit code is 1 if there is a problem.`,
 		Example: `  baton doctor`,
-		Args:    takes(),
 		RunE: a.withHome(func(ctx context.Context, _ []string) error {
 			checks := doctor.Examine(ctx, a.fleet)
 			err := a.result(checks, func() {

@@ -65,18 +65,3 @@ func checkFolderOn(machine, cwd string) error {
 	}
 	return nil
 }
-
-// takes checks the count of arguments against their names. Optional ones are
-// in brackets, and "..." after the last lets it repeat.
-func takes(names ...string) cobra.PositionalArgs {
-	return func(cmd *cobra.Command, args []string) error {
-		repeats := len(names) > 0 && strings.Contains(names[len(names)-1], "...")
-		switch {
-		case len(args) < len(names) && !strings.HasPrefix(names[len(args)], "["):
-			return fmt.Errorf("%s needs %s", cmd.Name(), strings.TrimSuffix(names[len(args)], "..."))
-		case len(args) > len(names) && !repeats:
-			return fmt.Errorf("unexpected argument %q", args[len(names)])
-		}
-		return nil
-	}
-}

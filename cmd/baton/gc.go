@@ -25,7 +25,6 @@ folders of ended moves, and worktrees, clones, branches and files whose work is
 elsewhere. It never removes the only copy of anything, and says why it keeps
 what it keeps.`,
 		Example: "  baton gc --dry-run\n  baton gc",
-		Args:    takes(),
 		RunE: a.withDaemon(func(ctx context.Context, c *client.Client, _ []string) error {
 			found, err := sweep(ctx, a.fleet, c, dryRun)
 			if err != nil && len(found) == 0 {

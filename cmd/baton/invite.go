@@ -21,7 +21,6 @@ func newInviteCommand(a *app) *cobra.Command {
 online until the other has joined.`,
 		Example: `  baton invite
   baton invite --cloud > code.txt`,
-		Args: takes(),
 		RunE: a.withLink(func(ctx context.Context, l *link.Client, _ []string) error {
 			role := trust.Personal
 			if cloud {

@@ -26,7 +26,6 @@ A URL with no scheme means https://. One with a port falls back on http:// if th
 relay answers that it speaks no TLS.`,
 		Example: `  baton join https://relay.example.com
   baton join https://relay.example.com --name builder < code.txt`,
-		Args:              takes("URL"),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: a.withLink(func(ctx context.Context, l *link.Client, args []string) (err error) {
 			if p.URL, err = relayproto.ParseURL(args[0]); err != nil {

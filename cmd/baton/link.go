@@ -15,7 +15,6 @@ func newLinkCommand(a *app) *cobra.Command {
 		Long: `Run the link, which keeps this machine connected to its relay so that chats can
 leave and arrive. Other commands start it in the background when they need it.`,
 		Example: `  baton link`,
-		Args:    takes(),
 		RunE: a.withHome(func(ctx context.Context, _ []string) error {
 			// The daemon would take such a link for the agent, and so the person behind it too.
 			if err := refuseAgent(ctx, a.fleet.Home, "start the link"); err != nil {

@@ -20,7 +20,6 @@ func newLsCommand(a *app) *cobra.Command {
 		Short:   "List the chats of all machines",
 		Example: `  baton ls
   baton ls --json | jq -r '.[] | select(.status == "waiting").name'`,
-		Args: takes(),
 		RunE: a.withHome(func(ctx context.Context, _ []string) error {
 			return survey(ctx, a, here, fleet.ChatsOn, fleet.Once, listChats)
 		}),

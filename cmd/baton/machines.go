@@ -13,7 +13,6 @@ func newMachinesCommand(a *app) *cobra.Command {
 		Use:     "machines",
 		Short:   "List the machines of this account",
 		Example: `  baton machines`,
-		Args:    takes(),
 		RunE: a.withLink(func(ctx context.Context, l *link.Client, _ []string) error {
 			machines, err := l.Machines(ctx)
 			if err != nil {
@@ -34,7 +33,6 @@ func newMachinesCommand(a *app) *cobra.Command {
 		Long: `Take a machine out of this account. Nothing that it signs counts from then on.
 The chats that are on it stay there.`,
 		Example:           `  baton machines remove old-laptop`,
-		Args:              takes("NAME"),
 		ValidArgsFunction: eachArg(a.completeMachines),
 		RunE: a.withLink(func(ctx context.Context, l *link.Client, args []string) error {
 			gone, err := l.Remove(ctx, args[0])

@@ -31,9 +31,7 @@ func newMergeCommand(a *app) *cobra.Command {
 uncommitted work included. Every chat of that worktree then goes on in the
 checkout. A conflict is left as git would leave it, the agents are told, and the
 exit code is 1.`,
-		Example:           "  baton merge fix",
-		Args:              takes("CHAT"),
-		ValidArgsFunction: eachArg(a.fromDaemon(chatNames)),
+		Example: "  baton merge fix",
 		RunE: a.withChat(func(ctx context.Context, d fleet.Daemon, args []string) error {
 			chat, err := d.Chat(ctx, args[0])
 			switch {

@@ -28,8 +28,6 @@ If MACHINE is offline, the relay keeps the sealed chat until it wakes.`,
 		Example: `  baton move docs --to desktop
   baton move fix --to cloud --interrupt --include .env
   baton move cloud:fix --to here`,
-		Args:              takes("CHAT"),
-		ValidArgsFunction: eachArg(a.fromDaemon(chatNames)),
 		RunE: a.withHome(func(ctx context.Context, args []string) error {
 			if err := checkFolderOn(p.To, p.Cwd); err != nil {
 				if !strings.EqualFold(p.To, trust.Here) {

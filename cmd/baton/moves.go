@@ -23,7 +23,6 @@ With --watch, a terminal shows them live. Anything else gets a line for each
 step of a move, and with --json that line is the move's object.`,
 		Example: `  baton moves
   baton moves --watch`,
-		Args: takes(),
 		RunE: a.withLink(func(ctx context.Context, l *link.Client, _ []string) error {
 			if watch {
 				return watchMoves(ctx, a, l)

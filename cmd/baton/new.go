@@ -21,6 +21,7 @@ func newNewCommand(a *app) *cobra.Command {
 the agent sets to work in the background.`,
 		Example: `  baton new --name docs "Bring the README up to date"
   baton attach "$(baton new --harness codex --cwd ~/src/app)"`,
+		Args: cobra.ArbitraryArgs,
 		RunE: a.withHome(func(ctx context.Context, args []string) error {
 			return newChat(ctx, a, on, cwd, options, args)
 		}),

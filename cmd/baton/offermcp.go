@@ -17,7 +17,6 @@ func newOfferMCPCommand(a *app) *cobra.Command {
 		Long: `Serve an agent the offer_session tool, over MCP on stdio. A daemon that starts
 with ACPMUX_OFFER_TOOLS=1 has each agent run this by itself.`,
 		Example: "  " + offer.EnvSession + "=CHAT_ID baton offer-mcp",
-		Args:    takes(),
 		RunE: a.withHome(func(ctx context.Context, _ []string) error {
 			chat := os.Getenv(offer.EnvSession)
 			if chat == "" {

@@ -26,9 +26,7 @@ func newOffersCommand(a *app) *cobra.Command {
 		Long: `List the parallel chats that agents have offered, on all machines or by one chat,
 each with its whole prompt. Agents get the tool for this if the daemon starts
 with ACPMUX_OFFER_TOOLS=1.`,
-		Example:           "  baton offers\n  baton offers cloud:fix",
-		Args:              takes("[CHAT]"),
-		ValidArgsFunction: eachArg(a.fromDaemon(chatNames)),
+		Example: "  baton offers\n  baton offers cloud:fix",
 		RunE: a.withHome(func(ctx context.Context, args []string) error {
 			if len(args) == 0 {
 				return survey(ctx, a, false, func(ctx context.Context, d fleet.Daemon) ([]listedOffer, error) {
@@ -37,17 +35,14 @@ with ACPMUX_OFFER_TOOLS=1.`,
 				}, nil, listOffers)
 			}
 			machine, name := link.SplitChat(args[0])
-			d, err := a.reach(ctx, machine)
-			if err != nil {
-				return err
-			}
-			defer d.Close()
-			chat, err := d.Chat(ctx, name)
-			if err != nil {
-				return err
-			}
-			offers := offersOn(d, offer.Of(chat))
-			return a.result(offers, func() { listOffers(a.voice, offers) })
+			return a.useDaemon(ctx, machine, func(d fleet.Daemon) error {
+				chat, err := d.Chat(ctx, name)
+				if err != nil {
+					return err
+				}
+				offers := offersOn(d, offer.Of(chat))
+				return a.result(offers, func() { listOffers(a.voice, offers) })
+			})
 		}),
 	}
 }

@@ -17,7 +17,6 @@ func newPolicyCommand(a *app) *cobra.Command {
 		Long: "Set which permission requests are answered without you. From narrow to wide:\n" +
 			strings.Join(protocol.Policies, ", ") + ".",
 		Example:           `  baton policy docs approve-edits`,
-		Args:              takes("CHAT", "POLICY"),
 		ValidArgsFunction: eachArg(a.fromDaemon(chatNames), oneOf(protocol.Policies...)),
 		RunE: a.withChat(func(ctx context.Context, d fleet.Daemon, args []string) error {
 			chat, err := protocol.SetPolicy.Call(ctx, d, protocol.PolicyParams{SessionID: args[0], Policy: protocol.Policy(args[1])})

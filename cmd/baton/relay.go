@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"path/filepath"
 
@@ -22,7 +21,6 @@ func newRelayCommand(a *app) *cobra.Command {
 Every flag has a variable: --public-url is BATON_PUBLIC_URL, and so on.`,
 		Example: `  baton relay
   baton relay --public-url https://relay.example.com --data /var/lib/baton`,
-		Args: takes(),
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if err := readVariables(cmd.Flags()); err != nil {
 				return err
@@ -82,42 +80,4 @@ func sayHowToJoin(ctx context.Context, v voice, r *relay.Relay) {
 		}
 	}
 	v.printf("This relay has no account yet. Get a code with `baton relay invite`, and run `baton join %s` with it.", r.URL())
-}
-
-// withOperator makes a subcommand of relay out of a function that needs the running relay.
-func withOperator(cmd *cobra.Command, work func(ctx context.Context, o relay.Operator, args []string) error) *cobra.Command {
-	var admin, data string
-	cmd.Flags().StringVar(&admin, "admin", "", "the relay's admin `ADDR` (default: the one it last ran with)")
-	defineDataFlag(cmd.Flags(), &data)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if err := readVariables(cmd.Flags()); err != nil {
-			return err
-		}
-		dir, err := relayData(data)
-		if err != nil {
-			return err
-		}
-		operator, err := relay.OperatorOf(dir)
-		if err != nil {
-			return err
-		}
-		operator.Address = cmp.Or(admin, operator.Address)
-		return work(cmd.Context(), operator, args)
-	}
-	return cmd
-}
-
-func newRelayInviteCommand(a *app) *cobra.Command {
-	return withOperator(&cobra.Command{
-		Use:     "invite",
-		Short:   "Print a code that opens a new account on this relay",
-		Example: `  baton relay invite | baton join http://127.0.0.1:7420`,
-		Args:    takes(),
-	}, func(ctx context.Context, o relay.Operator, _ []string) error {
-		invitation, err := o.Invite(ctx)
-		if err != nil {
-			return err
-		}
-		return a.result(invitation, func() { showCode(a.voice, invitation.Code, invitation.URL, "a day") })
-	})
 }

@@ -27,7 +27,7 @@ func (f *relayFlags) define(flags *pflag.FlagSet) {
 	flags.SortFlags = false
 	flags.StringVar(&f.Listen, "listen", relay.DefaultListen, "the `ADDR` that machines connect to")
 	flags.StringVar(&f.PublicURL, "public-url", "", "the `URL` at which machines reach the relay")
-	flags.Var((*networksFlag)(&f.TrustedProxies), "trusted-proxies", "believe X-Forwarded-For from these addresses or `CIDRS`")
+	flags.Func("trusted-proxies", "believe X-Forwarded-For from these addresses or `CIDRS`", f.addProxies)
 	flags.StringVar(&f.Admin, "admin", relay.DefaultAdmin, "the `ADDR` of the metrics and the operator's API")
 	flags.StringVar(&f.AdminTokenFile, "admin-token-file", "", "a `FILE` with the admin token (default: one made for this node)")
 	defineDataFlag(flags, &f.Data)
@@ -139,13 +139,8 @@ func (s *sizeFlag) Set(text string) error {
 	return nil
 }
 
-// A networksFlag is for addresses and networks, with commas between them.
-type networksFlag []netip.Prefix
-
-func (*networksFlag) Type() string     { return "CIDRS" }
-func (n *networksFlag) String() string { return strings.Trim(fmt.Sprint([]netip.Prefix(*n)), "[]") }
-
-func (n *networksFlag) Set(text string) error {
+// addProxies reads addresses and networks, with commas between them.
+func (f *relayFlags) addProxies(text string) error {
 	for word := range strings.FieldsSeq(strings.ReplaceAll(text, ",", " ")) {
 		network, err := netip.ParsePrefix(word)
 		if address, single := netip.ParseAddr(word); single == nil {
@@ -154,7 +149,7 @@ func (n *networksFlag) Set(text string) error {
 		if err != nil {
 			return fmt.Errorf("%q is neither an address nor a network such as 10.0.0.0/8", word)
 		}
-		*n = append(*n, network)
+		f.TrustedProxies = append(f.TrustedProxies, network)
 	}
 	return nil
 }

@@ -13,12 +13,10 @@ import (
 
 func newRenameCommand(a *app) *cobra.Command {
 	return &cobra.Command{
-		Use:               "rename CHAT NAME",
-		Short:             "Give a chat another name",
-		Long:              "Give a chat another name. A chat that has moved is renamed where it is now.",
-		Example:           "  baton rename docs manual",
-		Args:              takes("CHAT", "NAME"),
-		ValidArgsFunction: eachArg(a.fromDaemon(chatNames)),
+		Use:     "rename CHAT NAME",
+		Short:   "Give a chat another name",
+		Long:    "Give a chat another name. A chat that has moved is renamed where it is now.",
+		Example: "  baton rename docs manual",
 		RunE: a.withHolder(func(ctx context.Context, d fleet.Daemon, args []string) error {
 			old, err := d.Chat(ctx, args[0])
 			if err != nil {

@@ -22,7 +22,6 @@ func newRmCommand(a *app) *cobra.Command {
 in its folder stay. A chat that is at work is deleted only with --force. If one
 is unknown, at work or moving, none is deleted.`,
 		Example:           "  baton rm docs\n  baton rm docs desktop:fix",
-		Args:              takes("CHAT..."),
 		ValidArgsFunction: a.fromDaemon(chatNames),
 		RunE: a.withHome(func(ctx context.Context, args []string) error {
 			return removeChats(ctx, a, args, force)

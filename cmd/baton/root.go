@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"strings"
 
@@ -76,6 +77,7 @@ Exit codes: 0 done, 1 failed, 2 usage, 4 no such chat or machine,
 		newOfferMCPCommand(a),
 		newScriptedAgentCommand(a),
 	)
+	walk(root, func(cmd *cobra.Command) { readUsage(a, cmd) })
 	return root
 }
 
@@ -98,7 +100,14 @@ func run(ctx context.Context, args []string) int {
 	root := newRootCommand(a)
 	root.SetArgs(args)
 	started := false
-	onStart(root, func() { started = true })
+	// Cobra's errors have no type, so this tells a faulty command line from a command that failed.
+	walk(root, func(cmd *cobra.Command) {
+		work := cmd.RunE
+		cmd.RunE = func(cmd *cobra.Command, args []string) error {
+			started = true
+			return work(cmd, args)
+		}
+	})
 
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
@@ -118,16 +127,43 @@ func run(ctx context.Context, args []string) int {
 	return cmp.Or(f.exit, exitFailed)
 }
 
-// onStart calls f when a command begins its work. Cobra's errors have no type,
-// so this is what tells a faulty command line from a command that failed.
-func onStart(cmd *cobra.Command, f func()) {
-	if work := cmd.RunE; work != nil {
-		cmd.RunE = func(cmd *cobra.Command, args []string) error {
-			f()
-			return work(cmd, args)
+// walk calls visit for every command under parent.
+func walk(parent *cobra.Command, visit func(*cobra.Command)) {
+	for _, cmd := range parent.Commands() {
+		visit(cmd)
+		walk(cmd, visit)
+	}
+}
+
+// readUsage has a command check and complete the arguments that its usage line
+// names before any flag, unless it has a way of its own.
+func readUsage(a *app, cmd *cobra.Command) {
+	usage, _, _ := strings.Cut(cmd.Use, "--")
+	names := strings.Fields(strings.TrimSuffix(usage, "["))[1:]
+	if cmd.Args == nil {
+		cmd.Args = takes(names...)
+	}
+	if cmd.ValidArgsFunction == nil && len(names) > 0 {
+		switch strings.Trim(names[0], "[]") {
+		case "CHAT", "MOVE":
+			cmd.ValidArgsFunction = eachArg(a.fromDaemon(chatNames))
+		case "OFFER":
+			cmd.ValidArgsFunction = eachArg(a.fromDaemon(offerIDs))
 		}
 	}
-	for _, child := range cmd.Commands() {
-		onStart(child, f)
+}
+
+// takes checks the count of arguments against their names. Optional ones are
+// in brackets, and "..." after the last lets it repeat.
+func takes(names ...string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		repeats := len(names) > 0 && strings.Contains(names[len(names)-1], "...")
+		switch {
+		case len(args) < len(names) && !strings.HasPrefix(names[len(args)], "["):
+			return fmt.Errorf("%s needs %s", cmd.Name(), strings.TrimSuffix(names[len(args)], "..."))
+		case len(args) > len(names) && !repeats:
+			return fmt.Errorf("unexpected argument %q", args[len(names)])
+		}
+		return nil
 	}
 }

@@ -29,8 +29,7 @@ func newSendCommand(a *app) *cobra.Command {
 waits in the queue while another turn runs, and runs on if you interrupt this.`,
 		Example: `  baton send docs "List the open TODOs"
   git diff | baton send review - --no-wait`,
-		Args:              takes("CHAT", "TEXT..."),
-		ValidArgsFunction: eachArg(a.fromDaemon(chatNames)),
+		Args: takes("CHAT", "TEXT..."),
 		RunE: a.withChat(func(ctx context.Context, d fleet.Daemon, args []string) error {
 			text, err := a.promptText(ctx, args[1:])
 			if err != nil {
@@ -63,14 +62,14 @@ func sendAndLeave(ctx context.Context, v voice, c *client.Client, chat, text str
 
 func sendAndWait(ctx context.Context, v voice, d fleet.Daemon, chat, text string) error {
 	var reply strings.Builder
-	options := terminal.SendOptions{Reply: v.stdout, Notes: v.stderr, Machine: d.Machine}
+	options := terminal.SendOptions{Reply: v.stdout, Notes: v.stderr}
 	if v.json {
 		options.Reply = &reply
 	}
 	if isTerminal(v.stdin) && isTerminal(v.stderr) {
 		options.Keyboard = v.stdin
 	}
-	outcome, err := terminal.Send(ctx, d.Client, chat, text, options)
+	outcome, err := terminal.Send(ctx, d, chat, text, options)
 	if outcome.Status != "" && v.json {
 		err = errors.Join(err, v.printJSON(sendResult{outcome, strings.TrimSuffix(reply.String(), "\n")}))
 	}

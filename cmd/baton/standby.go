@@ -38,7 +38,6 @@ With no arguments, list the standbys of this machine's chats.`,
 			}
 			return takes("CHAT")(cmd, args)
 		},
-		ValidArgsFunction: eachArg(a.fromDaemon(chatNames)),
 		RunE: a.withLink(func(ctx context.Context, l *link.Client, args []string) error {
 			if len(args) == 0 {
 				return listStandbys(ctx, a.voice, l)

@@ -23,7 +23,6 @@ func newStatusCommand(a *app) *cobra.Command {
 		Use:     "status",
 		Short:   "Show this machine's daemon and link, without starting them",
 		Example: `  baton status`,
-		Args:    takes(),
 		RunE: a.withHome(func(ctx context.Context, _ []string) error {
 			var status machineStatus
 			err := visitRunning(ctx, a.fleet, func(ctx context.Context, l *link.Client) error {

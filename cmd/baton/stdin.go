@@ -14,11 +14,14 @@ import (
 func (v voice) promptText(ctx context.Context, words []string) (string, error) {
 	text := strings.Join(words, " ")
 	if text == "-" {
-		input, err := v.readStdin(ctx)
+		input, err := interruptible(ctx, func() ([]byte, error) { return io.ReadAll(io.LimitReader(v.stdin, terminal.MaxPrompt+1)) })
 		if err != nil {
 			return "", err
+		} else if len(input) > terminal.MaxPrompt {
+			return "", withHint(fmt.Errorf("stdin holds more than %d MiB", terminal.MaxPrompt>>20),
+				"save it in the chat's folder, and name the file in the prompt")
 		}
-		text = strings.TrimRight(strings.TrimPrefix(input, "\ufeff"), "\r\n")
+		text = strings.TrimRight(strings.TrimPrefix(string(input), "\ufeff"), "\r\n")
 	}
 	if strings.TrimSpace(text) == "" {
 		return "", usagef("the prompt is empty")
@@ -26,33 +29,20 @@ func (v voice) promptText(ctx context.Context, words []string) (string, error) {
 	return text, nil
 }
 
-// readStdin reads stdin to its end.
-func (v voice) readStdin(ctx context.Context) (string, error) {
-	const limit = terminal.MaxPrompt
-	return interruptible(ctx, func() (string, error) {
-		input, err := io.ReadAll(io.LimitReader(v.stdin, limit+1))
-		if len(input) > limit {
-			err = withHint(fmt.Errorf("stdin holds more than %d MiB", limit>>20),
-				"save it in the chat's folder, and name the file in the prompt")
-		}
-		return string(input), err
-	})
-}
-
 // interruptible lets Ctrl-C end the wait for a read, which nothing can cancel.
-func interruptible(ctx context.Context, read func() (string, error)) (string, error) {
-	var text string
+func interruptible[T any](ctx context.Context, read func() (T, error)) (none T, _ error) {
+	var input T
 	done := make(chan error, 1)
 	go func() {
 		var err error
-		text, err = read()
+		input, err = read()
 		done <- err
 	}()
 	select {
 	case <-ctx.Done():
-		return "", ctx.Err()
+		return none, ctx.Err()
 	case err := <-done:
-		return text, err
+		return input, err
 	}
 }
 

@@ -21,7 +21,6 @@ func newStopCommand(a *app) *cobra.Command {
 commands that this cuts. Chats, queues and moves are on disk, and go on when the next
 command starts them again. So does a turn that was cut less than an hour before.`,
 		Example: `  baton stop`,
-		Args:    takes(),
 		RunE: a.withHome(func(ctx context.Context, _ []string) error {
 			if err := refuseAgent(ctx, a.fleet.Home, "stop the link and the daemon"); err != nil {
 				return err

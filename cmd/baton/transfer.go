@@ -17,9 +17,7 @@ func newTransferCommand(a *app) *cobra.Command {
 		Short: "Move a chat to another daemon on this machine",
 		Long: `Move a chat to the daemon that serves SOCKET, with no relay. Either daemon may be
 any that speaks acpmux.transfer.v1. The files in the chat's folder stay where they are.`,
-		Example:           `  baton transfer docs --to ~/.baton-work/daemon.sock`,
-		Args:              takes("CHAT"),
-		ValidArgsFunction: eachArg(a.fromDaemon(chatNames)),
+		Example: `  baton transfer docs --to ~/.baton-work/daemon.sock`,
 		RunE: a.withHome(func(ctx context.Context, args []string) error {
 			t.Chat = args[0]
 			return transfer(ctx, a, t)

@@ -34,8 +34,6 @@ agent's project memory steers all its chats in that project. So changes to them 
 come from a cloud machine are set aside. This lists them, and --accept puts them in place.`,
 		Example: `  baton trust fix
   baton trust fix --accept`,
-		Args:              takes("CHAT"),
-		ValidArgsFunction: eachArg(a.fromDaemon(chatNames)),
 		RunE: a.withDaemon(func(ctx context.Context, c *client.Client, args []string) error {
 			chat, err := c.Chat(ctx, args[0])
 			if err != nil {

@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"time"
 
 	"baton/client/trust"
@@ -22,7 +21,6 @@ type Accounts struct {
 	table   table[account]
 	rosters rosterCache
 	moves   *Moves
-	log     *slog.Logger
 }
 
 // open stores the roster of a new account.
@@ -70,7 +68,7 @@ func (s *Accounts) MergeRoster(
 	for _, m := range s.moves.Of(id) {
 		if _, member := after.Machine(m.Source); !member {
 			if err := s.moves.Delete(ctx, m); err != nil {
-				s.log.Warn("a removed machine's move stays until it expires", "move", m.ID, "error", err)
+				s.table.backend.log.Warn("a removed machine's move stays until it expires", "move", m.ID, "error", err)
 			}
 		}
 	}

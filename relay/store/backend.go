@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -112,23 +113,28 @@ func (b *backend) close() {
 // broken reports whether the embedded server cannot write.
 func (b *backend) broken() bool { return b.embedded != nil && b.embedded.broken.Load() }
 
-// read runs a request, and again for as long as an election may take.
-func (b *backend) read(ctx context.Context, request func(context.Context) error) error {
-	timeout := wait.Backoff{First: firstTry, Last: firstTry}
-	if !b.remote {
-		timeout.Last = patience // there is no election, only a disk that may be slow
-	}
-	for giveUp := time.Now().Add(patience); ; {
+// retry repeats a request that fails for a transient reason, for as long as goOn says.
+func retry(ctx context.Context, timeout wait.Backoff, request func(context.Context) error, goOn func(error) bool) error {
+	for {
 		bounded, cancel := context.WithTimeout(ctx, timeout.Next())
 		err := request(bounded)
 		cancel()
 		if !isTransient(err) {
 			return err
 		}
-		if time.Now().After(giveUp) || !wait.For(ctx, retryPause) {
-			return fmt.Errorf("the relay's store does not answer: %w", err)
+		if !goOn(err) || !wait.For(ctx, retryPause) {
+			return fmt.Errorf("the relay's store does not answer: %w", cmp.Or(ctx.Err(), err))
 		}
 	}
+}
+
+// read runs a request, and again for as long as an election may take.
+func (b *backend) read(ctx context.Context, request func(context.Context) error) error {
+	timeout, began := wait.Backoff{First: firstTry, Last: firstTry}, time.Now()
+	if !b.remote {
+		timeout.Last = patience // there is no election, only a disk that may be slow
+	}
+	return retry(ctx, timeout, request, func(error) bool { return time.Since(began) < patience })
 }
 
 // write is read for a request that changes something. The request must be safe
@@ -148,20 +154,12 @@ func (b *backend) await(ctx context.Context, step func(context.Context) error) e
 	if !b.remote {
 		return step(ctx)
 	}
-	timeout := wait.Backoff{First: firstTry, Last: patience}
-	for logged := ""; ; {
-		bounded, cancel := context.WithTimeout(ctx, timeout.Next())
-		err := step(bounded)
-		cancel()
-		if !isTransient(err) {
-			return err
-		}
+	logged := ""
+	return retry(ctx, wait.Backoff{First: firstTry, Last: patience}, step, func(err error) bool {
 		if err.Error() != logged {
 			logged = err.Error()
 			b.log.Warn("waiting for NATS to be up, with JetStream and a leader", "error", err)
 		}
-		if !wait.For(ctx, 2*retryPause) {
-			return errors.Join(err, ctx.Err())
-		}
-	}
+		return true
+	})
 }

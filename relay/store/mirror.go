@@ -1,7 +1,6 @@
 package store
 
 import (
-	"math"
 	"strings"
 	"sync"
 
@@ -21,25 +20,19 @@ type mirrored struct {
 	revision uint64 // 0 while a new watch has not confirmed the move
 }
 
-// wrote records this node's write, unless the watch has got past it.
-func (m *mirror) wrote(move Move, revision uint64) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if revision > m.watched {
-		m.putLocked(move, revision)
-	}
-}
-
-func (m *mirror) sawPut(move Move, revision uint64) {
+// advance notes how far the watch has got.
+func (m *mirror) advance(revision uint64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.watched = revision
-	m.putLocked(move, revision)
 }
 
-func (m *mirror) putLocked(move Move, revision uint64) {
+// put records a write, unless a later one is known, or the watch has got past it.
+func (m *mirror) put(move Move, revision uint64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	account, id := move.Account.String(), move.ID.String()
-	if revision < m.accounts[account][id].revision {
+	if revision < max(m.watched, m.accounts[account][id].revision) {
 		return
 	}
 	if m.accounts == nil {
@@ -51,17 +44,10 @@ func (m *mirror) putLocked(move Move, revision uint64) {
 	m.accounts[account][id] = mirrored{move, revision}
 }
 
-// deleted records this node's delete.
-func (m *mirror) deleted(key string) {
+// delete drops a move, unless it was written again after that revision.
+func (m *mirror) delete(key string, revision uint64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.deleteLocked(key, math.MaxUint64)
-}
-
-func (m *mirror) sawDelete(key string, revision uint64) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.watched = revision
 	m.deleteLocked(key, revision)
 }
 

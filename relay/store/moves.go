@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"math"
 
 	"baton/client/trust"
 )
@@ -22,7 +23,7 @@ func (s *Moves) Add(ctx context.Context, m Move) error {
 	}
 	revision, err := s.table.create(ctx, moveKey(m.Move), m)
 	if err == nil {
-		s.mirror.wrote(m, revision)
+		s.mirror.put(m, revision)
 	}
 	return err
 }
@@ -39,7 +40,7 @@ func (s *Moves) Update(ctx context.Context, id trust.Move, change func(*Move)) e
 		return m.check()
 	})
 	if err == nil {
-		s.mirror.wrote(m, revision)
+		s.mirror.put(m, revision)
 	}
 	return err
 }
@@ -53,7 +54,7 @@ func (s *Moves) Delete(ctx context.Context, m Move) error {
 	}
 	err := s.table.delete(ctx, moveKey(m.Move))
 	if err == nil {
-		s.mirror.deleted(moveKey(m.Move))
+		s.mirror.delete(moveKey(m.Move), math.MaxUint64)
 	}
 	return err
 }

@@ -10,7 +10,6 @@
 package store
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,9 +26,6 @@ import (
 	"baton/daemon/wait"
 )
 
-// ParkTime is how long a parked pass is kept by default.
-const ParkTime = 7 * 24 * time.Hour
-
 // Errors that callers branch on.
 var (
 	ErrNotFound = errors.New("not found")
@@ -44,8 +40,8 @@ type Options struct {
 	// Dir holds the data of the embedded server.
 	Dir string
 
-	ParkTime    time.Duration
-	ParkedBytes int64 // of all accounts; 0 is as much as fits
+	ParkTime    time.Duration // how long a parked pass is kept
+	ParkedBytes int64         // of all accounts; 0 is as much as fits
 	// AccountChanged hears of each change to an account, made on any node. It must not wait.
 	AccountChanged func(trust.Hash)
 
@@ -72,7 +68,6 @@ type Store struct {
 // Open connects to the store, and makes what is missing in it. It waits for a
 // cluster that is not up yet, or has no leader, until ctx ends.
 func Open(ctx context.Context, o Options) (_ *Store, err error) {
-	o.ParkTime = cmp.Or(o.ParkTime, ParkTime)
 	running, stop := context.WithCancel(context.Background())
 	s := &Store{backend: backend{log: o.Log, remote: o.NATS.URL != "", reset: wait.NewBell()}, stop: stop}
 	defer func() {
@@ -115,7 +110,7 @@ func (s *Store) bind(ctx context.Context, o Options) (err error) {
 		return kv
 	}
 	codes := bucket(codeBucket)
-	s.Accounts = Accounts{table: table[account]{b, bucket(accountBucket), accountFormat}, moves: &s.Moves, log: o.Log}
+	s.Accounts = Accounts{table: table[account]{b, bucket(accountBucket), accountFormat}, moves: &s.Moves}
 	s.Codes = Codes{table[Code]{b, codes, codeFormat}, table[invites]{b, codes, invitesFormat}, &s.Accounts}
 	s.Moves = Moves{table: table[Move]{b, bucket(moveBucket), moveFormat}, passes: &s.Passes}
 	s.Passes = Passes{backend: b, moves: &s.Moves, limit: o.ParkedBytes}

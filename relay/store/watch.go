@@ -99,13 +99,14 @@ func (w *watcher) follow(ctx context.Context) {
 }
 
 func (w *watcher) mirror(entry jetstream.KeyValueEntry) {
+	w.moves.mirror.advance(entry.Revision())
 	if entry.Operation() != jetstream.KeyValuePut {
-		w.moves.mirror.sawDelete(entry.Key(), entry.Revision())
+		w.moves.mirror.delete(entry.Key(), entry.Revision())
 	} else if m, err := moveFormat.Unmarshal(entry.Value()); err != nil {
 		// A newer node wrote it, and can drive it.
 		w.backend.log.Warn("cannot read a stored move", "key", entry.Key(), "error", err)
 	} else {
-		w.moves.mirror.sawPut(m, entry.Revision())
+		w.moves.mirror.put(m, entry.Revision())
 	}
 }
 

@@ -83,11 +83,13 @@ func (f *follower) run(ctx context.Context, d fleet.Daemon) {
 
 // redial tries until it reaches the machine, or ctx ends.
 func (f *follower) redial(ctx context.Context, machine string, afterMove bool) (fleet.Daemon, error) {
-	lost, pause := change{lost: true, notice: "Lost the daemon. Waiting for it to come back."}, redialPause
+	lost := change{lost: true, notice: "Lost the daemon. Waiting for it to come back."}
+	pause := wait.Backoff{First: redialPause, Last: redialPause}
 	if machine != "" {
 		lost.notice = "Cannot reach " + OneLine(machine) + ". Waiting for it."
+		pause.Last = maxRedialPause
 	}
-	// A move is no loss, unless its target turns out to be out of reach.
+	// After a move the person is told of a loss only if its target cannot be reached.
 	told := !afterMove
 	if told {
 		deliver(ctx, f.changes, lost)
@@ -102,11 +104,8 @@ func (f *follower) redial(ctx context.Context, machine string, afterMove bool) (
 		if !told {
 			told = deliver(ctx, f.changes, lost)
 		}
-		if !wait.For(ctx, pause) {
+		if !pause.Wait(ctx) {
 			return d, ctx.Err()
-		}
-		if machine != "" {
-			pause = min(2*pause, maxRedialPause)
 		}
 	}
 }

@@ -12,12 +12,12 @@ Up, Down       earlier prompts
 Esc            stop the running turn
 Ctrl-C         leave, keeping your text`
 
-// lonelyTime is how long a digit must stay the last key to count as an answer,
+// answerDelay is how long a digit must stay the last key to count as an answer,
 // and not as the start of some text.
-const lonelyTime = 600 * time.Millisecond
+const answerDelay = 600 * time.Millisecond
 
-// A lonelyKey is a digit that answers a question unless more is typed.
-type lonelyKey struct {
+// An armedDigit is a digit that answers a question unless more is typed.
+type armedDigit struct {
 	digit string
 	at    time.Time
 }
@@ -29,7 +29,7 @@ type answerKeys struct {
 	question question
 	read     bool // it has stood for readingTime
 	tabbed   bool
-	armed    lonelyKey
+	armed    armedDigit
 }
 
 // show notes that everything about q has been printed.
@@ -41,7 +41,7 @@ func (k *answerKeys) show(q question) tea.Cmd {
 	return after(readingTime, func() { k.read = k.read || k.question.id == q.id })
 }
 
-func (k *answerKeys) disarm() { k.tabbed, k.armed = false, lonelyKey{} }
+func (k *answerKeys) disarm() { k.tabbed, k.armed = false, armedDigit{} }
 
 func (s *screen) press(key tea.KeyPressMsg) tea.Cmd {
 	name, before := key.String(), s.keys
@@ -67,9 +67,9 @@ func (s *screen) press(key tea.KeyPressMsg) tea.Cmd {
 	}
 	s.composer.press(key)
 	if _, picks := before.question.pick(name); picks && (empty || before.tabbed) && before.read {
-		armed := lonelyKey{name, time.Now()}
+		armed := armedDigit{name, time.Now()}
 		s.keys.armed = armed
-		return tea.Tick(lonelyTime, func(time.Time) tea.Msg { return armed })
+		return tea.Tick(answerDelay, func(time.Time) tea.Msg { return armed })
 	}
 	return nil
 }

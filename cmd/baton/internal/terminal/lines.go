@@ -102,9 +102,8 @@ func (p *piped) track(e protocol.Event) {
 		delete(p.waiting, decode[protocol.LeftQueue](e.Msg).PromptID)
 	case protocol.KindQueuePaused:
 		for _, id := range decode[protocol.QueuePaused](e.Msg).Held {
-			if p.waiting[id] {
-				p.failed = cmp.Or(p.failed, fmt.Errorf("a prompt is held in the queue; `baton attach %s` shows why",
-					p.key(p.chat.Name)))
+			if p.waiting[id] && p.failed == nil {
+				p.failed = fmt.Errorf("a prompt is held in the queue; `baton attach %s` shows why", p.key(p.chat.Name))
 			}
 			delete(p.waiting, id)
 		}

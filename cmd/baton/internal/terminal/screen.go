@@ -95,7 +95,7 @@ func (s *screen) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 	case change:
 		s.reading = false
 		cmd = s.hear(msg)
-	case lonelyKey:
+	case armedDigit:
 		if msg == s.keys.armed {
 			cmd = s.answer()
 		}

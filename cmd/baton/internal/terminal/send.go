@@ -14,7 +14,7 @@ import (
 	"github.com/muesli/cancelreader"
 
 	"baton/client"
-	"baton/client/link"
+	"baton/cmd/baton/internal/fleet"
 	"baton/daemon/protocol"
 )
 
@@ -25,8 +25,6 @@ type SendOptions struct {
 	// Keyboard is the terminal at which the person answers permission requests.
 	// Without one, they are told how else to answer.
 	Keyboard io.Reader
-	// Machine holds the chat, if it is not this one.
-	Machine string
 }
 
 // A Fate is what became of a prompt: the [protocol.TurnStatus] of its turn, or
@@ -58,21 +56,21 @@ func OutcomeOf(p *client.Prompt) Outcome {
 
 // Send gives a chat one prompt and shows its turn to the end. The outcome is
 // valid beside an error too. If ctx ends first, the turn runs on.
-func Send(ctx context.Context, c *client.Client, chat, text string, options SendOptions) (Outcome, error) {
-	feed, err := c.Follow(ctx, protocol.EventsParams{SessionID: chat, Limit: new(1), Kinds: shownKinds})
+func Send(ctx context.Context, d fleet.Daemon, chat, text string, options SendOptions) (Outcome, error) {
+	feed, err := d.Follow(ctx, protocol.EventsParams{SessionID: chat, Limit: new(1), Kinds: shownKinds})
 	if err != nil {
 		return Outcome{}, err
 	}
 	defer feed.Stop()
-	prompt, err := c.Send(ctx, feed.Session.SessionID, text)
+	prompt, err := d.Send(ctx, feed.Session.SessionID, text)
 	if err != nil {
 		return Outcome{}, err
 	}
 	out := &plain{reply: options.Reply, notes: options.Notes}
 	defer out.end()
 	s := &sending{
-		client: c, feed: feed, prompt: prompt, out: out, transcript: transcript{display: out},
-		keyboard: options.Keyboard, machine: options.Machine, outcome: OutcomeOf(prompt),
+		daemon: d, feed: feed, prompt: prompt, out: out, transcript: transcript{display: out},
+		keyboard: options.Keyboard, outcome: OutcomeOf(prompt),
 	}
 	if prompt.Queued && feed.Session.Turn != nil {
 		out.note(roleNotice, fmt.Sprintf("Queued as number %d, behind the running turn.", prompt.Position))
@@ -84,13 +82,12 @@ func Send(ctx context.Context, c *client.Client, chat, text string, options Send
 
 // sending is one prompt on its way through the queue and its turn.
 type sending struct {
-	client     *client.Client
+	daemon     fleet.Daemon
 	feed       *client.Feed
 	prompt     *client.Prompt
 	out        *plain
 	transcript transcript
 	keyboard   io.Reader
-	machine    string
 
 	running bool // the prompt's own turn is under way
 	outcome Outcome
@@ -160,7 +157,7 @@ func (s *sending) watch(ctx context.Context) error {
 			s.out.note(roleQuestion, "Type a number, then Enter.")
 		case line := <-typed:
 			if asked.id != "" && reading == nil {
-				if err := asked.answer(ctx, s.client, s.prompt.SessionID, line); err != nil {
+				if err := asked.answer(ctx, s.daemon, s.prompt.SessionID, line); err != nil {
 					s.out.note(roleError, err.Error())
 				}
 			}
@@ -176,9 +173,8 @@ func (s *sending) watch(ctx context.Context) error {
 
 // ask shows the choices or says where to answer, and reports whether that is at the keyboard.
 func (s *sending) ask(q question) bool {
-	if s.keyboard == nil || !s.client.IsPerson() {
-		s.out.note(roleNotice, fmt.Sprintf("The turn waits for your answer. Give it in `baton attach %s`.",
-			link.JoinChat(s.machine, s.feed.Session.Name)))
+	if s.keyboard == nil || !s.daemon.IsPerson() {
+		s.out.note(roleNotice, fmt.Sprintf("The turn waits for your answer. Give it in `baton attach %s`.", s.daemon.Key(s.feed.Session.Name)))
 		return false
 	}
 	s.out.note(roleDetail, strings.Join(q.choices(), "\n"))
@@ -223,7 +219,7 @@ func (s *sending) conclude(ctx context.Context, r reply) error {
 		return nil
 	}
 	s.outcome.Status = Fate(protocol.TurnCancelled)
-	chat, err := s.client.Chat(ctx, s.prompt.SessionID)
+	chat, err := s.daemon.Chat(ctx, s.prompt.SessionID)
 	switch {
 	case err == nil && (chat.Moving || movedAway(chat.Summary)):
 		s.outcome.Status, s.outcome.MovedTo = Moved, destination(chat.Summary)

@@ -6,9 +6,9 @@ import (
 	"unicode"
 )
 
-// steers reports whether r acts on a terminal, or reorders the text around it,
+// isControl reports whether r acts on a terminal, or reorders the text around it,
 // instead of being shown.
-func steers(r rune) bool {
+func isControl(r rune) bool {
 	return unicode.IsControl(r) || r >= 0x202a && r <= 0x202e || r >= 0x2066 && r <= 0x2069
 }
 
@@ -18,7 +18,7 @@ func steers(r rune) bool {
 func Harmless(text string) string {
 	return strings.Map(func(r rune) rune {
 		switch {
-		case r == '\n' || r == '\t' || !steers(r):
+		case r == '\n' || r == '\t' || !isControl(r):
 			return r
 		case r == '\r':
 			return -1
@@ -40,7 +40,7 @@ func HarmlessJSON(text []byte) string {
 	var out strings.Builder
 	out.Grow(len(text))
 	for _, r := range string(text) {
-		if r > ' ' && steers(r) {
+		if r > ' ' && isControl(r) {
 			fmt.Fprintf(&out, `\u%04x`, r)
 		} else {
 			out.WriteRune(r)

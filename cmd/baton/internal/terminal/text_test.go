@@ -37,7 +37,7 @@ func TestHarmlessJSONKeepsTheValue(t *testing.T) {
 		encoded, _ := json.Marshal(want)
 		text := HarmlessJSON(encoded)
 		var got string
-		if err := json.Unmarshal([]byte(text), &got); err != nil || got != want || strings.ContainsFunc(text, steers) {
+		if err := json.Unmarshal([]byte(text), &got); err != nil || got != want || strings.ContainsFunc(text, isControl) {
 			t.Fatalf("%q became %q: %v", want, text, err)
 		}
 	})

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"strconv"
 	"strings"
@@ -10,12 +11,67 @@ import (
 	"baton/relay"
 )
 
+// withOperator makes a subcommand of relay out of a function that needs the running relay.
+func withOperator(cmd *cobra.Command, work func(ctx context.Context, o relay.Operator, args []string) error) *cobra.Command {
+	var admin, data string
+	cmd.Flags().StringVar(&admin, "admin", "", "the relay's admin `ADDR` (default: the one it last ran with)")
+	defineDataFlag(cmd.Flags(), &data)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := readVariables(cmd.Flags()); err != nil {
+			return err
+		}
+		dir, err := relayData(data)
+		if err != nil {
+			return err
+		}
+		operator, err := relay.OperatorOf(dir)
+		if err != nil {
+			return err
+		}
+		operator.Address = cmp.Or(admin, operator.Address)
+		return work(cmd.Context(), operator, args)
+	}
+	return cmd
+}
+
+func newRelayInviteCommand(a *app) *cobra.Command {
+	return withOperator(&cobra.Command{
+		Use:     "invite",
+		Short:   "Print a code that opens a new account on this relay",
+		Example: `  baton relay invite | baton join http://127.0.0.1:7420`,
+	}, func(ctx context.Context, o relay.Operator, _ []string) error {
+		invitation, err := o.Invite(ctx)
+		if err != nil {
+			return err
+		}
+		return a.result(invitation, func() { showCode(a.voice, invitation.Code, invitation.URL, "a day") })
+	})
+}
+
+func newRelayDashboardCommand(a *app) *cobra.Command {
+	return withOperator(&cobra.Command{
+		Use:   "dashboard",
+		Short: "Print the link to this relay's live dashboard",
+		Long: `Print the link to the dashboard. Whoever has it, and can reach the admin address,
+sees the names of all machines and their moves, and can change nothing.`,
+		Example: `  baton relay dashboard
+  baton relay dashboard --data /var/lib/baton-relay`,
+	}, func(ctx context.Context, o relay.Operator, _ []string) error {
+		url, err := o.Dashboard(ctx)
+		if err != nil {
+			return err
+		}
+		return a.result(struct {
+			URL string `json:"url"`
+		}{url}, func() { a.printf("%s", url) })
+	})
+}
+
 func newRelayAccountsCommand(a *app) *cobra.Command {
 	cmd := withOperator(&cobra.Command{
 		Use:     "accounts",
 		Short:   "List the accounts on this relay",
 		Example: `  baton relay accounts`,
-		Args:    takes(),
 	}, func(ctx context.Context, o relay.Operator, _ []string) error {
 		accounts, err := o.Accounts(ctx)
 		if err != nil {
@@ -32,7 +88,6 @@ or until "baton cancel --force".
 
 Put -- before an ID that starts with a dash.`,
 		Example: `  baton relay accounts remove Zk3v9QxA`,
-		Args:    takes("ID"),
 	}, func(ctx context.Context, o relay.Operator, args []string) error {
 		removed, err := o.RemoveAccount(ctx, args[0])
 		if err != nil {
