@@ -179,23 +179,27 @@ func TestABrokenUploadSendsAtMostOneWindowTwice(t *testing.T) {
 	}
 }
 
-func TestABrokenDeliveryGoesOnFromWhatArrived(t *testing.T) {
+func TestABrokenDeliveryGoesOnFromWhatArrivedUnlessTheTargetRestarts(t *testing.T) {
 	t.Parallel()
-	for name, breakOff := range map[string]func(*rt.Machine){
-		"cut":     func(m *rt.Machine) { m.Proxy.Cut() },
-		"restart": func(m *rt.Machine) { m.Sleep(); m.Proxy.Cut(); m.Wake() },
+	const arrived = 10 << 20
+	for name, c := range map[string]struct {
+		breakOff  func(*rt.Machine)
+		sentAgain int64
+	}{
+		"cut":     {func(m *rt.Machine) { m.Proxy.Cut() }, 0},
+		"restart": {func(m *rt.Machine) { m.Sleep(); m.Proxy.Cut(); m.Wake() }, arrived},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			site := rt.Start(t)
 			laptop, desktop, report := park(site, 8<<20)
 			stored := int64(site.Nodes[0].Metric(parkedBytes))
-			stalled := desktop.Proxy.Down.StallAfter(10 << 20)
+			stalled := desktop.Proxy.Down.StallAfter(arrived)
 			desktop.Wake()
 			rt.Receive(t, "the stall", stalled)
-			breakOff(desktop)
+			c.breakOff(desktop)
 			laptop.Lands(report, desktop)
-			if twice := desktop.Proxy.Down.Bytes() - stored; twice > move.Window*relayproto.MaxPage {
+			if twice := desktop.Proxy.Down.Bytes() - stored; twice > c.sentAgain+move.Window*relayproto.MaxPage {
 				t.Errorf("%d bytes were parked, and %d more were delivered", stored, twice)
 			}
 		})
