@@ -249,7 +249,7 @@ func (h Host) recognise(ctx context.Context, c checkout, req Request, meant bool
 		return match{}, err
 	}
 	shared, err := c.repo.Present(ctx, "commit", theirs.Commits)
-	sameRemote := func(remote git.Remote) bool { return c.repo.RemoteFor(remote) != "" }
+	sameRemote := func(remote git.Remote) bool { return c.repo.Config.RemoteFor(remote) != "" }
 	related := ledger.Descent.Shares(req.Description.Descent) > 0 || tree.Exists(h.releasedDeparture(req.Chat, c.Top))
 	if err != nil || len(shared) > 0 || related || slices.ContainsFunc(theirs.Remotes, sameRemote) {
 		return match{c, shared}, err

@@ -192,7 +192,7 @@ func (c checkout) setStored(ctx context.Context, sites []*site, options []string
 	if err != nil {
 		return err
 	}
-	configured := git.Filters(c.repo.Config)
+	configured := c.repo.Config.Filters()
 	for i, s := range sites {
 		if s.Work.ID = ids[i]; slices.Contains(configured, s.Filter) {
 			s.Raw = s.disk.ID

@@ -58,7 +58,7 @@ func (d Departure) capture(ctx context.Context, have Have, live bool) ([]string,
 	if d.Scratch, err = filepath.Abs(d.Scratch); err != nil {
 		return nil, err
 	}
-	run := capture{Departure: d, have: have, live: live, top: c, locks: d.newLocks("")}
+	run := capture{Departure: d, have: have, live: live, top: c, locks: newLocks(d.Host, "")}
 	defer run.locks.release()
 	return run.write(ctx)
 }
@@ -78,7 +78,7 @@ func (d Departure) Done(ctx context.Context) error {
 	if sent.last().ID == (state.ID{}) {
 		return d.saveReleasedDeparture(top.Top, sent.last())
 	}
-	locks := d.newLocks("")
+	locks := newLocks(d.Host, "")
 	defer locks.release()
 	for _, p := range sent.last().parts() {
 		c := top

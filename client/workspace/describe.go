@@ -73,7 +73,7 @@ func (d Departure) describe(ctx context.Context, to *Description) error {
 }
 
 func describeRepository(r *git.Repo) *Repository {
-	return &Repository{Name: filepath.Base(r.Top), Subfolder: ".", Format: r.Format, Remotes: r.Remotes(), Author: r.Author()}
+	return &Repository{Name: filepath.Base(r.Top), Subfolder: ".", Format: r.Format, Remotes: r.Config.Remotes(), Author: r.Config.Author()}
 }
 
 // open opens the checkout that holds the chat's folder. If there is nothing to

@@ -39,7 +39,7 @@ func (j *journal) done(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := errors.Join(j.unpin(ctx), j.host.expireSaved(ctx, j.Landings[0].Top)); err != nil {
+	if err := errors.Join(j.unpin(ctx), j.expireSaved(ctx)); err != nil {
 		return err
 	}
 	return j.close()

@@ -62,7 +62,7 @@ func (h Have) hasLFS(oid string) bool {
 // haveNothing is what a new repository has: the filters of this user's own configuration.
 func haveNothing(ctx context.Context) (Have, error) {
 	config, err := git.At("/").ReadConfig(ctx)
-	return Have{Filters: git.Filters(config), NewFilters: git.Filters(config)}, err
+	return Have{Filters: config.Filters(), NewFilters: config.Filters()}, err
 }
 
 // have describes a checkout that has the given commits of the source's.
@@ -114,8 +114,8 @@ func (h Host) haveOne(ctx context.Context, c checkout, shared []string) (have Ha
 		return have, nil, err
 	}
 	have.Commits = slices.Compact(slices.Sorted(slices.Values(append(strings.Fields(tips), shared...))))
-	have.Filters = git.Filters(c.repo.Config)
-	for _, oid := range c.repo.LFS().List() {
+	have.Filters = c.repo.Config.Filters()
+	for _, oid := range git.LFSOf(c.repo).List() {
 		if len(have.LFS) < maxLFS {
 			have.LFS = append(have.LFS, oid[:lfsPrefix])
 		}

@@ -65,7 +65,7 @@ func (h Host) withJournal(ctx context.Context, state string, step func(*journal)
 	if err != nil {
 		return err
 	}
-	locks := h.newLocks(j.state)
+	locks := newLocks(h, j.state)
 	defer locks.release()
 	for slices.ContainsFunc(j.Locks, func(name string) bool { return locks.files[name] == nil }) {
 		for _, name := range j.Locks {

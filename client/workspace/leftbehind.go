@@ -172,7 +172,7 @@ var filterAttribute = regexp.MustCompile(`(?m)^\s*([^#\s]\S*)\s(?:.*\s)?filter=(
 
 // unfiltered returns the patterns under a filter that this machine has and the target is not known to.
 func (s *scan) unfiltered() (patterns []tree.Path) {
-	own := git.Filters(s.at.repo.Config)
+	own := s.at.repo.Config.Filters()
 	for _, p := range slices.Sorted(maps.Keys(s.found.index)) {
 		if !git.IsAttributes(p) {
 			continue

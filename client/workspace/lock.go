@@ -34,7 +34,7 @@ type claim struct {
 
 var claimFormat = durable.Format[claim]{Name: "baton.workspace.claim", Version: 1}
 
-func (h Host) newLocks(state string) *locks {
+func newLocks(h Host, state string) *locks {
 	return &locks{host: h, state: state, files: map[string]*os.File{}}
 }
 

@@ -250,7 +250,7 @@ func (s *survey) planSettings() {
 		s.swap.Settings = append(s.swap.Settings, swap.Setting{Name: name, Value: value})
 	}
 	for _, name := range s.want.Submodules {
-		if git.ValidRefName(name) && !slices.Contains(s.at.repo.Submodules(), name) {
+		if git.ValidRefName(name) && !slices.Contains(s.at.repo.Config.Submodules(), name) {
 			add("submodule."+name+".active", "true")
 		}
 	}
@@ -263,7 +263,7 @@ func (s *survey) planSettings() {
 	}
 	remote := up.Remote
 	if i := slices.IndexFunc(s.remotes, func(r git.Remote) bool { return r.Name == up.Remote }); i >= 0 {
-		if ours := s.at.repo.RemoteFor(s.remotes[i]); ours != "" {
+		if ours := s.at.repo.Config.RemoteFor(s.remotes[i]); ours != "" {
 			remote = ours
 		}
 	}

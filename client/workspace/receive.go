@@ -144,7 +144,7 @@ func (r *restore) takeObjects(ctx context.Context, repo *git.Repo, p part) error
 			return fmt.Errorf("the target rejected the repository's objects: %w: try again, or pass --no-workspace", err)
 		}
 	}
-	store, content := repo.LFS(), swap.Content{Blobs: &r.shipment.blobs}
+	store, content := git.LFSOf(repo), swap.Content{Blobs: &r.shipment.blobs}
 	for _, oid := range p.LFS {
 		if _, err := os.Stat(store.File(oid)); !errors.Is(err, fs.ErrNotExist) {
 			continue

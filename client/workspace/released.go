@@ -37,11 +37,6 @@ func loadSnapshot(file string) (snapshot, error) {
 	return s, err
 }
 
-// releasedDeparture is where version 1 kept the state in which a chat left a checkout.
-func (h Host) releasedDeparture(chat, top string) string {
-	return h.records("left", key(chat)+"-"+key(top)+".json")
-}
-
 // saveReleasedDeparture records a capture that version 1 made, and whose move has landed since the upgrade.
 func (d Departure) saveReleasedDeparture(top string, left snapshot) error {
 	file := d.releasedDeparture(d.Chat, top)

@@ -24,10 +24,6 @@ const (
 	savedTime = 30 * 24 * time.Hour
 )
 
-func (h Host) savedIn(top string) string {
-	return h.records("saved", folderName(filepath.Base(top))+"-"+key(top))
-}
-
 func (j *journal) savedDir() string {
 	return filepath.Join(j.host.savedIn(j.Landings[0].Top), j.Plan.Tag)
 }
@@ -100,10 +96,11 @@ func saves(dir string) (all []save) {
 }
 
 // expireSaved drops a checkout's saves but for the newest.
-func (h Host) expireSaved(ctx context.Context, top string) (err error) {
-	for i, s := range saves(h.savedIn(top)) {
+func (j *journal) expireSaved(ctx context.Context) (err error) {
+	top := j.Landings[0].Top
+	for i, s := range saves(j.host.savedIn(top)) {
 		if i >= maxSaved || time.Since(s.time) > savedTime {
-			if c, notGit := h.openTop(ctx, top); notGit == nil {
+			if c, notGit := j.host.openTop(ctx, top); notGit == nil {
 				_, _ = c.repo.Git(ctx, "update-ref", "-d", savedRefs+filepath.Base(s.dir)) // gc takes one that stays
 			}
 			err = errors.Join(err, os.RemoveAll(s.dir))

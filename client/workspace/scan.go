@@ -244,7 +244,7 @@ func (s *scan) readRepository(ctx context.Context) (err error) {
 		p.Upstream.Commit, _ = r.Commit(ctx, position.Branch+"@{upstream}") // an upstream that is gone is no fault
 	}
 	if len(s.found.repositories) > 0 {
-		p.Submodules = r.Submodules()
+		p.Submodules = r.Config.Submodules()
 		worktrees, _ := r.Worktrees(ctx) // at worst, a branch that travels is named as left behind
 		s.found.branches = slices.DeleteFunc(s.found.branches, func(branch string) bool {
 			return slices.ContainsFunc(worktrees, func(w git.Worktree) bool {
@@ -262,7 +262,7 @@ func (s *scan) readRepository(ctx context.Context) (err error) {
 
 // addLFS adds the Git LFS objects of the checked-out tree that the target lacks, as far as they fit.
 func (s *scan) addLFS(ctx context.Context) error {
-	store := s.at.repo.LFS()
+	store := git.LFSOf(s.at.repo)
 	lacking := slices.DeleteFunc(store.List(), s.have.hasLFS)
 	if len(lacking) == 0 {
 		return nil
@@ -271,7 +271,7 @@ func (s *scan) addLFS(ctx context.Context) error {
 	for _, c := range s.part.Changes {
 		more = append(more, s.status.Edits[c.Path].Head.ID, c.Work.ID)
 	}
-	wanted, err := s.at.repo.LFSPointers(ctx, slices.DeleteFunc(more, func(id string) bool { return id == "" }))
+	wanted, err := store.Used(ctx, slices.DeleteFunc(more, func(id string) bool { return id == "" }))
 	if err != nil {
 		return err
 	}

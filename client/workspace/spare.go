@@ -28,12 +28,12 @@ type holding struct {
 }
 
 // inspect locks a checkout and compares it with the state that has landed elsewhere.
-func (h Host) inspect(ctx context.Context, locks *locks, c checkout) (_ *holding, err error) {
+func inspect(ctx context.Context, locks *locks, c checkout) (_ *holding, err error) {
 	has := &holding{checkout: c}
 	if err := locks.take(ctx, c); err != nil {
 		return nil, err
 	}
-	if has.ledger, err = h.ledger(c); err != nil {
+	if has.ledger, err = locks.host.ledger(c); err != nil {
 		return nil, err
 	}
 	var left map[tree.Path]state.Change
@@ -87,6 +87,9 @@ func (has *holding) onlyCopy(ctx context.Context) (string, error) {
 	case len(has.found.unreadable) > 0:
 		return tree.Show(has.found.unreadable[0]) + " in it cannot be read", nil
 	}
+	if open := has.openFile(); open != "" {
+		return "a program has " + tree.Show(open) + " in it open for writing", nil
+	}
 	if own, err := has.ownIgnored(); err != nil || own != "" {
 		return "it has ignored or included files that were made or changed here, such as " + tree.Show(own), err
 	} else if has.repo == nil {
@@ -126,6 +129,21 @@ func (has *holding) ownIgnored() (tree.Path, error) {
 	return "", nil
 }
 
+// openFile returns a file to which a program may yet write, or "".
+func (has *holding) openFile() (open tree.Path) {
+	var files []string
+	_ = filepath.WalkDir(has.Top, func(path string, d fs.DirEntry, err error) error { // unreadable folders are known already
+		if err == nil && d.Type().IsRegular() {
+			files = append(files, path)
+		}
+		return nil
+	})
+	if files = tree.OpenForWriting(files); len(files) > 0 {
+		open, _ = tree.Within(has.Top, files[0])
+	}
+	return open
+}
+
 // onlyInGit is onlyCopy for what git keeps. The history of tips is elsewhere.
 func (has *holding) onlyInGit(ctx context.Context, tips []string) (string, error) {
 	r := has.repo
@@ -161,8 +179,8 @@ func (has *holding) onlyInGit(ctx context.Context, tips []string) (string, error
 			return "the worktree " + tree.Show(w.Top) + " needs it", err
 		}
 	}
-	if stored := r.LFS().List(); err == nil && len(stored) > 0 {
-		used, err := r.LFSPointers(ctx, nil)
+	if stored := git.LFSOf(r).List(); err == nil && len(stored) > 0 {
+		used, err := git.LFSOf(r).Used(ctx, nil)
 		if slices.ContainsFunc(stored, func(oid string) bool { return !slices.Contains(used, oid) }) {
 			return "it has Git LFS objects that never travelled", err
 		}

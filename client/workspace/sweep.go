@@ -121,7 +121,7 @@ func (s *sweep) folder(ctx context.Context, dir string) {
 	} else if git.HasRepository(dir) {
 		left.Kind = LeftoverWorktree
 	}
-	locks := s.newLocks("")
+	locks := newLocks(s.Host, "")
 	defer locks.release()
 	var all []*holding
 	var err error
@@ -155,7 +155,7 @@ func (s *sweep) inspectAll(ctx context.Context, locks *locks, dir string, plain 
 		if err != nil {
 			return nil, "", err
 		}
-		has, err := s.inspect(ctx, locks, c)
+		has, err := inspect(ctx, locks, c)
 		if err != nil {
 			return nil, "", err
 		}
@@ -215,8 +215,8 @@ func (s *sweep) checkout(ctx context.Context, ledger *state.Ledger) error {
 	if s.repositories[c.repo.Common] = c.repo; ledger.Left.Time == 0 || s.chatIn(c.Top) {
 		return nil
 	}
-	locks := s.newLocks("")
-	has, err := s.inspect(ctx, locks, c)
+	locks := newLocks(s.Host, "")
+	has, err := inspect(ctx, locks, c)
 	locks.release()
 	if err != nil || has.left == nil {
 		return err

@@ -179,3 +179,15 @@ func TestSweepKeepsTheCommitsOfASubmoduleThatIsNoLongerCheckedOut(t *testing.T) 
 		equal(t, "the clone is kept", there.has("."), committed)
 	}
 }
+
+func TestSweepKeepsAFolderWithAnOpenFile(t *testing.T) {
+	t.Parallel()
+	p, c := newPair(t), newMachine(t)
+	there := newMove(p.a, p.src, c).land()
+	file, err := os.OpenFile(there.path("api/api.go"), os.O_WRONLY|os.O_APPEND, 0)
+	must(t, err)
+	newMove(c, there, p.a).as("chat", p.src).run()
+	equal(t, "while it is open", c.sweep(), "clone: a program has api/api.go in it open for writing")
+	must(t, file.Close())
+	equal(t, "afterwards", c.sweep(), "clone:")
+}

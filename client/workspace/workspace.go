@@ -80,6 +80,16 @@ func (h Host) records(kind string, names ...string) string {
 	return filepath.Join(append([]string{h.Workspaces, "." + kind}, names...)...)
 }
 
+// savedIn holds what moves have replaced in the checkout at top.
+func (h Host) savedIn(top string) string {
+	return h.records("saved", folderName(filepath.Base(top))+"-"+key(top))
+}
+
+// releasedDeparture is where version 1 kept the state in which a chat left a checkout.
+func (h Host) releasedDeparture(chat, top string) string {
+	return h.records("left", key(chat)+"-"+key(top)+".json")
+}
+
 // holdsHome reports whether dir is the user's home or lies above it.
 func (h Host) holdsHome(dir string) bool {
 	_, ok := tree.Within(dir, tree.Resolve(h.Home))

@@ -1,7 +1,6 @@
 package git
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -11,17 +10,6 @@ import (
 	"baton/client/workspace/internal/tree"
 	"baton/daemon/durable"
 )
-
-// An Author is who commits are made as.
-type Author struct {
-	Name  string `json:"name,omitempty"`
-	Email string `json:"email,omitempty"`
-}
-
-// Author returns who the checkout's configuration commits as.
-func (r *Repo) Author() Author {
-	return Author{cmp.Or(r.Config["author.name"], r.Config["user.name"]), cmp.Or(r.Config["author.email"], r.Config["user.email"])}
-}
 
 // Init makes dir an empty repository that has another's remotes and author.
 func Init(ctx context.Context, dir string, format tree.Format, remotes []Remote, author Author) error {

@@ -3,25 +3,11 @@ package git
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	"baton/client/workspace/internal/tree"
 )
-
-// Filters returns the names of the filters that a configuration sets up.
-func Filters(config map[string]string) []string {
-	names := map[string]bool{}
-	for setting, command := range config {
-		for _, kind := range []string{".clean", ".process"} {
-			if name, ok := strings.CutSuffix(setting, kind); ok && command != "" && strings.HasPrefix(name, "filter.") {
-				names[strings.TrimPrefix(name, "filter.")] = true
-			}
-		}
-	}
-	return slices.Sorted(maps.Keys(names))
-}
 
 // FilterOf maps each of paths whose attributes name a filter to that name.
 func (r *Repo) FilterOf(ctx context.Context, paths []tree.Path) (map[tree.Path]string, error) {

@@ -33,7 +33,7 @@ type Repo struct {
 	tree.Tree        // the working tree, with symlinks resolved
 	GitDir    string // this worktree's own git folder
 	Common    string // the git folder that all worktrees share
-	Config    map[string]string
+	Config    Config
 	env       []string
 }
 
@@ -85,7 +85,7 @@ func Open(ctx context.Context, dir string, env []string) (*Repo, error) {
 		return nil, ErrNoRepository
 	}
 	var g errgroup.Group
-	var config map[string]string
+	var config Config
 	g.Go(func() (err error) { // starting git costs more than either answer
 		config, err = r.ReadConfig(ctx)
 		return err
@@ -141,9 +141,9 @@ func TopAbove(dir string) string {
 }
 
 // ReadConfig returns the settings that git sees in the folder.
-func (r *Repo) ReadConfig(ctx context.Context, options ...string) (map[string]string, error) {
+func (r *Repo) ReadConfig(ctx context.Context, options ...string) (Config, error) {
 	out, err := r.Git(ctx, append([]string{"config", "--list", "-z"}, options...)...)
-	config := map[string]string{}
+	config := Config{}
 	for _, setting := range records(out) {
 		name, value, _ := strings.Cut(setting, "\n")
 		config[name] = value

@@ -23,15 +23,18 @@ const LFSFilter = "lfs"
 
 // An LFS is the folder in which Git LFS keeps the content that pointers name.
 // Reading and filling it needs no git-lfs.
-type LFS struct{ tree.Tree }
+type LFS struct {
+	tree.Tree
+	repo *Repo
+}
 
-// LFS returns the repository's store, which may not exist.
-func (r *Repo) LFS() LFS {
+// LFSOf returns a repository's store, which may not exist.
+func LFSOf(r *Repo) LFS {
 	dir := cmp.Or(r.Config["lfs.storage"], "lfs")
 	if !filepath.IsAbs(dir) {
 		dir = filepath.Join(r.Common, dir)
 	}
-	return LFS{tree.Tree{Top: filepath.Join(dir, "objects")}}
+	return LFS{tree.Tree{Top: filepath.Join(dir, "objects")}, r}
 }
 
 func lfsPath(oid string) tree.Path { return tree.Path(oid[:2] + "/" + oid[2:4] + "/" + oid) }
@@ -76,9 +79,10 @@ const maxPointerSize = 1024
 
 var pointer = regexp.MustCompile(`\Aversion https://\S+\n(?:ext-.*\n)*oid sha256:([0-9a-f]{64})\n`)
 
-// LFSPointers returns the objects that the index's files under Git LFS point to,
+// Used returns the objects that the index's files under Git LFS point to,
 // and those that the blobs in more do.
-func (r *Repo) LFSPointers(ctx context.Context, more []string) (oids []string, err error) {
+func (l LFS) Used(ctx context.Context, more []string) (oids []string, err error) {
+	r := l.repo
 	index, err := r.With("GIT_LITERAL_PATHSPECS=0").ListIndex(ctx, "--", ":(attr:filter="+LFSFilter+")")
 	if err != nil {
 		return nil, err

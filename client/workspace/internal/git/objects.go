@@ -241,7 +241,7 @@ func (r *Repo) CommitIndex(ctx context.Context, message string, parents ...strin
 	for _, parent := range parents {
 		args = append(args, "-p", parent)
 	}
-	if author := r.Author(); author.Name != "" && author.Email != "" {
+	if author := r.Config.Author(); author.Name != "" && author.Email != "" {
 		r = r.With("GIT_COMMITTER_NAME="+author.Name, "GIT_COMMITTER_EMAIL="+author.Email)
 	}
 	return r.Git(ctx, args...)

@@ -18,12 +18,12 @@ type Remote struct {
 }
 
 // Remotes returns those of the checkout's remotes that may travel.
-func (r *Repo) Remotes() []Remote {
+func (c Config) Remotes() []Remote {
 	var remotes []Remote
-	for _, setting := range slices.Sorted(maps.Keys(r.Config)) {
+	for _, setting := range slices.Sorted(maps.Keys(c)) {
 		name, isRemote := strings.CutPrefix(setting, "remote.")
 		if name, isURL := strings.CutSuffix(name, ".url"); isRemote && isURL {
-			remotes = append(remotes, Remote{name, r.Config[setting]})
+			remotes = append(remotes, Remote{name, c[setting]})
 		}
 	}
 	return CleanRemotes(remotes)
@@ -70,24 +70,13 @@ func parseRemote(raw string) (address, identity string) {
 }
 
 // RemoteFor returns this checkout's name for another machine's remote, or "".
-func (r *Repo) RemoteFor(theirs Remote) string {
+func (c Config) RemoteFor(theirs Remote) string {
 	_, want := parseRemote(theirs.URL)
 	var name string
-	for _, ours := range r.Remotes() {
+	for _, ours := range c.Remotes() {
 		if _, have := parseRemote(ours.URL); have == want && (name == "" || ours.Name == theirs.Name) {
 			name = ours.Name
 		}
 	}
 	return name
-}
-
-// Submodules returns the names of the submodules that the checkout's configuration has in use.
-func (r *Repo) Submodules() (names []string) {
-	for _, setting := range slices.Sorted(maps.Keys(r.Config)) {
-		rest, isSubmodule := strings.CutPrefix(setting, "submodule.")
-		if dot := strings.LastIndexByte(rest, '.'); isSubmodule && dot > 0 && (rest[dot:] == ".url" || rest[dot:] == ".active") {
-			names = append(names, rest[:dot])
-		}
-	}
-	return slices.Compact(names)
 }

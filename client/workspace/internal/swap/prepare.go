@@ -163,7 +163,7 @@ func (s *Swap) convert(ctx context.Context, c Content, set fileSet) error {
 		if f.Source.Convert {
 			steps = append(steps, git.IndexStep{Path: f.Path, New: git.Staged{Entry: f.New}})
 		}
-		if f.Source.Raw != "" && slices.Contains(git.Filters(c.Repo.Config), f.Source.Filter) {
+		if f.Source.Raw != "" && slices.Contains(c.Repo.Config.Filters(), f.Source.Filter) {
 			withRaw = append(withRaw, f.Path)
 		}
 	}
