@@ -192,7 +192,8 @@ func (d *Daemon) recover() (err error) {
 			err.Error(), d.home.Path(agentsLock))
 	}
 	// A daemon that was killed may have made entries that it had yet to flush.
-	if err := durable.SyncAll([]string{d.home.Path(), d.home.Path(home.SessionsDir), d.home.Path(home.TransfersDir), d.home.Path(home.OutcomesDir)}); err != nil {
+	folders := []string{d.home.Dir, d.home.Path(home.SessionsDir), d.home.Path(home.TransfersDir), d.home.Path(home.OutcomesDir)}
+	if err := durable.SyncAll(folders); err != nil {
 		return err
 	}
 	if err := d.transfers.Target.Recover(); err != nil {

@@ -197,7 +197,7 @@ type Receive struct {
 // LogFile is the path of a chat's log in its bundle.
 const LogFile = "events/000001.ndjson"
 
-// LinkKeyFile, in a daemon's home, holds the key by which the daemon knows its link. The link makes it.
+// LinkKeyFile is the file in a daemon's home with the key by which the daemon knows its link. The link makes it.
 const LinkKeyFile = "link.key"
 
 // WorkspacesDir is the folder in a daemon's home for the clones and worktrees that moves make.

@@ -148,18 +148,17 @@ func (c fileFinder) check(_ context.Context, chat Chat) error {
 }
 
 func (c fileFinder) transcriptOf(id string) (rel string, err error) {
+	if err := c.store.checkID(id); err != nil {
+		return "", err
+	}
 	files, err := c.reader.named(id)
-	if err := cmp.Or(c.store.checkID(id), err); err != nil {
+	if err != nil {
 		return "", err
 	}
 	if i := slices.IndexFunc(files, func(rel string) bool { return c.reader.idOf(rel) == id }); i >= 0 {
 		return files[i], nil
 	}
 	return "", ErrNotFound
-}
-
-func (s *fileStore) named(prefix string) ([]string, error) {
-	return glob(s.root, s.transcript().names(prefix+"*"))
 }
 
 // describeAll returns the chats in files, newest first and each id once.

@@ -34,6 +34,10 @@ func (r claudeReader) candidates(cwd string) ([]string, error) {
 	return files, nil
 }
 
+func (r claudeReader) named(prefix string) ([]string, error) {
+	return glob(r.root, r.transcript().names(prefix+"*"))
+}
+
 func (claudeReader) idOf(rel string) string { return strings.TrimSuffix(path.Base(rel), ".jsonl") }
 
 func (r claudeReader) describe(rel, cwd string, f *Found) (bool, error) {

@@ -19,6 +19,14 @@ type fileStore struct {
 	env  []string
 }
 
+// fileBased is a [fileStore], or a store that is built on one.
+type fileBased interface {
+	files() *fileStore
+	prepare(ctx context.Context, chat Chat, from Origin, bundle string, h *Headstart) (Plan, []Warning, error)
+}
+
+func (s *fileStore) files() *fileStore { return s }
+
 // A tree says under which root a part's files are: a store, a bundle and a
 // set-aside folder hold the same paths under different roots.
 type tree func(part) string

@@ -28,14 +28,6 @@ type Headstart struct {
 	files map[string]*begun // by path in the bundle
 }
 
-// fileBased is a [fileStore], or a store that is built on one.
-type fileBased interface {
-	files() *fileStore
-	prepare(ctx context.Context, chat Chat, from Origin, bundle string, h *Headstart) (Plan, []Warning, error)
-}
-
-func (s *fileStore) files() *fileStore { return s }
-
 // A route is all that decides what becomes of a chat's files.
 type route struct {
 	root, id string

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"os"
 	"slices"
 	"strings"
@@ -98,23 +97,33 @@ func (c openCodeCLI) rebuildTodos(ctx context.Context, id string) error {
 	return err
 }
 
-// query runs a statement, and decodes its rows. They go through a file, as an export does.
+// query runs a statement, and decodes its rows.
 func (c openCodeCLI) query(ctx context.Context, rows any, statement string) error {
-	out, err := os.CreateTemp("", "baton-")
+	out, err := OpenCodeOutput(ctx, c.argv, c.env, "/", "db", "--format", "json", statement)
 	if err != nil {
 		return err
 	}
-	defer out.Close()
-	if err = os.Remove(out.Name()); err == nil {
-		err = c.run(ctx, "/", out, "db", "--format", "json", statement)
-	}
-	if err != nil {
-		return err
-	}
-	if err := json.NewDecoder(io.NewSectionReader(out, 0, math.MaxInt64)).Decode(rows); err != nil {
+	if err := json.NewDecoder(bytes.NewReader(out)).Decode(rows); err != nil {
 		return fmt.Errorf("opencode db: %w", err)
 	}
 	return nil
+}
+
+// OpenCodeOutput runs a subcommand of the opencode that argv starts, and returns what it
+// prints. That goes through a file, as an export does, and one without a name, since settings hold keys.
+func OpenCodeOutput(ctx context.Context, argv, env []string, dir string, args ...string) ([]byte, error) {
+	out, err := os.CreateTemp("", "baton-")
+	if err != nil {
+		return nil, err
+	}
+	defer out.Close()
+	if err = os.Remove(out.Name()); err == nil {
+		err = openCodeCLI{argv, env}.run(ctx, dir, out, args...)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return io.ReadAll(io.NewSectionReader(out, 0, 64<<20))
 }
 
 // ids runs a statement whose rows, if any, each have an id.

@@ -11,7 +11,7 @@ import (
 )
 
 // A nulFilter drops the runs of NUL bytes that a power cut leaves in a file, at
-// which an agent stops reading. Where a run cut a record short, the nulFilter
+// which an agent stops reading. Where a run cut a record short, it
 // ends that line so that the next record survives.
 type nulFilter struct {
 	r       io.Reader

@@ -117,9 +117,10 @@ func (mem *Memory) catchUpToShow(ctx context.Context) {
 	}
 }
 
-// catchUpToLeave is catchUp before a freeze. If the agent cannot load the chat here,
-// the turns that the log lacks are read on the target.
-func (mem *Memory) catchUpToLeave(ctx context.Context) error {
+// CatchUp adds the turns from the agent's own CLI to the log before a freeze. If the
+// agent cannot load the chat here, they are read on the target.
+func (cm *Claim) CatchUp(ctx context.Context) error {
+	mem := &cm.chat.Memory
 	if err := mem.awaitAlone(ctx, mem.rivalWatch()); err != nil {
 		return busy(err)
 	}

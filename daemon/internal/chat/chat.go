@@ -55,7 +55,7 @@ type Chat struct {
 	fault  error // its files are unreadable, so it may be frozen, and nothing may run
 	listed bool  // false until its creation has succeeded
 	gone   bool  // deleted, or replaced by a newer copy
-	hold   *Hold
+	claim  *Claim
 }
 
 func newChat(host *Host, id string) *Chat {
@@ -126,7 +126,7 @@ func (c *Chat) settledLocked() error {
 	case c.fault != nil:
 		return c.fault
 	case c.Memory.refiling:
-		return movingError(c.meta.Name, c.hold.ID, c.hold.To, false)
+		return movingError(c.meta.Name, c.claim.ID, c.claim.To, false)
 	case frozen != nil:
 		return movingError(c.meta.Name, frozen.TransferID, protocol.PlaceOf(frozen.To), frozen.KeyHash != "")
 	}

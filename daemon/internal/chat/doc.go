@@ -15,7 +15,7 @@
 //	             catchup (turns from the agent's own CLI), relocate (to another folder)
 //	Readers      readers (live), history (pages)
 //
-// A move reaches a chat that leaves through a [Hold], and makes one that comes as an
+// A move takes a chat away through a [Claim], and brings one as an
 // [Arrival]. host.go has what a chat needs of the daemon and of a connection.
 //
 // # State

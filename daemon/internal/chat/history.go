@@ -22,15 +22,11 @@ const (
 	maxPageBytes     = 32 << 20
 )
 
-func (rs *Readers) view() chatlog.View {
-	rs.chat.mu.Lock()
-	defer rs.chat.mu.Unlock()
-	return rs.chat.log.View()
-}
-
 // Events returns a page of records.
-func (rs *Readers) Events(r *Call, p protocol.EventsParams) (jsonrpc.Encoded, error) {
-	view := rs.view()
+func (rs *Readers) Events(_ *Call, p protocol.EventsParams) (jsonrpc.Encoded, error) {
+	rs.chat.mu.Lock()
+	view := rs.chat.log.View()
+	rs.chat.mu.Unlock()
 	if p.AfterSeq != nil && *p.AfterSeq > view.LastSeq {
 		return nil, protocol.Invalidf("cursor_future: afterSeq is %d, and the log ends at %d", *p.AfterSeq, view.LastSeq)
 	}

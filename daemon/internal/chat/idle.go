@@ -25,7 +25,7 @@ func (r *run) busyUntil(t time.Time) {
 	}
 }
 
-// noteWork counts an update as work also outside a turn, as a subagent's in the background is.
+// noteWork counts an update as work. It may come outside a turn, from a subagent in the background.
 func (r *run) noteWork(update protocol.Record) {
 	var ahead time.Duration
 	if update.Kind == "tool_call" {

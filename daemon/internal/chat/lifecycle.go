@@ -56,10 +56,10 @@ func (c *Chat) MarkDeleted() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	err := c.settledLocked()
-	if c.fault != nil && !c.gone && c.hold == nil && c.log.State.Frozen == nil {
+	if c.fault != nil && !c.gone && c.claim == nil && c.log.State.Frozen == nil {
 		err = nil // the only way to be rid of a damaged chat
-	} else if err == nil && c.hold != nil {
-		err = movingError(c.meta.Name, c.hold.ID, c.hold.To, true)
+	} else if err == nil && c.claim != nil {
+		err = movingError(c.meta.Name, c.claim.ID, c.claim.To, true)
 	}
 	c.gone = c.gone || err == nil
 	return err

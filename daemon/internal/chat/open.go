@@ -63,8 +63,8 @@ func (c *Chat) repair() (err error) {
 	}
 	c.mu.Lock()
 	frozen := c.log.State.Frozen
-	if frozen != nil && c.hold == nil { // else this is a retry
-		c.hold = c.newHold(frozen.TransferID, protocol.PlaceOf(frozen.To))
+	if frozen != nil && c.claim == nil { // else this is a retry
+		c.claim = c.newClaim(frozen.TransferID, protocol.PlaceOf(frozen.To))
 	}
 	c.mu.Unlock()
 	if frozen == nil {

@@ -25,7 +25,7 @@ type Permissions struct {
 
 // A question is a permission request that waits for an answer.
 type question struct {
-	protocol.PermissionRequest
+	asked  protocol.PermissionRequest
 	answer chan agent.PermissionResult
 	turn   *turn // nil if the agent asked outside one
 }
@@ -77,8 +77,8 @@ func decide(policy protocol.Policy, request json.RawMessage) (optionID string, d
 // ask serves the agent's permission request. It waits with no timeout.
 func (ps *Permissions) ask(ctx context.Context, r *jsonrpc.Request, request json.RawMessage) (agent.PermissionResult, error) {
 	q := &question{
-		PermissionRequest: protocol.PermissionRequest{PermissionID: uuid.NewString(), AgentRequestID: r.ID, Request: request},
-		answer:            make(chan agent.PermissionResult, 1),
+		asked:  protocol.PermissionRequest{PermissionID: uuid.NewString(), AgentRequestID: r.ID, Request: request},
+		answer: make(chan agent.PermissionResult, 1),
 	}
 	if err := ps.pose(q); err != nil {
 		return dismissed(), err
@@ -104,29 +104,18 @@ func (ps *Permissions) pose(q *question) error {
 		q.answer <- dismissed()
 		return nil
 	}
-	if optionID, decided := decide(cmp.Or(c.meta.Policy, c.harnesses.DefaultPolicy(c.meta.Harness)), q.Request); decided {
+	if optionID, decided := decide(cmp.Or(c.meta.Policy, c.harnesses.DefaultPolicy(c.meta.Harness)), q.asked.Request); decided {
 		q.answer <- selected(optionID)
 		return c.appendLocked(chatlog.Mux(protocol.KindPermissionAuto, protocol.PermissionAuto{
-			PermissionID: q.PermissionID, OptionID: optionID, Request: q.Request,
+			PermissionID: q.asked.PermissionID, OptionID: optionID, Request: q.asked.Request,
 		}))
 	}
 	ps.pending = append(ps.pending, q)
-	if err := c.appendLocked(chatlog.Mux(protocol.KindPermissionRequest, q.PermissionRequest)); err != nil {
+	if err := c.appendLocked(chatlog.Mux(protocol.KindPermissionRequest, q.asked)); err != nil {
 		ps.pending = ps.pending[:len(ps.pending)-1]
 		return err
 	}
-	pending := protocol.PermissionPending{
-		PermissionRequest: q.PermissionRequest, SessionID: c.id, Seq: c.log.State.LastSeq, Via: "attach",
-	}
-	for cl, s := range c.Readers.subscribers {
-		s.send(cl, Notification(protocol.NotifyPermissionPending, pending))
-	}
-	pending.Via = "watch"
-	for _, cl := range c.Readers.watchersLocked() {
-		if c.Readers.subscribers[cl] == nil {
-			cl.Notify(Notification(protocol.NotifyPermissionPending, pending))
-		}
-	}
+	c.Readers.askLocked(q.asked)
 	c.noteStatusLocked()
 	return nil
 }
@@ -136,7 +125,7 @@ func (ps *Permissions) answerOneLocked(i int, answer agent.PermissionResult) err
 	q := ps.pending[i]
 	ps.pending = slices.Delete(ps.pending, i, i+1)
 	err := ps.chat.commitLocked(chatlog.Mux(protocol.KindPermissionDecision, protocol.PermissionDecision{
-		PermissionID: q.PermissionID, Outcome: answer.Outcome,
+		PermissionID: q.asked.PermissionID, Outcome: answer.Outcome,
 	}))
 	if err != nil {
 		answer = dismissed()
@@ -156,14 +145,14 @@ func (ps *Permissions) dismissAllLocked() {
 func (ps *Permissions) Answer(r *Call, p protocol.PermissionAnswer) (none protocol.Empty, err error) {
 	ps.chat.mu.Lock()
 	defer ps.chat.mu.Unlock()
-	i := slices.IndexFunc(ps.pending, func(q *question) bool { return q.PermissionID == p.PermissionID })
+	i := slices.IndexFunc(ps.pending, func(q *question) bool { return q.asked.PermissionID == p.PermissionID })
 	if i < 0 {
 		return none, protocol.Errorf(protocol.CodeNotFound,
 			"no permission request %.80q is waiting: it was answered, or its turn has ended", p.PermissionID)
 	}
 	answer := selected(p.OptionID)
 	if p.OptionID != "" {
-		options := gjson.GetBytes(ps.pending[i].Request, "options").Array()
+		options := gjson.GetBytes(ps.pending[i].asked.Request, "options").Array()
 		chosen := slices.IndexFunc(options, func(o gjson.Result) bool { return o.Get("optionId").Str == p.OptionID })
 		if chosen < 0 {
 			return none, protocol.Invalidf("the request has no option %.80q", p.OptionID)
@@ -188,7 +177,7 @@ func (ps *Permissions) SetPolicy(r *Call, p protocol.PolicyParams) (protocol.Sum
 		err = r.RequirePerson("widen a policy")
 	}
 	c.mu.Lock()
-	// A policy that approves nothing would mean nothing beside a mode that was chosen to skip it.
+	// A narrow policy decides nothing while the agent is in a mode that does not ask, so that mode goes.
 	family, running := c.meta.Family, c.Runner.run != nil
 	loose := !policy.WiderThan(protocol.PolicyAsk) && !asks(family, setting(c.meta.Settings, agent.CategoryMode))
 	mode := rawjson.Must(askingModes[family])

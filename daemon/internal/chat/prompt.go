@@ -20,8 +20,8 @@ const maxPromptID = 256
 
 // A promise is the reply that the senders of one prompt wait for.
 type promise struct {
-	done chan struct{}
-	reply
+	done  chan struct{}
+	reply reply
 }
 
 // A reply is how a prompt ended.
@@ -118,9 +118,9 @@ func (q *Queue) Prompt(r *Call, params protocol.PromptParams) (jsonrpc.Encoded, 
 		return nil, protocol.Errorf(protocol.CodeRefused,
 			"the connection ended before the turn did: the prompt was accepted, and still runs")
 	}
-	outcome, result := promised.outcome, gjson.ParseBytes(promised.result)
+	outcome, result := promised.reply.outcome, gjson.ParseBytes(promised.reply.result)
 	outcome.Duplicate = accepted.Duplicate
-	return rawjson.AppendObject(nil, result, rawjson.MetaOf(result, rawjson.Must(outcome))), promised.err
+	return rawjson.AppendObject(nil, result, rawjson.MetaOf(result, rawjson.Must(outcome))), promised.reply.err
 }
 
 // acceptLocked puts a prompt on disk: in the running turn, in a new one, or in the queue.
@@ -150,7 +150,7 @@ func (q *Queue) acceptLocked(
 		err = c.turns.startLocked(p)
 	default:
 		// A prompt that waits only for the agent to start is not reported as queued.
-		accepted.Queued = othersWait || c.turns.current != nil || c.hold != nil
+		accepted.Queued = othersWait || c.turns.current != nil || c.claim != nil
 		err = q.enqueueLocked(p, options.Steer && options.Interrupt)
 		if accepted.Queued {
 			accepted.Position = state.Queue.Index(p.PromptID) + 1

@@ -8,7 +8,7 @@ import (
 	"baton/daemon/protocol"
 )
 
-// A Queue takes a chat's prompts, and decides when each runs. They themselves are in the log.
+// A Queue takes a chat's prompts, and decides when each runs. The prompts are kept in the log.
 type Queue struct {
 	chat       *Chat
 	promises   map[string]*promise // by prompt id
@@ -38,7 +38,7 @@ func (q *Queue) advanceLocked() {
 
 func (q *Queue) mayStartLocked() bool {
 	c := q.chat
-	return c.turns.current == nil && c.hold == nil && !c.log.State.Closed() && c.home.Ctx.Err() == nil && c.mutableLocked() == nil
+	return c.turns.current == nil && c.claim == nil && !c.log.State.Closed() && c.home.Ctx.Err() == nil && c.mutableLocked() == nil
 }
 
 // failLocked holds the prompts that cannot start, and tells their senders.

@@ -139,6 +139,20 @@ func (rs *Readers) announceLocked(recordKind string, seq int64) {
 	}
 }
 
+// askLocked shows a permission request to each subscriber and watcher, once.
+func (rs *Readers) askLocked(request protocol.PermissionRequest) {
+	pending := protocol.PermissionPending{PermissionRequest: request, SessionID: rs.chat.id, Seq: rs.chat.log.State.LastSeq, Via: "attach"}
+	for cl, s := range rs.subscribers {
+		s.send(cl, Notification(protocol.NotifyPermissionPending, pending))
+	}
+	pending.Via = "watch"
+	for _, cl := range rs.watchersLocked() {
+		if rs.subscribers[cl] == nil {
+			cl.Notify(Notification(protocol.NotifyPermissionPending, pending))
+		}
+	}
+}
+
 // event returns a record as a [protocol.Event].
 func (rs *Readers) event(e chatlog.Entry) []byte {
 	return slices.Concat([]byte(`{"sessionId":"`), []byte(rs.chat.id), []byte(`",`), e.Line[1:])

@@ -80,7 +80,7 @@ type message struct{ id, text string }
 // repeats reports whether an update is the output of a slash command for the second
 // time. Claude's adapter sends that of /context and the like as two equal messages.
 func (t *turn) repeats(update protocol.Record) bool {
-	if t == nil || !t.command || update.Kind != chatlog.KindAgentChunk {
+	if t == nil || !t.command || update.Kind != chatlog.KindAgentChunk || !bytes.Contains(update.Msg, []byte(`"messageId"`)) {
 		return false
 	}
 	chunk, before := gjson.GetBytes(update.Msg, "params.update"), t.said

@@ -33,11 +33,11 @@ const relocationFile = "relocation.json"
 var relocationFormat = durable.Format[relocation]{Name: "baton.relocation", Version: 1}
 
 // Relocate changes the chat's folder, and lets its queue run there.
-func (h *Hold) Relocate(cwd string, notes []string) error {
-	c, to := h.chat, relocation{Cwd: cwd, Notes: notes}
+func (cm *Claim) Relocate(cwd string, notes []string) error {
+	c, to := cm.chat, relocation{Cwd: cwd, Notes: notes}
 	defer c.home.LockChat(c.id)()
 	c.mu.Lock()
-	err := cmp.Or(h.Err(), c.mutableLocked())
+	err := cmp.Or(cm.Err(), c.mutableLocked())
 	c.Memory.refiling = err == nil
 	c.mu.Unlock()
 	if err != nil {
@@ -57,7 +57,7 @@ func (h *Hold) Relocate(cwd string, notes []string) error {
 	if unfinished != nil {
 		c.stallLocked(unfinished, c.repair)
 	}
-	h.endLocked()
+	cm.endLocked()
 	return cmp.Or(err, unfinished)
 }
 

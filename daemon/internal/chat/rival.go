@@ -58,9 +58,9 @@ const (
 const waitingNotice = "Waiting, because %v."
 
 // Delay says what a freeze would have to wait for, other than a turn.
-func (h *Hold) Delay() string {
-	if w := h.chat.Memory.rivalWatch(); w != nil && w.Locks() {
-		if err := h.chat.Memory.findRival(w); errors.Is(err, agentstore.ErrSharedServer) {
+func (cm *Claim) Delay() string {
+	if w := cm.chat.Memory.rivalWatch(); w != nil && w.Locks() {
+		if err := cm.chat.Memory.findRival(w); errors.Is(err, agentstore.ErrSharedServer) {
 			return fmt.Sprintf(waitingNotice, err)
 		}
 	}

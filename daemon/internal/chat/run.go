@@ -120,7 +120,7 @@ func (rn *Runner) supervise(r *run, open opener) {
 	if r.worked && len(cut) > 0 && c.mutableLocked() == nil {
 		rn.noteCutLocked(cut)
 	}
-	// Another start would end the same way, and so on for ever.
+	// An agent that died before its first turn would die again at each start.
 	if died && !r.worked && c.mutableLocked() == nil {
 		c.Queue.failLocked(failure)
 	}

@@ -17,10 +17,7 @@ import (
 	"baton/daemon/protocol"
 )
 
-// settings are what a chat's agent is told each time that it starts.
-type settings = map[string]json.RawMessage
-
-func setting(s settings, key string) string { return gjson.ParseBytes(s[key]).Str }
+func setting(s map[string]json.RawMessage, key string) string { return gjson.ParseBytes(s[key]).Str }
 
 // applySetting changes one setting in whichever way the agent offers, and
 // returns the agent's answer.
@@ -46,14 +43,14 @@ func noteOptions(controls *agent.Controls, message gjson.Result) {
 	}
 }
 
-// restoreSettings gives a session the chat's settings, and saves what the agent
+// restoreSettings gives a session the chat's map[string]json.RawMessage, and saves what the agent
 // said of itself. Agents forget them, or take them from a transcript that came
 // from elsewhere.
 func (rn *Runner) restoreSettings(r *run, s agent.Session) error {
 	c := rn.chat
 	c.mu.Lock()
 	m := c.meta
-	var asked settings // by the call that is making the chat, which can still be refused
+	var asked map[string]json.RawMessage // by the call that is making the chat, which can still be refused
 	if !c.listed && m.ParentID == "" {
 		asked = m.Settings
 	}

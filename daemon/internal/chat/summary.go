@@ -54,8 +54,8 @@ func (c *Chat) summaryLocked() protocol.Summary {
 	}
 	if frozen := state.Frozen; frozen != nil {
 		s.Move = &protocol.Leaving{TransferID: frozen.TransferID, To: protocol.PlaceOf(frozen.To), FrozenAt: frozen.At}
-	} else if c.hold != nil && state.Left == nil {
-		s.Move = &protocol.Leaving{TransferID: c.hold.ID, To: c.hold.To}
+	} else if c.claim != nil && state.Left == nil {
+		s.Move = &protocol.Leaving{TransferID: c.claim.ID, To: c.claim.To}
 	}
 	if state.Left != nil {
 		s.MovedTo = state.Left.To
@@ -86,7 +86,7 @@ func (c *Chat) detailLocked() protocol.Detail {
 	detail.Modes = rawjson.With(m.Modes, "currentModeId", rawjson.Must(detail.CurrentModeID))
 	detail.Models = rawjson.With(m.Models, "currentModelId", rawjson.Must(detail.Model))
 	for _, q := range c.Permissions.pending {
-		detail.Pending = append(detail.Pending, q.PermissionRequest)
+		detail.Pending = append(detail.Pending, q.asked)
 	}
 	for _, offer := range c.log.State.Offers {
 		detail.Offers = append(detail.Offers, offer.Offer)

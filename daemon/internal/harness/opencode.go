@@ -1,25 +1,21 @@
 package harness
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
-	"os"
-	"os/exec"
 	"path"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/pretty"
 
 	"baton/daemon/config"
 	"baton/daemon/internal/agent"
+	"baton/daemon/internal/agentstore"
 	"baton/daemon/internal/rawjson"
 )
 
@@ -38,30 +34,11 @@ func (s *Set) openCodeOf(h config.Harness, dir string) (_ openCodeCLI, ok bool) 
 	if h.Family != "opencode" || i < 1 {
 		return openCodeCLI{}, false
 	}
-	return openCodeCLI{h.Argv[:i], append(s.EnvOf(h), "PWD="+dir, s.AgentMark()), dir}, true
+	return openCodeCLI{h.Argv[:i], append(s.EnvOf(h), s.AgentMark()), dir}, true
 }
 
 func (c openCodeCLI) output(ctx context.Context, args ...string) ([]byte, error) {
-	program, err := agent.LookPath(c.argv[0], c.env)
-	if err != nil {
-		return nil, err
-	}
-	// OpenCode cuts what it writes to a pipe. The file has no name, since settings hold keys.
-	out, err := os.CreateTemp("", "baton")
-	if err != nil {
-		return nil, err
-	}
-	defer out.Close()
-	if err := os.Remove(out.Name()); err != nil {
-		return nil, err
-	}
-	var stderr bytes.Buffer
-	cmd := exec.CommandContext(ctx, program, slices.Concat(c.argv[1:], args)...)
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = c.dir, c.env, out, &stderr, time.Second
-	if err := cmd.Run(); err != nil {
-		return nil, fmt.Errorf("`opencode %s` failed: %w: %.300q", strings.Join(args, " "), err, bytes.TrimSpace(stderr.Bytes()))
-	}
-	return io.ReadAll(io.NewSectionReader(out, 0, 64<<20))
+	return agentstore.OpenCodeOutput(ctx, c.argv, c.env, c.dir, args...)
 }
 
 func (c openCodeCLI) settings(ctx context.Context) (gjson.Result, error) {

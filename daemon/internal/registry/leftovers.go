@@ -48,7 +48,7 @@ func (g *Registry) sweep(c *chat.Chat, p protocol.SweepParams) (found []protocol
 	defer g.home.LockChat(c.ID())()
 	s := c.Standing()
 	m, left := s.About, s.Left
-	if s.Unsettled != nil || s.Hold != nil {
+	if s.Unsettled != nil || s.Claim != nil {
 		return nil, nil
 	}
 	if left == nil {
@@ -99,6 +99,6 @@ func (g *Registry) sweepMemory(m bundle.Chat, successor string, dryRun bool) (fo
 func (g *Registry) unsentMemory(id, name string, size int64) protocol.Leftover {
 	return protocol.Leftover{
 		Kind: protocol.LeftoverMemory, Name: name, Bytes: size, SessionID: id,
-		Kept: "it may hold what the chat's agent no longer has; it is in " + g.home.AsideDir(id),
+		Kept: "it may claim what the chat's agent no longer has; it is in " + g.home.AsideDir(id),
 	}
 }

@@ -37,7 +37,8 @@ type Registry struct {
 
 // New returns a registry that is empty until [Registry.Load].
 func New(host *chat.Host) *Registry {
-	return &Registry{host: host, home: host.Home, harnesses: host.Harnesses, catalog: catalog(host.Home.Path(catalogFile)), forwards: forwards{host.Home}}
+	h := host.Home
+	return &Registry{host: host, home: h, harnesses: host.Harnesses, catalog: catalog(h.Path(catalogFile)), forwards: forwards{h}}
 }
 
 // An entry is an open chat, or else its listing from the catalog.

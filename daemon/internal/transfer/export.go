@@ -16,12 +16,12 @@ import (
 	"baton/daemon/protocol"
 )
 
-// An export is one move out of this daemon. It lasts as long as its hold on the chat.
+// An export is one move out of this daemon. It lasts as long as its claim on the chat.
 type export struct {
 	source    *Source
 	home      *home.Home
 	chat      Chat
-	hold      *chat.Hold
+	claim     *chat.Claim
 	dir       string
 	previewed atomic.Bool
 	fixed     atomic.Pointer[fixedBundle]
@@ -52,13 +52,13 @@ func list(c Chat, transferID, dir string, final bool) (protocol.Manifest, error)
 
 // list uses a new folder each time, so earlier listings stay readable.
 func (e *export) list(final bool) (protocol.Manifest, error) {
-	return list(e.chat, e.hold.ID, filepath.Join(e.dir, home.RandomHex(4)), final)
+	return list(e.chat, e.claim.ID, filepath.Join(e.dir, home.RandomHex(4)), final)
 }
 
 // preview lists the bundle as it is now.
 func (e *export) preview() (protocol.Manifest, error) {
 	defer e.home.LockChat(e.chat.ID())()
-	if err := e.hold.Err(); err != nil {
+	if err := e.claim.Err(); err != nil {
 		return protocol.Manifest{}, err
 	}
 	if fixed := e.fixed.Load(); fixed != nil {
@@ -73,18 +73,18 @@ func (e *export) preview() (protocol.Manifest, error) {
 func (e *export) freeze(key string) error {
 	defer e.home.LockChat(e.chat.ID())()
 	before := e.chat.Standing()
-	if err := cmp.Or(e.hold.Err(), checkKey(before.Frozen, key)); err != nil {
+	if err := cmp.Or(e.claim.Err(), checkKey(before.Frozen, key)); err != nil {
 		return err
 	}
 	if before.Frozen != nil && carrierOf(before.Frozen.KeyHash) != carrierOf(key) {
 		return before.Unsettled // a freeze with a lease cannot become a link's
 	}
-	if err := e.hold.Freeze(hashKey(key)); err != nil {
+	if err := e.claim.Freeze(hashKey(key)); err != nil {
 		return err
 	}
 	if e.fixed.Load() == nil {
 		if err := e.fix(); err != nil {
-			return errors.Join(err, e.source.end(e.chat, e.hold.ID, aborted(e.chat.ID(), "refused", false)))
+			return errors.Join(err, e.source.end(e.chat, e.claim.ID, aborted(e.chat.ID(), "refused", false)))
 		}
 	}
 	if before.Frozen == nil && !carrierOf(key).reliable {

@@ -60,7 +60,7 @@ func (e *export) watch() {
 	term := e.source.lease
 	for wait := term; ; {
 		select {
-		case <-e.hold.Done():
+		case <-e.claim.Done():
 			return
 		case <-e.home.Ctx.Done():
 			return
@@ -80,30 +80,30 @@ func (e *export) decide() error {
 	s, c := e.source, e.chat
 	landed, err := e.askTarget()
 	defer e.home.LockChat(c.ID())()
-	before, tableErr := s.outcomes.get(outbound, e.hold.ID)
+	before, tableErr := s.outcomes.get(outbound, e.claim.ID)
 	switch {
 	case tableErr != nil:
 		return tableErr
 	case before.State != protocol.OutcomeNone:
-		return s.settle(c, e.hold.ID, before)
+		return s.settle(c, e.claim.ID, before)
 	case err != nil && e.mayHaveLanded():
 		return err
 	case landed:
-		return s.end(c, e.hold.ID, committed(c.ID(), protocol.Place{Socket: e.hold.To.Socket, SessionID: c.ID(), By: "watch"}.JSON()))
+		return s.end(c, e.claim.ID, committed(c.ID(), protocol.Place{Socket: e.claim.To.Socket, SessionID: c.ID(), By: "watch"}.JSON()))
 	}
-	return s.end(c, e.hold.ID, aborted(c.ID(), "stalled", false))
+	return s.end(c, e.claim.ID, aborted(c.ID(), "stalled", false))
 }
 
 func (e *export) askTarget() (landed bool, err error) {
 	var answer protocol.ForgetResult
 	err = e.callTarget(askTimeout, string(protocol.TransferForget),
-		protocol.ForgetParams{TransferID: e.hold.ID, SessionID: e.chat.ID()}, &answer)
+		protocol.ForgetParams{TransferID: e.claim.ID, SessionID: e.chat.ID()}, &answer)
 	return answer.Landed, err
 }
 
 // callTarget makes one call to the daemon whose socket begin was given.
 func (e *export) callTarget(timeout time.Duration, method string, params, result any) error {
-	socket := e.hold.To.Socket
+	socket := e.claim.To.Socket
 	if info, err := os.Stat(socket); err != nil || !filepath.IsAbs(socket) || info.Mode().Type() != fs.ModeSocket ||
 		!unixsock.OwnedByUser(info) {
 		return fmt.Errorf("the target %q is not a socket of this user's", socket)

@@ -15,7 +15,7 @@ type ending struct {
 	chat    Chat // nil if it is gone
 	chatID  string
 	before  outcome
-	current *string            // the move that holds the chat, if any
+	current *string            // the move that has claimed the chat, if any
 	frozen  *chatlog.Departure // if this move has frozen it
 	unlock  func()
 }
@@ -47,9 +47,9 @@ func (s *Source) beginEnding(p protocol.EndParams) (e ending, err error) {
 		err = s.settle(e.chat, p.TransferID, e.before)
 	}
 	standing := e.chat.Standing()
-	if hold := standing.Hold; hold != nil {
-		e.current = &hold.ID
-		if hold.ID == p.TransferID {
+	if claim := standing.Claim; claim != nil {
+		e.current = &claim.ID
+		if claim.ID == p.TransferID {
 			e.frozen = standing.Frozen
 		}
 	}
@@ -110,13 +110,13 @@ func (s *Source) end(c Chat, transferID string, o outcome) error {
 
 // settle brings a chat in line with the outcome of a move. It may be repeated.
 func (s *Source) settle(c Chat, transferID string, o outcome) error {
-	if hold := c.Standing().Hold; hold != nil && hold.ID == transferID {
+	if claim := c.Standing().Claim; claim != nil && claim.ID == transferID {
 		record := protocol.TransferRecord{TransferID: transferID, To: o.To, Reason: o.Reason, Hold: o.Hold}
-		e, err := s.exportOf(c, hold)
+		e, err := s.exportOf(c, claim)
 		if o.State == protocol.OutcomeAborted {
-			err = hold.Thaw(record)
+			err = claim.Thaw(record)
 		} else if err == nil {
-			err = hold.Leave(record, cmp.Or(e.fixed.Load(), new(fixedBundle)).Manifest.Files, e.mayShareStore())
+			err = claim.Leave(record, cmp.Or(e.fixed.Load(), new(fixedBundle)).Manifest.Files, e.mayShareStore())
 		}
 		if err != nil {
 			return err

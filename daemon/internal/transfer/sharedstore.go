@@ -21,7 +21,7 @@ func (e *export) mayShareStore() bool {
 			}
 		}
 	}
-	return e.hold.To.Socket != "" && e.callTarget(2*time.Second, string(protocol.Status), protocol.Empty{}, nil) != nil
+	return e.claim.To.Socket != "" && e.callTarget(2*time.Second, string(protocol.Status), protocol.Empty{}, nil) != nil
 }
 
 // sharedStoreMarker stands in for an agent's memory that is not in files of its own. The
@@ -31,7 +31,7 @@ func sharedStoreMarker(h *home.Home, transferID string) string {
 }
 
 func (e *export) plantMarker(inodes map[string]uint64) error {
-	path := sharedStoreMarker(e.home, e.hold.ID)
+	path := sharedStoreMarker(e.home, e.claim.ID)
 	err := bundle.Copy(path)
 	inodes[path] = inode(path)
 	return err

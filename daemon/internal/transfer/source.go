@@ -28,7 +28,7 @@ type Source struct {
 	lease    time.Duration
 
 	mu      sync.Mutex
-	exports map[string]*export // by transfer id; one whose hold has ended counts as none
+	exports map[string]*export // by transfer id; one whose claim has ended counts as none
 }
 
 func (s *Source) dir(transferID string) string {
@@ -39,23 +39,23 @@ func (s *Source) dir(transferID string) string {
 func (s *Source) export(transferID string) *export {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	maps.DeleteFunc(s.exports, func(_ string, e *export) bool { return e.hold.Err() != nil })
+	maps.DeleteFunc(s.exports, func(_ string, e *export) bool { return e.claim.Err() != nil })
 	return s.exports[transferID]
 }
 
-// exportOf returns the move that has this hold on a chat.
-func (s *Source) exportOf(c Chat, hold *chat.Hold) (*export, error) {
+// exportOf returns the move that has this claim on a chat.
+func (s *Source) exportOf(c Chat, claim *chat.Claim) (*export, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if e := s.exports[hold.ID]; e == nil || e.hold != hold && e.hold.Err() != nil {
-		s.exports[hold.ID] = &export{source: s, home: s.home, chat: c, hold: hold, dir: s.dir(hold.ID)}
-	} else if e.hold != hold {
-		return nil, protocol.Invalidf("transferId %s is in use for another chat", hold.ID)
+	if e := s.exports[claim.ID]; e == nil || e.claim != claim && e.claim.Err() != nil {
+		s.exports[claim.ID] = &export{source: s, home: s.home, chat: c, claim: claim, dir: s.dir(claim.ID)}
+	} else if e.claim != claim {
+		return nil, protocol.Invalidf("transferId %s is in use for another chat", claim.ID)
 	}
-	return s.exports[hold.ID], nil
+	return s.exports[claim.ID], nil
 }
 
-// join starts or joins a move, unless it has ended (R2). The caller must release its hold.
+// join starts or joins a move, unless it has ended (R2). The caller must release its claim.
 func (s *Source) join(c Chat, transferID string, to protocol.Place) (*export, error) {
 	defer s.home.LockChat(c.ID())()
 	if o, err := s.outcomes.get(outbound, transferID); err != nil {
@@ -63,18 +63,18 @@ func (s *Source) join(c Chat, transferID string, to protocol.Place) (*export, er
 	} else if o.State != protocol.OutcomeNone {
 		return nil, chat.EndedError(transferID)
 	}
-	hold, err := c.Hold(transferID, to)
+	claim, err := c.Claim(transferID, to)
 	if err != nil {
 		return nil, err
 	}
-	e, err := s.exportOf(c, hold)
+	e, err := s.exportOf(c, claim)
 	if err != nil {
-		hold.Release()
+		claim.Release()
 	}
 	return e, err
 }
 
-// Prepare lists the bundle of a live chat and, unless it is for a standby, holds the queue until ctx ends.
+// Prepare lists the bundle of a live chat and, unless it is for a standby, claims the chat until ctx ends.
 func (s *Source) Prepare(ctx context.Context, c Chat, p protocol.PrepareParams) (protocol.Manifest, error) {
 	if p.Standby {
 		return s.listForStandby(c, p.TransferID)
@@ -83,11 +83,11 @@ func (s *Source) Prepare(ctx context.Context, c Chat, p protocol.PrepareParams) 
 	if err != nil {
 		return protocol.Manifest{}, err
 	}
-	defer e.hold.Release()
+	defer e.claim.Release()
 	manifest, err := e.preview()
 	if err == nil {
-		e.hold.KeepFor(ctx)
-		manifest.Delay = e.hold.Delay()
+		e.claim.KeepFor(ctx)
+		manifest.Delay = e.claim.Delay()
 	}
 	return manifest, err
 }
@@ -113,7 +113,7 @@ func (s *Source) Begin(ctx context.Context, c Chat, p protocol.BeginParams) (man
 	if err != nil {
 		return manifest, err
 	}
-	defer e.hold.Release()
+	defer e.claim.Release()
 	defer func() {
 		if err != nil && p.TransferID == "" { // nobody can come back for these files
 			s.home.Warn("cannot remove a refused move", s.home.Discard(e.dir))
@@ -127,10 +127,10 @@ func (s *Source) Begin(ctx context.Context, c Chat, p protocol.BeginParams) (man
 			return manifest, err
 		}
 	}
-	if err := e.hold.AwaitTurn(ctx, p, by.unattended); err != nil {
+	if err := e.claim.AwaitTurn(ctx, p, by.unattended); err != nil {
 		return manifest, err
 	}
-	if err := e.hold.CatchUp(ctx); err != nil {
+	if err := e.claim.CatchUp(ctx); err != nil {
 		return manifest, err
 	}
 	if err := e.freeze(p.Key); err != nil {
@@ -177,7 +177,7 @@ func (s *Source) Read(p protocol.ReadParams) (page protocol.ReadResult, err erro
 // Resume takes up the move that froze a chat before a restart. It may be repeated.
 func (s *Source) Resume(c Chat) error {
 	standing := c.Standing()
-	e, err := s.exportOf(c, standing.Hold)
+	e, err := s.exportOf(c, standing.Claim)
 	if err != nil {
 		return err
 	}
@@ -186,10 +186,10 @@ func (s *Source) Resume(c Chat) error {
 	} else if !errors.Is(err, fs.ErrNotExist) { // there is none if begin never answered
 		return err
 	}
-	if o, err := s.outcomes.get(outbound, e.hold.ID); err != nil {
+	if o, err := s.outcomes.get(outbound, e.claim.ID); err != nil {
 		return err
 	} else if o.State != protocol.OutcomeNone {
-		return s.settle(c, e.hold.ID, o)
+		return s.settle(c, e.claim.ID, o)
 	}
 	if !carrierOf(standing.Frozen.KeyHash).reliable {
 		e.lease.unknown = e.fixed.Load() != nil

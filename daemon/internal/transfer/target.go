@@ -192,8 +192,7 @@ func (t *Target) checkAgentSession(h config.Harness, agentSessionID, chatID stri
 		return err
 	}
 	if owner, ok := t.chats.OwnerOf(h.Family, agentSessionID, chatID); ok {
-		return protocol.RefusedExists.Errorf("the agent's session of that chat belongs to the chat %s here: delete one of the two",
-			owner)
+		return protocol.RefusedExists.Errorf("the agent's session of that chat belongs to the chat %s here: delete one of the two", owner)
 	}
 	return nil
 }

@@ -12,13 +12,13 @@ import (
 	"baton/daemon/wait"
 )
 
-// A Chat is what a move may do with a chat. To make it leave takes a [chat.Hold].
+// A Chat is what a move may do with a chat. To make it leave takes a [chat.Claim].
 type Chat interface {
 	ID() string
 	Standing() chat.Standing
 	Summary() protocol.Summary
 	Describe(dir string, final bool) (protocol.Manifest, error)
-	Hold(transferID string, to protocol.Place) (*chat.Hold, error)
+	Claim(transferID string, to protocol.Place) (*chat.Claim, error)
 	Advance()
 }
 

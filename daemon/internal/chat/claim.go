@@ -16,10 +16,10 @@ import (
 	"baton/daemon/protocol"
 )
 
-// A Hold keeps a chat's queue from starting, because the chat is about to leave. It
-// lasts while anyone holds it. Once it has frozen the chat, it lasts until
-// [Hold.Thaw] or [Hold.Leave], also across restarts.
-type Hold struct {
+// A Claim keeps a chat's queue from starting, because the chat is about to leave. It
+// lasts until all its users have released it. Once it has frozen the chat, it lasts
+// until [Claim.Thaw] or [Claim.Leave], also across restarts.
+type Claim struct {
 	ID string // the move's
 	To protocol.Place
 
@@ -27,18 +27,18 @@ type Hold struct {
 	ended chan struct{}
 
 	// Guarded by the chat's mutex.
-	holders int
+	users   int
 	keptFor map[context.Context]bool
 }
 
-func (c *Chat) newHold(id string, to protocol.Place) *Hold {
-	return &Hold{ID: id, To: to, chat: c, ended: make(chan struct{}), keptFor: map[context.Context]bool{}}
+func (c *Chat) newClaim(id string, to protocol.Place) *Claim {
+	return &Claim{ID: id, To: to, chat: c, ended: make(chan struct{}), keptFor: map[context.Context]bool{}}
 }
 
 // A Standing says where a chat stands with moves.
 type Standing struct {
 	About        bundle.Chat
-	Hold         *Hold
+	Claim        *Claim
 	Frozen, Left *chatlog.Departure
 	Fault        error // why it has stalled, or cannot be read
 	Unsettled    error // why it takes no change: it is frozen, stalled or gone
@@ -48,7 +48,7 @@ type Standing struct {
 func (c *Chat) Standing() Standing {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return Standing{c.meta.Chat, c.hold, c.log.State.Frozen, c.log.State.Left, c.fault, c.settledLocked()}
+	return Standing{c.meta.Chat, c.claim, c.log.State.Frozen, c.log.State.Left, c.fault, c.settledLocked()}
 }
 
 // Describe lists the chat's bundle, and writes its small files into dir. Only a
@@ -91,63 +91,63 @@ func (c *Chat) Describe(dir string, final bool) (manifest protocol.Manifest, err
 	return manifest, err
 }
 
-// Hold starts or joins the hold with this id. The caller has locked the chat, and must release the hold.
-func (c *Chat) Hold(id string, to protocol.Place) (*Hold, error) {
+// Claim starts or joins the claim with this id. The caller has locked the chat, and must release the claim.
+func (c *Chat) Claim(id string, to protocol.Place) (*Claim, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch left := c.log.State.Left; {
 	case left != nil && !c.gone:
 		return nil, protocol.RefusedClosed.Errorf("chat %s has already moved to %s", c.meta.Name, placeName(protocol.PlaceOf(left.To))).
 			With(protocol.ErrorData{MovedTo: left.To})
-	case c.hold == nil:
+	case c.claim == nil:
 		if err := c.settledLocked(); err != nil {
 			return nil, err
 		}
-		c.hold = c.newHold(id, to)
+		c.claim = c.newClaim(id, to)
 		c.Readers.announceLocked("move", c.log.State.LastSeq)
-	case c.hold.ID != id:
-		return nil, cmp.Or(c.settledLocked(), movingError(c.meta.Name, c.hold.ID, c.hold.To, true))
+	case c.claim.ID != id:
+		return nil, cmp.Or(c.settledLocked(), movingError(c.meta.Name, c.claim.ID, c.claim.To, true))
 	}
-	c.hold.holders++
-	return c.hold, nil
+	c.claim.users++
+	return c.claim, nil
 }
 
-// Release undoes one [Chat.Hold].
-func (h *Hold) Release() {
-	h.chat.mu.Lock()
-	defer h.chat.mu.Unlock()
-	h.holders--
-	if h.holders == 0 && h.chat.log.State.Frozen == nil {
-		h.endLocked()
+// Release undoes one [Chat.Claim].
+func (cm *Claim) Release() {
+	cm.chat.mu.Lock()
+	defer cm.chat.mu.Unlock()
+	cm.users--
+	if cm.users == 0 && cm.chat.log.State.Frozen == nil {
+		cm.endLocked()
 	}
 }
 
-// KeepFor makes the hold, which the caller holds, last until ctx ends.
-func (h *Hold) KeepFor(ctx context.Context) {
-	h.chat.mu.Lock()
-	defer h.chat.mu.Unlock()
-	if h.keptFor[ctx] {
+// KeepFor makes the claim, which the caller has joined, last until ctx ends.
+func (cm *Claim) KeepFor(ctx context.Context) {
+	cm.chat.mu.Lock()
+	defer cm.chat.mu.Unlock()
+	if cm.keptFor[ctx] {
 		return
 	}
-	h.keptFor[ctx] = true
-	h.holders++
-	h.chat.home.Tasks.Go(func() {
+	cm.keptFor[ctx] = true
+	cm.users++
+	cm.chat.home.Tasks.Go(func() {
 		select {
 		case <-ctx.Done():
-			h.Release()
-		case <-h.ended:
+			cm.Release()
+		case <-cm.ended:
 		}
 	})
 }
 
-// Done is closed when the hold ends.
-func (h *Hold) Done() <-chan struct{} { return h.ended }
+// Done is closed when the claim ends.
+func (cm *Claim) Done() <-chan struct{} { return cm.ended }
 
 // Err is nil until then.
-func (h *Hold) Err() error {
+func (cm *Claim) Err() error {
 	select {
-	case <-h.ended:
-		return EndedError(h.ID)
+	case <-cm.ended:
+		return EndedError(cm.ID)
 	default:
 		return nil
 	}
@@ -159,13 +159,13 @@ func EndedError(transferID string) error {
 }
 
 // endLocked lets the queue run again, if the chat is still here. It may be repeated.
-func (h *Hold) endLocked() {
-	c := h.chat
-	if c.hold != h {
+func (cm *Claim) endLocked() {
+	c := cm.chat
+	if c.claim != cm {
 		return
 	}
-	c.hold = nil
-	close(h.ended)
+	c.claim = nil
+	close(cm.ended)
 	if c.listed {
 		c.Readers.announceLocked("move", c.log.State.LastSeq)
 		c.Queue.advanceLocked()
@@ -174,14 +174,14 @@ func (h *Hold) endLocked() {
 
 // AwaitTurn returns once no turn runs, which it waits for or brings about as p asks.
 // With force it also returns if a cancelled turn does not end in time.
-func (h *Hold) AwaitTurn(ctx context.Context, p protocol.BeginParams, force bool) error {
-	c := h.chat
+func (cm *Claim) AwaitTurn(ctx context.Context, p protocol.BeginParams, force bool) error {
+	c := cm.chat
 	c.mu.Lock()
-	t, name, err := c.turns.current, c.meta.Name, h.Err()
+	t, name, err := c.turns.current, c.meta.Name, cm.Err()
 	if t != nil && p.Interrupt && err == nil {
 		// A turn that the person has cancelled is not one that the move cut.
 		if p.Continue && t.cancelled.Err() == nil {
-			err = c.commitLocked(chatlog.Mux(protocol.KindTurnCut, turnCut{t.id, h.ID}))
+			err = c.commitLocked(chatlog.Mux(protocol.KindTurnCut, turnCut{t.id, cm.ID}))
 		}
 		if err == nil {
 			c.turns.cancelLocked()
@@ -205,49 +205,46 @@ func (h *Hold) AwaitTurn(ctx context.Context, p protocol.BeginParams, force bool
 			return protocol.RefusedBusy.Errorf("the agent of chat %s did not stop within %v: close the chat to end it",
 				name, c.host.InterruptTimeout)
 		}
-	case <-h.ended:
-		return h.Err()
+	case <-cm.ended:
+		return cm.Err()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 	return nil
 }
 
-// CatchUp adds to the log the turns that were taken in the agent's own CLI.
-func (h *Hold) CatchUp(ctx context.Context) error { return h.chat.Memory.catchUpToLeave(ctx) }
-
 // StopAgent ends the agent with its commands, and refuses if another program has the chat open.
-func (h *Hold) StopAgent() error {
-	h.chat.Runner.stop()
-	return h.chat.Memory.checkAlone()
+func (cm *Claim) StopAgent() error {
+	cm.chat.Runner.stop()
+	return cm.chat.Memory.checkAlone()
 }
 
 // Freeze makes the chat refuse every change. The caller has locked the chat. It may be repeated.
-func (h *Hold) Freeze(keyHash string) error {
-	if err := h.StopAgent(); err != nil {
+func (cm *Claim) Freeze(keyHash string) error {
+	if err := cm.StopAgent(); err != nil {
 		return err
 	}
-	c := h.chat
+	c := cm.chat
 	defer c.Runner.stop() // one that a change of setting started meanwhile
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if err := c.turns.endOrphanedLocked(); err != nil || c.log.State.Frozen != nil {
 		return err
 	}
-	err := c.commitLocked(chatlog.Mux(protocol.KindTransferOut, protocol.TransferRecord{TransferID: h.ID, To: h.To.JSON(), KeyHash: keyHash}))
+	err := c.commitLocked(chatlog.Mux(protocol.KindTransferOut, protocol.TransferRecord{TransferID: cm.ID, To: cm.To.JSON(), KeyHash: keyHash}))
 	if dir := LeftDir(c.dir); c.log.State.Frozen != nil && os.MkdirAll(dir, durable.DirMode) == nil {
 		_ = c.log.State.Checkpoint(dir) // it only saves time
 	}
 	return err
 }
 
-// LeftDir, in a chat's folder, has the checkpoint of its log as that last left. It
+// LeftDir returns where a chat's folder has the checkpoint of its log as that last left. It
 // spares a chat that comes back the folding of what it left with.
 func LeftDir(dir string) string { return filepath.Join(dir, "left") }
 
-// Thaw ends the hold of a move that was aborted.
-func (h *Hold) Thaw(record protocol.TransferRecord) error {
-	c := h.chat
+// Thaw ends the claim of a move that was aborted.
+func (cm *Claim) Thaw(record protocol.TransferRecord) error {
+	c := cm.chat
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.log.State.Frozen != nil {
@@ -255,14 +252,14 @@ func (h *Hold) Thaw(record protocol.TransferRecord) error {
 			return err
 		}
 	}
-	h.endLocked()
+	cm.endLocked()
 	return nil
 }
 
-// Leave ends the hold of a move that was committed, and that sent these files. It sets
+// Leave ends the claim of a move that was committed, and that sent these files. It sets
 // the agent's memory aside, unless the target may be using that very store.
-func (h *Hold) Leave(record protocol.TransferRecord, sent []protocol.BundleFile, sharedStore bool) error {
-	c := h.chat
+func (cm *Claim) Leave(record protocol.TransferRecord, sent []protocol.BundleFile, sharedStore bool) error {
+	c := cm.chat
 	if err := writeDraft(c.dir, ""); err != nil {
 		return err
 	}
@@ -281,6 +278,6 @@ func (h *Hold) Leave(record protocol.TransferRecord, sent []protocol.BundleFile,
 		c.Queue.withdrawAllLocked(queue)
 		c.home.Warn("cannot close a chat's log", c.log.Rest())
 	}
-	h.endLocked()
+	cm.endLocked()
 	return nil
 }
