@@ -1,7 +1,6 @@
 package workspace
 
 import (
-	"bytes"
 	"os"
 	"path/filepath"
 	"slices"
@@ -43,10 +42,9 @@ func FuzzSnapshot(f *testing.F) {
 		}
 		written, err := snapshotFormat.Marshal(s)
 		must(t, err)
-		s, err = snapshotFormat.Unmarshal(written)
+		again, err := snapshotFormat.Unmarshal(written)
 		must(t, err)
-		again, err := snapshotFormat.Marshal(s)
-		must(t, err)
-		equal(t, "it reads back the same", bytes.Equal(again, written), true)
+		same := func(a, b part) bool { return a.Path == b.Path && a.Equal(b.State) && slices.Equal(a.Unknown, b.Unknown) }
+		equal(t, "it reads back the same", slices.EqualFunc(again.parts(), s.parts(), same), true)
 	})
 }
