@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"baton/client"
+	"baton/client/link/internal/account"
 	"baton/client/move"
 	"baton/client/offer"
 	"baton/client/trust"
@@ -173,6 +174,31 @@ func (c *Client) Accept(ctx context.Context, machine string, o offer.Open) (prot
 
 // Joined reports whether a home has ever joined a relay, without asking its link.
 func Joined(home client.Home) bool {
-	_, err := os.Stat(filepath.Join(stateDir(home), accountName))
+	_, err := os.Stat(filepath.Join(stateDir(home), account.FileName))
 	return err == nil
+}
+
+// StandbyParams say which chat to keep ready, and where.
+type StandbyParams struct {
+	Chat string `json:"chat"`
+	On   string `json:"on"`
+	Cwd  string `json:"cwd,omitempty"` // on that machine
+	Off  bool   `json:"off,omitempty"`
+	// Wait answers when the copy has ended, and not once the target has agreed to it.
+	Wait bool `json:"wait,omitempty"`
+}
+
+// Standby starts, refreshes or ends a standby. A new one that is refused is not kept.
+func (c *Client) Standby(ctx context.Context, p StandbyParams) (move.Standby, error) {
+	return standbyMethod.Call(ctx, c.conn, p)
+}
+
+// Standbys lists the standbys of this machine's chats.
+func (c *Client) Standbys(ctx context.Context) ([]move.Standby, error) {
+	return standbysMethod.Call(ctx, c.conn, protocol.Empty{})
+}
+
+// Sweep clears the folders of moves that have ended or were abandoned, and lists all moves' folders.
+func (c *Client) Sweep(ctx context.Context, dryRun bool) ([]protocol.Leftover, error) {
+	return sweepMethod.Call(ctx, c.conn, sweepParams{dryRun})
 }

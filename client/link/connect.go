@@ -2,17 +2,20 @@ package link
 
 import (
 	"context"
+	cryptorand "crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"time"
 
+	"baton/client/link/internal/account"
 	"baton/client/link/internal/tunnel"
 	"baton/client/relayproto"
 	"baton/client/trust"
 	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
+	"baton/daemon/wait"
 )
 
 const (
@@ -22,37 +25,55 @@ const (
 	hurriedBackoff = 2 * time.Second
 	// stableTime is how long a connection must last for the backoff to start over.
 	stableTime = 10 * time.Second
+	// The clock is read every sleepCheck, and a gap of minSleep means that the machine has slept.
+	sleepCheck, minSleep = 2 * time.Second, 12 * time.Second
 )
 
 // stayConnected dials the relay, and again whenever the connection ends.
 func (l *Link) stayConnected() {
-	jitter := rand.New(rand.NewChaCha8([32]byte(newSecret()))) // a simulation can seed this source
-	for backoff := firstBackoff; l.ctx.Err() == nil; backoff = min(2*backoff, maxBackoff) {
+	var seed [32]byte
+	cryptorand.Read(seed[:]) // a simulation can seed this source
+	jitter := rand.New(rand.NewChaCha8(seed))
+	for backoff := (wait.Backoff{First: firstBackoff}); l.ctx.Err() == nil; {
 		l.uplink.begin()
 		began := time.Now()
 		err := l.connect()
-		conn, before := l.uplink.state()
-		if l.ctx.Err() == nil && !errors.Is(err, errNotJoined) && (before == nil || before.Error() != err.Error()) {
+		conn, before := l.uplink.State()
+		if l.ctx.Err() == nil && !errors.Is(err, account.ErrNotJoined) && (before == nil || before.Error() != err.Error()) {
 			l.log.Warn("not connected to the relay", "error", err)
 		}
 		l.uplink.set(nil, err)
-		l.journal.changed()
+		l.mover.ConnectionChanged()
 
-		if conn != nil && time.Since(began) > stableTime {
-			backoff = firstBackoff
+		if errors.Is(err, errSlept) || conn != nil && time.Since(began) > stableTime {
+			backoff.Tries = 0
 		}
-		if len(l.journal.unsettled()) > 0 {
-			backoff = min(backoff, hurriedBackoff)
+		if backoff.Last = maxBackoff; len(l.mover.Unsettled()) > 0 {
+			backoff.Last = hurriedBackoff
 		}
-		backoff = relayproto.Backoff(err, backoff)
-		retry := time.After(backoff/2 + time.Duration(jitter.Int64N(int64(backoff/2))))
+		delay := relayproto.Backoff(err, backoff.Next())
+		retry := time.After(delay/2 + time.Duration(jitter.Int64N(int64(delay/2))))
 		if _, halted := errors.AsType[haltError](err); halted {
 			retry = nil
 		}
 		select {
 		case <-retry:
 		case <-l.uplink.redial:
+		case <-l.options.Woke:
+			backoff.Tries = 0
 		case <-l.ctx.Done():
+		}
+	}
+}
+
+var errSlept = errors.New("the machine has slept")
+
+// watchSleep rings when the wall clock has jumped. Timers stop while a machine
+// sleeps, so they would take most of a minute to find its connection dead.
+func watchSleep(ctx context.Context, wallClock func() time.Time, woke wait.Bell) {
+	for before := wallClock(); wait.For(ctx, sleepCheck); before = wallClock() {
+		if wallClock().Sub(before) > minSleep {
+			woke.Ring()
 		}
 	}
 }
@@ -64,8 +85,8 @@ func (e haltError) Unwrap() error { return e.error }
 
 // connect makes one connection, and returns why it ended.
 func (l *Link) connect() error {
-	a := l.account.get()
-	if _, err := a.self(); err != nil {
+	a := l.account.Get()
+	if _, err := a.Self(); err != nil {
 		return haltError{err}
 	}
 	ctx, cancel := context.WithTimeout(l.ctx, callTime)
@@ -85,26 +106,28 @@ func (l *Link) connect() error {
 		<-conn.Done()
 	}()
 
-	login := trust.Sign(a.signing, trust.Login{Account: a.roster.Account(), Challenge: challenge, Address: a.Relay})
-	theirs, err := relayproto.Login.Call(ctx, conn, relayproto.LoginParams{Login: login, Roster: relayproto.Roster{Chain: a.roster.Chain()}})
+	login := trust.Sign(a.Signing, trust.Login{Account: a.Roster.Account(), Challenge: challenge, Address: a.Relay})
+	theirs, err := relayproto.Login.Call(ctx, conn, relayproto.LoginParams{Login: login, Roster: relayproto.Roster{Chain: a.Roster.Chain()}})
 	if err != nil {
 		return fmt.Errorf("cannot log in to the relay: %s", err.Error())
 	}
 	if err := l.adopt(theirs.Chain); err != nil {
 		l.log.Warn("the relay's roster is refused", "error", err)
 	}
-	if _, err := l.account.get().self(); err != nil {
+	if _, err := l.account.Get().Self(); err != nil {
 		return haltError{err}
 	}
 	l.uplink.redial.Clear() // it asked for this very connection
 	l.tunnels.Store(tunnels)
 	l.uplink.set(conn, nil)
-	l.journal.changed()
+	l.mover.ConnectionChanged()
 	l.log.Info("connected to the relay", "url", a.Relay)
 	l.reportMoves(conn)
 
 	select {
 	case <-conn.Context().Done():
+	case <-l.options.Woke:
+		return errSlept
 	case <-l.ctx.Done():
 	}
 	select {
@@ -117,7 +140,7 @@ func (l *Link) connect() error {
 
 // reportMoves tells the relay of every unsettled move, so that any node can carry on (R8).
 func (l *Link) reportMoves(conn *jsonrpc.Conn) {
-	for _, e := range l.journal.unsettled() {
+	for _, e := range l.mover.Unsettled() {
 		ctx, cancel := context.WithTimeout(l.ctx, callTime)
 		_, err := relayproto.Drive.Call(ctx, conn, relayproto.DriveParams{Order: e.Order})
 		cancel()
@@ -133,14 +156,13 @@ func (l *Link) reportMoves(conn *jsonrpc.Conn) {
 // relayMethods is all that a relay can ask of a link.
 func (l *Link) relayMethods(dismissed chan<- string) jsonrpc.Mux {
 	mux := jsonrpc.Mux{}
-	relayproto.ServeEnds(mux, ends{l})
+	relayproto.ServeEnds(mux, l.mover)
 	jsonrpc.Serve(mux, relayproto.Admit, l.admit)
 	jsonrpc.Serve(mux, relayproto.Ping, func(context.Context, protocol.Empty) (protocol.Empty, error) { return protocol.Empty{}, nil })
 	jsonrpc.Serve(mux, relayproto.RosterChanged, func(_ context.Context, r relayproto.Roster) (protocol.Empty, error) {
 		if err := l.adopt(r.Chain); err != nil {
 			l.log.Warn("the relay's roster is refused", "error", err)
 		}
-		l.journal.changed()
 		return protocol.Empty{}, nil
 	})
 	jsonrpc.Serve(mux, relayproto.Dismiss, func(_ context.Context, d relayproto.Dismissal) (protocol.Empty, error) {
@@ -156,6 +178,6 @@ func (l *Link) relayMethods(dismissed chan<- string) jsonrpc.Mux {
 func (l *Link) heard(m jsonrpc.Message) {
 	var u relayproto.Update
 	if m.Method == relayproto.NotifyUpdate && json.Unmarshal(m.Body, &u) == nil {
-		l.applyUpdate(u)
+		l.mover.Update(u)
 	}
 }

@@ -7,12 +7,14 @@ import (
 	"os"
 	"time"
 
+	"baton/client/link/internal/account"
 	"baton/client/move"
 	"baton/client/relayproto"
 	"baton/client/trust"
 	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
 	"baton/daemon/unixsock"
+	"baton/daemon/wait"
 )
 
 // The methods of the link's socket.
@@ -31,6 +33,8 @@ const (
 	targetMethod   protocol.Method[named, protocol.Empty]            = "target"
 	acceptMethod   protocol.Method[acceptParams, protocol.Summary]   = "accept"
 	sweepMethod    protocol.Method[sweepParams, []protocol.Leftover] = "sweep"
+	standbyMethod  protocol.Method[StandbyParams, move.Standby]      = "standby"
+	standbysMethod protocol.Method[protocol.Empty, []move.Standby]   = "standbys"
 	stopMethod     protocol.Method[protocol.Empty, protocol.Empty]   = "stop"
 )
 
@@ -42,21 +46,25 @@ type inviteParams struct {
 	Role trust.Role `json:"role"`
 }
 
-// serveControl serves commands until the link stops.
-func (l *Link) serveControl(listener net.Listener) error {
+type sweepParams struct {
+	DryRun bool `json:"dryRun,omitempty"`
+}
+
+// serveControl serves commands until the link stops or the listener is closed.
+func (l *Link) serveControl(listener net.Listener) {
 	defer context.AfterFunc(l.ctx, func() { listener.Close() })()
 	defer listener.Close()
-	for {
-		socket, err := listener.Accept()
-		if l.ctx.Err() != nil {
-			if err == nil {
-				socket.Close()
-			}
-			return nil
-		} else if err != nil {
-			return err
+	for backoff := (wait.Backoff{First: 5 * time.Millisecond, Last: time.Second}); l.ctx.Err() == nil; {
+		switch socket, err := listener.Accept(); {
+		case err == nil:
+			backoff.Tries = 0
+			l.background.Go(func() { l.serveCommand(socket) })
+		case errors.Is(err, net.ErrClosed):
+			return
+		default: // such as a lack of file descriptors, which passes
+			l.log.Warn("cannot accept a command", "error", err)
+			backoff.Wait(l.ctx)
 		}
-		l.background.Go(func() { l.serveCommand(socket) })
 	}
 }
 
@@ -81,7 +89,9 @@ func (l *Link) controlMethods(socket net.Conn) jsonrpc.Mux {
 	jsonrpc.Serve(mux, cancelMethod, l.cancel)
 	jsonrpc.Serve(mux, acceptMethod, l.acceptOn)
 	jsonrpc.Serve(mux, standbyMethod, l.standBy)
-	jsonrpc.Serve(mux, sweepMethod, l.sweep)
+	jsonrpc.Serve(mux, sweepMethod, func(_ context.Context, p sweepParams) ([]protocol.Leftover, error) {
+		return l.mover.Sweep(p.DryRun), nil
+	})
 	for method, handle := range mux {
 		mux[method] = l.forPerson(socket, handle)
 	}
@@ -90,8 +100,8 @@ func (l *Link) controlMethods(socket net.Conn) jsonrpc.Mux {
 	jsonrpc.Serve(mux, machinesMethod, l.machines)
 	jsonrpc.Serve(mux, clockMethod, l.clockSkew)
 	jsonrpc.Serve(mux, targetMethod, l.checkTarget)
-	jsonrpc.Serve(mux, movesMethod, l.moves)
-	jsonrpc.Serve(mux, standbysMethod, l.listStandbys)
+	jsonrpc.Serve(mux, movesMethod, func(context.Context, protocol.Empty) ([]move.Report, error) { return l.mover.Reports(), nil })
+	jsonrpc.Serve(mux, standbysMethod, func(context.Context, protocol.Empty) ([]move.Standby, error) { return l.mover.Standbys(), nil })
 	jsonrpc.Serve(mux, watchMethod, l.watch)
 	jsonrpc.ServeRequest(mux, stopMethod, func(ctx context.Context, r *jsonrpc.Request, _ protocol.Empty) (protocol.Empty, error) {
 		r.Defer(func() {
@@ -134,17 +144,17 @@ func (l *Link) requirePerson(ctx context.Context, socket net.Conn) error {
 }
 
 func (l *Link) status(context.Context, protocol.Empty) (Status, error) {
-	a := l.account.get()
-	self, problem := a.active()
-	conn, offline := l.uplink.state()
+	a := l.account.Get()
+	self, problem := a.Active()
+	conn, offline := l.uplink.State()
 	status := Status{
 		Version: l.options.Version, PID: os.Getpid(), Connected: conn != nil,
-		Relay: a.Relay, Name: self.Name, Role: self.Role, Moving: len(l.journal.unsettled()),
+		Relay: a.Relay, Name: self.Name, Role: self.Role, Moving: len(l.mover.Unsettled()),
 	}
 	if problem == nil {
 		problem = offline
 	}
-	if problem != nil && !errors.Is(problem, errNotJoined) {
+	if problem != nil && !errors.Is(problem, account.ErrNotJoined) {
 		status.Problem = problem.Error()
 	}
 	return status, nil
@@ -153,7 +163,7 @@ func (l *Link) status(context.Context, protocol.Empty) (Status, error) {
 func (l *Link) clockSkew(ctx context.Context, _ protocol.Empty) (time.Duration, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTime)
 	defer cancel()
-	a := l.account.get()
+	a := l.account.Get()
 	theirs, err := relayproto.Relay{URL: a.Relay, CA: a.CA}.Time(ctx)
 	return time.Since(theirs), err
 }

@@ -1,26 +1,37 @@
-// Package link owns a machine's end of a relay: its private keys, its copy of
-// the roster, the journal of its moves, and the guard on what arrives.
+// Package link owns a machine's end of a relay: the connection, the account, and
+// the socket on which commands reach it through a [Client].
 //
 // A link dials out and never listens on a port. It trusts the relay with
 // nothing: it checks every signature itself, and seals all that is not needed
-// for routing. Commands reach it on a unix socket, through a [Client].
+// for routing.
+//
+//	link.go, control.go, client.go   the process, its socket, and the socket's client
+//	connect.go, uplink.go            dialling the relay, and calling it
+//	pairing.go, roster.go            joining an account, and who is in it
+//	orders.go, find.go               commands about moves; finding a chat or a machine
+//	remote.go                        tunnels to the account's other machines
+//	internal/account                 the keys and the roster on disk
+//	internal/mover                   this machine as the source or the target of a move
+//	internal/pass, standby, tunnel   a move's bytes; when a standby is refreshed; a tunnel's bytes
+//
+// Link.rosterMu is taken first. The locks of the uplink and the account are held
+// only briefly, and the mover has an order of its own.
 package link
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
-	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
-
-	"github.com/google/uuid"
+	"time"
 
 	"baton/client"
+	"baton/client/link/internal/account"
+	"baton/client/link/internal/mover"
 	"baton/client/link/internal/tunnel"
 	"baton/client/relayproto"
 	"baton/client/trust"
@@ -43,6 +54,8 @@ type Options struct {
 	Relay func(url string) Relay
 	// Listener brings commands, in place of the home's socket.
 	Listener net.Listener
+	// Woke rings when the machine has slept. By default the link watches the clock.
+	Woke wait.Bell
 }
 
 // A Relay is the way to a relay.
@@ -55,29 +68,19 @@ type Relay interface {
 type Link struct {
 	options Options
 	log     *slog.Logger
-	dir     string
-	key     string // by which the daemon knows its link
 
-	// ctx ends when the link stops. A step that changes state runs under it, not
-	// under the call that asked for it, so that a lost connection never cuts it short.
-	ctx        context.Context
+	ctx        context.Context // ends when the link stops
 	stop       context.CancelFunc
 	background sync.WaitGroup
 
-	account *membership
-	journal *journal
+	account *account.Store
+	mover   *mover.Mover
+	daemon  *client.Redialer
 	uplink  uplink
 	tunnels atomic.Pointer[tunnel.Switch] // of the latest connection
 
-	daemon   *client.Redialer
-	standbys keepers
-
-	// recording orders the journal's writes for moves that do not leave from here.
-	recording sync.Mutex
-
-	mu         sync.Mutex
-	departures map[uuid.UUID]*departure
-	arrivals   map[uuid.UUID]*arrival
+	// rosterMu serialises pairing and changes to the roster, which wait for the relay.
+	rosterMu sync.Mutex
 }
 
 // stateDir holds all that a home's link stores.
@@ -94,72 +97,49 @@ func Run(ctx context.Context, o Options) error {
 		return fmt.Errorf("cannot start a link: %w", err)
 	}
 	defer lock.Close()
-	l, err := open(ctx, dir, o)
-	if err != nil {
+	l := &Link{options: o, log: o.Log, uplink: uplink{redial: wait.NewBell()}}
+	l.ctx, l.stop = context.WithCancel(ctx)
+	defer l.stop()
+	if err := l.open(dir); err != nil {
 		return err
 	}
-	defer l.close()
 	listener := o.Listener
 	if listener == nil {
 		if listener, err = unixsock.Listen(o.Home.Link.Socket); err != nil {
 			return fmt.Errorf("cannot start a link: %w", err)
 		}
 	}
-	l.removeObsolete()
-	l.background.Go(l.recover)
-	l.background.Go(l.stayConnected)
-	l.background.Go(l.keepTidy)
-	for _, e := range l.journal.standbys() {
-		l.keep(e)
+	if o.Woke == nil {
+		l.options.Woke = wait.NewBell()
+		l.background.Go(func() { watchSleep(l.ctx, func() time.Time { return time.Now().Round(0) }, l.options.Woke) })
 	}
-	return l.serveControl(listener)
+	l.mover.Start()
+	l.background.Go(l.stayConnected)
+	l.serveControl(listener)
+
+	l.stop()
+	l.background.Wait()
+	l.mover.Close()
+	l.daemon.Close()
+	return nil
 }
 
-func open(ctx context.Context, dir string, o Options) (l *Link, err error) {
+func (l *Link) open(dir string) (err error) {
+	o := &l.options
 	if o.Daemon == nil {
 		o.Daemon = func(ctx context.Context) (*client.Client, error) {
 			return o.Home.Open(ctx, client.Options{Name: "baton link", Version: o.Version})
 		}
 	}
-	l = &Link{
-		options: o, log: o.Log, dir: dir,
-		departures: map[uuid.UUID]*departure{}, arrivals: map[uuid.UUID]*arrival{},
-	}
-	l.uplink.redial = wait.NewBell()
-	if l.account, err = loadMembership(dir); err != nil {
-		return nil, err
-	}
-	if l.journal, err = loadJournal(filepath.Join(dir, "journal")); err != nil {
-		return nil, err
-	}
-	if l.key, err = loadKey(filepath.Join(o.Home.Dir, protocol.LinkKeyFile)); err != nil {
-		return nil, err
-	}
-	l.ctx, l.stop = context.WithCancel(ctx)
 	l.daemon = &client.Redialer{Dial: l.dialDaemon}
-	return l, nil
-}
-
-// loadKey makes the key if there is none.
-func loadKey(path string) (string, error) {
-	key, err := os.ReadFile(path)
-	if errors.Is(err, os.ErrNotExist) || err == nil && len(key) == 0 {
-		key = []byte(rand.Text())
-		err = durable.WriteFile(path, key)
+	if l.account, err = account.Load(dir); err != nil {
+		return err
 	}
-	return string(key), err
-}
-
-func (l *Link) close() {
-	l.stop()
-	l.background.Wait()
-	for _, d := range l.departures {
-		d.endPass()
-	}
-	for _, a := range l.arrivals {
-		a.closeStage()
-	}
-	l.daemon.Close()
+	l.mover, err = mover.Open(l.ctx, mover.Options{
+		Home: o.Home, Dir: dir, Log: o.Log, Account: l.account, Relay: &l.uplink,
+		Daemon: l.daemon, Dial: o.Daemon, Host: HostOf, SyncRoster: l.syncRoster,
+	})
+	return err
 }
 
 func (l *Link) relay(url, ca string) Relay {
@@ -176,16 +156,6 @@ func (l *Link) dialDaemon(ctx context.Context) (*client.Client, error) {
 		return nil, errors.New("it cannot serve this link: run `baton stop`, and the next command starts one that can")
 	}
 	return c, err
-}
-
-// host is this machine as the link sees it, which may end a move that holds a checkout (R5).
-func (l *Link) host() (workspace.Host, error) {
-	host, err := HostOf(l.ctx, l.daemon)
-	host.Landed = func(move, chat string) (bool, error) {
-		forgot, err := protocol.TransferForget.Call(l.ctx, l.daemon, protocol.ForgetParams{TransferID: move, SessionID: chat, Key: l.key})
-		return forgot.Landed, err
-	}
-	return host, err
 }
 
 // HostOf is a daemon's machine as a home of working trees, with the roots as configured now.

@@ -3,158 +3,148 @@ package link
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"strings"
-	"time"
+	"slices"
 
 	"github.com/google/uuid"
 
+	"baton/client/link/internal/mover"
 	"baton/client/move"
-	"baton/client/relayproto"
 	"baton/client/trust"
 	"baton/daemon/protocol"
 )
 
-// orderTime is how long an order can start a move. It allows for clocks that disagree.
-const orderTime = time.Hour
+// What a link asks of the source of a move that it orders.
+const (
+	takeUpMethod protocol.Method[takeUpParams, mover.TakeUp] = "takeUp"
+	hurryMethod  protocol.Method[hurryParams, move.Report]   = "hurry"
+)
+
+type takeUpParams struct {
+	Terms  mover.Terms `json:"terms"`
+	Target trust.Key   `json:"target"`
+}
+
+type hurryParams struct {
+	Move uuid.UUID `json:"move"`
+}
 
 // order starts a move. Until it is in the journal, a failure changes nothing.
 func (l *Link) order(ctx context.Context, p OrderParams) (none move.Report, err error) {
-	self, err := l.account.get().personal("order a move")
+	self, err := l.account.Get().Personal("order a move")
 	if err != nil {
 		return none, err
 	}
-	source, chat, err := l.locate(ctx, self, p.Chat)
+	source, chat, err := l.locate(ctx, p.Chat)
 	if err != nil {
 		return none, err
 	}
 	// The roster is current once the link is connected.
-	if _, err := l.uplink.connection(ctx); err != nil {
+	if _, err := l.uplink.Connection(ctx); err != nil {
 		return none, err
 	}
-	a := l.account.get()
-	var target trust.Machine
-	if strings.EqualFold(p.To, trust.AnyCloud) {
-		target, err = l.pickCloudFor(ctx, a, source, chat.Summary)
-	} else {
-		target, err = a.machine(p.To)
-	}
+	target, err := l.findTarget(ctx, source, chat.Summary, p.To)
 	if err != nil {
 		return none, err
 	}
-	if target.Key == source.Key {
-		return none, fmt.Errorf("%s is on %s already: see `baton machines` for the others", chat.Name, source.Name)
+	if chat.Move != nil && p.Interrupt {
+		if e, err := l.findMove(chat.Move.TransferID); err == nil && e.Move.Target == target.Key && p.repeats(e.Terms) {
+			if e.Leaving {
+				return l.mover.Hurry(e.Move.ID)
+			}
+			return callMachine(ctx, l, source, linkService, hurryMethod, hurryParams{e.Move.ID})
+		}
 	}
-	o, err := l.orderMove(ctx, source, target, terms{
+	t := mover.Terms{
 		SessionID: chat.SessionID, Chat: chat.Name, Name: p.Name, Cwd: p.Cwd, Interrupt: p.Interrupt,
 		NoWorkspace: p.NoWorkspace, Include: p.Include,
-	})
+	}
+	var up mover.TakeUp // without it, the move only takes longer
+	if source.Key == self.Key {
+		up = l.mover.TakeUp(t, target.Key)
+	} else if source.Role == trust.Personal && (target.Key != self.Key || l.mover.HasCopy(t.SessionID)) {
+		up, _ = callMachine(ctx, l, source, linkService, takeUpMethod, takeUpParams{t, target.Key})
+	}
+	return l.mover.Order(source, target, t, up, p.Prompt)
+}
+
+// repeats reports whether p asks for nothing, but for an interrupt, that a move on these terms would not do.
+func (p OrderParams) repeats(t mover.Terms) bool {
+	return p.Prompt == "" && cmp.Or(p.Name, t.Name) == t.Name && cmp.Or(p.Cwd, t.Cwd) == t.Cwd &&
+		(t.NoWorkspace || !p.NoWorkspace) && (p.Include == nil || slices.Equal(p.Include, t.Include))
+}
+
+func (l *Link) cancel(ctx context.Context, p CancelParams) (move.Report, error) {
+	if machine, key := SplitChat(p.Move); machine != "" {
+		return l.cancelOn(ctx, machine, key, p)
+	}
+	e, err := l.findMove(p.Move)
+	switch {
+	case err != nil, e.Report.State.Ended():
+		return e.Report, err
+	case e.Leaving:
+		return l.mover.Cancel(e, p.Force, p.IfUnreleased)
+	}
+	report, err := l.cancelOn(ctx, e.Report.From, e.Report.MoveID, p)
+	if err == nil || p.IfUnreleased || e.Move.Target != l.account.Get().Key {
+		return report, err
+	}
+	return l.mover.CancelPull(e)
+}
+
+// cancelOn passes a cancel to the move's source, which alone can give the chat back.
+func (l *Link) cancelOn(ctx context.Context, name, key string, p CancelParams) (move.Report, error) {
+	a := l.account.Get()
+	source, err := findMachine(a, name)
+	p.Move = key
+	if err != nil {
+		return move.Report{}, err
+	} else if source.Key == a.Key {
+		return l.cancel(ctx, p)
+	}
+	return callMachine(ctx, l, source, linkService, cancelMethod, p)
+}
+
+func (l *Link) watch(ctx context.Context, seen move.Report) (move.Report, error) {
+	e, err := l.findMove(seen.MoveID)
+	if err != nil {
+		return move.Report{}, err
+	}
+	return l.mover.Watch(ctx, e.Move.ID, seen)
+}
+
+// findMove finds a move by a prefix of its id, or else the unsettled move of the chat so called.
+func (l *Link) findMove(key string) (none mover.Entry, _ error) {
+	switch found := l.mover.Find(key); len(found) {
+	case 0:
+		return none, notFound("no move matches %q: see `baton moves`", key)
+	case 1:
+		return found[0], nil
+	default:
+		return none, protocol.Errorf(protocol.CodeInvalidParams, "%d moves match %q: give more of the id from `baton moves`", len(found), key)
+	}
+}
+
+func (l *Link) standBy(ctx context.Context, p StandbyParams) (none move.Standby, err error) {
+	self, err := l.account.Get().Personal("keep a chat on standby")
 	if err != nil {
 		return none, err
 	}
-	if source.Key == self.Key {
-		err = l.push(o, p.Prompt)
-	} else {
-		err = l.pull(o)
-	}
-	return l.report(o.Move.ID), err
-}
-
-// locate finds the machine that holds a chat, by following it wherever it has moved.
-func (l *Link) locate(ctx context.Context, self trust.Machine, key string) (at trust.Machine, chat protocol.Detail, err error) {
-	name, key := SplitChat(key)
-	for hop := range trust.MaxEntries {
-		if at, err = l.account.get().machine(cmp.Or(name, trust.Here)); err != nil {
-			return at, chat, err
-		}
-		if ref := (protocol.SessionRef{SessionID: key}); at.Key == self.Key {
-			chat, err = protocol.Info.Call(ctx, l.daemon, ref)
-		} else {
-			chat, err = callMachine(ctx, l, at, daemonService, protocol.Info, ref)
-		}
-		// The machine before may be a cloud machine, and must not pick a chat here by its name.
-		if err == nil && hop > 0 && chat.SessionID != key {
-			err = fmt.Errorf("%s does not have the chat that is said to have moved there: see `baton ls`", at.Name)
-		}
-		name, key = protocol.PlaceOf(chat.MovedTo).Machine, chat.SessionID
-		if err != nil || name == "" {
-			return at, chat, err
-		}
-	}
-	return at, chat, fmt.Errorf("each machine says that %s has moved to another: see `baton ls`", chat.Name)
-}
-
-// push journals an order for a chat on this machine and hands it to the relay.
-// If that fails, the move is withdrawn, and its report says why.
-func (l *Link) push(o opened, prompt string) error {
-	d := l.departureOf(o.Move.ID)
-	if err := d.accept(l.newEntry(o, accepted)); err != nil {
-		return err
-	}
-	// From here on no queued prompt starts, however long the relay takes.
-	chat, err := d.Describe(l.ctx)
-	if prompt != "" {
-		err = errors.Join(err, l.enqueue(o.Terms.SessionID, prompt))
-	}
-	if err == nil {
-		_, err = relayproto.Drive.Call(l.ctx, &l.uplink, relayproto.DriveParams{
-			Order: o.Order, Fresh: true, Page: protocol.Page{Data: chat.Data}, Bytes: chat.Bytes,
-		})
-	}
-	if err == nil {
-		return nil
-	}
-	reason := move.ReasonFailed
-	if why, refused := errors.AsType[*move.Refusal](err); refused {
-		reason = why.Reason
-	}
-	d.giveBack(reason, err.Error())
-	return nil
-}
-
-func (l *Link) enqueue(chat, prompt string) error {
-	c, err := l.options.Daemon(l.ctx)
+	at, chat, err := l.locate(ctx, p.Chat)
 	if err != nil {
-		return err
+		return none, err
+	} else if at.Key != self.Key {
+		return none, fmt.Errorf("%s is on %s, and only the machine that has a chat can keep it on standby", chat.Name, at.Name)
 	}
-	defer c.Close()
-	_, err = c.Send(l.ctx, chat, prompt)
-	return err
-}
-
-// pull orders a move from another machine, which decides all the rest.
-func (l *Link) pull(o opened) error {
-	e := l.newEntry(o, ordered)
-	if err := l.journal.put(e); err != nil {
-		return err
+	target, err := l.findTarget(ctx, self, chat.Summary, p.On)
+	if err != nil {
+		return none, err
+	} else if !p.Off {
+		return l.mover.StandBy(ctx, mover.Terms{SessionID: chat.SessionID, Chat: chat.Name, Cwd: p.Cwd}, target.Key, p.Wait)
 	}
-	// If the call is lost, the order is reported on the next connection.
-	_, err := relayproto.Drive.Call(l.ctx, &l.uplink, relayproto.DriveParams{Order: o.Order, Fresh: true})
-	if protocol.Code(err) == protocol.CodeRefused {
-		e.Report.Reason, e.Report.Error = move.ReasonFailed, err.Error()
-		e.Report.End(move.GivenBack, time.Now().UnixMilli())
-		l.record(e)
+	e, ok := l.mover.StandbyOf(chat.SessionID, target.Key)
+	if !ok {
+		return none, notFound("%s has no standby on %s: see `baton standby`", chat.Name, target.Name)
 	}
-	return nil
-}
-
-// order seals and signs the order for a new move.
-func (a account) order(source, target trust.Machine, t terms) (opened, error) {
-	return a.orderAs(takeUp{uuid.New(), newSecret()}, source, target, t)
-}
-
-func (a account) orderAs(up takeUp, source, target trust.Machine, t terms) (o opened, err error) {
-	o = opened{
-		Secret: up.Secret, Terms: t, Move: trust.Move{Account: a.roster.Account(), ID: up.Move, Source: source.Key, Target: target.Key},
-	}
-	order := trust.Order{Scope: a.roster.Scope(o.Move), Expires: time.Now().Add(orderTime).Unix(), Terms: o.Secret.seal(forTerms, t)}
-	if order.ForSource, err = o.Secret.sealFor(source, o.Move); err != nil {
-		return o, err
-	}
-	if order.ForTarget, err = o.Secret.sealFor(target, o.Move); err != nil {
-		return o, err
-	}
-	o.Order = trust.Sign(a.signing, order)
-	return o, nil
+	return l.mover.EndStandby(ctx, e)
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"baton/client/link/internal/account"
 	"baton/client/relayproto"
 	"baton/client/trust"
 	"baton/daemon/protocol"
@@ -17,17 +18,17 @@ import (
 const InviteTime = 10 * time.Minute
 
 func (l *Link) invite(ctx context.Context, p inviteParams) (Invitation, error) {
-	a := l.account.get()
-	if _, err := a.personal("invite another"); err != nil {
+	a := l.account.Get()
+	if _, err := a.Personal("invite another"); err != nil {
 		return Invitation{}, err
 	}
-	invite := invitation{Code: trust.NewCode(), Role: p.Role, Expires: time.Now().Add(InviteTime).Round(0)}
+	invite := account.Invite{Code: trust.NewCode(), Role: p.Role, Expires: time.Now().Add(InviteTime).Round(0)}
 	if _, err := relayproto.Invite.Call(ctx, &l.uplink, relayproto.InviteParams{CodeID: invite.Code.ID}); err != nil {
 		return Invitation{}, err
 	}
-	err := l.account.update(func(a *account) bool {
+	err := l.account.Update(func(a *account.Account) bool {
 		// Old codes are kept for a day, to tell "expired" from "wrong".
-		a.Invites = slices.DeleteFunc(slices.Clone(a.Invites), func(i invitation) bool { return time.Since(i.Expires) > 24*time.Hour })
+		a.Invites = slices.DeleteFunc(slices.Clone(a.Invites), func(i account.Invite) bool { return time.Since(i.Expires) > 24*time.Hour })
 		a.Invites = append(a.Invites, invite)
 		return true
 	})
@@ -37,10 +38,10 @@ func (l *Link) invite(ctx context.Context, p inviteParams) (Invitation, error) {
 // admit answers a machine that uses one of our codes. Its errors go to the
 // applicant through the relay, so they say nothing about this machine.
 func (l *Link) admit(ctx context.Context, application trust.Application) (trust.Welcome, error) {
-	l.account.changing.Lock()
-	defer l.account.changing.Unlock()
-	invites := l.account.get().Invites
-	at := slices.IndexFunc(invites, func(i invitation) bool { return i.Code.ID == application.CodeID })
+	l.rosterMu.Lock()
+	defer l.rosterMu.Unlock()
+	invites := l.account.Get().Invites
+	at := slices.IndexFunc(invites, func(i account.Invite) bool { return i.Code.ID == application.CodeID })
 	if at < 0 {
 		return trust.Welcome{}, trust.ErrWrongCode
 	}
@@ -51,10 +52,10 @@ func (l *Link) admit(ctx context.Context, application trust.Application) (trust.
 	}
 	machine, _ := theirs.Machine(application.Machine)
 	machine.Role = invite.Role
-	_, member := l.account.get().roster.Machine(machine.Key)
+	_, member := l.account.Get().Roster.Machine(machine.Key)
 	switch {
 	case invite.UsedBy == machine.Key && member: // the first answer was lost
-		return invite.Code.Welcome(machine.Key, l.account.get().roster), nil
+		return invite.Code.Welcome(machine.Key, l.account.Get().Roster), nil
 	case invite.UsedBy != trust.Key{} && invite.UsedBy != machine.Key:
 		return trust.Welcome{}, errors.New("the code has been used: get a new one with `baton invite`")
 	case time.Now().After(invite.Expires):
@@ -64,8 +65,8 @@ func (l *Link) admit(ctx context.Context, application trust.Application) (trust.
 		return trust.Welcome{}, errors.New("this machine is in another account: remove it there first, with `baton machines remove`")
 	}
 	// A name that is taken does not spend the code.
-	a := l.account.get()
-	if _, err := a.roster.Append(trust.Sign(a.signing, trust.Entry{Previous: a.roster.Head(), Add: &machine})); err != nil && !member {
+	a := l.account.Get()
+	if _, err := a.Roster.Append(trust.Sign(a.Signing, trust.Entry{Previous: a.Roster.Head(), Add: &machine})); err != nil && !member {
 		return trust.Welcome{}, err
 	}
 	err = l.spend(invite.Code, machine.Key)
@@ -76,11 +77,11 @@ func (l *Link) admit(ctx context.Context, application trust.Application) (trust.
 		l.log.Warn("cannot admit a machine", "error", err)
 		return trust.Welcome{}, errors.New("the inviting machine could not add this one: see `baton status` there, and try the code again")
 	}
-	return invite.Code.Welcome(machine.Key, l.account.get().roster), nil
+	return invite.Code.Welcome(machine.Key, l.account.Get().Roster), nil
 }
 
 func (l *Link) spend(code trust.Code, by trust.Key) error {
-	return l.account.update(func(a *account) bool {
+	return l.account.Update(func(a *account.Account) bool {
 		a.Invites = slices.Clone(a.Invites)
 		for i := range a.Invites {
 			if a.Invites[i].Code == code {
@@ -100,30 +101,30 @@ func (l *Link) join(ctx context.Context, p JoinParams) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
-	if slices.ContainsFunc(l.account.get().Invites, func(i invitation) bool { return i.Code.ID == code.ID }) {
+	if slices.ContainsFunc(l.account.Get().Invites, func(i account.Invite) bool { return i.Code.ID == code.ID }) {
 		return Status{}, errors.New("this machine made that code: run `baton join` on the other one")
 	}
 	if err := l.pair(ctx, url, code, p); err != nil {
 		return Status{}, err
 	}
 	l.uplink.reconnect()
-	if _, err := l.uplink.connection(ctx); err != nil {
+	if _, err := l.uplink.Connection(ctx); err != nil {
 		return Status{}, fmt.Errorf("joined, but not connected: %w", err)
 	}
 	return l.status(ctx, protocol.Empty{})
 }
 
 func (l *Link) pair(ctx context.Context, url string, code trust.Code, p JoinParams) error {
-	l.account.changing.Lock()
-	defer l.account.changing.Unlock()
+	l.rosterMu.Lock()
+	defer l.rosterMu.Unlock()
 	own, err := l.ownRoster(p)
 	if err != nil {
 		return err
 	}
-	key := l.account.get().key
+	key := l.account.Get().Key
 	ctx, cancel := context.WithTimeout(ctx, 2*callTime)
 	defer cancel()
-	if before := l.account.get(); p.CA == "" && before.Relay == url {
+	if before := l.account.Get(); p.CA == "" && before.Relay == url {
 		p.CA = before.CA
 	}
 	welcome, err := l.relay(url, p.CA).Join(ctx, code.Apply(key, own))
@@ -134,11 +135,11 @@ func (l *Link) pair(ctx context.Context, url string, code trust.Code, p JoinPara
 	if err != nil {
 		return fmt.Errorf("the answer does not match the code, so somebody between the machines changed it, and nothing was joined: %w", err)
 	}
-	return l.account.update(func(a *account) bool {
-		if roster.Account() == a.roster.Account() && roster.Len() < a.roster.Len() {
-			roster = a.roster
+	return l.account.Update(func(a *account.Account) bool {
+		if roster.Account() == a.Roster.Account() && roster.Len() < a.Roster.Len() {
+			roster = a.Roster
 		}
-		a.accountFile, a.roster = accountFile{Relay: url, CA: p.CA, Announced: roster.Len()}, roster
+		a.File, a.Roster = account.File{Relay: url, CA: p.CA, Announced: roster.Len()}, roster
 		return true
 	})
 }
@@ -146,20 +147,20 @@ func (l *Link) pair(ctx context.Context, url string, code trust.Code, p JoinPara
 // ownRoster is the roster to apply with. A member brings its account along, so
 // that a relay's code moves the account to that relay.
 func (l *Link) ownRoster(p JoinParams) (trust.Roster, error) {
-	a := l.account.get()
-	self, err := a.active()
+	a := l.account.Get()
+	self, err := a.Active()
 	switch {
 	case err == nil && (p.Name == "" || p.Name == self.Name):
-		return a.roster, nil
-	case err == nil && len(a.roster.Machines()) > 1:
-		return a.roster, fmt.Errorf("this machine has joined already, as %s: to change its name, run `baton machines remove %[1]s` first", self.Name)
-	case err != nil && !errors.Is(err, errNotJoined):
+		return a.Roster, nil
+	case err == nil && len(a.Roster.Machines()) > 1:
+		return a.Roster, fmt.Errorf("this machine has joined already, as %s: to change its name, run `baton machines remove %[1]s` first", self.Name)
+	case err != nil && !errors.Is(err, account.ErrNotJoined):
 		// The account will never take these keys again.
-		if err := l.account.reset(); err != nil {
-			return a.roster, err
+		if err := l.account.Reset(); err != nil {
+			return a.Roster, err
 		}
-		a = l.account.get()
+		a = l.account.Get()
 	}
-	self = trust.Machine{Name: cmp.Or(p.Name, p.DefaultName), Role: trust.Personal, Key: a.key, SealKey: a.sealing.PublicKey().Bytes()}
-	return trust.Roster{}.Append(trust.Sign(a.signing, trust.Entry{Add: &self}))
+	self = trust.Machine{Name: cmp.Or(p.Name, p.DefaultName), Role: trust.Personal, Key: a.Key, SealKey: a.Sealing.PublicKey().Bytes()}
+	return trust.Roster{}.Append(trust.Sign(a.Signing, trust.Entry{Add: &self}))
 }

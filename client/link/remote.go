@@ -10,7 +10,9 @@ import (
 	"net"
 	"strings"
 
+	"baton/client/link/internal/mover"
 	"baton/client/link/internal/tunnel"
+	"baton/client/move"
 	"baton/client/offer"
 	"baton/client/relayproto"
 	"baton/client/trust"
@@ -21,7 +23,7 @@ import (
 // What one machine can ask for in a tunnel to another.
 const (
 	daemonService = "baton.daemon.v1" // the daemon's socket, restricted
-	linkService   = "baton.link.v1"   // cancel, accept and take up a standby
+	linkService   = "baton.link.v1"   // cancel or hurry a move, accept an offer, take up a standby
 )
 
 // connectVerb, a machine's name and a newline turn a connection to the link's
@@ -98,19 +100,19 @@ func exchange(stream buffered, line string, answer any) error {
 func (l *Link) connectCommand(socket net.Conn, command buffered) {
 	defer socket.Close()
 	line, _ := command.ReadSlice('\n') // what is cut short names no machine
-	a := l.account.get()
+	a := l.account.Get()
 	var machine trust.Machine
 	var remote net.Conn
-	_, err := a.self()
+	_, err := a.Self()
 	if err == nil {
-		machine, err = a.machine(strings.TrimSpace(strings.TrimPrefix(string(line), connectVerb)))
+		machine, err = findMachine(a, strings.TrimSpace(strings.TrimPrefix(string(line), connectVerb)))
 	}
-	if err == nil && machine.Key != a.key {
+	if err == nil && machine.Key != a.Key {
 		if err = l.requirePerson(l.ctx, socket); err == nil {
 			remote, err = l.dialMachine(l.ctx, machine, daemonService)
 		}
 	}
-	answer := connected{Machine: machine.Name, Here: machine.Key == a.key}
+	answer := connected{Machine: machine.Name, Here: machine.Key == a.Key}
 	if err != nil {
 		answer.Error = protocol.Errorf(protocol.CodeRefused, "%v", err).With(protocol.Data(err))
 	}
@@ -121,18 +123,18 @@ func (l *Link) connectCommand(socket net.Conn, command buffered) {
 }
 
 func (l *Link) dialMachine(ctx context.Context, machine trust.Machine, service string) (net.Conn, error) {
-	a := l.account.get()
-	if _, err := a.personal("reach other machines"); err != nil {
+	a := l.account.Get()
+	if _, err := a.Personal("reach other machines"); err != nil {
 		return nil, err
 	}
-	if _, err := l.uplink.connection(ctx); err != nil {
+	if _, err := l.uplink.Connection(ctx); err != nil {
 		return nil, err
 	}
 	raw, err := l.tunnels.Load().Open(machine.Key)
 	if err != nil {
 		return nil, err
 	}
-	conn, err := tunnel.Client(ctx, raw, a.signing, machine.Key, service)
+	conn, err := tunnel.Client(ctx, raw, a.Signing, machine.Key, service)
 	switch {
 	case protocol.Data(err).Reason == relayproto.ReasonOffline:
 		return nil, fmt.Errorf("%s is offline: wake it, and check `baton status` there", machine.Name)
@@ -162,9 +164,9 @@ func callMachine[P, R any](
 // ends its tunnels whatever the relay does. Only a personal machine can open one.
 func (l *Link) fromMember(tunnels *tunnel.Switch) func(context.Context, relayproto.Segment) (protocol.Empty, error) {
 	return func(ctx context.Context, segment relayproto.Segment) (protocol.Empty, error) {
-		a := l.account.get()
-		peer, member := a.roster.Machine(segment.Peer)
-		if _, err := a.active(); err != nil || !member || segment.Open && peer.Role != trust.Personal {
+		a := l.account.Get()
+		peer, member := a.Roster.Machine(segment.Peer)
+		if _, err := a.Active(); err != nil || !member || segment.Open && peer.Role != trust.Personal {
 			return protocol.Empty{}, protocol.Errorf(protocol.CodeRefused, "it takes no connection from this machine")
 		}
 		return tunnels.Deliver(ctx, segment)
@@ -173,10 +175,10 @@ func (l *Link) fromMember(tunnels *tunnel.Switch) func(context.Context, relaypro
 
 // serveTunnel serves another machine. The handshake proves that it is the one that fromMember let in.
 func (l *Link) serveTunnel(peer trust.Key, raw net.Conn) {
-	a := l.account.get()
-	conn, service, err := tunnel.Server(l.ctx, raw, a.signing, peer, daemonService, linkService)
+	a := l.account.Get()
+	conn, service, err := tunnel.Server(l.ctx, raw, a.Signing, peer, daemonService, linkService)
 	if err != nil {
-		l.log.Warn("a connection from another machine failed", "machine", a.name(peer), "error", err)
+		l.log.Warn("a connection from another machine failed", "machine", a.Name(peer), "error", err)
 		return
 	}
 	mux := jsonrpc.Mux{}
@@ -184,10 +186,13 @@ func (l *Link) serveTunnel(peer trust.Key, raw net.Conn) {
 	if service == linkService {
 		jsonrpc.Serve(mux, cancelMethod, l.cancel)
 		jsonrpc.Serve(mux, acceptMethod, l.accept)
-		jsonrpc.Serve(mux, takeUpMethod, l.findStandby)
+		jsonrpc.Serve(mux, hurryMethod, func(_ context.Context, p hurryParams) (move.Report, error) { return l.mover.Hurry(p.Move) })
+		jsonrpc.Serve(mux, takeUpMethod, func(_ context.Context, p takeUpParams) (mover.TakeUp, error) {
+			return l.mover.TakeUp(p.Terms, p.Target), nil
+		})
 	} else if daemon, err := l.restrictedDaemon(); err != nil {
 		handle = func(context.Context, *jsonrpc.Request) (any, error) {
-			return nil, fmt.Errorf("on %s: %w", a.name(a.key), err)
+			return nil, fmt.Errorf("on %s: %w", a.Name(a.Key), err)
 		}
 	} else {
 		tunnel.Splice(conn, daemon)
@@ -221,7 +226,7 @@ type acceptParams struct {
 
 // acceptOn has an offer accepted on the machine that holds it, where its worktree must be made.
 func (l *Link) acceptOn(ctx context.Context, p acceptParams) (protocol.Summary, error) {
-	machine, err := l.account.get().machine(p.Machine)
+	machine, err := findMachine(l.account.Get(), p.Machine)
 	if err != nil {
 		return protocol.Summary{}, err
 	}

@@ -40,8 +40,8 @@ func (u *uplink) set(conn *jsonrpc.Conn, err error) {
 	u.changed.Signal()
 }
 
-// state returns the connection or why there is none, without dialling.
-func (u *uplink) state() (*jsonrpc.Conn, error) {
+// State returns the connection or why there is none, without dialling.
+func (u *uplink) State() (*jsonrpc.Conn, error) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if u.conn == nil && u.err == nil {
@@ -52,15 +52,15 @@ func (u *uplink) state() (*jsonrpc.Conn, error) {
 
 // reconnect drops the connection and dials again at once.
 func (u *uplink) reconnect() {
-	if conn, _ := u.state(); conn != nil {
+	if conn, _ := u.State(); conn != nil {
 		conn.Close()
 	}
 	u.redial.Ring()
 }
 
-// connection returns the connection. If there is none it has the link dial now,
+// Connection returns the connection. If there is none it has the link dial now,
 // and fails as that attempt does.
-func (u *uplink) connection(ctx context.Context) (*jsonrpc.Conn, error) {
+func (u *uplink) Connection(ctx context.Context) (*jsonrpc.Conn, error) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	for stale := u.attempts; u.conn == nil || u.conn.Err() != nil; {
@@ -87,7 +87,7 @@ func (u *uplink) connection(ctx context.Context) (*jsonrpc.Conn, error) {
 func (u *uplink) Call(ctx context.Context, method string, params, result any) (err error) {
 	for range 2 {
 		var conn *jsonrpc.Conn
-		if conn, err = u.connection(ctx); err != nil {
+		if conn, err = u.Connection(ctx); err != nil {
 			return err
 		}
 		bounded, cancel := context.WithTimeout(ctx, callTime)
@@ -106,7 +106,7 @@ func (u *uplink) Call(ctx context.Context, method string, params, result any) (e
 type current struct{ *uplink }
 
 func (c current) Call(ctx context.Context, method string, params, result any) error {
-	conn, err := c.state()
+	conn, err := c.State()
 	if conn == nil {
 		return err
 	}

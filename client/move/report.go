@@ -40,3 +40,28 @@ func (r *Report) End(state State, now int64) {
 		r.FrozenMs = now - r.FrozenAt
 	}
 }
+
+
+// StandbyState says how a standby's copy stands.
+type StandbyState string
+
+// The states of a standby.
+const (
+	StandbyChecking StandbyState = "checking"
+	StandbyCopying  StandbyState = "copying"
+	StandbyWarm     StandbyState = "warm"
+	StandbyWaiting  StandbyState = "waiting" // for the target or the relay
+	StandbyRefused  StandbyState = "refused" // until the next turn has ended
+	StandbyOff      StandbyState = "off"
+)
+
+// A Standby is a copy of a chat that another machine keeps ready.
+type Standby struct {
+	SessionID string       `json:"sessionId"`
+	Name      string       `json:"name"`
+	On        string       `json:"on"`
+	State     StandbyState `json:"state"`
+	Problem   string       `json:"problem,omitempty"`
+}
+
+

@@ -113,6 +113,8 @@ func (f *follower) tell(ctx context.Context, r move.Report, waited bool) error {
 	}
 	id := client.ShortID(r.MoveID)
 	switch {
+	case r.State == move.GivenBack && r.Reason == move.ReasonBusy: // another move may have it frozen
+		return withHint(errors.New(r.Name+" did not move: "+r.Error), "the chat is still on %s", r.From)
 	case r.State == move.GivenBack:
 		return withHint(errors.New(r.Name+" did not move: "+r.Error), "the chat is still on %s, and usable", r.From)
 	case r.State != move.Moving || !waited:

@@ -3,7 +3,6 @@ package main
 import (
 	"testing"
 
-	"baton/client/link"
 	"baton/client/move"
 	"baton/cmd/internal/rig"
 )
@@ -45,7 +44,7 @@ func TestAPullEndsWithoutItsSource(t *testing.T) {
 	pull("removed")
 	s.run(a, "machines", "remove", "b")
 	ended(a, move.ReasonUnauthorized)
-	var left []link.Standby
+	var left []move.Standby
 	if !eventually(func() bool { return a.JSON(t.Context(), &left, "standby") == nil && len(left) == 0 }) {
 		t.Errorf("the standbys are %+v", left)
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"baton/client/link"
+	"baton/client/move"
 	"baton/daemon/wait"
 )
 
@@ -56,26 +57,26 @@ With no arguments, list the standbys of this machine's chats.`,
 
 func standBy(ctx context.Context, v voice, l *link.Client, p link.StandbyParams) error {
 	s, err := l.Standby(ctx, p)
-	if err == nil && p.Wait && s.State == link.StandbyWaiting {
+	if err == nil && p.Wait && s.State == move.StandbyWaiting {
 		v.sayf("Waiting: %s.", s.Problem)
 	}
-	for err == nil && p.Wait && s.State == link.StandbyWaiting {
+	for err == nil && p.Wait && s.State == move.StandbyWaiting {
 		wait.For(ctx, standbyRetry)
 		s, err = l.Standby(ctx, p)
 	}
 	if err != nil {
 		return err
-	} else if s.State == link.StandbyRefused {
+	} else if s.State == move.StandbyRefused {
 		return withHint(fmt.Errorf("the copy of %s on %s is out of date: %s", s.Name, s.On, s.Problem),
 			"it is tried again after each turn")
 	}
 	return v.result(s, func() {
 		switch {
-		case s.State == link.StandbyWarm:
+		case s.State == move.StandbyWarm:
 			v.printf("%s is on standby on %s, and up to date.", s.Name, s.On)
-		case s.State == link.StandbyCopying:
+		case s.State == move.StandbyCopying:
 			v.printf("Copying %s to %s, and again after each turn.", s.Name, s.On)
-		case s.State == link.StandbyWaiting:
+		case s.State == move.StandbyWaiting:
 			v.printf("%s will be copied to %s when it can be: %s.", s.Name, s.On, s.Problem)
 		case s.Problem != "":
 			v.printf("%s is off standby. Its copy on %s will be removed when it can be: %s.", s.Name, s.On, s.Problem)

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"testing"
 
-	"baton/client/link"
 	"baton/client/move"
 	"baton/cmd/internal/rig"
 )
@@ -73,10 +72,10 @@ func TestAMoveSendsOnlyWhatItsStandbyLacks(t *testing.T) {
 	s.run(a, "send", "cancelled", "--no-wait", "/wait")
 	s.run(a, "move", "cancelled", "--to", "b", "--no-wait")
 	s.run(a, "cancel", "cancelled")
-	var left []link.Standby
+	var left []move.Standby
 	if !eventually(func() bool {
 		return a.JSON(t.Context(), &left, "standby") == nil && len(left) == 1 && left[0].Name == "cancelled" &&
-			left[0].State == link.StandbyWarm
+			left[0].State == move.StandbyWarm
 	}) {
 		t.Errorf("the standbys are %+v", left)
 	}
@@ -88,9 +87,9 @@ func TestStandbyFollowsAFolderThatBecomesARepository(t *testing.T) {
 	s.folder(b, "chat")
 	s.standBy(a, "chat", "b")
 	s.repository(a, "chat", "work")
-	var standby link.Standby
+	var standby move.Standby
 	s.check(a.JSON(t.Context(), &standby, "standby", "chat", "--on", "b", "--wait"))
-	if standby.State != link.StandbyWarm {
+	if standby.State != move.StandbyWarm {
 		t.Errorf("the standby is %+v", standby)
 	}
 }

@@ -34,6 +34,7 @@ type Machine struct {
 	UserHome string // the top of its disk
 	Project  string // a folder for chats
 	Home     client.Home
+	Woke     wait.Bell // ring it to tell the link that the machine has slept
 
 	w    *World
 	disk *durabletest.Disk
@@ -65,7 +66,7 @@ var errDead = errors.New("the process is dead")
 
 func (w *World) newMachine(name string) *Machine {
 	top := filepath.Join(w.root, name)
-	m := &Machine{Name: name, UserHome: top, Project: filepath.Join(top, "project"), w: w}
+	m := &Machine{Name: name, UserHome: top, Project: filepath.Join(top, "project"), Woke: wait.NewBell(), w: w}
 	m.Home.Dir = filepath.Join(top, ".baton")
 	w.write(filepath.Join(m.Home.Dir, config.File), []byte(`{"harnesses":{"scripted":{"argv":["scripted"],"family":"claude"}}}`))
 	err := errors.Join(os.Mkdir(m.Project, 0o700), os.MkdirAll(m.linkDir(), 0o700))
@@ -136,7 +137,7 @@ func (m *Machine) runLink(p *process, started func(func(net.Conn))) error {
 	commands := &listener{conns: make(chan net.Conn, 1), closed: p.ctx.Done()}
 	started(func(c net.Conn) { commands.conns <- c })
 	return link.Run(p.ctx, link.Options{
-		Home: m.Home, Log: m.logger(p, "link"), Listener: commands,
+		Home: m.Home, Log: m.logger(p, "link"), Listener: commands, Woke: m.Woke,
 		Relay: func(string) link.Relay { return way{m, p} },
 		Daemon: func(ctx context.Context) (*client.Client, error) {
 			m.mu.Lock()

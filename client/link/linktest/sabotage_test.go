@@ -17,8 +17,8 @@ type sabotage struct{ name, file, old, with string }
 
 var sabotages = []sabotage{
 	{
-		"R1 thaws after the release", "client/link/departure.go",
-		"case e.Stage == accepted, e.Stage == frozen:", "case e.Stage == accepted, e.Stage == frozen, e.Stage == released && !force:",
+		"R1 thaws after the release", "client/link/internal/mover/source.go",
+		"case e.Step == accepted, e.Step == frozen:", "case e.Step == accepted, e.Step == frozen, e.Step == released && !force:",
 	},
 	{
 		"R2 begins an ended move again", "daemon/internal/transfer/source.go",
@@ -38,8 +38,8 @@ var sabotages = []sabotage{
 		"err = st.install(o)", "err = nil",
 	},
 	{
-		"R5 signs refused without asking", "client/link/arrival.go",
-		"\tif forgot.Landed {", "\tif forgot.Landed = forgot.Landed && a.why == nil; forgot.Landed {",
+		"R5 signs refused without asking", "client/link/internal/mover/target.go",
+		"\tif landed {", "\tif landed = landed && t.why == nil; landed {",
 	},
 	{
 		"R5 finishes a forgotten move", "daemon/internal/transfer/target.go",

@@ -1,0 +1,147 @@
+package link
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"baton/client"
+	"baton/client/link/internal/account"
+	"baton/client/trust"
+	"baton/daemon/protocol"
+)
+
+// surveyTime is how long each machine has to answer a question that all are asked.
+const surveyTime = 3 * time.Second
+
+// callDaemon makes one call to the daemon of a machine, which may be this one.
+func callDaemon[P, R any](ctx context.Context, l *Link, machine trust.Machine, m protocol.Method[P, R], params P) (R, error) {
+	if machine.Key == l.account.Get().Key {
+		return m.Call(ctx, l.daemon, params)
+	}
+	return callMachine(ctx, l, machine, daemonService, m, params)
+}
+
+// An answer is what one machine's daemon said, or why it did not.
+type answer[R any] struct {
+	trust.Machine
+	result R
+	err    error
+}
+
+// survey makes the same call to several machines at once.
+func survey[P, R any](ctx context.Context, l *Link, machines []trust.Machine, m protocol.Method[P, R], params P) []answer[R] {
+	ctx, cancel := context.WithTimeout(ctx, surveyTime)
+	defer cancel()
+	answers := make([]answer[R], len(machines))
+	var asking sync.WaitGroup
+	for i, machine := range machines {
+		asking.Go(func() {
+			result, err := callDaemon(ctx, l, machine, m, params)
+			answers[i] = answer[R]{machine, result, err}
+		})
+	}
+	asking.Wait()
+	return answers
+}
+
+// locate finds the machine that has a chat, by following it wherever it has moved.
+func (l *Link) locate(ctx context.Context, key string) (at trust.Machine, chat protocol.Detail, err error) {
+	name, key := SplitChat(key)
+	for hop := range trust.MaxEntries {
+		if at, err = findMachine(l.account.Get(), cmp.Or(name, trust.Here)); err == nil {
+			chat, err = callDaemon(ctx, l, at, protocol.Info, protocol.SessionRef{SessionID: key})
+		}
+		switch {
+		case hop > 0 && (IsNotFound(err) || client.IsNoChat(err)): // the machine may have another name by now
+			return l.search(ctx, key, err)
+		case hop > 0 && err == nil && chat.SessionID != key: // a cloud machine must not pick a chat here by its name
+			err = fmt.Errorf("%s does not have the chat that is said to have moved there: see `baton ls`", at.Name)
+		}
+		name, key = protocol.PlaceOf(chat.MovedTo).Machine, chat.SessionID
+		if err != nil || name == "" {
+			return at, chat, err
+		}
+	}
+	return at, chat, fmt.Errorf("each machine says that %s has moved to another: see `baton ls`", chat.Name)
+}
+
+// search asks every machine for a chat, and believes a personal one first. If none has it, it fails with lost.
+func (l *Link) search(ctx context.Context, id string, lost error) (at trust.Machine, chat protocol.Detail, _ error) {
+	for _, a := range survey(ctx, l, l.account.Get().Roster.Machines(), protocol.Info, protocol.SessionRef{SessionID: id}) {
+		if a.err == nil && a.result.SessionID == id && a.result.MovedTo == nil && at.Role != trust.Personal {
+			at, chat, lost = a.Machine, a.result, nil
+		}
+	}
+	return at, chat, lost
+}
+
+// cloudsOf returns the machines that the word "cloud" can stand for.
+func cloudsOf(a account.Account) []trust.Machine {
+	if m, ok := a.Roster.Named(trust.AnyCloud); ok && m.Role != trust.Cloud {
+		return []trust.Machine{m}
+	}
+	return slices.DeleteFunc(slices.Clone(a.Roster.Machines()), func(m trust.Machine) bool { return m.Role != trust.Cloud })
+}
+
+var errNoCloud = notFound("this account has no cloud machine: add one with `baton invite --cloud`")
+
+func (l *Link) checkTarget(ctx context.Context, p named) (none protocol.Empty, err error) {
+	a := l.account.Get()
+	if _, err = a.Personal("order a move"); err == nil {
+		_, err = l.uplink.Connection(ctx)
+	}
+	if err == nil && (!strings.EqualFold(p.Name, trust.AnyCloud) || len(cloudsOf(a)) == 0) {
+		_, err = findMachine(a, p.Name)
+	}
+	return none, err
+}
+
+// findTarget finds a machine to take a chat. For "cloud", it picks one.
+func (l *Link) findTarget(ctx context.Context, source trust.Machine, chat protocol.Summary, name string) (target trust.Machine, err error) {
+	if strings.EqualFold(name, trust.AnyCloud) {
+		target, err = l.pickCloud(ctx, source, chat)
+	} else {
+		target, err = findMachine(l.account.Get(), name)
+	}
+	if err == nil && target.Key == source.Key {
+		err = fmt.Errorf("%s is on %s already: see `baton machines` for the others", chat.Name, source.Name)
+	}
+	return target, err
+}
+
+// pickCloud returns the cloud machine on which the chat stands by, or else the least
+// busy one that has its agent, or else one that is offline, for which the move will park.
+func (l *Link) pickCloud(ctx context.Context, source trust.Machine, chat protocol.Summary) (trust.Machine, error) {
+	clouds := cloudsOf(l.account.Get())
+	for _, m := range clouds {
+		if _, ok := l.mover.StandbyOf(chat.SessionID, m.Key); ok {
+			return m, nil
+		}
+	}
+	if len(clouds) > 1 {
+		clouds = slices.DeleteFunc(clouds, func(m trust.Machine) bool { return m.Key == source.Key })
+	}
+	switch len(clouds) {
+	case 0:
+		return trust.Machine{}, errNoCloud
+	case 1:
+		return clouds[0], nil // its check says what it lacks
+	}
+	type status = answer[protocol.DaemonStatus]
+	answers := survey(ctx, l, clouds, protocol.Status, protocol.Empty{})
+	able := slices.DeleteFunc(slices.Clone(answers), func(s status) bool { return !slices.Contains(s.result.Harnesses, chat.Harness) })
+	if len(able) > 0 {
+		return slices.MinFunc(able, func(a, b status) int {
+			return cmp.Or(cmp.Compare(a.result.Running, b.result.Running), cmp.Compare(a.result.Chats, b.result.Chats))
+		}).Machine, nil
+	}
+	if offline := slices.IndexFunc(answers, func(s status) bool { return s.err != nil }); offline >= 0 {
+		return clouds[offline], nil
+	}
+	return trust.Machine{}, fmt.Errorf("no cloud machine has the agent %q: install it on one of %s", chat.Harness, names(clouds))
+}

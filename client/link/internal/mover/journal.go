@@ -1,0 +1,206 @@
+package mover
+
+import (
+	"cmp"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+
+	"baton/client/move"
+	"baton/client/trust"
+	"baton/client/workspace"
+	"baton/daemon/durable"
+	"baton/daemon/wait"
+)
+
+var entryFormat = durable.Format[Entry]{Name: "baton.link.journal", Version: 2}
+
+// keepTime is how long a settled move is listed. By then its order has long expired.
+const keepTime = 30 * 24 * time.Hour
+
+// A journal keeps each move in a file of its own, and settled ones in one archive.
+type journal struct {
+	dir     string
+	settled wait.Bell // there may be something to compact
+
+	mu      sync.Mutex
+	entries map[uuid.UUID]Entry
+	change  wait.Broadcast
+}
+
+func loadJournal(dir string) (*journal, error) {
+	if err := durable.MkdirAll(dir); err != nil {
+		return nil, err
+	}
+	// A link that was killed may have left an entry, or a roster beside the
+	// journal, that can be read and would not survive a power cut.
+	if err := durable.SyncAll([]string{dir, filepath.Dir(dir)}); err != nil {
+		return nil, err
+	}
+	files, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	j := &journal{dir: dir, settled: wait.NewBell(), entries: map[uuid.UUID]Entry{}}
+	archived, err := durable.LoadArchive(entryFormat, j.archive())
+	if err != nil {
+		return nil, err
+	}
+	for _, e := range archived {
+		if !e.expired() {
+			j.entries[e.Move.ID] = e
+		}
+	}
+	for _, file := range files {
+		path := filepath.Join(dir, file.Name())
+		var e Entry
+		if filepath.Ext(path) == ".json" {
+			// An unreadable entry may hide a released move, so the link does not start.
+			if e, err = entryFormat.Load(path); err != nil {
+				return nil, err
+			}
+		}
+		// Any other file is a write that a crash cut short.
+		if e.Step == "" || e.expired() {
+			if err := os.Remove(path); err != nil {
+				return nil, err
+			}
+			continue
+		}
+		j.entries[e.Move.ID] = e
+	}
+	return j, nil
+}
+
+func (j *journal) archive() string { return j.dir + ".json.gz" }
+
+func (j *journal) file(id uuid.UUID) string { return filepath.Join(j.dir, id.String()+".json") }
+
+// compact drops the moves that have expired, and archives the settled ones once
+// a few have gathered. A settled entry never changes, so it may be in both places.
+func (j *journal) compact() error {
+	const batch = 8
+	files, err := os.ReadDir(j.dir)
+	if err != nil {
+		return err
+	}
+	kept, expired := map[string]Entry{}, false
+	var loose []string
+	j.mu.Lock()
+	for _, file := range files {
+		if id, err := uuid.Parse(strings.TrimSuffix(file.Name(), ".json")); err == nil && j.entries[id].Step == settled {
+			loose = append(loose, j.file(id))
+		}
+	}
+	for id, e := range j.entries {
+		if e.expired() {
+			expired = true
+			delete(j.entries, id)
+		} else if e.Step == settled {
+			kept[id.String()] = e
+		}
+	}
+	j.mu.Unlock()
+	if len(loose) < batch && !expired {
+		return nil
+	}
+	if err := durable.SaveArchive(entryFormat, j.archive(), kept); err != nil {
+		return err
+	}
+	for _, file := range loose {
+		if err := os.Remove(file); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (j *journal) get(id uuid.UUID) (Entry, bool) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	e, ok := j.entries[id]
+	return e, ok
+}
+
+// put makes e durable, and only then visible. Calls for one move must not overlap.
+func (j *journal) put(e Entry) error {
+	if e.Step == settled {
+		e.Order, e.Capture, e.Release, e.Workspace = trust.Signed[trust.Order]{}, nil, nil, workspace.Description{}
+	}
+	if err := entryFormat.Save(j.file(e.Move.ID), e); err != nil {
+		return err
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if before := j.entries[e.Move.ID].Report; before.MoveID != "" && !j.entries[e.Move.ID].standsBy() && !e.Report.State.Ended() {
+		// Progress that was shown while the file was being written.
+		e.Report.State, e.Report.Progress, e.Report.WireBytes = before.State, before.Progress, before.WireBytes
+	}
+	j.entries[e.Move.ID] = e
+	j.change.Signal()
+	if e.Step == settled {
+		j.settled.Ring()
+	}
+	return nil
+}
+
+// show changes what is displayed of a move that has not ended. It writes nothing.
+func (j *journal) show(id uuid.UUID, change func(*move.Report)) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if e, ok := j.entries[id]; ok && !e.Report.State.Ended() {
+		change(&e.Report)
+		j.entries[id] = e
+		j.change.Signal()
+	}
+}
+
+// changed wakes those who watch, after something that their reports depend on.
+func (j *journal) changed() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.change.Signal()
+}
+
+// next is closed at the next change.
+func (j *journal) next() <-chan struct{} {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.change.Next()
+}
+
+// all lists the moves, newest first.
+func (j *journal) all() []Entry {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	moves := slices.DeleteFunc(slices.Collect(maps.Values(j.entries)), Entry.standsBy)
+	slices.SortFunc(moves, func(a, b Entry) int {
+		return cmp.Or(cmp.Compare(b.Report.StartedAt, a.Report.StartedAt), cmp.Compare(a.Report.MoveID, b.Report.MoveID))
+	})
+	return moves
+}
+
+// standbys lists what [journal.all] leaves out, oldest first.
+func (j *journal) standbys() []Entry {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	entries := slices.DeleteFunc(slices.Collect(maps.Values(j.entries)), func(e Entry) bool { return !e.standsBy() })
+	slices.SortFunc(entries, func(a, b Entry) int { return cmp.Compare(a.Report.StartedAt, b.Report.StartedAt) })
+	return entries
+}
+
+func (j *journal) remove(id uuid.UUID) error {
+	if err := durable.RemoveAll(j.file(id)); err != nil {
+		return err
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	delete(j.entries, id)
+	return nil
+}

@@ -1,0 +1,183 @@
+// Package mover owns a machine's part in each move, as its source or its target.
+// Nothing else in a link calls the daemon's transfer methods.
+//
+//	mover.go     the Mover, and where its files are
+//	orders.go    starting, hurrying and cancelling a move
+//	ends.go      from a relay's call to a source or a target
+//	source*.go   the source: who owns the chat; describing it; writing passes
+//	target*.go   the target: whether the chat lands; reading passes; its folder
+//	pulls.go     moves that this machine ordered from another
+//	standby.go   moves that stop before the freeze
+//	reports.go   moves as the person sees them
+//	sweep.go     recovery at start, and expiry
+//	entry.go, journal.go   what is stored of a move
+//	seal.go      a move's keys
+//
+// Locks are taken in this order: Mover.standbyMu, source.sendMu, the stateMu of a
+// source or a target, Mover.recordMu, Mover.mu, the journal's.
+package mover
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/google/uuid"
+
+	"baton/client"
+	"baton/client/link/internal/account"
+	"baton/client/link/internal/standby"
+	"baton/client/trust"
+	"baton/client/workspace"
+	"baton/daemon/durable"
+	"baton/daemon/jsonrpc"
+	"baton/daemon/protocol"
+	"baton/daemon/wait"
+)
+
+// A Relay is the link's connection to its relay. A call dials if need be, and has a deadline.
+type Relay interface {
+	protocol.Caller
+	// Connection returns the connection, and dials if there is none.
+	Connection(context.Context) (*jsonrpc.Conn, error)
+	// State returns the connection, or why there is none.
+	State() (*jsonrpc.Conn, error)
+}
+
+// Options are all that a mover has of its link.
+type Options struct {
+	Home    client.Home
+	Dir     string // the link's folder
+	Log     *slog.Logger
+	Account *account.Store
+	Relay   Relay
+	Daemon  protocol.Caller
+	// Dial makes a further connection to the daemon.
+	Dial func(context.Context) (*client.Client, error)
+	// Host describes this machine's working trees.
+	Host func(context.Context, protocol.Caller) (workspace.Host, error)
+	// SyncRoster offers the relay a roster, and adopts the relay's.
+	SyncRoster func(context.Context, trust.Roster) error
+}
+
+// A Mover runs the moves of one machine.
+type Mover struct {
+	options Options
+	log     *slog.Logger
+	daemon  protocol.Caller
+	key     string // by which the daemon knows its link
+
+	// ctx ends when the link stops. A step that changes state runs under it, not
+	// under the call that asked for it, so that a lost connection never cuts it short.
+	ctx        context.Context
+	background sync.WaitGroup
+	journal    *journal
+
+	standbys  *standby.Keepers
+	refreshes chan struct{} // has an element for each standby that the relay is copying
+	standbyMu wait.Mutex    // held while a standby is started
+	recordMu  sync.Mutex    // orders the journal's writes for moves with another source
+
+	mu      sync.Mutex
+	sources map[uuid.UUID]*source
+	targets map[uuid.UUID]*target
+}
+
+// Open loads the journal. The mover works until ctx ends.
+func Open(ctx context.Context, o Options) (m *Mover, err error) {
+	m = &Mover{
+		options: o, log: o.Log, daemon: o.Daemon, ctx: ctx, refreshes: make(chan struct{}, maxRefreshes),
+		sources: map[uuid.UUID]*source{}, targets: map[uuid.UUID]*target{},
+	}
+	m.standbys = standby.New(ctx, o.Dial, m.background.Go)
+	if m.key, err = loadKey(filepath.Join(o.Home.Dir, protocol.LinkKeyFile)); err != nil {
+		return nil, err
+	}
+	m.journal, err = loadJournal(filepath.Join(o.Dir, "journal"))
+	return m, err
+}
+
+// loadKey makes the key if there is none.
+func loadKey(path string) (string, error) {
+	key, err := os.ReadFile(path)
+	if errors.Is(err, os.ErrNotExist) || err == nil && len(key) == 0 {
+		key = []byte(rand.Text())
+		err = durable.WriteFile(path, key)
+	}
+	return string(key), err
+}
+
+// Start completes what an earlier process had decided, and resumes the standbys.
+// All else waits for the relay, which hears of each open move when the link connects.
+func (m *Mover) Start() {
+	m.removeObsolete()
+	m.background.Go(func() {
+		m.expire()
+		m.endRemoved()
+		m.giveBackWithdrawn()
+	})
+	m.background.Go(m.keepTidy)
+	for _, e := range m.journal.standbys() {
+		m.keep(e)
+	}
+}
+
+// Close waits for the mover's work, once its context has ended, and closes its files.
+func (m *Mover) Close() {
+	m.background.Wait()
+	for _, s := range m.sources {
+		s.endPass()
+	}
+	for _, t := range m.targets {
+		t.closeReceiver()
+	}
+}
+
+func (m *Mover) account() account.Account { return m.options.Account.Get() }
+
+// Each move has a folder in one of these.
+const (
+	sourcesDir = "departures" // for the capture of the workspace
+	targetsDir = "arrivals"   // for the placement, and the state of the workspace's restore
+)
+
+func (m *Mover) sourceDir(id uuid.UUID) string {
+	return filepath.Join(m.options.Dir, sourcesDir, id.String())
+}
+func (m *Mover) targetDir(id string) string { return filepath.Join(m.options.Dir, targetsDir, id) }
+func (m *Mover) placementFile(id string) string {
+	return filepath.Join(m.targetDir(id), "placement.json")
+}
+func (m *Mover) restoreDir(id string) string { return filepath.Join(m.targetDir(id), "restore") }
+
+// outcome says how a move has ended on this machine's daemon, if it has.
+func (m *Mover) outcome(id string) (protocol.Outcome, error) {
+	return protocol.TransferOutcome.Call(m.ctx, m.daemon, protocol.OutcomeParams{TransferID: id})
+}
+
+// forget makes sure that a move never lands here, unless it has. Either answer is final (R5).
+func (m *Mover) forget(id, chat string) (landed bool, _ error) {
+	forgot, err := protocol.TransferForget.Call(m.ctx, m.daemon, protocol.ForgetParams{TransferID: id, SessionID: chat, Key: m.key})
+	return forgot.Landed, err
+}
+
+// host returns this machine's working trees, with the power to end a move that blocks a checkout.
+func (m *Mover) host() (workspace.Host, error) {
+	host, err := m.options.Host(m.ctx, m.daemon)
+	host.Landed = m.forget
+	return host, err
+}
+
+// leaving returns the workspace's side of a move from this machine.
+func (m *Mover) leaving(e Entry) (workspace.Departure, error) {
+	host, err := m.host()
+	target, _ := m.account().Roster.Ever(e.Move.Target)
+	return workspace.Departure{
+		Host: host, Chat: e.Terms.SessionID, Dir: e.Folder, Scratch: m.sourceDir(e.Move.ID),
+		Include: e.Terms.Include, ToCloud: target.Role != trust.Personal, NoWorkspace: e.Terms.NoWorkspace,
+	}, err
+}

@@ -1,0 +1,159 @@
+package mover
+
+import (
+	"cmp"
+	"errors"
+	"time"
+
+	"github.com/google/uuid"
+
+	"baton/client/link/internal/account"
+	"baton/client/move"
+	"baton/client/relayproto"
+	"baton/client/trust"
+	"baton/daemon/protocol"
+	"baton/daemon/wait"
+)
+
+// orderTime is how long an order can start a move. It allows for clocks that disagree.
+const orderTime = time.Hour
+
+// Order starts a move, which takes up a standby unless up is zero. A prompt is
+// queued once the move keeps this machine's chat from starting it.
+func (m *Mover) Order(source, target trust.Machine, t Terms, up TakeUp, prompt string) (move.Report, error) {
+	a := m.account()
+	o, err := signOrder(a, source, target, t, up)
+	if err != nil {
+		return move.Report{}, err
+	}
+	if source.Key == a.Key {
+		err = m.push(o, prompt)
+	} else {
+		err = m.pull(o)
+	}
+	return m.report(o.Move.ID), err
+}
+
+func signOrder(a account.Account, source, target trust.Machine, t Terms, up TakeUp) (o opened, err error) {
+	if up.Secret == nil {
+		up = TakeUp{uuid.New(), newSecret()}
+	}
+	o = opened{Secret: up.Secret, Terms: t, Move: trust.Move{Account: a.Roster.Account(), ID: up.Move, Source: source.Key, Target: target.Key}}
+	order := trust.Order{Scope: a.Roster.Scope(o.Move), Expires: time.Now().Add(orderTime).Unix(), Terms: o.Secret.seal(forTerms, t)}
+	if order.ForSource, err = o.Secret.sealFor(source, o.Move); err != nil {
+		return o, err
+	}
+	if order.ForTarget, err = o.Secret.sealFor(target, o.Move); err != nil {
+		return o, err
+	}
+	o.Order = trust.Sign(a.Signing, order)
+	return o, nil
+}
+
+func (m *Mover) newEntry(o opened, at step) Entry {
+	a := m.account()
+	return Entry{opened: o, Step: at, Leaving: o.Move.Source == a.Key, Report: move.Report{
+		MoveID: o.Move.ID.String(), State: move.Moving, SessionID: o.Terms.SessionID, Name: o.Terms.Chat,
+		From: a.Name(o.Move.Source), To: a.Name(o.Move.Target), StartedAt: time.Now().UnixMilli(),
+		Progress: move.Progress{Phase: move.PhaseCheck}, LeftBehind: []string{},
+	}}
+}
+
+// push journals an order for a chat on this machine and hands it to the relay.
+// If that fails, the chat is given back, and the report says why.
+func (m *Mover) push(o opened, prompt string) error {
+	s := m.sourceOf(o.Move.ID)
+	if err := s.accept(m.newEntry(o, accepted)); err != nil {
+		return err
+	}
+	// From here on no queued prompt starts, however long the relay takes.
+	chat, err := s.Describe(m.ctx)
+	if prompt != "" { // even after a failure, when it runs here
+		err = errors.Join(err, m.enqueue(o.Terms.SessionID, prompt))
+	}
+	if err == nil {
+		_, err = relayproto.Drive.Call(m.ctx, m.options.Relay, relayproto.DriveParams{
+			Order: o.Order, Fresh: true, Page: protocol.Page{Data: chat.Data}, Bytes: chat.Bytes,
+		})
+	}
+	if err == nil {
+		return nil
+	}
+	reason, text := move.ReasonFailed, err.Error()
+	if why, refused := errors.AsType[*move.Refusal](err); refused {
+		reason = why.Reason
+	}
+	withdraw := func() error {
+		_, err := s.withdraw(reason, text, false)
+		return err
+	}
+	if withdraw() != nil { // no relay drives this move, so nobody else would try again
+		m.background.Go(func() { m.persist(withdraw) })
+	}
+	return nil
+}
+
+func (m *Mover) enqueue(chat, prompt string) error {
+	c, err := m.options.Dial(m.ctx)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	_, err = c.Send(m.ctx, chat, prompt)
+	return err
+}
+
+// Hurry has a move from this machine cut the running turn, and not wait for it.
+func (m *Mover) Hurry(id uuid.UUID) (move.Report, error) {
+	if e, _ := m.journal.get(id); e.Leaving && e.Step == accepted {
+		s := m.sourceOf(id)
+		if _, err := s.advance(func(e *Entry) error { e.Terms.Interrupt = true; return nil }); err != nil {
+			return move.Report{}, err
+		}
+		s.hurry()
+	}
+	return m.report(id), nil
+}
+
+// Cancel gives a chat of this machine back, at once if it is not released. Otherwise
+// it asks for the target's receipt, or goes without by force, or lets the move go on (R9).
+func (m *Mover) Cancel(e Entry, force, ifUnreleased bool) (move.Report, error) {
+	s := m.sourceOf(e.Move.ID)
+	result, err := s.withdraw(errCancelled.Reason, errCancelled.Text, force)
+	switch {
+	case err != nil:
+		m.background.Go(m.giveBackWithdrawn)
+	case !result.State.Ended() && ifUnreleased:
+		return m.report(s.id), nil
+	case !result.State.Ended():
+		err = s.askToCancel()
+	}
+	if err == nil { // the relay hears of it now, or else when the link next connects
+		m.background.Go(func() { _, _ = relayproto.Drive.Call(m.ctx, m.options.Relay, relayproto.DriveParams{Order: e.Order}) })
+	}
+	return m.report(s.id), err
+}
+
+// giveBackWithdrawn gives back every chat whose move is withdrawn. That needs only
+// the daemon, so it does not wait for the relay.
+func (m *Mover) giveBackWithdrawn() {
+	m.persist(func() (err error) {
+		for _, e := range m.Unsettled() {
+			if e.withdrawn() {
+				_, failed := m.sourceOf(e.Move.ID).withdraw(e.Report.Reason, e.Report.Error, false)
+				err = cmp.Or(err, failed)
+			}
+		}
+		return err
+	})
+}
+
+// persist repeats a step until it succeeds or the link stops.
+func (m *Mover) persist(step func() error) {
+	backoff := wait.Backoff{First: 200 * time.Millisecond, Last: 20 * time.Second}
+	for step() != nil {
+		if !backoff.Wait(m.ctx) {
+			return
+		}
+	}
+}

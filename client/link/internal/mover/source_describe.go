@@ -1,0 +1,198 @@
+package mover
+
+import (
+	"context"
+	"os"
+	"path"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"time"
+
+	"baton/client/move"
+	"baton/client/workspace"
+	"baton/daemon/durable"
+	"baton/daemon/protocol"
+)
+
+// A description is what the target checks before anything is copied.
+type description struct {
+	Manifest  protocol.Manifest     `json:"manifest"`
+	Workspace workspace.Description `json:"workspace"`
+}
+
+// Describe implements [move.Source].
+func (s *source) Describe(ctx context.Context) (none move.Description, err error) {
+	e, err := s.checkActive()
+	if err != nil {
+		return none, err
+	}
+	if e.Step == standing {
+		s.listed.Store(nil) // a refresh must see the latest turn
+	}
+	manifest, err := s.list(ctx, e, !e.live())
+	if err != nil {
+		return none, err
+	}
+	if e.Folder == "" {
+		if slices.ContainsFunc(s.mover.journal.all(), func(earlier Entry) bool { return earlier.brought(e.Terms.SessionID) }) {
+			listed := manifest
+			s.mover.background.Go(func() { s.hashAhead(listed) })
+		}
+		if e, err = s.describeFolder(manifest, e); err != nil {
+			return none, err
+		}
+	}
+	if manifest.Delay != "" {
+		s.mover.journal.show(e.Move.ID, func(r *move.Report) { r.Delay = manifest.Delay })
+	}
+	manifest.Files = slices.Clone(manifest.Files)
+	for i := range manifest.Files {
+		manifest.Files[i].Local = ""
+	}
+	return move.Description{
+		Data: e.Secret.seal(forDescription, description{manifest, e.Workspace}), Bytes: manifest.Size(), Live: e.live(),
+	}, nil
+}
+
+func (s *source) describeFolder(manifest protocol.Manifest, e Entry) (Entry, error) {
+	e.Folder = manifest.Session.Cwd
+	leaving, err := s.mover.leaving(e)
+	if err != nil {
+		return Entry{}, err
+	}
+	described, err := leaving.Describe(s.mover.ctx)
+	if err != nil {
+		return Entry{}, s.mover.refuse(move.ReasonWorkspace, err)
+	}
+	return s.advance(func(e *Entry) error {
+		e.Folder, e.Workspace, e.Report.Bytes = manifest.Session.Cwd, described, manifest.Size()
+		return nil
+	})
+}
+
+// A listing is a live chat's bundle as it was a moment ago. The steps before a
+// pass share one, since the final pass makes up for whatever it misses.
+type listing struct {
+	protocol.Manifest
+	step step
+	at   time.Time
+}
+
+const listingTime = time.Second
+
+// list returns the chat's bundle, as it is now or as it is frozen. Unless
+// the move only stands by, the chat starts no further prompt.
+func (s *source) list(ctx context.Context, e Entry, freeze bool) (manifest protocol.Manifest, err error) {
+	if l := s.listed.Load(); l != nil && !freeze && l.step == e.Step && time.Since(l.at) < listingTime {
+		return l.Manifest, nil
+	}
+	defer func() {
+		if err == nil && !freeze {
+			s.listed.Store(&listing{manifest, e.Step, time.Now()})
+		}
+	}()
+	if freeze {
+		manifest, err = s.freeze(ctx, e)
+	} else {
+		manifest, err = protocol.TransferPrepare.Call(ctx, s.mover.daemon, protocol.PrepareParams{
+			SessionID: e.Terms.SessionID, TransferID: s.id.String(), To: protocol.Place{Machine: e.Report.To}, Standby: e.Step == standing,
+		})
+	}
+	return manifest, move.FromDaemon(err)
+}
+
+// freeze waits for the running turn or cuts it, and freezes the chat.
+func (s *source) freeze(ctx context.Context, e Entry) (protocol.Manifest, error) {
+	begin := func(ctx context.Context, interrupt bool) (protocol.Manifest, error) {
+		return protocol.TransferBegin.Call(ctx, s.mover.daemon, protocol.BeginParams{
+			SessionID: e.Terms.SessionID, TransferID: s.id.String(), Key: e.freezeKey(), To: protocol.Place{Machine: e.Report.To},
+			Interrupt: interrupt, Continue: interrupt, AfterTurn: !interrupt,
+		})
+	}
+	if !e.Terms.Interrupt {
+		waiting, stop := context.WithCancel(ctx)
+		defer stop()
+		defer context.AfterFunc(s.hurried, stop)()
+		if manifest, err := begin(waiting, false); err == nil || s.hurried.Err() == nil {
+			return manifest, err
+		}
+	}
+	return begin(ctx, true)
+}
+
+// fixWorkspace captures the workspace. The capture of a frozen chat is journalled,
+// so that its pass can be made again, and once it is released it never changes.
+func (s *source) fixWorkspace(e Entry, manifest protocol.Manifest, final bool, have workspace.Have) (*capture, error) {
+	if e.Step == released || e.Step == frozen && reflect.DeepEqual(e.Capture.Have, have) {
+		return e.Capture, nil
+	}
+	if now := manifest.Session.Cwd; final && e.Folder != "" && now != e.Folder {
+		// The target chose its folder for the old one.
+		return nil, move.ReasonWorkspace.Refuse("the agent went on to work in %q while the move waited: move the chat again", now)
+	}
+	frozenAt := time.Now().UnixMilli()
+	if leaving := manifest.Session.Move; leaving != nil && leaving.FrozenAt != 0 {
+		frozenAt = leaving.FrozenAt
+	}
+	work, err := s.capture(e, final, have)
+	if err != nil {
+		return nil, s.mover.refuse(move.ReasonWorkspace, err)
+	}
+	leftBehind := append(append([]string{}, work.LeftBehind...), manifest.LeftBehind...)
+	if !final { // the person hears of it before the chat freezes
+		s.mover.journal.show(s.id, func(r *move.Report) { r.LeftBehind = leftBehind })
+		return work, nil
+	}
+	_, err = s.advance(func(e *Entry) error {
+		e.Step, e.Capture = frozen, work
+		e.Report.FrozenAt, e.Report.Bytes, e.Report.Notes = frozenAt, manifest.Size(), manifest.Warnings
+		e.Report.LeftBehind = leftBehind
+		for _, f := range work.Files {
+			e.Report.Bytes += f.Size
+		}
+		return nil
+	})
+	return work, err
+}
+
+func (s *source) capture(e Entry, final bool, have workspace.Have) (*capture, error) {
+	work := &capture{Have: have}
+	if e.Folder == "" {
+		return nil, move.ErrStale // the relay skipped Describe
+	}
+	leaving, err := s.mover.leaving(e)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(s.mover.sourceDir(s.id), durable.DirMode); err != nil {
+		return nil, err
+	}
+	take := leaving.CaptureLive
+	if final {
+		take = leaving.Capture
+	}
+	if work.LeftBehind, err = take(s.mover.ctx, have); err != nil {
+		return nil, err
+	}
+	made, err := os.ReadDir(s.mover.sourceDir(s.id))
+	for _, file := range made {
+		info, err := file.Info()
+		if err != nil {
+			return nil, err
+		}
+		if name := file.Name(); workspace.IsFile(name) {
+			work.Files = append(work.Files, protocol.BundleFile{
+				Path: path.Join(protocol.LinkDir, name), Size: info.Size(), Local: filepath.Join(s.mover.sourceDir(s.id), name),
+			})
+		}
+	}
+	return work, err
+}
+
+// A capture is the workspace's part of a bundle, for a target that has Have.
+type capture struct {
+	Have       workspace.Have        `json:"have"`
+	Files      []protocol.BundleFile `json:"files,omitempty"`
+	LeftBehind []string              `json:"leftBehind,omitempty"`
+}

@@ -1,0 +1,263 @@
+package mover
+
+// A standby is a move that stops before its freeze. Its order says so, and the
+// source freezes nothing under it. A second order for the same move, signed as
+// any other, takes it up: the staged files, their hashes and the place of the
+// workspace are then still there.
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/google/uuid"
+
+	"baton/client"
+	"baton/client/move"
+	"baton/client/relayproto"
+	"baton/client/trust"
+	"baton/client/workspace"
+	"baton/daemon/protocol"
+)
+
+// maxRefreshes leaves the relay room for this link's other calls.
+const maxRefreshes = 2
+
+var (
+	errStandbyOff    = move.ReasonCancelled.Refuse("the standby was turned off just then: move the chat again")
+	errNotTheStandby = move.ReasonUnauthorized.Refuse("the order has the id of another chat's standby")
+)
+
+// Standbys lists the standbys of this machine's chats, oldest first.
+func (m *Mover) Standbys() []move.Standby {
+	list := []move.Standby{}
+	for _, e := range m.journal.standbys() {
+		if e.Step == standing {
+			s, _ := m.standbys.Look(e.Move.ID, e.standby())
+			list = append(list, s)
+		}
+	}
+	return list
+}
+
+// StandbyOf returns a chat's standby on a machine.
+func (m *Mover) StandbyOf(chat string, on trust.Key) (Entry, bool) {
+	for _, e := range m.journal.standbys() {
+		if e.Step == standing && e.Terms.SessionID == chat && e.Move.Target == on {
+			return e, true
+		}
+	}
+	return Entry{}, false
+}
+
+// StandBy starts or refreshes a standby, and waits for the target's answer or for
+// the end of the copy too. A new one that is refused is not kept.
+func (m *Mover) StandBy(ctx context.Context, t Terms, on trust.Key, toTheEnd bool) (move.Standby, error) {
+	e, isNew, err := m.startStandby(t, on)
+	if err != nil {
+		return move.Standby{}, err
+	} else if !isNew {
+		m.standbys.Wake(e.Move.ID)
+	}
+	s, err := m.standbys.Await(ctx, e.Move.ID, e.standby(), toTheEnd)
+	if isNew && s.State == move.StandbyRefused {
+		err = errors.Join(fmt.Errorf("%s cannot stand by on %s: %s", s.Name, s.On, s.Problem), m.sourceOf(e.Move.ID).drop())
+	}
+	return s, err
+}
+
+// EndStandby turns a standby off, and waits for one attempt to remove its copy.
+func (m *Mover) EndStandby(ctx context.Context, e Entry) (move.Standby, error) {
+	if err := m.sourceOf(e.Move.ID).drop(); err != nil {
+		return move.Standby{}, err
+	}
+	s, err := m.standbys.Await(ctx, e.Move.ID, e.standby(), true)
+	s.State = move.StandbyOff
+	return s, err
+}
+
+// startStandby returns the chat's standby on a machine, and starts one if it has none that fits its folder.
+func (m *Mover) startStandby(t Terms, on trust.Key) (e Entry, isNew bool, err error) {
+	m.standbyMu.Lock()
+	defer m.standbyMu.Unlock()
+	if e, ok := m.StandbyOf(t.SessionID, on); ok {
+		t.Cwd = cmp.Or(t.Cwd, e.Terms.Cwd)
+		if t.Cwd == e.Terms.Cwd && !m.folderChanged(e) {
+			return e, false, nil
+		} else if err := m.sourceOf(e.Move.ID).drop(); err != nil {
+			return e, false, err
+		}
+	}
+	a := m.account()
+	self, err := a.Personal("keep a chat on standby")
+	if err != nil {
+		return e, false, err
+	}
+	target, _ := a.Roster.Ever(on)
+	o, err := signOrder(a, self, target, Terms{SessionID: t.SessionID, Chat: t.Chat, Cwd: t.Cwd, Standby: true}, TakeUp{})
+	if err != nil {
+		return e, false, err
+	}
+	e = m.newEntry(o, standing)
+	if err := m.journal.put(e); err != nil {
+		return e, false, err
+	}
+	m.keep(e)
+	return e, true, nil
+}
+
+// resumeStandby starts again the standby that a move took up, if the chat was given back.
+func (m *Mover) resumeStandby(e Entry) {
+	if e.StoodBy && e.Report.State == move.GivenBack {
+		if _, _, err := m.startStandby(e.Terms, e.Move.Target); err != nil {
+			m.log.Warn("a standby has ended with the move that took it up", "move", e.Move.ID, "error", err)
+		}
+	}
+}
+
+// A TakeUp is what an order needs to turn a standby into a move.
+type TakeUp struct {
+	Move   uuid.UUID `json:"move"`
+	Secret secret    `json:"secret"`
+}
+
+// TakeUp returns nothing unless the target has a standby in the folder that a move on these terms needs.
+func (m *Mover) TakeUp(t Terms, target trust.Key) TakeUp {
+	e, ok := m.StandbyOf(t.SessionID, target)
+	e.Terms.Include = t.Include
+	if !ok || t.NoWorkspace || t.Cwd != "" && t.Cwd != e.Terms.Cwd || m.folderChanged(e) {
+		return TakeUp{}
+	}
+	return TakeUp{e.Move.ID, e.Secret}
+}
+
+// folderChanged reports whether the chat's folder has become another kind of
+// place than the target was told of, as by `git init`, or the agent has left it.
+func (m *Mover) folderChanged(e Entry) bool {
+	leaving, err := m.leaving(e)
+	if err != nil || e.Folder == "" {
+		return false
+	}
+	if chat, err := protocol.Info.Call(m.ctx, m.daemon, protocol.SessionRef{SessionID: e.Terms.SessionID}); err == nil && chat.Cwd != e.Folder {
+		return true
+	}
+	kind := func(d workspace.Description) (k [4]string) {
+		k[0], k[1] = d.HomePath, d.Folder
+		if d.Repository != nil {
+			k[1], k[2], k[3] = d.Repository.Name, d.Repository.Subfolder, string(d.Repository.Format)
+		}
+		return k
+	}
+	now, err := leaving.Describe(m.ctx)
+	return err == nil && kind(now) != kind(e.Workspace) // a capture refuses what Describe does
+}
+
+// HasCopy reports whether another machine keeps a copy of the chat here.
+func (m *Mover) HasCopy(chat string) bool {
+	folders, _ := os.ReadDir(m.targetDir(""))
+	return slices.ContainsFunc(folders, func(dir os.DirEntry) bool {
+		place, _ := placementFormat.Load(m.placementFile(dir.Name()))
+		return place.Standby && place.SessionID == chat
+	})
+}
+
+// keep starts the keeper of a standby, which ends once the standby is forgotten or taken up.
+func (m *Mover) keep(e Entry) {
+	s := m.sourceOf(e.Move.ID)
+	m.standbys.Keep(s.id, e.Terms.SessionID, func(daemon protocol.Caller) (move.StandbyState, error) {
+		switch e := s.entry(); e.Step {
+		case standing:
+			return s.refresh(e, daemon)
+		case dropped:
+			if err := s.forget(e); err != nil {
+				return move.StandbyWaiting, err
+			}
+		}
+		return move.StandbyOff, nil
+	})
+}
+
+// drop turns a standby off. Its keeper then has the target forget it.
+func (s *source) drop() error {
+	s.stateMu.Lock()
+	defer s.stateMu.Unlock()
+	e := s.entry()
+	if e.Step != standing {
+		return nil
+	}
+	e.Step = dropped
+	defer s.mover.background.Go(s.endPass)
+	defer s.mover.standbys.Wake(s.id)
+	return s.mover.journal.put(e)
+}
+
+func (s *source) refresh(e Entry, daemon protocol.Caller) (move.StandbyState, error) {
+	chat, err := protocol.Info.Call(s.mover.ctx, daemon, protocol.SessionRef{SessionID: e.Terms.SessionID})
+	switch {
+	case client.IsNoChat(err), chat.MovedTo != nil, !s.mover.bothAreMembers(e):
+		return move.StandbyWaiting, s.drop()
+	case err != nil:
+		return move.StandbyWaiting, err
+	case s.mover.folderChanged(e):
+		if err = s.drop(); err == nil {
+			_, _, err = s.mover.startStandby(e.Terms, e.Move.Target)
+		}
+		return move.StandbyWaiting, err
+	}
+	result, err := s.askRelay(e, false)
+	switch {
+	case err != nil:
+		return move.StandbyWaiting, err
+	case result.Refusal != nil:
+		return move.StandbyRefused, errors.New(e.Secret.explain(result.Refusal))
+	}
+	return move.StandbyWarm, nil
+}
+
+func (m *Mover) bothAreMembers(e Entry) bool {
+	_, err := m.account().Roster.Order(e.Order)
+	return err == nil
+}
+
+// askRelay has the relay refresh or drop the copy, and waits for as long as the copy takes.
+func (s *source) askRelay(e Entry, drop bool) (result relayproto.Refreshed, err error) {
+	select {
+	case s.mover.refreshes <- struct{}{}:
+		defer func() { <-s.mover.refreshes }()
+	case <-s.mover.ctx.Done():
+		return result, s.mover.ctx.Err()
+	}
+	conn, err := s.mover.options.Relay.Connection(s.mover.ctx)
+	if err == nil {
+		result, err = relayproto.Refresh.Call(s.mover.ctx, conn, relayproto.RefreshParams{Order: e.Order, Drop: drop})
+	}
+	if result.Offline {
+		err = errors.New(e.Report.To + " is offline")
+	}
+	return result, err
+}
+
+// forget removes a dropped standby from the target, and then from here.
+func (s *source) forget(e Entry) error {
+	// This only deletes the daemon's list of files, which would expire in a day anyway.
+	_, _ = protocol.TransferAbort.Call(s.mover.ctx, s.mover.daemon, e.endParams())
+	if s.mover.bothAreMembers(e) {
+		if _, err := s.askRelay(e, true); err != nil {
+			return err
+		}
+	}
+	s.stateMu.Lock()
+	if s.entry().Step != dropped { // an order came too late, and ends as any other does
+		s.stateMu.Unlock()
+		return nil
+	}
+	err := s.mover.journal.remove(s.id)
+	s.stateMu.Unlock()
+	if err == nil {
+		s.cleanUp()
+	}
+	return err
+}
