@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"golang.org/x/sys/unix"
+
 	"baton/daemon/durable"
 )
 
@@ -38,6 +40,16 @@ type begun struct {
 	path        string // in Dir
 	edit        edit   // some remember the records so far
 	taken, nuls int64
+	written     unix.Timespec // a journal's change time after the last take
+}
+
+// errChanged guards the edited copies, which no digest covers and a standby keeps for days.
+var errChanged = errors.New("another program has changed a prepared file")
+
+func changeTime(path string) unix.Timespec {
+	var stat unix.Stat_t
+	_ = unix.Stat(path, &stat) // a file that is gone differs too
+	return stat.Ctim
 }
 
 // Advance takes in what has arrived. The chat's folder need not exist yet, and
@@ -130,6 +142,9 @@ func (h *Headstart) takeAll(ctx context.Context, s *fileStore, items []item, las
 	var changed []string
 	for i, it := range items {
 		b := h.files[it.local]
+		if b != nil && it.isJournal() && b.written != changeTime(b.path) {
+			return errChanged
+		}
 		if b != nil && b.taken == it.size && (i > 0 || !last) {
 			continue
 		}
@@ -144,6 +159,7 @@ func (h *Headstart) takeAll(ctx context.Context, s *fileStore, items []item, las
 		}
 		if err == nil && it.isJournal() {
 			err = b.take(it, s.edit(h.route.id, h.route.from, h.route.to).of(it), last)
+			b.written = changeTime(b.path)
 		} else {
 			b.taken = it.size
 		}
