@@ -74,6 +74,12 @@ func (m *move) copy() *move {
 			check(m.to.t, bundle.Copy(m.staged(f.Path), f))
 			continue
 		}
+		if f.Local != "" { // a link's bundle, which a stranger can get only from the disk
+			data, err := os.ReadFile(f.Local)
+			check(m.to.t, err)
+			do(m.to.peer, protocol.TransferWrite, m.writeParams(f.Path, 0, data[:f.Size]))
+			continue
+		}
 		for offset := int64(0); offset < f.Size; {
 			offset = do(m.to.peer, protocol.TransferWrite, m.writeParams(f.Path, offset, m.read(f.Path, offset).Data)).Next
 		}

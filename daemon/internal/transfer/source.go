@@ -154,6 +154,10 @@ func (s *Source) Read(p protocol.ReadParams) (page protocol.ReadResult, err erro
 	if e == nil || e.fixed.Load() == nil {
 		return page, unknownMove("no move %.140q is under way here", p.TransferID)
 	}
+	// A link reads the files itself. Any other reader could land them, and make a second owner.
+	if err := checkKey(e.chat.Standing().Frozen, ""); err != nil {
+		return page, err
+	}
 	file, found := bundle.Find(e.fixed.Load().Manifest.Files, p.Path)
 	if !found {
 		return page, protocol.RefusedRead.Errorf("the bundle has no file %q", p.Path)
