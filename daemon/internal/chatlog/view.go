@@ -82,7 +82,7 @@ func nextRecord(nextLine func() ([]byte, error)) (Entry, error) {
 
 // seek returns the end of the last record below seq.
 func (v View) seek(f *os.File, seq int64) (int64, error) {
-	if seq > v.LastSeq {
+	if max(seq, 1) > v.LastSeq {
 		return v.size, nil
 	}
 	// low is always the end of a record below seq; high only narrows the search.

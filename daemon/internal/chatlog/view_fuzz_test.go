@@ -53,7 +53,7 @@ func scanForward(t *testing.T, log []byte) (entries []Entry) {
 
 // Seeking a seq and reading on, in either direction, must yield what a scan from the start does.
 func FuzzView(f *testing.F) {
-	f.Add([]byte{}, int16(1), uint8(0))
+	f.Add([]byte{}, int16(-1), uint8(0))
 	f.Add([]byte{0, 0, 0, 65, 0, 9, 130, 0, 1, 195, 1, 0}, int16(3), uint8(5))
 	for seq := range int16(9) {
 		// Some lines are exactly as long as the buffer, or a byte off.
