@@ -32,6 +32,7 @@ type chaos struct {
 	budget   atomic.Int32 // faults to come; without a limit, no move would get far
 	// settling is closed unless the relay holds receipts back from their sources.
 	settling chan struct{}
+	called   wait.Bell // rings at each call of the relay's
 
 	mu        sync.Mutex
 	draws     map[string]uint64
@@ -174,6 +175,7 @@ func (c *chaos) Carry(
 		case <-ctx.Done():
 		}
 	}
+	c.called.Ring()
 	dice, fault := c.dice(to.Name+method), ""
 	if !wait.For(ctx, upTo(dice, 30*time.Millisecond)) {
 		return ctx.Err()

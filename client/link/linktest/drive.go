@@ -75,6 +75,15 @@ func (r *Relay) Move(report move.Report) *Move {
 	return r.moves[uuid.MustParse(report.MoveID)]
 }
 
+// Ends returns the source and the target of a move.
+func (r *Relay) Ends(m *Move) (source, target *Machine) {
+	order, err := m.Order.Open()
+	r.w.report(err)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.keys[order.Source], r.keys[order.Target]
+}
+
 // History returns every order that the relay has ever had, those of standbys too.
 func (r *Relay) History() []*Move {
 	r.mu.Lock()

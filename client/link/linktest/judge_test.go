@@ -1,6 +1,7 @@
 package linktest_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -71,6 +72,7 @@ func (p *person) judge() {
 	started, waiting := map[string]int{}, map[string]bool{}
 	for _, m := range owners {
 		p.readLog(m, started)
+		p.findDamage(m)
 		s, _ := p.look(m)
 		for _, entry := range s.Queue {
 			waiting[entry.PromptID] = true
@@ -127,6 +129,18 @@ func (p *person) readLog(m *linktest.Machine, started map[string]int) {
 	}
 	for range turns.Continued {
 		totals.add("reached: a cut turn continued")
+	}
+}
+
+// findDamage fails if changed bytes have come to be part of the chat on m.
+func (p *person) findDamage(m *linktest.Machine) {
+	for _, dir := range []string{filepath.Join(m.Home.Dir, "sessions"), filepath.Join(m.UserHome, ".claude")} {
+		p.eachCopy(dir, func(path string, content []byte) error {
+			if at := bytes.Index(content, []byte(damaged)); at >= 0 {
+				p.t.Errorf("damage landed: at byte %d of %s", at, path)
+			}
+			return nil
+		})
 	}
 }
 

@@ -204,6 +204,14 @@ func (m *Machine) Daemon() *client.Client {
 	return p.daemonClient
 }
 
+// Dial opens another connection to the daemon.
+func (m *Machine) Dial() (*client.Client, error) {
+	m.mu.Lock()
+	conn, _ := m.daemon.connectLocked()
+	m.mu.Unlock()
+	return client.New(m.w.ctx, conn, client.Options{})
+}
+
 // Link returns the person's connection to the link. While that is down, calls fail.
 func (m *Machine) Link() *link.Client {
 	m.mu.Lock()

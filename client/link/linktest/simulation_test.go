@@ -16,6 +16,7 @@ import (
 	"go.uber.org/goleak"
 
 	"baton/client/link/linktest"
+	"baton/daemon/wait"
 )
 
 var (
@@ -44,12 +45,15 @@ func play(t *testing.T, seed uint64) (trace []string) {
 	linktest.Run(t, seed, c, func(t *testing.T, w *linktest.World) {
 		s := stories[seed%uint64(len(stories))]
 		w.Note("seed %d: %s", seed, s.name)
-		c.w, c.settling = w, make(chan struct{})
+		c.w, c.settling, c.called = w, make(chan struct{}), wait.NewBell()
 		parks := pick(c.dice("parking"), 0, 0, 0.25, 0.75)
 		w.Relay.Parks = func() bool { return c.dice("parks").Float64() < parks }
 		p := &person{t: t, w: w, chaos: c, dice: c.dice("person"), settle: sync.OnceFunc(func() { close(c.settling) })}
 		p.begin()
 		c.raging.Store(true)
+		if c.dice("hostility").IntN(3) == 0 {
+			w.Go(p.meddle)
+		}
 		s.play(p)
 		p.settle()
 		p.pause(time.Second)
@@ -145,6 +149,8 @@ func (t *tally) requireCoverage(test *testing.T) {
 	for _, state := range []string{
 		"back on A before the first commit", "round all three machines", "forced",
 		"cancelled before the release", "cancelled after the release", "a cut turn continued",
+		"a damaged standby", "a damaged log that was left behind", "a damaged memory that was left behind",
+		"no key for _acpmux/transfer_read", "no key for _acpmux/transfer_commit", "no key for _acpmux/transfer_finish",
 	} {
 		if t.counts["reached: "+state] == 0 {
 			test.Errorf("no schedule reached %q", state)

@@ -47,7 +47,7 @@ var stories = []story{
 		p.moveTo(p.w.B)
 	}},
 	{"A-B-A before the first commit", func(p *person) {
-		if p.moveTo(p.w.B) && p.moveTo(p.w.A) {
+		if p.moveTo(p.w.B) && p.comeBack() {
 			totals.add("reached: back on A before the first commit")
 		}
 	}},
@@ -55,7 +55,7 @@ var stories = []story{
 		if p.dice.IntN(2) == 0 {
 			p.settle()
 		}
-		if p.moveTo(p.w.B) && p.moveTo(p.w.C) && p.moveTo(p.w.A) {
+		if p.moveTo(p.w.B) && p.moveTo(p.w.C) && p.comeBack() {
 			totals.add("reached: round all three machines")
 		}
 	}},
@@ -85,6 +85,7 @@ var stories = []story{
 		p.settle()
 		p.standBy(false)
 		p.pause(time.Second)
+		p.damage(p.w.B)
 		switch p.dice.IntN(4) {
 		case 0:
 			p.w.Go(func(context.Context) { p.standBy(true) })
@@ -92,7 +93,7 @@ var stories = []story{
 			p.cancel(p.order(p.w.A, p.w.B, true), false)
 		}
 		if p.moveTo(p.w.B) && p.dice.IntN(2) == 0 {
-			p.moveTo(p.w.A)
+			p.comeBack()
 		}
 	}},
 	{"cancel by force", func(p *person) {
@@ -124,6 +125,9 @@ func (p *person) begin() {
 			noise[i] = byte(p.dice.Uint32())
 		}
 		p.send(p.newPrompt("/say ok\n" + base64.StdEncoding.EncodeToString(noise)))
+	}
+	if p.chaos.dice("length").IntN(128) == 0 { // so that damage lies many blocks from the log's end
+		p.send(p.newPrompt("/sleep 0s\n/big 4300000"))
 	}
 	for range p.dice.IntN(4) {
 		p.say()
@@ -196,6 +200,12 @@ func (p *person) cancel(report move.Report, force bool) {
 	case after.Released && !after.State.Ended():
 		totals.add("reached: cancelled after the release")
 	}
+}
+
+// comeBack moves the chat to A again, where the copy that it left may have been damaged.
+func (p *person) comeBack() bool {
+	p.damage(p.w.A)
+	return p.moveTo(p.w.A)
 }
 
 // moveTo orders moves until the chat is on a machine, or the person tires of it.
