@@ -31,7 +31,7 @@ func TestParseURL(t *testing.T) {
 
 func TestOnlyABareHostAndPortMayMeanPlainHTTP(t *testing.T) {
 	for typed, want := range map[string]string{
-		" 192.0.2.7:7420/baton":          "http://192.0.2.7:7420/baton",
+		"192.0.2.7:7420/baton":           "http://192.0.2.7:7420/baton",
 		"[::1]:7420":                     "http://[::1]:7420",
 		"relay.example.com":              "",
 		"relay.example.com:443":          "",

@@ -29,7 +29,7 @@ type crowd struct {
 
 func (c *crowd) stay(ctx context.Context, p *relaytest.Puppet) {
 	const firstBackoff, maxBackoff, callTime = 200 * time.Millisecond, 20 * time.Second, 10 * time.Second
-	for backoff := firstBackoff; ctx.Err() == nil; backoff = min(2*backoff, maxBackoff) {
+	for backoff := (wait.Backoff{First: firstBackoff, Last: maxBackoff}); ctx.Err() == nil; {
 		dialling, cancel := context.WithTimeout(ctx, callTime)
 		conn, err := p.Connect(dialling, c.relay)
 		cancel()
@@ -40,10 +40,10 @@ func (c *crowd) stay(ctx context.Context, p *relaytest.Puppet) {
 			<-conn.Done()
 			stop()
 			c.connected.Add(-1)
-			backoff = firstBackoff
+			backoff.Tries = 0
 		}
-		backoff = relayproto.Backoff(err, backoff)
-		wait.For(ctx, backoff/2+rand.N(backoff/2))
+		delay := relayproto.Backoff(err, backoff.Next())
+		wait.For(ctx, delay/2+rand.N(delay/2))
 	}
 }
 
