@@ -50,9 +50,12 @@ func (m *gitMerge) replan(ctx context.Context, why swap.Obstacle) (conflicts []s
 		return nil, swap.Obstaclef("it is at %s, and the chat at %s", describePosition(here.Position), describePosition(want.Position))
 	}
 	m.ours, m.arriving = map[tree.Path]state.Change{}, m.want.ByPath()
-	var own []tree.Path // stay in place of the chat's
+	var own, unknown []tree.Path // own files stay in place of the chat's
 	for _, r := range m.rows {
 		at := r.here
+		if r.unknownOnSource && !r.baseKnows() {
+			unknown = append(unknown, at.Path)
+		}
 		switch _, isApart := m.apart[at.Path]; {
 		case at.Index.Unmerged() || r.arriving.Index.Unmerged():
 			return nil, swap.Obstaclef("%s has an unresolved conflict", tree.Show(at.Path))
@@ -87,6 +90,9 @@ func (m *gitMerge) replan(ctx context.Context, why swap.Obstacle) (conflicts []s
 	}
 	m.base, m.want.State, m.lent = &state.Named{State: before}, merged, true
 	err = m.plan(ctx)
+	for _, p := range slices.Concat(own, unknown) { // the merged state does not show that these stand apart
+		m.apart[p] = state.Apart{Path: p}
+	}
 	noted := tree.SetOf(m.kept)
 	m.noteKept(slices.DeleteFunc(own, func(p tree.Path) bool { return noted[p] }))
 	if len(m.resolved) > 0 {

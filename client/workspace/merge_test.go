@@ -143,3 +143,13 @@ func TestMergeIntoASparseCheckoutKeepsFilesOutsideItsFolders(t *testing.T) {
 	equal(t, "the files", p.src.read("main.go")+p.src.read("web/new"), page("home", "chat")+"by the chat")
 	equal(t, "what is left out", p.src.git("ls-files", "-t", "api"), "S api/api.go")
 }
+
+func TestAFileThatAMergeKeptReplacesNothingElsewhere(t *testing.T) {
+	t.Parallel()
+	p := newPair(t)
+	p.dst.write(".env", "the checkout's own", "api/api.go", "mine")
+	p.src.write(".env", "from home")
+	p.b.merge(p.move().including(".env").land())
+	equal(t, "the folder", p.back().including(".env").land().dir, p.src.dir)
+	equal(t, "at home", p.src.read(".env"), "from home")
+}

@@ -44,7 +44,9 @@ func FuzzSnapshot(f *testing.F) {
 		must(t, err)
 		again, err := snapshotFormat.Unmarshal(written)
 		must(t, err)
-		same := func(a, b part) bool { return a.Path == b.Path && a.Equal(b.State) && slices.Equal(a.Unknown, b.Unknown) }
+		same := func(a, b part) bool {
+			return a.Path == b.Path && a.Equal(b.State) && slices.Equal(a.Unknown, b.Unknown)
+		}
 		equal(t, "it reads back the same", slices.EqualFunc(again.parts(), s.parts(), same), true)
 	})
 }

@@ -183,12 +183,13 @@ type parcel struct {
 	owed    map[string]marks
 	dropped marks
 	head    marks // the commits of HEAD, and their lines
+	merged  bool
 }
 
 func (w *world) parcelOf(f *folder) parcel {
 	log, err := git(f.dir, "log", "--format=%s", "--patch", "--text", "--unified=0")
 	w.must(err)
-	p := parcel{w.look(f), map[string]marks{}, maps.Clone(f.on.dropped), marksIn(log)}
+	p := parcel{w.look(f), map[string]marks{}, maps.Clone(f.on.dropped), marksIn(log), false}
 	for path, lines := range f.owed {
 		p.owed[path] = maps.Clone(lines)
 	}
@@ -220,8 +221,10 @@ func (w *world) checkArrival(p parcel, f *folder, told []string) {
 
 func (w *world) checkArrivedMode(p parcel, f *folder, now tree, path string) {
 	there, here := p.files[path].mode, now.files[path].mode
-	inConflict := strings.Contains(now.files[path].text, "<<<<<<<") // git leaves such a file with the mode that it had
-	if wider(here, there) || (here^there)&0o100 != 0 && !inConflict {
+	// Git's merge joins one side's mode with the other's lines, and leaves a conflict with the mode that it had.
+	before, existed := f.seen.files[path]
+	keptByMerge := p.merged && existed && (here^before.mode)&0o100 == 0 || strings.Contains(now.files[path].text, "<<<<<<<")
+	if wider(here, there) || (here^there)&0o100 != 0 && !keptByMerge {
 		w.fail("mode not carried", "%s left as %v and arrived as %v", f.path(path), there, here)
 	}
 	dir := filepath.Dir(path)

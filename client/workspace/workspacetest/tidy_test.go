@@ -34,6 +34,7 @@ func (m merge) play(w *world) {
 			c.in, c.was[from.on], c.prepared = into, into, nil
 		}
 	}
+	sent.merged = true
 	w.checkArrival(sent, into, notes)
 	w.audit(from.on)
 	w.letWritersWrite(from.on)
