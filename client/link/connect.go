@@ -21,8 +21,8 @@ import (
 const (
 	firstBackoff = 200 * time.Millisecond
 	maxBackoff   = 20 * time.Second
-	// hurriedBackoff replaces maxBackoff while a move waits for the connection.
-	hurriedBackoff = 2 * time.Second
+	// movingBackoff replaces maxBackoff while a move waits for the connection.
+	movingBackoff = 2 * time.Second
 	// stableTime is how long a connection must last for the backoff to start over.
 	stableTime = 10 * time.Second
 	// The clock is read every sleepCheck, and a gap of minSleep means that the machine has slept.
@@ -32,7 +32,7 @@ const (
 // stayConnected dials the relay, and again whenever the connection ends.
 func (l *Link) stayConnected() {
 	var seed [32]byte
-	cryptorand.Read(seed[:]) // a simulation can seed this source
+	cryptorand.Read(seed[:]) // unlike math/rand, a simulation can seed this
 	jitter := rand.New(rand.NewChaCha8(seed))
 	for backoff := (wait.Backoff{First: firstBackoff}); l.ctx.Err() == nil; {
 		l.uplink.begin()
@@ -48,18 +48,19 @@ func (l *Link) stayConnected() {
 		if errors.Is(err, errSlept) || conn != nil && time.Since(began) > stableTime {
 			backoff.Tries = 0
 		}
-		if backoff.Last = maxBackoff; len(l.mover.Unsettled()) > 0 {
-			backoff.Last = hurriedBackoff
+		backoff.Last = maxBackoff
+		if len(l.mover.Unsettled()) > 0 {
+			backoff.Last = movingBackoff
 		}
 		delay := relayproto.Backoff(err, backoff.Next())
-		retry := time.After(delay/2 + time.Duration(jitter.Int64N(int64(delay/2))))
+		retry, woke := time.After(delay/2+time.Duration(jitter.Int64N(int64(delay/2)))), l.options.Woke
 		if _, halted := errors.AsType[haltError](err); halted {
-			retry = nil
+			retry, woke = nil, nil
 		}
 		select {
 		case <-retry:
 		case <-l.uplink.redial:
-		case <-l.options.Woke:
+		case <-woke:
 			backoff.Tries = 0
 		case <-l.ctx.Done():
 		}

@@ -28,7 +28,7 @@ type Source interface {
 	Release(context.Context) (release []byte, err error)
 	// Withdraw ends a move that is not released, and tells how a move stands.
 	Withdraw(context.Context, *Refusal) (Result, error)
-	// Settle commits or thaws, as the target's receipt says.
+	// Settle commits the move or gives the chat back, as the target's receipt says.
 	Settle(ctx context.Context, receipt []byte) (Result, error)
 }
 
@@ -194,8 +194,9 @@ func (r *run) deliver(ctx context.Context) (receipt []byte, err error) {
 		}
 	}
 
-	// The release shares a round trip with the last page, if the target can sign
-	// a refusal of that page. A store cannot, and the chat would stay frozen.
+	// To save a round trip, the release is asked for while the last page is on its way.
+	// Not when parking: if the relay's store refused that page, no target would be
+	// there to sign the refusal, and the released chat would stay frozen.
 	release := sync.OnceValues(func() ([]byte, error) { return r.source.Release(ctx) })
 	var early sync.WaitGroup
 	r.enter(PhaseWait)

@@ -41,7 +41,6 @@ func (r *Report) End(state State, now int64) {
 	}
 }
 
-
 // StandbyState says how a standby's copy stands.
 type StandbyState string
 
@@ -63,5 +62,3 @@ type Standby struct {
 	State     StandbyState `json:"state"`
 	Problem   string       `json:"problem,omitempty"`
 }
-
-

@@ -36,9 +36,8 @@ type piece struct {
 	path         string
 	offset, size int64
 	done         int64
-	// Writes to one file must not overlap. The piece is number place of its file.
-	file  *Sequencer
-	place int
+	file         *Sequencer // keeps the writes to one file in order
+	place        int        // among the pieces of its file
 }
 
 // The receipts that pass between the two halves.

@@ -1,7 +1,7 @@
 package mover
 
 // A pull is a move that this machine ordered from another. It ends here by the
-// source's report or by the chat's landing, and must end if the source is silent or lies.
+// source's report or when the chat lands, and must end if the source is silent or lies.
 
 import (
 	"time"

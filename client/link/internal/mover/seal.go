@@ -53,7 +53,7 @@ const (
 	forInventory   purpose = "inventory"
 	forPages       purpose = "pages"
 	forRefusal     purpose = "refusal"
-	forReceipt     purpose = "landing"
+	forReceipt     purpose = "landing" // part of the key, so it cannot change
 	forReport      purpose = "report"
 	forDigest      purpose = "digest"
 	forFreeze      purpose = "freeze"
