@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"baton/client"
 	"baton/client/link"
@@ -78,8 +79,14 @@ func (f Fleet) Follow(ctx context.Context, key string) (d Daemon, id string, err
 	if d, err = f.Reach(ctx, machine); err != nil {
 		return d, "", err
 	}
-	for range trust.MaxEntries {
+	for hop := range trust.MaxEntries {
 		chat, err := d.Chat(ctx, id)
+		if hop > 0 && client.IsNoChat(err) { // another machine may have taken the name
+			if holder, found := f.search(ctx, id); found {
+				d.Close()
+				return holder, id, nil
+			}
+		}
 		if err != nil {
 			return d, "", errors.Join(err, d.Close())
 		}
@@ -88,6 +95,11 @@ func (f Fleet) Follow(ctx context.Context, key string) (d Daemon, id string, err
 			break
 		}
 		next, err := f.Reach(ctx, machine)
+		if link.IsNotFound(err) { // the machine may have another name by now
+			if holder, found := f.search(ctx, id); found {
+				next, err = holder, nil
+			}
+		}
 		if err != nil {
 			break
 		}
@@ -95,6 +107,26 @@ func (f Fleet) Follow(ctx context.Context, key string) (d Daemon, id string, err
 		d = next
 	}
 	return d, id, nil
+}
+
+// search asks every machine for a chat, and connects to the one that holds it.
+// It believes a personal machine before a cloud one, which may lie.
+func (f Fleet) search(ctx context.Context, id string) (d Daemon, found bool) {
+	seen, _, err := Survey(ctx, f, false, func(ctx context.Context, d Daemon) ([]sighting, error) {
+		return sight(ctx, d, []protocol.Summary{{SessionID: id}})
+	})
+	if err != nil || len(seen) == 0 {
+		return d, false
+	}
+	others, err := f.others(ctx)
+	if err != nil {
+		return d, false
+	}
+	personal := slices.IndexFunc(seen, func(s sighting) bool {
+		return !slices.ContainsFunc(others, func(m link.Machine) bool { return m.Name == s.machine && m.Role != trust.Personal })
+	})
+	d, err = f.Reach(ctx, seen[max(personal, 0)].machine)
+	return d, err == nil
 }
 
 // Accept starts an offered chat on the machine that has the offer.
