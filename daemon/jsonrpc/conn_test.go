@@ -10,6 +10,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"reflect"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -214,5 +215,24 @@ func TestBadParamsAreNamedAsOnTheWire(t *testing.T) {
 	r := Request{Method: "offer", Params: []byte(`{"title":5}`)}
 	if err, want := r.Decode(new(protocol.OfferParams)), `offer: "title" cannot be a JSON number`; fmt.Sprint(err) != want {
 		t.Errorf("got %v, want %s", err, want)
+	}
+}
+
+// A link that never answers must not grow the relay.
+func TestAnAbandonedCallLeavesNothingBehind(t *testing.T) {
+	_, c := serve(t, Options{})
+	// jsonrpc2 does not show what it keeps.
+	kept := func() (ours, theirs int) {
+		return len(c.replies), reflect.ValueOf(c.rpc).Elem().FieldByName("pending").Len()
+	}
+	wait, err := c.Start(t.Context(), "unanswered", nil)
+	if ours, theirs := kept(); err != nil || ours != 1 || theirs != 1 {
+		t.Fatalf("Start = %v, with %d replies and %d calls awaited", err, ours, theirs)
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	err = wait(ctx, nil)
+	if ours, theirs := kept(); !errors.Is(err, context.Canceled) || ours != 0 || theirs != 0 {
+		t.Fatalf("wait = %v, with %d replies and %d calls still awaited", err, ours, theirs)
 	}
 }
