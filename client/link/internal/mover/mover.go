@@ -1,7 +1,7 @@
 // Package mover owns a machine's part in each move, as its source or its target.
 // Nothing else in a link calls the daemon's transfer methods.
 //
-//	mover.go     the Mover, and where its files are
+//	mover.go     the Mover, its recovery at start, and where its files are
 //	orders.go    starting, hurrying and cancelling a move
 //	ends.go      from a relay's call to a source or a target
 //	source*.go   the source: who owns the chat; describing it; writing passes
@@ -9,7 +9,7 @@
 //	pulls.go     moves that this machine ordered from another
 //	standby.go   moves that stop before the freeze
 //	reports.go   moves as the person sees them
-//	sweep.go     recovery at start, and expiry
+//	sweep.go     expiry, and the folders of moves that are over
 //	entry.go, journal.go   what is stored of a move
 //	seal.go      a move's keys
 //

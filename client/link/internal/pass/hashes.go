@@ -8,7 +8,12 @@
 //
 // Each end hashes only bytes that it has read or written itself during the move,
 // and reads a file again if anything else has changed it since. So equal digests
-// mean equal files.
+// mean equal files. The source reads its append-only log just once.
+//
+//	send.go     the source: planning, compression, the size of a page
+//	receive.go  the target: applying a pass to its staging folder
+//	plan.go     which bytes a pass holds, and in what order
+//	hashes.go, stamp.go   block hashes and the digest; whether a file has changed
 package pass
 
 import (
