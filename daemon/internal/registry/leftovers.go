@@ -99,6 +99,6 @@ func (g *Registry) sweepMemory(m bundle.Chat, successor string, dryRun bool) (fo
 func (g *Registry) unsentMemory(id, name string, size int64) protocol.Leftover {
 	return protocol.Leftover{
 		Kind: protocol.LeftoverMemory, Name: name, Bytes: size, SessionID: id,
-		Kept: "it may claim what the chat's agent no longer has; it is in " + g.home.AsideDir(id),
+		Kept: "it may hold what the chat's agent no longer has; it is in " + g.home.AsideDir(id),
 	}
 }
