@@ -24,7 +24,7 @@ type journal struct {
 	Landings []*landing `json:"landings,omitempty"`
 	Held     []heldFile `json:"held,omitempty"`
 	Result   *Result    `json:"result,omitempty"`
-	Kept     bool       `json:"kept,omitempty"` // the person has worked in what the move made
+	Kept     bool       `json:"kept,omitempty"` // the person has worked in the fresh folder
 
 	host  Host
 	state string // the move's state folder

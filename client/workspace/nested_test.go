@@ -1,6 +1,11 @@
 package workspace
 
-import "testing"
+import (
+	"fmt"
+	"testing"
+
+	"baton/client/workspace/internal/crash"
+)
 
 // nest gives the source a submodule with a repository inside, and a worktree of its own, all with work.
 func nest(p pair) (paths []string) {
@@ -111,4 +116,20 @@ func TestARepositoryThatTheChatRemovedStaysAndIsNamed(t *testing.T) {
 	p.dst.git("mv", "vendor/lib", "moved")
 	mentions(t, p.back().run().Notes, "The chat no longer has these repositories", ": vendor/lib, vendor/lib/deep.")
 	equal(t, "both places", p.src.read("vendor/lib/lib.go")+" "+p.src.read("moved/lib.go"), "edited edited")
+}
+
+func TestUndoAfterACrashKeepsACommitInANestedRepository(t *testing.T) {
+	for n, crashed := 1, true; crashed; n++ {
+		p := newPair(t)
+		p.a.init("shop/data")
+		m := p.move().check().pass()
+		crashed = crash.At(n, func() { m.restore() })
+		if p.dst.has("data/.git/index.lock") { // nobody can commit
+			continue
+		}
+		commit := p.b.init("shop/data").commit("rows", "by the person").git("rev-parse", "HEAD")
+		m.restore()
+		m.undo()
+		equal(t, fmt.Sprint("the commit after a crash at point ", n), p.dst.at("data").git("rev-parse", "HEAD"), commit)
+	}
 }

@@ -138,11 +138,11 @@ func (r *restore) provide(ctx context.Context, top tree.Tree, p part, l *landing
 		err = durable.MkdirAll(l.Top)
 	case fresh && r.Plan.Checkout == "":
 		_, err = r.openStore(ctx, p)
-	case fresh && !r.Kept:
+	case fresh && (!r.Kept || !git.HasRepository(l.Top)):
 		err = r.addWorktree(ctx, p)
-	case l.Top == r.Plan.Plain && git.HasRepository(l.Top) && !r.Kept:
+	case l.Top == r.Plan.Plain && git.HasRepository(l.Top):
 		err = swap.Obstacle("it became a git repository during the move")
-	case !git.HasRepository(l.Top):
+	case !git.HasRepository(l.Top) && (p.Path != "" || l.Top == r.Plan.Plain):
 		if err = r.checkCover(ctx, top, p); err == nil {
 			err = r.addRepository(ctx, top, p, l)
 		}

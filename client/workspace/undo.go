@@ -63,22 +63,24 @@ func (j *journal) revert(ctx context.Context, l *landing) error {
 		if err := l.Swap.Revert(ctx, c.repo); err != nil {
 			return err
 		}
-		if c.repo != nil && (l.Made || l.Top == j.Plan.Fresh) {
-			worked, err := workedIn(ctx, c.repo, l)
-			if j.Kept = j.Kept || worked; err != nil {
-				return err
-			}
-		}
 		l.Staged = nil // the index has it again
 		if err := errors.Join(j.saveReplaced(ctx, c, l), l.Swap.Tidy(c.repo)); err != nil {
 			return err
 		}
 	}
-	if !l.Made || j.Kept {
+	ours := !gone && c.repo != nil && (l.Made && tree.Exists(j.markFile(c.repo.GitDir)) || l.Top == j.Plan.Fresh && l.Swap != nil)
+	if ours {
+		if worked, err := workedIn(ctx, c.repo, l); err != nil {
+			return err
+		} else if worked {
+			return j.keep(c.repo, l)
+		}
+	}
+	if !l.Made || j.Kept && j.Landings[0].Top == j.Plan.Fresh {
 		return nil
 	}
 	dotGit := filepath.Join(l.Top, ".git")
-	if !gone && tree.Exists(j.markFile(c.repo.GitDir)) {
+	if ours {
 		// In two steps, so that a crash leaves no half of a repository.
 		if err := errors.Join(os.RemoveAll(dotGit+movingSuffix), durable.Rename(dotGit, dotGit+movingSuffix)); err != nil {
 			return err
@@ -93,6 +95,18 @@ func (j *journal) revert(ctx context.Context, l *landing) error {
 	return j.forgetWorktrees(ctx, l.Store, filepath.Base(j.Plan.Fresh)+"-"+key(path))
 }
 
+// keep leaves a repository that the move made to the person, with all that it needs.
+func (j *journal) keep(r *git.Repo, l *landing) error {
+	if j.Landings[0].Top == j.Plan.Fresh {
+		j.Kept = true
+		return nil
+	}
+	for _, outer := range j.Landings {
+		outer.Made = outer.Made && outer.Top != l.Store
+	}
+	return os.Remove(j.markFile(r.GitDir))
+}
+
 // workedIn reports whether deleting a repository or worktree that the move made
 // would take something of the person's along.
 func workedIn(ctx context.Context, r *git.Repo, l *landing) (bool, error) {
@@ -101,8 +115,13 @@ func workedIn(ctx context.Context, r *git.Repo, l *landing) (bool, error) {
 		scan = func(ctx context.Context) (git.Status, error) { return r.TrackedStatus(ctx) }
 	}
 	status, err := scan(ctx)
-	if err != nil || status.Position != l.Swap.From || len(status.Edits)+len(status.Untracked)+len(status.Ignored) > 0 {
+	if err != nil || l.Swap != nil && status.Position != l.Swap.From || len(status.Edits)+len(status.Untracked)+len(status.Ignored) > 0 {
 		return true, err
+	}
+	if l.Made { // it began with no tracked file
+		if index, err := r.ListIndex(ctx); err != nil || len(index) > 0 {
+			return true, err
+		}
 	}
 	if r.GitDir != r.Common {
 		return false, nil
