@@ -44,6 +44,7 @@ func TestMoveToCloud(t *testing.T) {
 	if report := s.move(work, "fix", "--to", "cloud", "--interrupt"); report.To != cloud.Name {
 		t.Fatalf("it went to %s", report.To)
 	}
+	gate.Release() // the continuation quotes its directive
 	work.Close()
 
 	atHome := s.desk(home)
