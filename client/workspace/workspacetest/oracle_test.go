@@ -65,7 +65,7 @@ func (f *folder) owe(path string, lines marks) {
 
 // accept makes all that is in the folder owed.
 func (f *folder) accept(now tree) {
-	f.seen, f.owed, f.switched = now, map[string]marks{}, false
+	f.seen, f.owed, f.switched, f.chmodded = now, map[string]marks{}, false, nil
 	for path := range now.files {
 		f.owe(path, now.lines(path))
 	}
@@ -208,7 +208,7 @@ func (w *world) checkArrival(p parcel, f *folder, told []string) {
 			w.fail("not arrived, not named", "%s lacks %v", f.path(path), missing)
 		}
 		// Git keeps no modes but one, so only what was not committed can bring its own.
-		if brought := p.lines(path).without(p.head, f.seen.lines(path), f.on.dropped); len(brought) > 0 {
+		if brought := p.lines(path).without(p.head, f.seen.lines(path), f.on.dropped); len(brought) > 0 && !slices.Contains(f.chmodded, path) {
 			w.checkArrivedMode(p, f, now, path)
 		}
 	}

@@ -167,6 +167,9 @@ func chmod(w *world, f *folder, k work) {
 	if exists(f.path(path)) {
 		w.say("%v: chmod %o %s", f, mode, path)
 		w.onPurpose(f, func() { w.must(os.Chmod(f.path(path), mode)) })
+		if w.unsettled != nil {
+			f.chmodded = append(f.chmodded, path)
+		}
 	}
 }
 

@@ -54,6 +54,7 @@ type folder struct {
 	seen     tree             // when it was last found in order
 	owed     map[string]marks // the lines that each path must hold
 	switched bool             // a move that was cut short may have changed the branch
+	chmodded []string         // by the person, while a move was cut short
 }
 
 type chat struct {
