@@ -6,10 +6,9 @@ import (
 	"slices"
 	"strings"
 	"syscall"
-)
 
-// A task is a live process of this machine.
-type task struct{ pid, parent, group, session int }
+	"baton/daemon/internal/proc"
+)
 
 // Commands names the commands that the agent has running.
 //
@@ -21,26 +20,26 @@ func (a *Agent) Commands() (names []string) {
 	if !ok {
 		return nil
 	}
-	tasks := listTasks()
-	children := map[int][]task{}
+	tasks := proc.All()
+	children := map[int][]proc.Info{}
 	for _, t := range tasks {
-		children[t.parent] = append(children[t.parent], t)
+		children[t.Parent] = append(children[t.Parent], t)
 	}
-	var visit func(t task, command bool)
-	visit = func(t task, command bool) {
-		if command = command || t.session != p.group; command {
-			if argv := ArgsOf(t.pid); len(argv) > 0 && !isShell(argv[0]) {
+	var visit func(t proc.Info, command bool)
+	visit = func(t proc.Info, command bool) {
+		if command = command || t.Session != p.group; command {
+			if argv := proc.Args(t.PID); len(argv) > 0 && !isShell(argv[0]) {
 				names = append(names, commandName(argv))
 				return
 			}
 		}
-		for _, child := range children[t.pid] {
+		for _, child := range children[t.PID] {
 			visit(child, command)
 		}
 	}
 	for _, t := range tasks {
-		if t.group == p.group && !slices.ContainsFunc(tasks, func(o task) bool { return o.pid == t.parent && o.session == p.group }) {
-			visit(t, t.pid != p.group)
+		if t.Group == p.group && !slices.ContainsFunc(tasks, func(o proc.Info) bool { return o.PID == t.Parent && o.Session == p.group }) {
+			visit(t, t.PID != p.group)
 		}
 	}
 	slices.Sort(names)
@@ -54,24 +53,16 @@ func (a *Agent) Kill() {
 	if !ok {
 		return
 	}
-	tasks := listTasks()
+	tasks := proc.All()
 	_ = syscall.Kill(-p.group, syscall.SIGKILL) // it may have just ended
 	for family := []int{p.group}; len(family) > 0; family = family[1:] {
 		for _, t := range tasks {
-			if t.parent == family[0] {
-				_ = syscall.Kill(t.pid, syscall.SIGKILL) // likewise
-				family = append(family, t.pid)
+			if t.Parent == family[0] {
+				_ = syscall.Kill(t.PID, syscall.SIGKILL) // likewise
+				family = append(family, t.PID)
 			}
 		}
 	}
-}
-
-// Processes returns the ids of this machine's live processes.
-func Processes() (pids []int) {
-	for _, t := range listTasks() {
-		pids = append(pids, t.pid)
-	}
-	return pids
 }
 
 func isShell(program string) bool {

@@ -186,8 +186,6 @@ func Open(family string, argv, env []string) (Store, error) {
 		return nil, err
 	case s.layout == &codex:
 		return newCodexStore(s.root, argv, env), nil
-	case s.layout == &gemini:
-		return geminiStore{s}, nil
 	case s.layout == &openCode:
 		return newOpenCodeStore(s.root, argv, env), nil
 	}
@@ -231,14 +229,14 @@ func Owns(family, id, bundlePath string) bool {
 // it has entered or left a worktree.
 func Folder(store Store, chat Chat) (string, error) {
 	s, ok := store.(*fileStore)
-	if !ok || s.folder == nil || s.checkID(chat.ID) != nil {
+	if !ok || s.layout.folder == nil || s.layout.checkID(chat.ID) != nil {
 		return chat.Cwd, nil
 	}
-	transcript, err := s.pickTranscript(s.root, chat.ID, s.likelyProject(chat.Cwd))
+	transcript, err := s.layout.pickTranscript(s.root, chat.ID, s.likelyProject(chat.Cwd))
 	if err != nil || transcript == "" {
 		return chat.Cwd, err
 	}
-	return s.folder(filepath.Join(s.root, transcript), chat.Cwd)
+	return s.layout.folder(filepath.Join(s.root, transcript), chat.Cwd)
 }
 
 // ResumeCommand returns the argv that continues a chat in the agent's own CLI,

@@ -21,10 +21,10 @@ const originFile = "origin.json"
 var originFormat = durable.Format[Origin]{Name: "baton.agent-origin", Version: 1}
 
 func (s *fileStore) SetAside(_ context.Context, chat Chat, aside string) error {
-	if s.checkID(chat.ID) != nil {
+	if s.layout.checkID(chat.ID) != nil {
 		return nil // the agent has no such chat
 	}
-	transcript, err := s.pickTranscript(s.root, chat.ID, s.likelyProject(chat.Cwd))
+	transcript, err := s.layout.pickTranscript(s.root, chat.ID, s.likelyProject(chat.Cwd))
 	if err != nil {
 		return err
 	}
@@ -42,8 +42,8 @@ func (s *fileStore) SetAside(_ context.Context, chat Chat, aside string) error {
 
 // retire moves every file and folder of the chat into aside, except those in keep.
 func (s *fileStore) retire(id, aside string, keep []fs.FileInfo) error {
-	for _, p := range s.parts {
-		copies, err := s.copies(s.root, id, p)
+	for _, p := range slices.Concat(s.layout.former, s.layout.parts) {
+		copies, err := s.layout.copies(s.root, id, p)
 		if err != nil {
 			return err
 		}
@@ -55,7 +55,7 @@ func (s *fileStore) retire(id, aside string, keep []fs.FileInfo) error {
 				continue
 			}
 			if err := move(from, filepath.Join(aside, rel), id); err != nil {
-				return fmt.Errorf("setting aside %s's copy of the chat: %w", s.name, err)
+				return fmt.Errorf("setting aside %s's copy of the chat: %w", s.layout.name, err)
 			}
 		}
 	}
@@ -63,28 +63,28 @@ func (s *fileStore) retire(id, aside string, keep []fs.FileInfo) error {
 }
 
 func (s *fileStore) Seed(ctx context.Context, id, aside string, from Origin, bundle string) ([]protocol.BundleFile, error) {
-	if err := s.checkID(id); err != nil {
+	if err := s.layout.checkID(id); err != nil {
 		return nil, err
 	}
 	ours, err := originFormat.Load(filepath.Join(aside, originFile))
-	from = s.checked(from)
-	if absent(err) || s.project != nil && from.Dir == "" {
+	from = s.layout.checked(from)
+	if absent(err) || s.layout.project != nil && from.Dir == "" {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
-	items, _, err := s.list(treeAt(aside), id, ours.project())
+	items, _, err := s.layout.list(treeAt(aside), id, ours.project())
 	if err != nil {
 		return nil, err
 	}
-	e := s.edit(id, ours, from) // what that machine did when the chat arrived
+	e := s.layout.edit(id, ours, from) // what that machine did when the chat arrived
 	var files []protocol.BundleFile
 	for _, it := range items {
 		if err := ctx.Err(); err != nil {
 			return files, err
 		}
 		it = it.landed(id, from.project())
-		name := path.Join(s.bundleDir(it.part), it.rel)
+		name := path.Join(s.layout.bundleDir(it.part), it.rel)
 		local := filepath.Join(bundle, name)
 		if _, err := writeItem(local, it, e.of(it)); errors.Is(err, fs.ErrExist) {
 			continue

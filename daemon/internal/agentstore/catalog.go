@@ -49,8 +49,6 @@ type catalogReader interface {
 	// describe fills in Cwd and Title. It reports false for a file that is no
 	// person's chat, or that belongs to a folder other than a non-empty cwd.
 	describe(rel, cwd string, f *Found) (bool, error)
-	// retitle applies titles that are kept outside the transcripts.
-	retitle(found []Found) error
 }
 
 // Found is a chat in an agent's store.
@@ -72,12 +70,12 @@ func OpenCatalog(family string, argv, env []string) (*Catalog, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Catalog{name: s.name}
+	c := &Catalog{name: s.layout.name}
 	switch s.layout {
 	case &claude:
 		c.finder = fileFinder{s, claudeReader{s}}
 	case &codex:
-		c.finder = codexFinder{fileFinder{s, codexReader{s}}}
+		c.finder = fileFinder{s, codexReader{s}}
 	case &gemini:
 		c.finder = fileFinder{s, geminiReader{s}}
 	default:
@@ -143,22 +141,18 @@ func (c fileFinder) withPrefix(ctx context.Context, prefix string) ([]Found, err
 }
 
 func (c fileFinder) check(_ context.Context, chat Chat) error {
-	_, err := c.transcriptOf(chat.ID)
+	if err := c.store.layout.checkID(chat.ID); err != nil {
+		return err
+	}
+	files, err := c.reader.named(chat.ID)
+	i := slices.IndexFunc(files, func(rel string) bool { return c.reader.idOf(rel) == chat.ID })
+	if err != nil || i < 0 {
+		return cmp.Or(err, ErrNotFound)
+	}
+	if r, ok := c.reader.(codexReader); ok { // the rollouts that it inherits must be here too
+		_, err = r.lineage(files[i])
+	}
 	return err
-}
-
-func (c fileFinder) transcriptOf(id string) (rel string, err error) {
-	if err := c.store.checkID(id); err != nil {
-		return "", err
-	}
-	files, err := c.reader.named(id)
-	if err != nil {
-		return "", err
-	}
-	if i := slices.IndexFunc(files, func(rel string) bool { return c.reader.idOf(rel) == id }); i >= 0 {
-		return files[i], nil
-	}
-	return "", ErrNotFound
 }
 
 // describeAll returns the chats in files, newest first and each id once.
@@ -184,14 +178,17 @@ func (c fileFinder) describeAll(ctx context.Context, files []string, cwd string)
 		seen[f.ID] = true
 		return again
 	})
-	return found, c.reader.retitle(found)
+	if r, ok := c.reader.(codexReader); ok {
+		return found, r.retitle(found)
+	}
+	return found, nil
 }
 
 // describe returns the zero Found for a file that is not to be listed.
 func (c fileFinder) describe(rel, cwd string) (Found, error) {
 	f := Found{Chat: Chat{ID: c.reader.idOf(rel)}}
 	info, err := os.Lstat(filepath.Join(c.store.root, rel))
-	if err != nil || !info.Mode().IsRegular() || c.store.checkID(f.ID) != nil {
+	if err != nil || !info.Mode().IsRegular() || c.store.layout.checkID(f.ID) != nil {
 		return Found{}, err
 	}
 	if ok, err := c.reader.describe(rel, cwd, &f); !ok || err != nil {

@@ -27,7 +27,7 @@ var claude = layout{
 	validID: func(id string) bool { return !strings.EqualFold(id, "memory") },
 	project: func(s *fileStore, cwd string) (string, error) {
 		if name := agent.Getenv(s.env, "CLAUDE_CODE_PROJECT_DIR_NAME"); plainID.MatchString(name) &&
-			agent.Getenv(s.env, s.rootVar) != "" {
+			agent.Getenv(s.env, s.layout.rootVar) != "" {
 			return name, nil
 		}
 		return claudeProject(cwd), nil

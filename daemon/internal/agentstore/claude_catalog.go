@@ -15,7 +15,7 @@ import (
 // repeats a chat's title near the end as the file grows.
 const claudeEnds = 64 << 10
 
-type claudeReader struct{ *fileStore }
+type claudeReader struct{ store *fileStore }
 
 // candidates includes the chats in the worktrees that Claude Code made of cwd.
 func (r claudeReader) candidates(cwd string) ([]string, error) {
@@ -25,7 +25,7 @@ func (r claudeReader) candidates(cwd string) ([]string, error) {
 	}
 	var files []string
 	for _, folder := range append(worktrees, ".") {
-		found, err := glob(r.root, []string{"projects", r.likelyProject(filepath.Join(cwd, folder)), "*.jsonl"})
+		found, err := glob(r.store.root, []string{"projects", r.store.likelyProject(filepath.Join(cwd, folder)), "*.jsonl"})
 		if err != nil {
 			return nil, err
 		}
@@ -35,13 +35,13 @@ func (r claudeReader) candidates(cwd string) ([]string, error) {
 }
 
 func (r claudeReader) named(prefix string) ([]string, error) {
-	return glob(r.root, r.transcript().names(prefix+"*"))
+	return glob(r.store.root, r.store.layout.transcript().names(prefix+"*"))
 }
 
 func (claudeReader) idOf(rel string) string { return strings.TrimSuffix(path.Base(rel), ".jsonl") }
 
 func (r claudeReader) describe(rel, cwd string, f *Found) (bool, error) {
-	file := filepath.Join(r.root, rel)
+	file := filepath.Join(r.store.root, rel)
 	head, err := readHead(file, claudeEnds)
 	if err != nil {
 		return false, err
@@ -59,7 +59,7 @@ func (r claudeReader) describe(rel, cwd string, f *Found) (bool, error) {
 	folders := []string{lastString(tail, "relocatedCwd"), firstString(head, "cwd"), lastString(tail, "cwd")}
 	f.Cwd = cmp.Or(cwd, cmp.Or(folders...))
 	for _, folder := range folders {
-		if project, _ := r.project(r.fileStore, folder); folder != "" && project == r.projectOf(rel) {
+		if project, _ := r.store.layout.project(r.store, folder); folder != "" && project == r.store.layout.projectOf(rel) {
 			f.Cwd = folder
 			break
 		}
@@ -98,5 +98,3 @@ func stringAt(piece []byte, key string, index func(s, sep []byte) int) (value st
 	_ = json.NewDecoder(bytes.NewReader(piece[index(piece, opener)+len(opener)-1:])).Decode(&value)
 	return value
 }
-
-func (claudeReader) retitle([]Found) error { return nil }

@@ -15,7 +15,7 @@ func (w *Watch) Abandoned(last string) (prompts []string, err error) {
 	if s.layout != &claude {
 		return nil, nil
 	}
-	rel, err := s.pickTranscript(s.root, w.chat.ID, s.likelyProject(w.chat.Cwd))
+	rel, err := s.layout.pickTranscript(s.root, w.chat.ID, s.likelyProject(w.chat.Cwd))
 	if rel == "" {
 		return nil, err
 	}

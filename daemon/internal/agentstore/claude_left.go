@@ -62,7 +62,7 @@ func (s *fileStore) clearedSince(transcript string, since time.Time) (left []str
 	for _, name := range siblings {
 		rel := path.Join(path.Dir(transcript), name)
 		id, file := claudeReader{s}.idOf(rel), filepath.Join(s.root, rel)
-		if info, err := os.Lstat(file); err != nil || rel == transcript || info.ModTime().Before(since) || s.checkID(id) != nil {
+		if info, err := os.Lstat(file); err != nil || rel == transcript || info.ModTime().Before(since) || s.layout.checkID(id) != nil {
 			continue
 		}
 		// Another chat's damage is no reason to keep this one from moving.

@@ -1,8 +1,11 @@
 package agentstore
 
 import (
+	"context"
 	"fmt"
 	"slices"
+
+	"baton/daemon/protocol"
 
 	"github.com/tidwall/gjson"
 )
@@ -48,12 +51,16 @@ var codex = func() layout {
 
 // A codexStore adds to the plain files what is in other rollouts and in databases.
 type codexStore struct {
-	*fileStore
-	argv []string
+	files *fileStore
+	argv  []string
 }
 
 func newCodexStore(root string, argv, env []string) *codexStore {
 	return &codexStore{&fileStore{layout: &codexFiles, root: root, env: env}, argv}
+}
+
+func (s *codexStore) Seed(ctx context.Context, id, aside string, from Origin, bundle string) ([]protocol.BundleFile, error) {
+	return s.files.Seed(ctx, id, aside, from, bundle)
 }
 
 // Fields of a rollout's header.

@@ -15,7 +15,7 @@ import (
 )
 
 func (s *codexStore) SetAside(ctx context.Context, chat Chat, aside string) error {
-	if s.checkID(chat.ID) != nil {
+	if codexFiles.checkID(chat.ID) != nil {
 		return nil // the agent has no such chat
 	}
 	server := s.server(ctx)
@@ -26,7 +26,7 @@ func (s *codexStore) SetAside(ctx context.Context, chat Chat, aside string) erro
 // remove moves the rollouts of a chat and of its subagents into aside, and has
 // Codex forget them: it would apply its old index to the chat when that returns.
 func (s *codexStore) remove(ctx context.Context, server *codexServer, chat Chat, aside string) error {
-	all, err := listRollouts(s.root)
+	all, err := listRollouts(s.files.root)
 	if err != nil {
 		return err
 	}
@@ -42,7 +42,7 @@ func (s *codexStore) remove(ctx context.Context, server *codexServer, chat Chat,
 			return err
 		}
 	}
-	if err := s.fileStore.SetAside(ctx, chat, aside); err != nil {
+	if err := s.files.SetAside(ctx, chat, aside); err != nil {
 		return err
 	}
 	// A subagent is found through its parent, so it goes first.

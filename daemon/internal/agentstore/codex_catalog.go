@@ -3,20 +3,19 @@ package agentstore
 import (
 	"bufio"
 	"cmp"
-	"context"
 	"io"
 	"strings"
 
 	"github.com/tidwall/gjson"
 )
 
-type codexReader struct{ *fileStore }
+type codexReader struct{ store *fileStore }
 
 // candidates returns the current rollout of every thread: they are filed by date.
 func (r codexReader) candidates(string) ([]string, error) { return r.named("") }
 
 func (r codexReader) named(prefix string) (files []string, err error) {
-	all, err := listRollouts(r.root)
+	all, err := listRollouts(r.store.root)
 	for thread, current := range all.current() {
 		if !current.archived() && strings.HasPrefix(thread, prefix) {
 			files = append(files, current.rel)
@@ -26,12 +25,12 @@ func (r codexReader) named(prefix string) (files []string, err error) {
 }
 
 func (r codexReader) idOf(rel string) string {
-	current, _ := parseRollout(r.root, rel)
+	current, _ := parseRollout(r.store.root, rel)
 	return current.thread
 }
 
 func (r codexReader) describe(rel, cwd string, f *Found) (bool, error) {
-	current, _ := parseRollout(r.root, rel)
+	current, _ := parseRollout(r.store.root, rel)
 	header, err := current.peek()
 	f.Cwd = gjson.GetBytes(header, "payload.cwd").Str
 	if f.Cwd == "" || cwd != "" && resolved(f.Cwd) != cwd || gjson.GetBytes(header, "payload.source.subagent").Exists() {
@@ -70,11 +69,11 @@ func lastFolder(file, cwd string) (string, error) {
 }
 
 func (r codexReader) lineage(rel string) ([]segment, error) {
-	all, err := listRollouts(r.root)
+	all, err := listRollouts(r.store.root)
 	if err != nil {
 		return nil, err
 	}
-	current, _ := parseRollout(r.root, rel)
+	current, _ := parseRollout(r.store.root, rel)
 	return all.lineage(current)
 }
 
@@ -98,20 +97,9 @@ func (s segment) firstPrompt() (prompt string, err error) {
 
 // retitle applies the names that the person gave to chats.
 func (r codexReader) retitle(found []Found) error {
-	names, err := threadNames(r.root)
+	names, err := threadNames(r.store.root)
 	for i, f := range found {
 		found[i].Title = cmp.Or(oneLine(names[f.ID]), f.Title)
-	}
-	return err
-}
-
-type codexFinder struct{ fileFinder }
-
-// check refuses a chat that could not move whole.
-func (c codexFinder) check(_ context.Context, chat Chat) error {
-	rel, err := c.transcriptOf(chat.ID)
-	if err == nil {
-		_, err = codexReader{c.store}.lineage(rel)
 	}
 	return err
 }

@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -21,17 +20,17 @@ import (
 // Export lists the rollouts as they are. Without scratch it leaves out the notes,
 // and any rollout that it would have to decompress.
 func (s *codexStore) Export(ctx context.Context, chat Chat, scratch string) (Export, error) {
-	if err := s.checkID(chat.ID); err != nil {
+	if err := codexFiles.checkID(chat.ID); err != nil {
 		return Export{}, err
 	}
-	all, err := listRollouts(s.root)
+	all, err := listRollouts(s.files.root)
 	if err != nil {
 		return Export{}, err
 	}
-	e := codexExport{Export: Export{Origin: Origin{Cwd: resolved(chat.Cwd)}}, id: chat.ID, scratch: scratch}
+	e := codexExport{out: Export{Origin: Origin{Cwd: resolved(chat.Cwd)}}, id: chat.ID, scratch: scratch}
 	if len(all.of(chat.ID)) == 0 {
-		e.warn(s.missing())
-		return e.Export, nil
+		e.out.warn(codexFiles.missing())
+		return e.out, nil
 	}
 	family, err := all.family(chat.ID)
 	if err != nil {
@@ -55,18 +54,15 @@ func (s *codexStore) Export(ctx context.Context, chat Chat, scratch string) (Exp
 		return Export{}, err
 	}
 	images := codexFiles.parts[1]
-	items, warnings, err := s.walk(s.root, chat.ID, images, path.Join(images.names(chat.ID)...))
-	e.warn(warnings...)
-	for _, it := range items {
-		e.Files = append(e.Files, protocol.BundleFile{Path: path.Join(s.bundleDir(images), it.rel), Local: it.local, Size: it.size})
-	}
-	slices.SortFunc(e.Files, func(a, b protocol.BundleFile) int { return strings.Compare(a.Path, b.Path) })
-	return e.Export, err
+	items, warnings, err := codexFiles.walk(s.files.root, chat.ID, images, path.Join(images.names(chat.ID)...))
+	e.out.warn(warnings...)
+	e.out.add(&codexFiles, items)
+	return e.out, err
 }
 
 // A codexExport is an export in the making.
 type codexExport struct {
-	Export
+	out         Export
 	id, scratch string
 }
 
@@ -106,7 +102,7 @@ func (e *codexExport) addSegment(dst string, seg segment) error {
 		if e.scratch == "" {
 			return nil
 		}
-		it.local = filepath.Join(e.scratch, fmt.Sprintf("rollout-%d.jsonl", len(e.Files)))
+		it.local = filepath.Join(e.scratch, fmt.Sprintf("rollout-%d.jsonl", len(e.out.Files)))
 		if err := os.RemoveAll(it.local); err != nil {
 			return err
 		}
@@ -119,14 +115,14 @@ func (e *codexExport) addSegment(dst string, seg segment) error {
 		return err
 	}
 	if seg.end == wholeRollout && torn > 0 {
-		e.warn(codexFiles.torn(seg.rel, torn))
+		e.out.warn(codexFiles.torn(seg.rel, torn))
 	} else if seg.end != wholeRollout && (it.size < seg.end || gjson.GetBytes(seg.head, historyMode).Str != "paginated") {
-		e.warn(warnf(Damaged, "Codex's %q, which holds the chat's earlier turns, was cut or rewritten", seg.rel))
+		e.out.warn(warnf(Damaged, "Codex's %q, which holds the chat's earlier turns, was cut or rewritten", seg.rel))
 	}
 	if it.size > 0 {
-		e.Files = append(e.Files, protocol.BundleFile{Path: dst, Local: it.local, Size: min(it.size, seg.end)})
+		e.out.Files = append(e.out.Files, protocol.BundleFile{Path: dst, Local: it.local, Size: min(it.size, seg.end)})
 	} else if seg.thread == e.id {
-		e.warn(codexFiles.missing())
+		e.out.warn(codexFiles.missing())
 	}
 	return nil
 }
@@ -136,14 +132,14 @@ func (e *codexExport) addSegment(dst string, seg segment) error {
 // whose an attachment is.
 func (s *codexStore) nameSideFiles(e *codexExport) error {
 	const recent = 16 << 20
-	left, err := glob(s.root, []string{"visualizations", "????", "??", "??", e.id, "*"})
-	attachments, globErr := glob(s.root, []string{"attachments", "*", "*"})
+	left, err := glob(s.files.root, []string{"visualizations", "????", "??", "??", e.id, "*"})
+	attachments, globErr := glob(s.files.root, []string{"attachments", "*", "*"})
 	if err = errors.Join(err, globErr); err != nil {
-		e.warn(warnf(Skipped, "Codex's visualizations and attachments, if the chat has any: %v", err))
+		e.out.warn(warnf(Skipped, "Codex's visualizations and attachments, if the chat has any: %v", err))
 	}
 	mentioned := map[string]bool{}
-	for i := 0; len(attachments) > 0 && i < len(e.Files); i++ {
-		tail, err := readTail(e.Files[i].Local, recent)
+	for i := 0; len(attachments) > 0 && i < len(e.out.Files); i++ {
+		tail, err := readTail(e.out.Files[i].Local, recent)
 		if err != nil {
 			return err
 		}
@@ -153,7 +149,7 @@ func (s *codexStore) nameSideFiles(e *codexExport) error {
 	}
 	left = append(left, slices.DeleteFunc(attachments, func(rel string) bool { return !mentioned[path.Dir(rel)] })...)
 	if len(left) > 0 {
-		e.warn(warnf(Skipped, "Codex's visualizations and attachments, in %q: %s", s.root, nameSome(left)))
+		e.out.warn(warnf(Skipped, "Codex's visualizations and attachments, in %q: %s", s.files.root, nameSome(left)))
 	}
 	return nil
 }
@@ -174,12 +170,12 @@ func (s *codexStore) exportNotes(ctx context.Context, e *codexExport, own rollou
 	}
 	notes := server.notes(e.id)
 	if err := server.close(); err != nil {
-		e.warn(warnf(Skipped, "the chat's goal in Codex, if it has one: %v", err))
+		e.out.warn(warnf(Skipped, "the chat's goal in Codex, if it has one: %v", err))
 	}
 	if len(notes.Queue) > 0 {
-		e.warn(warnf(Skipped, "the prompts in Codex's own queue (%d)", len(notes.Queue)))
+		e.out.warn(warnf(Skipped, "the prompts in Codex's own queue (%d)", len(notes.Queue)))
 	}
-	names, err := threadNames(s.root)
+	names, err := threadNames(s.files.root)
 	if notes = (codexNotes{Name: names[e.id], Goal: notes.Goal}); err != nil || notes.empty() {
 		return current, err
 	}
@@ -188,7 +184,7 @@ func (s *codexStore) exportNotes(ctx context.Context, e *codexExport, own rollou
 		return current, err
 	}
 	file := filepath.Join(e.scratch, notesFile)
-	e.Files = append(e.Files, protocol.BundleFile{Path: path.Join(restDir(e.id), notesFile), Local: file, Size: int64(len(data))})
+	e.out.Files = append(e.out.Files, protocol.BundleFile{Path: path.Join(restDir(e.id), notesFile), Local: file, Size: int64(len(data))})
 	return current, os.WriteFile(file, data, durable.FileMode)
 }
 

@@ -15,13 +15,9 @@ import (
 	"github.com/tidwall/gjson"
 )
 
+// Prepare gives each thread one rollout that holds its whole history.
 func (s *codexStore) Prepare(ctx context.Context, chat Chat, from Origin, bundle string) (Plan, []Warning, error) {
-	return s.prepare(ctx, chat, from, bundle, new(Headstart))
-}
-
-// prepare gives each thread one rollout that holds its whole history.
-func (s *codexStore) prepare(ctx context.Context, chat Chat, from Origin, bundle string, h *Headstart) (Plan, []Warning, error) {
-	plan, warnings, err := s.fileStore.prepare(ctx, chat, from, bundle, h)
+	plan, warnings, err := s.files.Prepare(ctx, chat, from, bundle)
 	if err != nil || plan.Empty() {
 		return plan, warnings, err
 	}
@@ -59,7 +55,7 @@ func (in *codexArrival) writeThreads(ctx context.Context, bundle string) error {
 		// The chat's own rollout is written already, as if it inherited nothing.
 		temp := in.plan.Renames[len(in.plan.Renames)-1].From
 		if thread != id {
-			to := filepath.Join(in.store.root, segments[len(segments)-1].firstRel())
+			to := filepath.Join(in.store.files.root, segments[len(segments)-1].firstRel())
 			if temp, err = tempBeside(to, thread); err != nil {
 				return err
 			}
@@ -79,13 +75,13 @@ func (in *codexArrival) writeThreads(ctx context.Context, bundle string) error {
 
 // readThreads returns the segments in a bundle by thread, oldest first.
 func (in *codexArrival) readThreads(bundle string) (map[string][]segment, error) {
-	s, id := in.store, in.plan.Chat.ID
+	id := in.plan.Chat.ID
 	top := path.Join(codexRest.names(id)...)
-	items, _, err := s.walk(s.bundleTree(bundle)(codexRest), id, codexRest, top)
+	items, _, err := codexFiles.walk(codexFiles.bundleTree(bundle)(codexRest), id, codexRest, top)
 	if err != nil {
 		return nil, err
 	}
-	own, _, err := s.list(s.bundleTree(bundle), id, "")
+	own, _, err := codexFiles.list(codexFiles.bundleTree(bundle), id, "")
 	if err != nil {
 		return nil, err
 	}
@@ -111,7 +107,7 @@ func (in *codexArrival) readThreads(bundle string) (map[string][]segment, error)
 	for thread, segments := range threads {
 		// Codex files a rollout under the id in its header.
 		last := segments[len(segments)-1]
-		if s.checkID(thread) != nil || last.thread != thread || gjson.GetBytes(last.head, "payload.id").Str != thread {
+		if codexFiles.checkID(thread) != nil || last.thread != thread || gjson.GetBytes(last.head, "payload.id").Str != thread {
 			return nil, fmt.Errorf("%.140q is not a rollout of the thread %.40q", filepath.Base(last.rel), thread)
 		}
 	}
@@ -125,7 +121,7 @@ func (in *codexArrival) checkSubagents(threads map[string][]segment) error {
 	if len(threads) == 1 {
 		return nil
 	}
-	all, err := listRollouts(in.store.root)
+	all, err := listRollouts(in.store.files.root)
 	if err != nil {
 		return err
 	}
@@ -193,7 +189,7 @@ func (in *codexArrival) writeNotes(bundle string) error {
 		goal.Status = "paused" // Codex starts turns for an active goal as soon as it loads the chat
 		in.warnings = append(in.warnings, warnf(Held, "the chat's goal in Codex arrived paused: send /goal resume to go on with it"))
 	}
-	if in.plan.Import, err = tempBeside(filepath.Join(in.store.root, notesFile), in.plan.Chat.ID); err != nil {
+	if in.plan.Import, err = tempBeside(filepath.Join(in.store.files.root, notesFile), in.plan.Chat.ID); err != nil {
 		return err
 	}
 	return notesFormat.Save(in.plan.Import, notes)
@@ -228,7 +224,7 @@ func (s *codexStore) activate(ctx context.Context, server *codexServer, plan Pla
 			return err
 		}
 	}
-	if err := s.fileStore.Activate(ctx, plan, aside); err != nil || plan.Import == "" {
+	if err := s.files.Activate(ctx, plan, aside); err != nil || plan.Import == "" {
 		return err
 	}
 	notes, err := notesFormat.Load(plan.Import)

@@ -65,14 +65,14 @@ func (s *codexStore) server(ctx context.Context) *codexServer {
 // mentions reports whether one of Codex's databases may have a row for a thread.
 // Looking for the id among its bytes spares most moves the start of a server.
 func (c *codexServer) mentions(database, thread string) bool {
-	config, _ := os.ReadFile(filepath.Join(c.store.root, "config.toml")) // it need not exist
-	if agent.Getenv(c.store.env, "CODEX_SQLITE_HOME") != "" || bytes.Contains(config, []byte("sqlite_home")) {
+	config, _ := os.ReadFile(filepath.Join(c.store.files.root, "config.toml")) // it need not exist
+	if agent.Getenv(c.store.files.env, "CODEX_SQLITE_HOME") != "" || bytes.Contains(config, []byte("sqlite_home")) {
 		return true
 	}
-	names, err := matchNames(c.store.root, database+"_*.sqlite")
+	names, err := matchNames(c.store.files.root, database+"_*.sqlite")
 	return unlessAbsent(err) != nil || slices.ContainsFunc(names, func(name string) bool {
 		// A row moves from the write-ahead log to the database, so the log is read first.
-		file := filepath.Join(c.store.root, name)
+		file := filepath.Join(c.store.files.root, name)
 		return mayContain(file+"-wal", thread) || mayContain(file, thread)
 	})
 }
@@ -193,7 +193,7 @@ func (c *codexServer) start() {
 	if i := slices.IndexFunc(argv, func(arg string) bool { return strings.HasPrefix(filepath.Base(arg), "codex-acp") }); i >= 0 {
 		argv = argv[:i+1]
 	}
-	cmd, err := agentCommand(c.ctx, argv, c.store.env, "/", "cli", "app-server")
+	cmd, err := agentCommand(c.ctx, argv, c.store.files.env, "/", "cli", "app-server")
 	var out io.Reader
 	if err == nil {
 		c.in, err = cmd.StdinPipe()

@@ -14,18 +14,10 @@ import (
 
 // A fileStore is the store of an agent that keeps each chat in files of its own.
 type fileStore struct {
-	*layout
-	root string
-	env  []string
+	layout *layout
+	root   string
+	env    []string
 }
-
-// fileBased is a [fileStore], or a store that is built on one.
-type fileBased interface {
-	files() *fileStore
-	prepare(ctx context.Context, chat Chat, from Origin, bundle string, h *Headstart) (Plan, []Warning, error)
-}
-
-func (s *fileStore) files() *fileStore { return s }
 
 // A tree says under which root a part's files are: a store, a bundle and a
 // set-aside folder hold the same paths under different roots.
@@ -62,10 +54,15 @@ func (it item) landed(id, project string) item {
 func (it item) isJournal() bool { return path.Ext(it.rel) == ".jsonl" }
 
 func (s *fileStore) Export(ctx context.Context, chat Chat, scratch string) (Export, error) {
-	if err := s.checkID(chat.ID); err != nil {
+	if err := s.layout.checkID(chat.ID); err != nil {
 		return Export{}, err
 	}
-	items, warnings, err := s.list(treeAt(s.root), chat.ID, s.likelyProject(chat.Cwd))
+	if scratch != "" && s.layout.mend != nil {
+		if err := s.layout.mend(s, chat); err != nil {
+			return Export{}, err
+		}
+	}
+	items, warnings, err := s.layout.list(treeAt(s.root), chat.ID, s.likelyProject(chat.Cwd))
 	if err != nil {
 		return Export{}, err
 	}
@@ -75,9 +72,16 @@ func (s *fileStore) Export(ctx context.Context, chat Chat, scratch string) (Expo
 		return export, nil
 	}
 	export.Origin = s.origin(items[0].rel, export.Origin.Cwd)
-	if s.screen != nil {
+	if s.layout.screen != nil {
 		var left []string
-		if items, left, err = s.screen(ctx, s, chat, items); err != nil {
+		if items, left, err = s.layout.screen(ctx, s, chat, items); err != nil {
+			return Export{}, err
+		}
+		export.LeftBehind = append(export.LeftBehind, left...)
+	}
+	if scratch != "" && s.layout.leaves != nil {
+		left, err := s.layout.leaves(chat.ID, items[0], export.Origin)
+		if err != nil {
 			return Export{}, err
 		}
 		export.LeftBehind = append(export.LeftBehind, left...)
@@ -87,11 +91,16 @@ func (s *fileStore) Export(ctx context.Context, chat Chat, scratch string) (Expo
 			return Export{}, err
 		}
 	}
-	for _, it := range items {
-		export.Files = append(export.Files, protocol.BundleFile{Path: path.Join(s.bundleDir(it.part), it.rel), Local: it.local, Size: it.size})
-	}
-	slices.SortFunc(export.Files, func(a, b protocol.BundleFile) int { return strings.Compare(a.Path, b.Path) })
+	export.add(s.layout, items)
 	return export, nil
+}
+
+// add lists items under their paths in a bundle, and sorts all the files.
+func (e *Export) add(l *layout, items []item) {
+	for _, it := range items {
+		e.Files = append(e.Files, protocol.BundleFile{Path: path.Join(l.bundleDir(it.part), it.rel), Local: it.local, Size: it.size})
+	}
+	slices.SortFunc(e.Files, func(a, b protocol.BundleFile) int { return strings.Compare(a.Path, b.Path) })
 }
 
 // warn adds warnings. One about a skipped file goes to LeftBehind instead.
@@ -107,16 +116,16 @@ func (e *Export) warn(warnings ...Warning) {
 
 // likelyProject returns the project of a folder that may no longer exist.
 func (s *fileStore) likelyProject(cwd string) string {
-	if s.project == nil {
+	if s.layout.project == nil {
 		return ""
 	}
-	project, _ := s.project(s, resolved(cwd)) // only a preference among copies
+	project, _ := s.layout.project(s, resolved(cwd)) // only a preference among copies
 	return project
 }
 
 // origin says where this machine keeps the chat with that transcript and folder.
 func (s *fileStore) origin(transcript, cwd string) Origin {
-	return Origin{Dir: s.projectDir(s.root, transcript), Cwd: cwd, Memory: s.memoryDir(cwd)}
+	return Origin{Dir: s.layout.projectDir(s.root, transcript), Cwd: cwd, Memory: s.memoryDir(cwd)}
 }
 
 // resolved returns dir without symlinks, or as it is if it is gone.

@@ -63,6 +63,9 @@ var gemini = layout{
 		}
 		return edit{dirs: []dirChange{{from.Dir, to.Dir}}, record: record, trailer: trailer}
 	},
+	mend:   mendGemini,
+	leaves: geminiLeaves,
+	former: []part{geminiOldChat},
 	disarm: renameEditKeys,
 	resume: "gemini --resume",
 }

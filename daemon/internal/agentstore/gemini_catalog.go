@@ -15,10 +15,10 @@ import (
 // geminiEnds is how much of each end of a transcript is read.
 const geminiEnds = 60 << 10
 
-type geminiReader struct{ *fileStore }
+type geminiReader struct{ store *fileStore }
 
 func (r geminiReader) candidates(cwd string) ([]string, error) {
-	return r.chats(r.likelyProject(cwd), "")
+	return r.chats(r.store.likelyProject(cwd), "")
 }
 
 func (r geminiReader) named(prefix string) ([]string, error) {
@@ -28,27 +28,27 @@ func (r geminiReader) named(prefix string) ([]string, error) {
 
 // chats returns a project's transcripts, in either form, whose id begins with id8.
 func (r geminiReader) chats(project, id8 string) ([]string, error) {
-	files, err := glob(r.root, []string{"tmp", project, "chats", "session-*-" + id8 + "*"})
+	files, err := glob(r.store.root, []string{"tmp", project, "chats", "session-*-" + id8 + "*"})
 	return slices.DeleteFunc(files, func(rel string) bool { return path.Ext(rel) != ".jsonl" && path.Ext(rel) != ".json" }), err
 }
 
 // idOf reads the file, since its name has only the start of the id.
 func (r geminiReader) idOf(rel string) string {
 	const firstField = 256
-	head, _ := readHead(filepath.Join(r.root, rel), firstField) // Gemini too skips a file that it cannot read
+	head, _ := readHead(filepath.Join(r.store.root, rel), firstField) // Gemini too skips a file that it cannot read
 	return gjson.GetBytes(head, "sessionId").Str
 }
 
 func (r geminiReader) describe(rel, cwd string, f *Found) (bool, error) {
-	owner, err := os.ReadFile(filepath.Join(r.projectDir(r.root, rel), geminiMarker))
+	owner, err := os.ReadFile(filepath.Join(r.store.layout.projectDir(r.store.root, rel), geminiMarker))
 	if f.Cwd = strings.TrimSpace(string(owner)); err != nil || cwd != "" && f.Cwd != cwd {
 		return false, err
 	}
-	head, err := readHead(filepath.Join(r.root, rel), geminiEnds)
+	head, err := readHead(filepath.Join(r.store.root, rel), geminiEnds)
 	if err != nil {
 		return false, err
 	}
-	tail, err := readTail(filepath.Join(r.root, rel), geminiEnds)
+	tail, err := readTail(filepath.Join(r.store.root, rel), geminiEnds)
 	prompt := firstGeminiPrompt(head)
 	f.Title = cmp.Or(lastString(tail, `$set":{"summary`), prompt)
 	// Each start of Gemini leaves a chat in which nothing was said.
@@ -72,5 +72,3 @@ func firstGeminiPrompt(head []byte) string {
 	}
 	return ""
 }
-
-func (geminiReader) retitle([]Found) error { return nil }

@@ -2,7 +2,6 @@ package agentstore
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -16,40 +15,37 @@ import (
 	"github.com/tidwall/gjson"
 
 	"baton/daemon/durable"
-	"baton/daemon/protocol"
 )
 
-// A geminiStore guards a chat's files against Gemini itself. To load a chat,
-// Gemini begins an empty one with the same id, and then deletes that together
-// with every side folder of that id.
-type geminiStore struct{ *fileStore }
+// To load a chat, Gemini begins an empty one with the same id, and then deletes
+// that together with every side folder of that id. This file guards against that.
 
 // Shelter hides the side files that the agent would delete as it loads a chat.
 // The caller calls restore when the load has ended. If it never does, the next
 // load or move of the chat restores them.
 func Shelter(store Store, chat Chat) (restore func() error, err error) {
-	s, ok := store.(geminiStore)
-	if !ok || s.checkID(chat.ID) != nil {
+	s, ok := store.(*fileStore)
+	if !ok || s.layout != &gemini || s.layout.checkID(chat.ID) != nil {
 		return func() error { return nil }, nil
 	}
-	for _, dir := range s.doomedDirs(chat) {
+	for _, dir := range doomedDirs(s, chat) {
 		if err := mergeInto(shelterOf(dir), dir); err != nil {
 			return nil, err
 		}
 	}
-	return func() error { return s.restore(chat) }, nil
+	return func() error { return unshelter(s, chat) }, nil
 }
 
 // doomedDirs returns the folders of plans and tasks, and of long tool output.
-func (s geminiStore) doomedDirs(chat Chat) []string {
+func doomedDirs(s *fileStore, chat Chat) []string {
 	project := filepath.Join(s.root, "tmp", s.likelyProject(chat.Cwd))
 	return []string{filepath.Join(project, chat.ID), filepath.Join(project, "tool-outputs", "session-"+chat.ID)}
 }
 
 func shelterOf(dir string) string { return dir + ".baton-shelter" }
 
-func (s geminiStore) restore(chat Chat) error {
-	for _, dir := range s.doomedDirs(chat) {
+func unshelter(s *fileStore, chat Chat) error {
+	for _, dir := range doomedDirs(s, chat) {
 		if _, err := os.Lstat(shelterOf(dir)); absent(err) {
 			continue
 		}
@@ -85,10 +81,10 @@ func mergeInto(to, from string) error {
 	return os.RemoveAll(from)
 }
 
-// mend undoes what a load that was cut short has left: sheltered files, and the
+// mendGemini undoes what a load that was cut short has left: sheltered files, and the
 // empty chat, which as the newest copy would pass for the real one.
-func (s geminiStore) mend(chat Chat) error {
-	copies, err := s.copies(s.root, chat.ID, s.transcript())
+func mendGemini(s *fileStore, chat Chat) error {
+	copies, err := s.layout.copies(s.root, chat.ID, s.layout.transcript())
 	if err != nil {
 		return err
 	}
@@ -102,31 +98,17 @@ func (s geminiStore) mend(chat Chat) error {
 			err = errors.Join(err, os.Remove(filepath.Join(s.root, rel)))
 		}
 	}
-	return errors.Join(err, s.restore(chat))
+	return errors.Join(err, unshelter(s, chat))
 }
 
 // emptyGeminiChat is the most records that Gemini writes before a first prompt.
 const emptyGeminiChat = 3
 
-func (s geminiStore) Export(ctx context.Context, chat Chat, scratch string) (Export, error) {
-	if scratch == "" || s.checkID(chat.ID) != nil {
-		return s.fileStore.Export(ctx, chat, scratch)
-	}
-	if err := s.mend(chat); err != nil {
-		return Export{}, err
-	}
-	export, err := s.fileStore.Export(ctx, chat, scratch)
-	i := slices.IndexFunc(export.Files, func(f protocol.BundleFile) bool { return Label(f.Path) == s.transcript().label })
-	if err != nil || i < 0 {
-		return export, err
-	}
-	inside, err := namedInTranscript(export.Files[i], export.Origin.Cwd)
-	if err != nil {
-		return Export{}, err
-	}
-	beside, err := keptBesideChat(export.Origin.Dir, chat.ID)
-	export.LeftBehind = slices.Concat(export.LeftBehind, inside, beside)
-	return export, err
+// geminiLeaves names what stays behind of the chat with that transcript.
+func geminiLeaves(id string, transcript item, at Origin) ([]string, error) {
+	inside, err := namedInTranscript(transcript, at.Cwd)
+	beside, besideErr := keptBesideChat(at.Dir, id)
+	return append(inside, beside...), errors.Join(err, besideErr)
 }
 
 // sharedOutput matches a pointer to the tool output that Gemini saves when it
@@ -134,14 +116,14 @@ func (s geminiStore) Export(ctx context.Context, chat Chat, scratch string) (Exp
 var sharedOutput = regexp.MustCompile(`/tool-outputs/[\w.-]+\.txt`)
 
 // namedInTranscript returns what a transcript refers to that does not travel.
-func namedInTranscript(transcript protocol.BundleFile, cwd string) (left []string, err error) {
+func namedInTranscript(transcript item, cwd string) (left []string, err error) {
 	const longest = 64 << 20 // the chat is frozen while it is read
-	if transcript.Size > longest {
+	if transcript.size > longest {
 		return []string{"any folder that was added to Gemini's workspace, and any tool output that it cut to compress the chat"}, nil
 	}
 	var folders []gjson.Result
 	var output bool
-	for record, err := range linesOf(transcript.Local, 0) {
+	for record, err := range linesOf(transcript.local, 0) {
 		if err != nil {
 			return nil, err
 		}
@@ -185,14 +167,3 @@ func keptBesideChat(project, id string) (left []string, err error) {
 // geminiOldChat is a chat as one JSON value. Gemini copies it into a journal
 // when it loads it, and would go back to it once that journal has left.
 var geminiOldChat = part{pattern: "tmp/{project}/chats/session-*-{id8}.json"}
-
-func (s geminiStore) SetAside(ctx context.Context, chat Chat, aside string) error {
-	if s.checkID(chat.ID) != nil {
-		return nil // the agent has no such chat
-	}
-	old, err := s.copies(s.root, chat.ID, geminiOldChat)
-	for _, rel := range old {
-		err = errors.Join(err, move(filepath.Join(s.root, rel), filepath.Join(aside, rel), chat.ID))
-	}
-	return errors.Join(err, s.fileStore.SetAside(ctx, chat, aside))
-}

@@ -12,7 +12,7 @@ import (
 	"github.com/tidwall/gjson"
 	"golang.org/x/sys/unix"
 
-	"baton/daemon/internal/agent"
+	"baton/daemon/internal/proc"
 )
 
 // ErrInUse is the error of [Watch.CheckAlone].
@@ -31,21 +31,21 @@ type process struct {
 // CheckAlone returns [ErrInUse], naming the process, if one has the chat open.
 // Those with the entry ours in their environment do not count.
 func (w *Watch) CheckAlone(ctx context.Context, ours string) error {
-	holders, err := w.holders(w, ctx)
+	holders, err := w.signs.holders(w, ctx)
 	holders = slices.DeleteFunc(holders, func(p process) bool {
 		// One that is exiting shows neither its environment nor its arguments.
-		return slices.Contains(agent.EnvironOf(p.pid), ours) || p.pid != 0 && len(agent.ArgsOf(p.pid)) == 0
+		return proc.Has(p.pid, ours) || p.pid != 0 && len(proc.Args(p.pid)) == 0
 	})
 	if len(holders) == 0 {
 		return err
 	}
 	switch p := holders[0]; {
 	case p.pid == 0:
-		return fmt.Errorf("%w: quit the %s that runs %s", ErrInUse, w.store.name, w.chat.ID)
+		return fmt.Errorf("%w: quit the %s that runs %s", ErrInUse, w.store.layout.name, w.chat.ID)
 	case slices.Contains(p.args, "--managed-daemon"):
 		return fmt.Errorf("%w (process %d) keeps a chat for a minute after the last Codex that showed it has quit", ErrSharedServer, p.pid)
 	default:
-		return fmt.Errorf("%w: quit the %s that runs %s (process %d)", ErrInUse, w.store.name, w.chat.ID, p.pid)
+		return fmt.Errorf("%w: quit the %s that runs %s (process %d)", ErrInUse, w.store.layout.name, w.chat.ID, p.pid)
 	}
 }
 
@@ -57,7 +57,7 @@ func (w *Watch) claudeHolders(context.Context) (holders []process, err error) {
 		data, readErr := readHead(filepath.Join(w.store.root, rel), headerSize)
 		err = errors.Join(err, unlessAbsent(readErr))
 		session := gjson.ParseBytes(data)
-		if pid := int(session.Get("pid").Int()); session.Get("sessionId").Str == w.chat.ID && running(pid, session.Get("procStart").Str) {
+		if pid := int(session.Get("pid").Int()); session.Get("sessionId").Str == w.chat.ID && proc.Runs(pid, session.Get("procStart").Str) {
 			holders = append(holders, process{pid: pid})
 		}
 	}
@@ -73,12 +73,16 @@ func (w *Watch) codexHolders(ctx context.Context) ([]process, error) {
 		return nil, err
 	}
 	lock := filepath.Join(w.store.root, "thread-writer-locks", w.chat.ID+".lock")
-	pid, err := openForWriting(ctx, append(files, lock))
+	files = append(files, lock)
+	for i, file := range files {
+		files[i] = resolved(file)
+	}
+	pid, err := proc.Writer(ctx, files)
 	if pid == 0 && !locked(lock) {
 		return nil, err
 	}
 	terminals, err := w.resumers(ctx)
-	return append(terminals, process{pid, agent.ArgsOf(pid)}), err
+	return append(terminals, process{pid, proc.Args(pid)}), err
 }
 
 func locked(path string) bool {
@@ -99,7 +103,7 @@ func (w *Watch) resumers(context.Context) ([]process, error) {
 // of a chat that was begun or picked inside them. One that runs in the chat's
 // folder counts if a turn after the mark was taken in its lifetime.
 func (w *Watch) CheckNoWriter(ctx context.Context, ours string, read Mark) error {
-	if !w.silent {
+	if !w.signs.silent {
 		return nil
 	}
 	now, others, err := w.Since(read, 0)
@@ -107,15 +111,15 @@ func (w *Watch) CheckNoWriter(ctx context.Context, ours string, read Mark) error
 		return err
 	}
 	for _, p := range w.programs() {
-		folder, started := whereAndSince(p.pid)
+		folder, started := proc.WhereAndSince(p.pid)
 		written := slices.ContainsFunc(now.Files, func(f fileMark) bool { return f.Modified >= started.UnixNano() })
-		if !written || resolved(folder) != resolved(w.chat.Cwd) || slices.Contains(agent.EnvironOf(p.pid), ours) {
+		if !written || resolved(folder) != resolved(w.chat.Cwd) || proc.Has(p.pid, ours) {
 			continue
 		}
 		if wrote, err := w.Confirm(ctx, Mark{At: max(read.At, started.UnixMilli())}); err != nil {
 			return err
 		} else if wrote {
-			return fmt.Errorf("%w, it seems: quit the %s in its folder (process %d)", ErrInUse, w.store.name, p.pid)
+			return fmt.Errorf("%w, it seems: quit the %s in its folder (process %d)", ErrInUse, w.store.layout.name, p.pid)
 		}
 	}
 	return nil
@@ -124,15 +128,15 @@ func (w *Watch) CheckNoWriter(ctx context.Context, ours string, read Mark) error
 // programs returns the processes of the agent that use this store, with their
 // arguments from its own name on.
 func (w *Watch) programs() (found []process) {
-	for _, pid := range agent.Processes() {
-		args := agent.ArgsOf(pid)
+	for _, p := range proc.All() {
+		pid, args := p.PID, proc.Args(p.PID)
 		if len(args) > 0 && slices.Contains([]string{"node", "bun"}, filepath.Base(args[0])) {
 			args = args[1+slices.IndexFunc(args[1:], func(arg string) bool { return !strings.HasPrefix(arg, "-") }):]
 		}
 		if len(args) == 0 || !strings.Contains(filepath.Base(args[0]), w.family) {
 			continue
 		}
-		if theirs, err := openFiles(w.family, agent.EnvironOf(pid)); err == nil && resolved(theirs.root) == resolved(w.store.root) {
+		if theirs, err := openFiles(w.family, proc.Environ(pid)); err == nil && resolved(theirs.root) == resolved(w.store.root) {
 			found = append(found, process{pid, args})
 		}
 	}
@@ -140,7 +144,7 @@ func (w *Watch) programs() (found []process) {
 }
 
 func (w *Watch) resumes(args []string) bool {
-	command := strings.Fields(w.store.resume) // such as "gemini --resume"
+	command := strings.Fields(w.store.layout.resume) // such as "gemini --resume"
 	flag := command[len(command)-1]
 	for i, arg := range args[1:] {
 		name, value, joined := strings.Cut(arg, "=")

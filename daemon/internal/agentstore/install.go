@@ -1,6 +1,7 @@
 package agentstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -41,19 +42,15 @@ func (p Plan) Discard() error {
 }
 
 func (s *fileStore) Prepare(ctx context.Context, chat Chat, from Origin, bundle string) (Plan, []Warning, error) {
-	return s.prepare(ctx, chat, from, bundle, new(Headstart))
-}
-
-func (s *fileStore) prepare(ctx context.Context, chat Chat, from Origin, bundle string, h *Headstart) (Plan, []Warning, error) {
-	from = s.checked(from)
-	plan, items, warnings, err := s.arrival(chat, from.project(), bundle)
+	from = s.layout.checked(from)
+	plan, items, warnings, err := s.layout.arrival(chat, from.project(), bundle)
 	if err != nil || len(items) == 0 {
 		return plan, warnings, err
 	}
-	nuls, err := s.write(ctx, &plan, from, items, h)
+	nuls, err := s.write(ctx, &plan, from, items)
 	for _, r := range plan.Renames {
-		if err == nil && s.refile != nil {
-			err = s.refile(r.From, plan.Chat.Cwd)
+		if err == nil && s.layout.refile != nil {
+			err = s.layout.refile(r.From, plan.Chat.Cwd)
 		}
 	}
 	if err == nil {
@@ -67,10 +64,10 @@ func (s *fileStore) prepare(ctx context.Context, chat Chat, from Origin, bundle 
 		warnings = append(warnings, more...)
 	}
 	if err != nil {
-		return Plan{}, nil, errors.Join(fmt.Errorf("writing to %s's store: %w", s.name, err), plan.Discard())
+		return Plan{}, nil, errors.Join(fmt.Errorf("writing to %s's store: %w", s.layout.name, err), plan.Discard())
 	}
 	if nuls > 0 {
-		warnings = append(warnings, s.mended(nuls))
+		warnings = append(warnings, s.layout.mended(nuls))
 	}
 	return plan, warnings, nil
 }
@@ -106,7 +103,7 @@ func existingFolder(dir string) (string, error) {
 
 // write fills in the plan and writes its files. Each part is written beside its
 // destination, so that whatever can go wrong there goes wrong now.
-func (s *fileStore) write(ctx context.Context, plan *Plan, from Origin, items []item, h *Headstart) (nuls int64, err error) {
+func (s *fileStore) write(ctx context.Context, plan *Plan, from Origin, items []item) (nuls int64, err error) {
 	project, err := s.claimProject(plan.Chat.Cwd)
 	if err != nil {
 		return 0, err
@@ -129,27 +126,27 @@ func (s *fileStore) write(ctx context.Context, plan *Plan, from Origin, items []
 		}
 		plan.Renames = append(plan.Renames, Rename{temps[it.top], to})
 	}
-	r := route{s.root, plan.Chat.ID, from, s.origin(transcript, plan.Chat.Cwd)}
-	if nuls, done := h.finish(ctx, s, r, items, temps); done {
-		return nuls, nil
-	}
-	e := s.edit(r.id, r.from, r.to)
-	nuls, err = writeAll(ctx, items, e, func(it item) string { return temps[it.top] + strings.TrimPrefix(it.rel, it.top) })
-	for _, temp := range temps {
-		if err == nil {
-			err = syncTree(temp)
+	e := s.layout.edit(plan.Chat.ID, from, s.origin(transcript, plan.Chat.Cwd))
+	for _, it := range items {
+		n, err := writeItem(temps[it.top]+strings.TrimPrefix(it.rel, it.top), it, e.of(it))
+		if err = cmp.Or(err, ctx.Err()); err != nil {
+			return 0, err
 		}
+		nuls += n
+	}
+	for _, temp := range temps {
+		err = errors.Join(err, syncTree(temp))
 	}
 	return nuls, err
 }
 
 func (s *fileStore) claimProject(cwd string) (string, error) {
-	if s.project == nil {
+	if s.layout.project == nil {
 		return "", nil
 	}
-	project, err := s.project(s, cwd)
-	if err == nil && s.claim != nil {
-		err = s.claim(s, project, cwd)
+	project, err := s.layout.project(s, cwd)
+	if err == nil && s.layout.claim != nil {
+		err = s.layout.claim(s, project, cwd)
 	}
 	return project, err
 }
@@ -157,29 +154,14 @@ func (s *fileStore) claimProject(cwd string) (string, error) {
 // checkFree refuses a transcript's name if another chat has it, as one can
 // where names hold only the start of the id.
 func (s *fileStore) checkFree(transcript, id string) error {
-	if s.isChat == nil {
+	if s.layout.isChat == nil {
 		return nil
 	}
 	head, err := readHead(filepath.Join(s.root, transcript), peekSize)
-	if err == nil && !s.isChat(head, id) {
+	if err == nil && !s.layout.isChat(head, id) {
 		return fmt.Errorf("%q belongs to another chat", transcript)
 	}
 	return unlessAbsent(err)
-}
-
-// writeAll writes the items, unflushed, and returns how many NULs it left out.
-func writeAll(ctx context.Context, items []item, e edit, dst func(item) string) (nuls int64, err error) {
-	for _, it := range items {
-		if err := ctx.Err(); err != nil {
-			return 0, err
-		}
-		n, err := writeItem(dst(it), it, e.of(it))
-		if err != nil {
-			return 0, err
-		}
-		nuls += n
-	}
-	return nuls, nil
 }
 
 // of narrows the transcript's edit to what applies to one file.

@@ -25,6 +25,8 @@ type layout struct {
 
 	// parts is the allow-list of what travels. The first is the transcript.
 	parts []part
+	// former are older forms of the transcript, which do not travel but are set aside with it.
+	former []part
 	// locate, if set, finds the transcript, which may have another name here than
 	// the one that it travels under. It returns "" if there is none.
 	locate func(root, id string) (rel string, err error)
@@ -47,6 +49,10 @@ type layout struct {
 	folder func(transcript, cwd string) (string, error)
 	// screen, if set, keeps the items that may travel, and names all that stays behind.
 	screen func(ctx context.Context, s *fileStore, chat Chat, items []item) (kept []item, left []string, err error)
+	// mend, if set, repairs the chat's files before their last export.
+	mend func(s *fileStore, chat Chat) error
+	// leaves, if set, names what stays behind, at a cost that only the last export is worth.
+	leaves func(id string, transcript item, at Origin) ([]string, error)
 	// refile, if set, corrects a prepared folder of side files for the chat's new folder.
 	refile func(prepared, cwd string) error
 	// disarm, if set, takes from a plan what a rewind would write, and reports whether there was any.

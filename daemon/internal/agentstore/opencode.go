@@ -12,7 +12,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strings"
 
 	"baton/daemon/protocol"
 
@@ -77,20 +76,21 @@ func (s *openCodeStore) Export(ctx context.Context, chat Chat, scratch string) (
 		return Export{}, err
 	}
 	export.LeftBehind, sides[openCode.transcript()] = left, []string{file}
+	var items []item
 	for p, locals := range sides {
 		for _, local := range locals {
-			name := path.Join(openCode.bundleDir(p), chat.ID, filepath.Base(local))
-			if !p.folder {
-				name = path.Join(openCode.bundleDir(p), filepath.Base(local))
+			rel := filepath.Base(local)
+			if p.folder {
+				rel = path.Join(chat.ID, rel)
 			}
 			if info, err := os.Lstat(local); unlessAbsent(err) != nil { // OpenCode sweeps old output
 				return Export{}, err
 			} else if err == nil && info.Mode().IsRegular() {
-				export.Files = append(export.Files, protocol.BundleFile{Path: name, Local: local, Size: info.Size()})
+				items = append(items, item{part: p, rel: rel, local: local, size: info.Size()})
 			}
 		}
 	}
-	slices.SortFunc(export.Files, func(a, b protocol.BundleFile) int { return strings.Compare(a.Path, b.Path) })
+	export.add(&openCode, items)
 	export.Files = slices.Compact(export.Files)
 	return export, nil
 }

@@ -14,12 +14,12 @@ import (
 // Refresh dates a chat today. As they start, Claude Code and Gemini delete the
 // chats that they take for old, even one that they are about to load.
 func Refresh(store Store, chat Chat) error {
-	base, ok := store.(fileBased)
-	if !ok || base.files().checkID(chat.ID) != nil {
+	s, ok := store.(*fileStore)
+	if !ok || s.layout.checkID(chat.ID) != nil {
 		return nil
 	}
-	s, now := base.files(), time.Now()
-	rel, err := s.pickTranscript(s.root, chat.ID, s.likelyProject(chat.Cwd))
+	now := time.Now()
+	rel, err := s.layout.pickTranscript(s.root, chat.ID, s.likelyProject(chat.Cwd))
 	switch file := filepath.Join(s.root, rel); {
 	case err != nil:
 		return err
@@ -36,7 +36,7 @@ func geminiTime(t time.Time) string { return t.UTC().Format(`"2006-01-02T15:04:0
 
 // refreshGemini dates both forms of a chat: Gemini deletes both if either is old.
 func refreshGemini(s *fileStore, journal, id string, now time.Time) error {
-	old, err := s.copies(s.root, id, geminiOldChat)
+	old, err := s.layout.copies(s.root, id, geminiOldChat)
 	for _, rel := range old {
 		file := filepath.Join(s.root, rel)
 		data, err := os.ReadFile(file)

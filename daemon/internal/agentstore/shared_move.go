@@ -36,10 +36,10 @@ var deliveryFormat = durable.Format[[]delivery]{Name: "baton.agent-delivery", Ve
 
 // memoryDir returns the folder of the memory of cwd's project, or "" if the agent has none.
 func (s *fileStore) memoryDir(cwd string) string {
-	if s.memory == nil {
+	if s.layout.memory == nil {
 		return ""
 	}
-	return s.memory(s, cwd)
+	return s.layout.memory(s, cwd)
 }
 
 func (s *fileStore) plansDir() sharedDir {
@@ -54,8 +54,8 @@ func (s *fileStore) exportShared(export *Export, transcript, scratch string) err
 		shared.Memory, left = sharedDir{Path: export.Origin.Memory}.collect(func(string) bool { return true })
 		export.LeftBehind = append(export.LeftBehind, left...)
 	}
-	if _, err := os.Stat(s.plansDir().Path); s.plans != nil && !absent(err) {
-		isOurs, err := s.plans(transcript)
+	if _, err := os.Stat(s.plansDir().Path); s.layout.plans != nil && !absent(err) {
+		isOurs, err := s.layout.plans(transcript)
 		if err != nil {
 			return err
 		}
@@ -81,7 +81,7 @@ var planName = regexp.MustCompile(`^[\w-]+\.md$`)
 func (s *fileStore) prepareShared(plan *Plan, bundle string) ([]Warning, error) {
 	const longest = 4 * maxShared // two folders, in base64
 	data, err := readHead(filepath.Join(bundle, sharedPath), longest)
-	if err != nil || s.memory == nil {
+	if err != nil || s.layout.memory == nil {
 		return nil, unlessAbsent(err)
 	}
 	shared, err := sharedFormat.Unmarshal(data)
@@ -89,13 +89,13 @@ func (s *fileStore) prepareShared(plan *Plan, bundle string) ([]Warning, error) 
 		return nil, err
 	}
 	deliveries := []delivery{{sharedDir{Path: s.memoryDir(plan.Chat.Cwd)}, shared.Memory, plan.Chat.Untrusted}}
-	if s.plans != nil {
+	if s.layout.plans != nil {
 		maps.DeleteFunc(shared.Plans, func(name string, f sharedFile) bool { return !planName.MatchString(name) || f.Sum == "" })
 		deliveries = append(deliveries, delivery{Dir: s.plansDir(), Files: shared.Plans})
 	}
 	var warnings []Warning
 	for i := range deliveries {
-		more, err := deliveries[i].check(s.name)
+		more, err := deliveries[i].check(s.layout.name)
 		if err != nil {
 			return nil, err
 		}

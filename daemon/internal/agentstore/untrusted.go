@@ -17,13 +17,13 @@ import (
 // disarmRewind keeps the agent's /rewind from writing what an untrusted machine
 // sent. It would do so with no review, to whichever files that machine named.
 func (s *fileStore) disarmRewind(plan *Plan) ([]Warning, error) {
-	if !plan.Chat.Untrusted || s.disarm == nil {
+	if !plan.Chat.Untrusted || s.layout.disarm == nil {
 		return nil, nil
 	}
-	if found, err := s.disarm(s, plan); err != nil || !found {
+	if found, err := s.layout.disarm(s, plan); err != nil || !found {
 		return nil, err
 	}
-	return []Warning{warnf(Skipped, "the chat came from a cloud machine, so %s's /rewind cannot put back files from before this move", s.name)}, nil
+	return []Warning{warnf(Skipped, "the chat came from a cloud machine, so %s's /rewind cannot put back files from before this move", s.layout.name)}, nil
 }
 
 // dropCheckpoints takes the copies of files out of Claude Code's plan.

@@ -20,7 +20,7 @@ import (
 // A Watch tells what other programs do to one chat: who has it open, and whether
 // they have taken turns in it. It reads no turns: the agent replays those.
 type Watch struct {
-	signs
+	signs  signs
 	store  *fileStore
 	family string
 	chat   Chat
@@ -55,15 +55,15 @@ func OpenWatch(family string, argv, env []string, chat Chat) (*Watch, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Watch{signsOf[family], s, family, chat, newOpenCodeCLI(argv, env)}, s.checkID(chat.ID)
+	return &Watch{signsOf[family], s, family, chat, newOpenCodeCLI(argv, env)}, s.layout.checkID(chat.ID)
 }
 
 // Locks reports whether an agent that has the chat open keeps its own CLI out.
-func (w *Watch) Locks() bool { return w.locks }
+func (w *Watch) Locks() bool { return w.signs.locks }
 
 // WritesOnExit reports whether an agent that exits makes the last turn that it
 // knows the one that the chat resumes from, even if another program has rewound it.
-func (w *Watch) WritesOnExit() bool { return w.writesOnExit }
+func (w *Watch) WritesOnExit() bool { return w.signs.writesOnExit }
 
 // A Mark is a moment in a transcript's life on this machine. The zero Mark is its beginning.
 type Mark struct {
@@ -88,13 +88,13 @@ func (w *Watch) Mark() (Mark, error) {
 func (w *Watch) stat() (mark Mark, paths []string, err error) {
 	mark.At = time.Now().UnixMilli()
 	var found []string
-	if w.isTurn == nil {
+	if w.signs.isTurn == nil {
 		found, err = glob(w.store.root, []string{"opencode*.db"})
 		for _, db := range found {
 			found = append(found, db+"-wal")
 		}
 	} else {
-		found, err = w.store.copies(w.store.root, w.chat.ID, w.store.transcript())
+		found, err = w.store.layout.copies(w.store.root, w.chat.ID, w.store.layout.transcript())
 	}
 	for _, rel := range found {
 		path := filepath.Join(w.store.root, rel)
@@ -118,9 +118,9 @@ func (w *Watch) Since(old Mark, own int) (now Mark, others bool, err error) {
 	switch {
 	case err != nil || slices.Equal(now.Files, old.Files):
 		return now, false, err
-	case own > 0 && (w.locks || w.isTurn == nil): // nobody else can have written, or nothing tells who did
+	case own > 0 && (w.signs.locks || w.signs.isTurn == nil): // nobody else can have written, or nothing tells who did
 		return now, false, nil
-	case w.isTurn == nil:
+	case w.signs.isTurn == nil:
 		return now, true, nil
 	}
 	for i, file := range now.Files {
@@ -135,7 +135,7 @@ func (w *Watch) Since(old Mark, own int) (now Mark, others bool, err error) {
 			if err != nil {
 				return now, false, err
 			}
-			if w.isTurn(record) {
+			if w.signs.isTurn(record) {
 				own--
 			}
 			if own < 0 {
@@ -149,7 +149,7 @@ func (w *Watch) Since(old Mark, own int) (now Mark, others bool, err error) {
 // Confirm reports whether what [Watch.Since] found concerns this chat. OpenCode
 // has one database for all chats, and asking it takes about a second.
 func (w *Watch) Confirm(ctx context.Context, old Mark) (bool, error) {
-	if w.isTurn != nil {
+	if w.signs.isTurn != nil {
 		return true, nil
 	}
 	query := fmt.Sprintf(`SELECT id FROM message WHERE session_id = '%s' AND time_created > %d
@@ -162,7 +162,7 @@ func (w *Watch) Confirm(ctx context.Context, old Mark) (bool, error) {
 // Condition says why an agent may be unable to load the chat: it is [Missing],
 // it is [Damaged], or, with neither, the cause is elsewhere.
 func (w *Watch) Condition(ctx context.Context) (WarningKind, error) {
-	if w.isTurn == nil {
+	if w.signs.isTurn == nil {
 		if ids, err := w.cli.family(ctx, w.chat.ID); err != nil || len(ids) > 0 {
 			return "", err
 		}

@@ -7,10 +7,10 @@ package person
 
 import (
 	"os"
-	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"baton/daemon/internal/proc"
 )
 
 // Is reports whether the process pid is the person's: it exists, and descends neither
@@ -19,28 +19,23 @@ import (
 func Is(pid int, mark string) bool {
 	self, unreadable := os.Getpid(), 0
 	for at := pid; at > 1 && at != self; {
-		parent, err := parentOf(at)
+		p, ok := proc.Of(at)
 		switch {
-		case err != nil && at == pid:
+		case !ok && at == pid:
 			return false
-		case err != nil && at == unreadable:
+		case !ok && at == unreadable:
 			return true // still an ancestor, so it is hidden: another user's
-		case err != nil:
+		case !ok:
 			unreadable, at = at, pid // it may have just exited, which gives its child a new parent
-		case marked(at, mark):
+		case proc.Has(at, mark):
 			return false
-		case parent == self:
+		case p.Parent == self:
 			return sharesSession(at)
 		default:
-			at = parent
+			at = p.Parent
 		}
 	}
 	return true
-}
-
-func marked(pid int, mark string) bool {
-	env, _ := environOf(pid) // another user's is hidden, and is no agent's
-	return slices.Contains(strings.Split(string(env), "\x00"), mark)
 }
 
 // sharesSession tells the other children of a program that embeds a daemon from

@@ -1,34 +1,17 @@
 package person
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"os"
 	"os/signal"
 	"slices"
-	"strconv"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"baton/daemon/internal/proc"
 )
-
-func stat(pid int) (state rune, parent int, err error) {
-	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	if err != nil {
-		return 0, 0, err
-	}
-	// The program's name comes first, in parentheses, and may hold anything.
-	_, err = fmt.Sscanf(string(text[bytes.LastIndexByte(text, ')')+1:]), " %c %d", &state, &parent)
-	return state, parent, err
-}
-
-func parentOf(pid int) (int, error) {
-	_, parent, err := stat(pid)
-	return parent, err
-}
-
-func environOf(pid int) ([]byte, error) { return os.ReadFile(fmt.Sprintf("/proc/%d/environ", pid)) }
 
 // reapAfter is how long a dead child is left to whoever started it.
 const reapAfter = time.Second
@@ -67,14 +50,9 @@ func AdoptOrphans() (reap func(context.Context), err error) {
 // reapAgain collects the children that were already dead at the last look, and
 // returns the others. Waiting for any child would steal statuses from os/exec.
 func reapAgain(before []int) (dead []int) {
-	entries, _ := os.ReadDir("/proc") // what cannot be listed is reaped when the daemon ends
-	for _, entry := range entries {
-		pid, err := strconv.Atoi(entry.Name())
-		if err != nil {
-			continue
-		}
-		switch state, parent, _ := stat(pid); {
-		case state != 'Z' || parent != os.Getpid() || sharesSession(pid):
+	for _, p := range proc.WithDead() {
+		switch pid := p.PID; {
+		case !p.Dead || p.Parent != os.Getpid() || sharesSession(pid):
 		case slices.Contains(before, pid):
 			_, _ = unix.Wait4(pid, nil, unix.WNOHANG, nil) // someone else may have been first
 		default:
