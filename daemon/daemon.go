@@ -134,13 +134,7 @@ func Open(ctx context.Context, options Options) (_ *Daemon, err error) {
 	}
 	// Without the cause of ctx, which would read as the failure of a turn.
 	d.home.Ctx, d.stop = context.WithCancel(context.WithoutCancel(ctx))
-	d.home.Tasks.Go(func() {
-		select {
-		case <-ctx.Done():
-			d.stop()
-		case <-d.home.Ctx.Done():
-		}
-	})
+	context.AfterFunc(ctx, d.stop)
 	if err := d.recover(); err != nil {
 		d.stop()
 		d.home.Tasks.Wait()

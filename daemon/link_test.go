@@ -73,6 +73,7 @@ func TestLinkBeginRepeatsAndOnlyItsKeyEndsIt(t *testing.T) {
 			protocol.BeginParams{SessionID: id, TransferID: params.TransferID, Key: key}, "transfer.key: ")
 	}
 	refused(a.peer, protocol.TransferRead, protocol.ReadParams{TransferID: params.TransferID, Path: protocol.LogFile}, "transfer.key: ")
+	refused(a.peer, protocol.Export, protocol.ExportParams{SessionID: id}, "transfer.key: ")
 	check(t, filepath.WalkDir(a.Home, func(path string, entry os.DirEntry, err error) error {
 		if data, _ := os.ReadFile(path); err == nil && !entry.IsDir() && bytes.Contains(data, []byte(params.Key)) {
 			t.Errorf("%s holds the key", path)

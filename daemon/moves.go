@@ -23,14 +23,6 @@ func (m movableChats) Replace(id, name string, install func() error) (transfer.C
 	return m.Registry.Replace(id, name, install)
 }
 
-func (d *Daemon) export(c *chat.Chat, _ *chat.Call, p protocol.ExportParams) (protocol.ExportResult, error) {
-	return d.transfers.Source.SaveBundle(c, p)
-}
-
-func (d *Daemon) prepare(c *chat.Chat, r *chat.Call, p protocol.PrepareParams) (protocol.Manifest, error) {
-	return d.transfers.Source.Prepare(r.Context(), c, p)
-}
-
 func (cl *client) begin(r *chat.Call, p protocol.BeginParams) (none protocol.Manifest, err error) {
 	c, err := cl.daemon.chats.Find(r.SessionKey())
 	if err != nil {

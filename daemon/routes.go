@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"baton/daemon/internal/chat"
+	"baton/daemon/internal/transfer"
 	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
 )
@@ -61,8 +62,8 @@ func (d *Daemon) route() {
 	serve(d, protocol.PermissionRespond, on(permissions, (*chat.Permissions).Answer))
 	serve(d, protocol.Trust, on(memory, (*chat.Memory).Trust))
 
-	serve(d, protocol.Export, on(whole, d.export))
-	serve(d, protocol.TransferPrepare, on(whole, d.prepare))
+	serve(d, protocol.Export, on(movable, source.SaveBundle))
+	serve(d, protocol.TransferPrepare, on(movable, source.Prepare))
 	serve(d, protocol.TransferBegin, (*client).begin)
 	serve(d, protocol.TransferRead, large(plain(source.Read)))
 	serve(d, protocol.TransferCommit, plain(source.Commit))
@@ -153,6 +154,7 @@ func on[T, P, R any](part func(*chat.Chat) T, f func(T, *chat.Call, P) (R, error
 }
 
 func whole(c *chat.Chat) *chat.Chat              { return c }
+func movable(c *chat.Chat) transfer.Chat         { return c }
 func readers(c *chat.Chat) *chat.Readers         { return &c.Readers }
 func queue(c *chat.Chat) *chat.Queue             { return &c.Queue }
 func runner(c *chat.Chat) *chat.Runner           { return &c.Runner }

@@ -2,6 +2,7 @@ package durable
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"errors"
 	"fmt"
@@ -19,13 +20,10 @@ func archiveOf[T any](f Format[T]) Format[map[string]T] {
 // SaveArchive replaces the file at path with all of records, as [WriteFile] does.
 func SaveArchive[T any](f Format[T], path string, records map[string]T) error {
 	data, err := archiveOf(f).Marshal(records)
-	if err != nil {
-		return err
-	}
 	var packed bytes.Buffer
 	w := gzip.NewWriter(&packed)
-	_, err = w.Write(data)
-	if err := errors.Join(err, w.Close()); err != nil {
+	_, packErr := w.Write(data)
+	if err := cmp.Or(err, packErr, w.Close()); err != nil {
 		return err
 	}
 	return WriteFile(path, packed.Bytes())

@@ -2,6 +2,7 @@ package durable
 
 import (
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -13,7 +14,7 @@ const manyFiles = 256
 
 // SyncAll flushes files and folders that are on one file system.
 func SyncAll(paths []string) error {
-	if len(paths) > manyFiles && canSyncFileSystem && simulated.Load() == nil {
+	if len(paths) > manyFiles && runtime.GOOS == "linux" && simulated.Load() == nil {
 		return syncFileSystem(paths[0])
 	}
 	var g errgroup.Group

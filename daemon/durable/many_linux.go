@@ -7,8 +7,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const canSyncFileSystem = true
-
 func syncFileSystem(path string) error {
 	f, err := os.Open(path)
 	if err != nil {

@@ -16,7 +16,10 @@ type Body struct {
 // EncodeBody encodes v, and keeps its page beside the JSON.
 func EncodeBody(v any) (Body, error) {
 	text, err := encodeBody(v)
-	return Body{protocol.Page{Data: pageOf(v)}, text}, err
+	if p, ok := v.(interface{ PageData() []byte }); ok {
+		return Body{protocol.Page{Data: p.PageData()}, text}, err
+	}
+	return Body{JSON: text}, err
 }
 
 // Decode fills v from the JSON and the page.

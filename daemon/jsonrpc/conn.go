@@ -1,6 +1,7 @@
 package jsonrpc
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -61,23 +62,19 @@ type Conn struct {
 	out       outbox
 
 	// serving ends when the peer hangs up. open ends later, after the last replies.
-	serving, open context.Context
-	hangUp, shut  context.CancelCauseFunc
-	done          chan struct{}
-	handlers      sync.WaitGroup
-	linedUp       *semaphore.Weighted
-
-	// Owned by the read loop.
-	incoming    *Request
-	lastOrdered chan struct{}
+	serving, open  context.Context
+	hangUp, shut   context.CancelCauseFunc
+	done           chan struct{}
+	handlers       sync.WaitGroup
+	slots, linedUp *semaphore.Weighted // for the requests being served, and the bytes of those in line
+	lastOrdered    chan struct{}       // owned by the read loop
 
 	sending sync.Mutex // ties body to the message that jsonrpc2 is writing
 	body    Body
 
-	mu       sync.Mutex
-	lastID   uint64
-	replies  map[jsonrpc2.ID]*reply
-	requests int
+	mu      sync.Mutex
+	lastID  uint64
+	replies map[jsonrpc2.ID]*reply
 }
 
 // A reply is what the read loop keeps from jsonrpc2 and hands to the caller.
@@ -92,17 +89,18 @@ const lingerTime = 2 * time.Second
 
 // NewConn starts a connection. It owns t from here on.
 func NewConn(t Transport, options Options) *Conn {
-	if options.MaxRequests == 0 {
-		options.MaxRequests = 4096
+	options.MaxRequests = cmp.Or(options.MaxRequests, 4096)
+	if options.Handle == nil {
+		options.Handle = Mux(nil).Handle
 	}
 	c := &Conn{transport: t, options: options, done: make(chan struct{}), replies: map[jsonrpc2.ID]*reply{}}
 	c.open, c.shut = context.WithCancelCause(context.Background())
 	c.serving, c.hangUp = context.WithCancelCause(c.open)
-	c.linedUp = semaphore.NewWeighted(maxLinedUp)
+	c.slots, c.linedUp = semaphore.NewWeighted(int64(options.MaxRequests)), semaphore.NewWeighted(maxLinedUp)
 	c.out.write, c.out.failed = t.Write, c.fail
 	c.sending.Lock() // holds back the first reply until rpc is set
 	defer c.sending.Unlock()
-	c.rpc = jsonrpc2.NewConn(context.Background(), stream{c}, stream{c}, jsonrpc2.SetLogger(log.New(io.Discard, "", 0)))
+	c.rpc = jsonrpc2.NewConn(context.Background(), stream{c}, nil, jsonrpc2.SetLogger(log.New(io.Discard, "", 0)))
 	return c
 }
 

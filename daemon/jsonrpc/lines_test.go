@@ -63,9 +63,6 @@ func FuzzMessage(f *testing.F) {
 			}
 			return
 		}
-		if _, err := whole.envelope(); err != nil {
-			t.Fatalf("it has no envelope: %v", err)
-		}
 		var members map[string]json.RawMessage
 		if err := json.Unmarshal(line, &members); err != nil {
 			t.Fatalf("encoding/json finds no object: %v", err)

@@ -67,17 +67,6 @@ func (m Message) rpcID() (jsonrpc2.ID, bool) {
 	return jsonrpc2.ID{Num: n}, err == nil
 }
 
-// envelope is all that jsonrpc2 gets to see of an incoming message. Given the
-// body too, it would scan it a dozen times, sort its keys and escape its text.
-func (m Message) envelope() ([]byte, error) {
-	e := struct {
-		ID     json.RawMessage `json:"id"`
-		Method string          `json:"method,omitempty"`
-		Result bool            `json:"result,omitempty"`
-	}{m.ID, m.Method, m.Method == ""}
-	return json.Marshal(e)
-}
-
 // Notification builds the text of a notification around params, which must be
 // valid JSON on one line. The text can be sent to many connections.
 func Notification(method string, params []byte) []byte {
@@ -101,13 +90,6 @@ func encodeBody(v any) ([]byte, error) {
 		return e, nil
 	}
 	return json.Marshal(v)
-}
-
-func pageOf(v any) []byte {
-	if p, ok := v.(interface{ PageData() []byte }); ok {
-		return p.PageData()
-	}
-	return nil
 }
 
 // decodeBody fills v from a message's body and page. No body leaves v as it is.

@@ -3,6 +3,8 @@ package jsonrpc
 import (
 	"context"
 	"sync"
+
+	"baton/daemon/wait"
 )
 
 // outboxLimit is how many unsent bytes make an outbox full.
@@ -16,8 +18,8 @@ type outbox struct {
 
 	mu      sync.Mutex
 	queue   []Frame
-	unsent  int           // bytes queued or being written
-	drained chan struct{} // closed after the next batch; nil while nobody waits
+	unsent  int            // bytes queued or being written
+	drained wait.Broadcast // after each batch
 }
 
 func (o *outbox) push(f Frame) {
@@ -44,10 +46,7 @@ func (o *outbox) waitBelow(ctx context.Context, limit int) error {
 			o.mu.Unlock()
 			return nil
 		}
-		if o.drained == nil {
-			o.drained = make(chan struct{})
-		}
-		drained := o.drained
+		drained := o.drained.Next()
 		o.mu.Unlock()
 		select {
 		case <-drained:
@@ -71,9 +70,6 @@ func (o *outbox) drain() {
 		for _, f := range batch {
 			o.unsent -= f.size()
 		}
-		if o.drained != nil {
-			close(o.drained)
-			o.drained = nil
-		}
+		o.drained.Signal()
 	}
 }

@@ -59,8 +59,7 @@ func (r *Request) Defer(f func()) { r.deferred = append(r.deferred, f) }
 const maxLinedUp = 16 << 20
 
 func (c *Conn) dispatch(r *Request, id jsonrpc2.ID) {
-	if c.countRequest(+1) > c.options.MaxRequests {
-		c.countRequest(-1)
+	if !c.slots.TryAcquire(1) {
 		c.reject(Message{ID: r.ID}, protocol.Errorf(protocol.CodeRefused, "more than %d requests at once: wait for replies", c.options.MaxRequests))
 		return
 	}
@@ -69,8 +68,7 @@ func (c *Conn) dispatch(r *Request, id jsonrpc2.ID) {
 		// Waiting here stops the reading, and so slows the peer to our pace.
 		size := min(int64(len(r.Params)+len(r.page)), maxLinedUp)
 		if c.linedUp.Acquire(c.open, size) != nil {
-			c.countRequest(-1)
-			return
+			return // the connection is over
 		}
 		turn := make(chan struct{})
 		before, c.lastOrdered = c.lastOrdered, turn
@@ -80,7 +78,7 @@ func (c *Conn) dispatch(r *Request, id jsonrpc2.ID) {
 		})
 	}
 	c.handlers.Go(func() {
-		defer c.countRequest(-1)
+		defer c.slots.Release(1)
 		if before != nil {
 			<-before
 		}
@@ -96,13 +94,6 @@ func (c *Conn) dispatch(r *Request, id jsonrpc2.ID) {
 	})
 }
 
-func (c *Conn) countRequest(delta int) int {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.requests += delta
-	return c.requests
-}
-
 func (c *Conn) handle(r *Request) (result any, err error) {
 	defer func() {
 		if p := recover(); p != nil {
@@ -110,9 +101,6 @@ func (c *Conn) handle(r *Request) (result any, err error) {
 			err = protocol.Errorf(protocol.CodeInternal, "%s failed on a bug in baton: see its log", r.Method)
 		}
 	}()
-	if c.options.Handle == nil {
-		return Mux(nil).Handle(c.serving, r)
-	}
 	return c.options.Handle(c.serving, r)
 }
 

@@ -2,12 +2,10 @@ package jsonrpc
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
-
-	"github.com/sourcegraph/jsonrpc2"
 
 	"baton/daemon/protocol"
 )
@@ -55,14 +53,9 @@ func (s stream) ReadObject(v any) error {
 			s.reject(m, fault)
 			continue
 		}
-		if !s.route(m, f.Page) {
-			continue
+		if s.route(m, f.Page) {
+			return json.Unmarshal(fmt.Appendf(nil, `{"id":%s,"result":%s}`, m.ID, standIn), v)
 		}
-		envelope, err := m.envelope()
-		if err != nil {
-			return err
-		}
-		return json.Unmarshal(envelope, v)
 	}
 }
 
@@ -74,7 +67,7 @@ func (s stream) carriesPage(m Message) bool {
 	return m.Method == string(protocol.TransferWrite) && m.ID != nil || m.Method == "" && s.replies[id] != nil && s.replies[id].wantsPage
 }
 
-// route deals with m's body, and reports whether jsonrpc2 needs its envelope.
+// route serves m or keeps its body, and reports whether it is a reply that a caller waits for.
 func (s stream) route(m Message, page []byte) bool {
 	if s.options.Received != nil {
 		s.options.Received(m)
@@ -84,10 +77,11 @@ func (s stream) route(m Message, page []byte) bool {
 		return s.keepReply(m, page)
 	case m.ID == nil && s.options.Notified != nil:
 		s.options.Notified(m)
-		return false
+	default:
+		id, _ := m.rpcID()
+		s.dispatch(&Request{Conn: s.Conn, Method: m.Method, ID: bytes.Clone(m.ID), Params: bytes.Clone(m.Body), page: page}, id)
 	}
-	s.incoming = &Request{Conn: s.Conn, Method: m.Method, ID: bytes.Clone(m.ID), Params: bytes.Clone(m.Body), page: page}
-	return true
+	return false
 }
 
 func (s stream) keepReply(m Message, page []byte) bool {
@@ -104,13 +98,6 @@ func (s stream) keepReply(m Message, page []byte) bool {
 		r.err = protocol.Errorf(protocol.CodeInternal, "%s", m.Error)
 	}
 	return true
-}
-
-// Handle implements [jsonrpc2.Handler]. It runs in the read loop, right after
-// ReadObject returned the envelope of s.incoming.
-func (s stream) Handle(_ context.Context, _ *jsonrpc2.Conn, envelope *jsonrpc2.Request) {
-	s.dispatch(s.incoming, envelope.ID)
-	s.incoming = nil
 }
 
 // reject answers a message that cannot be served, without waiting for the peer.

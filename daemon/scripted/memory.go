@@ -2,7 +2,6 @@ package scripted
 
 import (
 	"bufio"
-	"encoding/json"
 	"errors"
 	"io"
 	"io/fs"
@@ -11,6 +10,8 @@ import (
 	"regexp"
 
 	"github.com/tidwall/gjson"
+
+	"baton/daemon/internal/rawjson"
 )
 
 // A memory is the file that holds one chat.
@@ -45,16 +46,12 @@ type message struct {
 }
 
 func (c *chat) remember(role, text string) error {
-	line, err := json.Marshal(struct {
+	return appendLine(string(c.memory), string(rawjson.Must(struct {
 		Type      string  `json:"type"`
 		SessionID string  `json:"sessionId"`
 		Cwd       string  `json:"cwd"`
 		Message   message `json:"message"`
-	}{role, c.id, c.cwd, message{role, text}})
-	if err != nil {
-		return err
-	}
-	return appendLine(string(c.memory), string(line))
+	}{role, c.id, c.cwd, message{role, text}})))
 }
 
 func appendLine(path, line string) error {

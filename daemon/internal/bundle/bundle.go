@@ -18,6 +18,7 @@ import (
 	"baton/daemon/durable"
 	"baton/daemon/internal/agent"
 	"baton/daemon/internal/agentstore"
+	"baton/daemon/internal/rawjson"
 	"baton/daemon/protocol"
 )
 
@@ -159,34 +160,27 @@ func Describe(dir string, chat Chat, s protocol.Summary, draft *string, memory a
 	session := Session{
 		SessionSchema, chat, s.Status, s.UpdatedAt, s.LastSeq, s.EventCount, s.TurnCount, s.Title, s.LastPrompt, s.Preview, draft,
 	}
-	sessionFile, sessionErr := writeDescription(dir, SessionFile, session)
-	listing, listingErr := writeDescription(dir, contentsFile, c)
-	return append(slices.Clone(memory.Files), sessionFile, listing), cmp.Or(sessionErr, listingErr)
-}
-
-func writeDescription[T Session | contents](dir, name string, description T) (protocol.BundleFile, error) {
-	data, err := json.Marshal(description)
-	file := protocol.BundleFile{Path: name, Size: int64(len(data)), Local: filepath.Join(dir, name)}
-	if err != nil {
-		return file, err
+	files := slices.Clone(memory.Files)
+	for name, data := range map[string][]byte{SessionFile: rawjson.Must(session), contentsFile: rawjson.Must(c)} {
+		files = append(files, protocol.BundleFile{Path: name, Size: int64(len(data)), Local: filepath.Join(dir, name)})
+		if err := os.WriteFile(filepath.Join(dir, name), data, durable.FileMode); err != nil {
+			return nil, err
+		}
 	}
-	return file, os.WriteFile(file.Local, data, durable.FileMode)
+	return files, nil
 }
 
 // ReadSession reads and checks the [SessionFile] of the bundle in dir.
 func ReadSession(dir string) (s Session, err error) {
-	data, err := readDescription(filepath.Join(dir, SessionFile))
-	if err == nil {
-		s, err = parseSession(data)
-	}
-	if err != nil {
+	if s, err = parseSession(filepath.Join(dir, SessionFile)); err != nil {
 		return s, protocol.Invalidf("the bundle's %s is unusable: %v", SessionFile, err)
 	}
 	return s, nil
 }
 
-func parseSession(data []byte) (s Session, err error) {
-	if err := json.Unmarshal(data, &s); err != nil {
+func parseSession(path string) (s Session, err error) {
+	data, err := readDescription(path, &s)
+	if err != nil {
 		return s, err
 	}
 	if s.Schema != SessionSchema {
@@ -211,8 +205,7 @@ func parseSession(data []byte) (s Session, err error) {
 // bundle in dir. [contentsFile] is only descriptive, so it may be missing.
 func ReadOrigin(dir string, s Session) agentstore.Origin {
 	var c contents
-	if data, err := readDescription(filepath.Join(dir, contentsFile)); err == nil && json.Unmarshal(data, &c) == nil &&
-		c.Origin.Cwd != "" {
+	if _, err := readDescription(filepath.Join(dir, contentsFile), &c); err == nil && c.Origin.Cwd != "" {
 		return c.Origin
 	}
 	var sources []string
@@ -222,11 +215,12 @@ func ReadOrigin(dir string, s Session) agentstore.Origin {
 	return agentstore.OriginOf(s.Family, s.AgentSessionID, s.Cwd, sources)
 }
 
-func readDescription(path string) ([]byte, error) {
+func readDescription(path string, into any) ([]byte, error) {
 	if info, err := os.Stat(path); err == nil && (info.Size() > maxDescription || !info.Mode().IsRegular()) {
 		return nil, fmt.Errorf("it is not a file of at most %d MiB", maxDescription>>20)
 	}
-	return os.ReadFile(path)
+	data, err := os.ReadFile(path)
+	return data, cmp.Or(err, json.Unmarshal(data, into))
 }
 
 // JoinLog writes the segments of the log of the bundle in dir to one file.

@@ -41,7 +41,7 @@ func (a Arrival) Write(dir string) error {
 
 func (m *meta) holdOnOpening(queue chatlog.Queue) {
 	if len(queue) > 0 {
-		m.Opening = append(m.Opening, holdRecord("", queue.IDs()), heldNotice(m.Name))
+		m.Opening = append(m.Opening, holdRecord("", queue.IDs()), chatlog.Notice(HeldQueue, m.Name))
 	}
 }
 

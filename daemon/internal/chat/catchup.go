@@ -112,9 +112,7 @@ func (mem *Memory) catchUp(ctx context.Context) error {
 
 // catchUpToShow is catchUp for a reader, who gets what the log has if it fails.
 func (mem *Memory) catchUpToShow(ctx context.Context) {
-	if err := mem.catchUp(ctx); err != nil {
-		mem.chat.home.Log.Info("cannot read a chat's newest turns", "chat", mem.chat.id, "error", err)
-	}
+	mem.chat.home.Warn("cannot read a chat's newest turns", mem.catchUp(ctx))
 }
 
 // CatchUp adds the turns from the agent's own CLI to the log before a freeze. If the

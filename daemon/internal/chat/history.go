@@ -81,8 +81,7 @@ func (rs *Readers) appendPage(out []byte, view chatlog.View, p protocol.EventsPa
 	if p.BeforeSeq != nil {
 		slices.Reverse(events)
 	}
-	out = rawjson.AppendArray(append(out, `"events":`...), events)
-	return fmt.Appendf(out, `,"hasMore":%t,"lastSeq":%d}`, more, view.LastSeq), nil
+	return rawjson.Array(append(out, `"events":`...), events, fmt.Appendf(nil, `,"hasMore":%t,"lastSeq":%d}`, more, view.LastSeq)), nil
 }
 
 // Replay sends the conversation as updates, as fast as the caller reads them.

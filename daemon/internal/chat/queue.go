@@ -3,7 +3,6 @@ package chat
 import (
 	"slices"
 
-	"baton/daemon/config"
 	"baton/daemon/internal/chatlog"
 	"baton/daemon/protocol"
 )
@@ -161,36 +160,12 @@ func (q *Queue) Cancel(*Call, protocol.SessionRef) (protocol.Empty, error) {
 	return protocol.Empty{}, nil
 }
 
-// holdInheritedLocked returns the records that hold the queue of an agent that has lost
-// its memory, since those prompts were written for one that had it. A prompt whose sender
-// is here to read the notice runs, and so does the queue of an agent whose memory never travels.
-func (q *Queue) holdInheritedLocked(h config.Harness) []protocol.Record {
-	held := q.inheritedLocked()
-	if store, _ := q.chat.harnesses.StoreOf(h); store == nil || len(held) == 0 {
-		return nil
-	}
-	return []protocol.Record{holdRecord("", held), heldNotice(q.chat.meta.Name)}
-}
-
-// holdOvertakenLocked returns the records that keep a cut turn, and what was queued
-// behind it, from going on after turns in the CLI, which may have finished or undone it.
-func (q *Queue) holdOvertakenLocked() []protocol.Record {
-	held := q.inheritedLocked()
+// holdInheritedLocked returns the records that hold the prompts for which no sender waits,
+// and say why. A prompt whose sender is here to read that runs.
+func (q *Queue) holdInheritedLocked(why string) []protocol.Record {
+	held := slices.DeleteFunc(q.chat.log.State.Queue.IDs(), func(id string) bool { return q.promises[id] != nil })
 	if len(held) == 0 {
 		return nil
 	}
-	return []protocol.Record{holdRecord("", held), chatlog.Notice(
-		"The cut turn waits after all, because the chat has gone on in the agent's own CLI. "+HeldQueue, q.chat.meta.Name)}
+	return []protocol.Record{holdRecord("", held), chatlog.Notice(why+HeldQueue, q.chat.meta.Name)}
 }
-
-// inheritedLocked returns the queued prompts for which no sender waits.
-func (q *Queue) inheritedLocked() (ids []string) {
-	for _, p := range q.chat.log.State.Queue {
-		if q.promises[p.PromptID] == nil {
-			ids = append(ids, p.PromptID)
-		}
-	}
-	return ids
-}
-
-func heldNotice(name string) protocol.Record { return chatlog.Notice(HeldQueue, name) }

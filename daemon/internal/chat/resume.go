@@ -30,16 +30,13 @@ const (
 
 // resume is the [opener] of a chat that exists. It prefers the agent's own memory.
 func (rn *Runner) resume(r *run, p agent.SessionParams) (agent.Session, error) {
-	rn.chat.mu.Lock()
-	crashes := rn.loadCrashes
-	rn.chat.mu.Unlock()
 	w := rn.chat.harnesses.WatchOf(r.harness, memoryOf(p))
 	switch {
 	case p.SessionID == "":
 		return rn.rehydrate(r, p, nil)
 	case !r.hello.CanLoad():
 		return rn.rehydrate(r, p, errors.New("it cannot load a chat"))
-	case crashes >= maxLoadCrashes && (w == nil || isSpoiled(r.ctx, w)):
+	case rn.loadCrashes >= maxLoadCrashes && (w == nil || isSpoiled(r.ctx, w)):
 		return rn.rehydrate(r, p, errors.New("it keeps failing on it"))
 	}
 	for try := 1; ; try++ {
@@ -122,8 +119,8 @@ func (rn *Runner) load(r *run, p agent.SessionParams) (agent.Session, error) {
 		}
 		return session, err
 	}
-	if c.Queue.continuing && history != nil && history.found {
-		records = append(records, c.Queue.holdOvertakenLocked()...)
+	if c.Queue.continuing && history != nil && history.found { // those turns may have finished or undone the cut one
+		records = append(records, c.Queue.holdInheritedLocked("The cut turn waits after all, because the chat has gone on in the agent's own CLI. ")...)
 	}
 	rn.loadCrashes = 0
 	if err := c.appendLocked(append(records, resumed(protocol.ResumedExact))...); err != nil {
@@ -176,7 +173,10 @@ func (rn *Runner) rehydrate(r *run, p agent.SessionParams, lost error) (agent.Se
 	var records []protocol.Record
 	if lost != nil && state.Answered {
 		records = append(records, chatlog.Mux(protocol.KindResumeFailed, resumeFailed{lost.Error()}), chatlog.Notice(LostMemory, lost))
-		records = append(records, c.Queue.holdInheritedLocked(r.harness)...)
+		// The queue was written for an agent that remembers, unless its memory never travels.
+		if store, _ := c.harnesses.StoreOf(r.harness); store != nil {
+			records = append(records, c.Queue.holdInheritedLocked("")...)
+		}
 	}
 	if err := c.changeLocked(func(m *meta) { m.Preamble = true }); err != nil {
 		return session, err

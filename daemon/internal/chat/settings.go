@@ -43,9 +43,8 @@ func noteOptions(controls *agent.Controls, message gjson.Result) {
 	}
 }
 
-// restoreSettings gives a session the chat's map[string]json.RawMessage, and saves what the agent
-// said of itself. Agents forget them, or take them from a transcript that came
-// from elsewhere.
+// restoreSettings gives a session the chat's settings, and saves what the agent said of
+// itself. Agents forget them, or take them from a transcript that came from elsewhere.
 func (rn *Runner) restoreSettings(r *run, s agent.Session) error {
 	c := rn.chat
 	c.mu.Lock()

@@ -1,7 +1,6 @@
 package chatlog
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -9,6 +8,7 @@ import (
 	"time"
 
 	"baton/daemon/durable"
+	"baton/daemon/internal/rawjson"
 	"baton/daemon/protocol"
 )
 
@@ -73,11 +73,7 @@ func (l *Log) Path() string { return filepath.Join(l.dir, File) }
 
 // Mux returns a record of the daemon's own.
 func Mux(kind string, msg any) protocol.Record {
-	raw, err := json.Marshal(msg)
-	if err != nil {
-		panic(err) // messages are structs of ours, with raw members that were validated
-	}
-	return protocol.Record{Dir: protocol.DirMux, Kind: kind, Msg: raw}
+	return protocol.Record{Dir: protocol.DirMux, Kind: kind, Msg: rawjson.Must(msg)}
 }
 
 // Append numbers, writes and folds records, all or none. They survive the end

@@ -94,15 +94,7 @@ func parseAny(line []byte) (Entry, bool) {
 }
 
 // Clip returns the first n characters of text, and keeps no hold on the rest.
-func Clip(text string, n int) string {
-	for i := range text {
-		n--
-		if n < 0 {
-			return string([]byte(text[:i]))
-		}
-	}
-	return text
-}
+func Clip(text string, n int) string { return fmt.Sprintf("%.*s", n, text) }
 
 // Notice returns a record that tells the person something.
 func Notice(format string, args ...any) protocol.Record {

@@ -47,13 +47,12 @@ func (v View) Before(seq int64) iter.Seq2[Entry, error] {
 
 func (v View) records(seq int64, lines func(*os.File, int64) func() ([]byte, error)) iter.Seq2[Entry, error] {
 	return func(yield func(Entry, error) bool) {
+		var offset int64
 		f, err := os.Open(v.path)
-		if err != nil {
-			yield(Entry{}, err)
-			return
+		if err == nil {
+			defer f.Close()
+			offset, err = v.seek(f, seq)
 		}
-		defer f.Close()
-		offset, err := v.seek(f, seq)
 		if err != nil {
 			yield(Entry{}, err)
 			return
@@ -73,8 +72,7 @@ func nextRecord(nextLine func() ([]byte, error)) (Entry, error) {
 		if err != nil {
 			return Entry{}, err
 		}
-		line = bytes.TrimSpace(line)
-		if len(line) > 0 {
+		if line = bytes.TrimSpace(line); len(line) > 0 {
 			return parse(line)
 		}
 	}

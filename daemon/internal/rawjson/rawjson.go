@@ -3,6 +3,7 @@
 package rawjson
 
 import (
+	"bytes"
 	"encoding/json"
 	"slices"
 	"strings"
@@ -56,20 +57,9 @@ func MetaOf(object gjson.Result, ours []byte) Member {
 	return Member{"_meta", AppendObject(make([]byte, 0, len(ours)+16), theirs, Member{"acpmux", ours})}
 }
 
-// AppendArray appends an array of these elements.
-func AppendArray(out []byte, elements [][]byte) []byte {
-	size := len(elements) + 64
-	for _, e := range elements {
-		size += len(e)
-	}
-	out = append(slices.Grow(out, size), '[')
-	for i, e := range elements {
-		if i > 0 {
-			out = append(out, ',')
-		}
-		out = append(out, e...)
-	}
-	return append(out, ']')
+// Array returns an array of these elements, between two other pieces of text.
+func Array(before []byte, elements [][]byte, after []byte) []byte {
+	return slices.Concat(before, []byte("["), bytes.Join(elements, []byte(",")), []byte("]"), after)
 }
 
 // Must encodes one of our own types, whose raw members were validated.

@@ -61,6 +61,6 @@ func FuzzRawJSON(f *testing.F) {
 		meta["acpmux"], object["_meta"] = decodeJSON(t, value), meta
 		expect("adding to _meta", AppendObject(nil, parsed, MetaOf(parsed, value)), object)
 
-		expect("listing", AppendArray(nil, [][]byte{raw, value}), []any{decodeJSON(t, raw), decodeJSON(t, value)})
+		expect("listing", Array(nil, [][]byte{raw, value}, nil), []any{decodeJSON(t, raw), decodeJSON(t, value)})
 	})
 }

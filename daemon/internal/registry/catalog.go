@@ -91,10 +91,7 @@ func (c catalog) strikeOff(id string) error {
 }
 
 func (c catalog) save(listings []listing) error {
-	data, err := catalogFormat.Marshal(protocol.Empty{})
-	if err != nil {
-		return err
-	}
+	data, _ := catalogFormat.Marshal(protocol.Empty{}) // which always encodes
 	for _, l := range listings {
 		data = fmt.Appendf(data, "%s\t%s\t%d\t%s\n", l.id, l.name, l.updatedAt, l.summary)
 	}

@@ -44,7 +44,7 @@ func (g *Registry) Sessions(_ *chat.Call, p protocol.SessionsParams) (jsonrpc.En
 	for i, l := range listings {
 		summaries[i] = l.summary
 	}
-	return append(rawjson.AppendArray(append(page, `"sessions":`...), summaries), '}'), nil
+	return rawjson.Array(append(page, `"sessions":`...), summaries, []byte("}")), nil
 }
 
 // Watch is [Registry.Sessions], and tells the caller of changes from then on.
@@ -64,7 +64,7 @@ func (g *Registry) List(r *chat.Call, _ protocol.Empty) (jsonrpc.Encoded, error)
 				time.UnixMilli(l.updatedAt).UTC().Format(time.RFC3339Nano), l.summary))
 		}
 	}
-	return append(rawjson.AppendArray([]byte(`{"sessions":`), entries), '}'), nil
+	return rawjson.Array([]byte(`{"sessions":`), entries, []byte("}")), nil
 }
 
 // Info describes a chat, or says where it went.

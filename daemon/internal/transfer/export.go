@@ -43,16 +43,12 @@ const (
 
 var fixedFormat = durable.Format[fixedBundle]{Name: "baton.fixed-bundle", Version: 1}
 
-// list describes a chat's bundle in dir, and refuses one that is too large.
+// list describes a chat's bundle, and refuses one that is too large. It uses a new
+// folder in dir each time, so earlier listings stay readable.
 func list(c Chat, transferID, dir string, final bool) (protocol.Manifest, error) {
-	manifest, err := c.Describe(dir, final)
+	manifest, err := c.Describe(filepath.Join(dir, home.RandomHex(4)), final)
 	manifest.TransferID = transferID
 	return manifest, cmp.Or(err, bundle.CheckLimits(manifest.Files))
-}
-
-// list uses a new folder each time, so earlier listings stay readable.
-func (e *export) list(final bool) (protocol.Manifest, error) {
-	return list(e.chat, e.claim.ID, filepath.Join(e.dir, home.RandomHex(4)), final)
 }
 
 // preview lists the bundle as it is now.
@@ -64,7 +60,7 @@ func (e *export) preview() (protocol.Manifest, error) {
 	if fixed := e.fixed.Load(); fixed != nil {
 		return fixed.Manifest, nil
 	}
-	manifest, err := e.list(false)
+	manifest, err := list(e.chat, e.claim.ID, e.dir, false)
 	e.previewed.Store(err == nil)
 	return manifest, err
 }
@@ -95,7 +91,7 @@ func (e *export) freeze(key string) error {
 
 // fix makes the bundle of a frozen chat the same after any crash.
 func (e *export) fix() error {
-	manifest, err := e.list(true)
+	manifest, err := list(e.chat, e.claim.ID, e.dir, true)
 	if err != nil {
 		return err
 	}

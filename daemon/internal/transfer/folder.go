@@ -9,12 +9,13 @@ import (
 
 	"baton/daemon/durable"
 	"baton/daemon/internal/bundle"
+	"baton/daemon/internal/chat"
 	"baton/daemon/internal/home"
 	"baton/daemon/protocol"
 )
 
 // SaveBundle writes a copy of a chat's bundle into a folder.
-func (s *Source) SaveBundle(c Chat, p protocol.ExportParams) (none protocol.ExportResult, err error) {
+func (s *Source) SaveBundle(c Chat, _ *chat.Call, p protocol.ExportParams) (none protocol.ExportResult, err error) {
 	dest := cmp.Or(p.Dest, s.home.Path(home.BundlesDir))
 	if !filepath.IsAbs(dest) {
 		return none, protocol.Invalidf("dest must be an absolute path")
@@ -24,6 +25,9 @@ func (s *Source) SaveBundle(c Chat, p protocol.ExportParams) (none protocol.Expo
 		return none, protocol.Invalidf("%s exists and is not an earlier export: choose another dest", final)
 	}
 	defer s.home.LockChat(c.ID())()
+	if err := checkKey(c.Standing().Frozen, ""); err != nil { // its queue may be running on the target
+		return none, err
+	}
 	scratch, copied := s.home.Scratch(), filepath.Join(dest, ".export-"+home.RandomHex(4))
 	defer os.RemoveAll(scratch)
 	defer os.RemoveAll(copied)

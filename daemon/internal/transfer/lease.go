@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"baton/daemon/jsonrpc"
@@ -21,37 +22,24 @@ const askTimeout = 30 * time.Second
 
 // A lease follows the reads of a move whose carrier may vanish.
 type lease struct {
-	mu       sync.Mutex
-	lastRead time.Time
-	finished map[string]bool // the files that were read to their end
-	unknown  bool            // a restart lost track, so all may have been read
+	lastRead atomic.Int64 // in Unix nanoseconds
+	finished sync.Map     // the paths that were read to their end
+	unknown  bool         // a restart lost track, so all may have been read
 }
 
 func (l *lease) renew(path string, finished bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.lastRead = time.Now()
+	l.lastRead.Store(time.Now().UnixNano())
 	if finished {
-		if l.finished == nil {
-			l.finished = map[string]bool{}
-		}
-		l.finished[path] = true
+		l.finished.Store(path, true)
 	}
-}
-
-func (l *lease) idle() time.Duration {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return time.Since(l.lastRead)
 }
 
 // mayHaveLanded reports whether a target can have the whole bundle.
 func (e *export) mayHaveLanded() bool {
-	l, fixed := &e.lease, e.fixed.Load()
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.unknown || fixed != nil && !slices.ContainsFunc(fixed.Manifest.Files, func(f protocol.BundleFile) bool {
-		return f.Size > 0 && !l.finished[f.Path]
+	fixed := e.fixed.Load()
+	return e.lease.unknown || fixed != nil && !slices.ContainsFunc(fixed.Manifest.Files, func(f protocol.BundleFile) bool {
+		_, finished := e.lease.finished.Load(f.Path)
+		return f.Size > 0 && !finished
 	})
 }
 
@@ -66,7 +54,7 @@ func (e *export) watch() {
 			return
 		case <-time.After(wait):
 		}
-		wait = term - e.lease.idle()
+		wait = term - time.Since(time.Unix(0, e.lease.lastRead.Load()))
 		if wait <= 0 {
 			e.home.Warn("a stalled move is still undecided", e.decide())
 			wait = term
@@ -78,7 +66,8 @@ func (e *export) watch() {
 // never read, since a client may have had them already.
 func (e *export) decide() error {
 	s, c := e.source, e.chat
-	landed, err := e.askTarget()
+	var answer protocol.ForgetResult
+	err := e.callTarget(askTimeout, string(protocol.TransferForget), protocol.ForgetParams{TransferID: e.claim.ID, SessionID: c.ID()}, &answer)
 	defer e.home.LockChat(c.ID())()
 	before, tableErr := s.outcomes.get(outbound, e.claim.ID)
 	switch {
@@ -88,17 +77,10 @@ func (e *export) decide() error {
 		return s.settle(c, e.claim.ID, before)
 	case err != nil && e.mayHaveLanded():
 		return err
-	case landed:
+	case answer.Landed:
 		return s.end(c, e.claim.ID, committed(c.ID(), protocol.Place{Socket: e.claim.To.Socket, SessionID: c.ID(), By: "watch"}.JSON()))
 	}
 	return s.end(c, e.claim.ID, aborted(c.ID(), "stalled", false))
-}
-
-func (e *export) askTarget() (landed bool, err error) {
-	var answer protocol.ForgetResult
-	err = e.callTarget(askTimeout, string(protocol.TransferForget),
-		protocol.ForgetParams{TransferID: e.claim.ID, SessionID: e.chat.ID()}, &answer)
-	return answer.Landed, err
 }
 
 // callTarget makes one call to the daemon whose socket begin was given.
@@ -116,9 +98,8 @@ func (e *export) callTarget(timeout time.Duration, method string, params, result
 	}
 	conn := jsonrpc.NewConn(jsonrpc.Lines(raw), jsonrpc.Options{Notified: func(jsonrpc.Message) {}})
 	defer conn.Close()
-	if err := conn.Call(ctx, string(protocol.Initialize), protocol.InitializeParams{
-		ProtocolVersion: 1, ClientInfo: protocol.Program{Name: "baton"},
-	}, nil); err != nil {
+	hello := protocol.InitializeParams{ProtocolVersion: 1, ClientInfo: protocol.Program{Name: "baton"}}
+	if _, err := protocol.Initialize.Call(ctx, conn, hello); err != nil {
 		return err
 	}
 	return conn.Call(ctx, method, params, result)

@@ -74,8 +74,8 @@ func (s *Source) join(c Chat, transferID string, to protocol.Place) (*export, er
 	return e, err
 }
 
-// Prepare lists the bundle of a live chat and, unless it is for a standby, claims the chat until ctx ends.
-func (s *Source) Prepare(ctx context.Context, c Chat, p protocol.PrepareParams) (protocol.Manifest, error) {
+// Prepare lists the bundle of a live chat and, unless it is for a standby, claims the chat until the caller hangs up.
+func (s *Source) Prepare(c Chat, r *chat.Call, p protocol.PrepareParams) (protocol.Manifest, error) {
 	if p.Standby {
 		return s.listForStandby(c, p.TransferID)
 	}
@@ -86,13 +86,13 @@ func (s *Source) Prepare(ctx context.Context, c Chat, p protocol.PrepareParams) 
 	defer e.claim.Release()
 	manifest, err := e.preview()
 	if err == nil {
-		e.claim.KeepFor(ctx)
+		e.claim.KeepFor(r.Context())
 		manifest.Delay = e.claim.Delay()
 	}
 	return manifest, err
 }
 
-// listForStandby lists in one folder, so each listing takes the place of the one before.
+// listForStandby keeps only the newest listing.
 func (s *Source) listForStandby(c Chat, transferID string) (protocol.Manifest, error) {
 	defer s.home.LockChat(c.ID())()
 	dir := filepath.Join(s.dir(transferID), "standby")

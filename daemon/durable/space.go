@@ -3,6 +3,7 @@ package durable
 import (
 	"io/fs"
 	"path/filepath"
+	"syscall"
 )
 
 // TreeSize adds up the files at or under path. What cannot be read counts as empty.
@@ -16,4 +17,11 @@ func TreeSize(path string) (bytes int64) {
 		return nil
 	})
 	return bytes
+}
+
+// FreeSpace returns how many bytes this user can still write to the disk that holds dir.
+func FreeSpace(dir string) (int64, error) {
+	var disk syscall.Statfs_t
+	err := syscall.Statfs(dir, &disk)
+	return int64(disk.Bavail * uint64(disk.Bsize)), err
 }
