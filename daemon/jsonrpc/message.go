@@ -3,6 +3,7 @@ package jsonrpc
 import (
 	"bytes"
 	"encoding/json"
+	"slices"
 	"strconv"
 
 	"github.com/sourcegraph/jsonrpc2"
@@ -70,12 +71,7 @@ func (m Message) rpcID() (jsonrpc2.ID, bool) {
 // Notification builds the text of a notification around params, which must be
 // valid JSON on one line. The text can be sent to many connections.
 func Notification(method string, params []byte) []byte {
-	text := make([]byte, 0, len(method)+len(params)+48)
-	text = append(text, `{"jsonrpc":"2.0","method":`...)
-	text = gjson.AppendJSONString(text, method)
-	text = append(text, `,"params":`...)
-	text = append(text, params...)
-	return append(text, '}')
+	return slices.Concat([]byte(`{"jsonrpc":"2.0","method":`), gjson.AppendJSONString(nil, method), []byte(`,"params":`), params, []byte("}"))
 }
 
 // Encoded is params or a result that the sender knows to be valid JSON on one

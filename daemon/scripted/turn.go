@@ -215,8 +215,7 @@ func (t *turn) update(ctx context.Context, update json.RawMessage) error {
 }
 
 func sendUpdate(ctx context.Context, conn *jsonrpc.Conn, id string, update json.RawMessage) error {
-	params := gjson.AppendJSONString([]byte(`{"sessionId":`), id)
-	params = append(append(append(params, `,"update":`...), update...), '}')
+	params := fmt.Appendf(nil, `{"sessionId":%s,"update":%s}`, gjson.AppendJSONString(nil, id), update)
 	return conn.Notify(ctx, protocol.NotifyUpdate, jsonrpc.Encoded(params))
 }
 

@@ -172,15 +172,18 @@ func Describe(dir string, chat Chat, s protocol.Summary, draft *string, memory a
 
 // ReadSession reads and checks the [SessionFile] of the bundle in dir.
 func ReadSession(dir string) (s Session, err error) {
-	if s, err = parseSession(filepath.Join(dir, SessionFile)); err != nil {
+	data, err := readDescription(filepath.Join(dir, SessionFile))
+	if err == nil {
+		s, err = parseSession(data)
+	}
+	if err != nil {
 		return s, protocol.Invalidf("the bundle's %s is unusable: %v", SessionFile, err)
 	}
 	return s, nil
 }
 
-func parseSession(path string) (s Session, err error) {
-	data, err := readDescription(path, &s)
-	if err != nil {
+func parseSession(data []byte) (s Session, err error) {
+	if err := json.Unmarshal(data, &s); err != nil {
 		return s, err
 	}
 	if s.Schema != SessionSchema {
@@ -205,7 +208,7 @@ func parseSession(path string) (s Session, err error) {
 // bundle in dir. [contentsFile] is only descriptive, so it may be missing.
 func ReadOrigin(dir string, s Session) agentstore.Origin {
 	var c contents
-	if _, err := readDescription(filepath.Join(dir, contentsFile), &c); err == nil && c.Origin.Cwd != "" {
+	if data, _ := readDescription(filepath.Join(dir, contentsFile)); json.Unmarshal(data, &c) == nil && c.Origin.Cwd != "" {
 		return c.Origin
 	}
 	var sources []string
@@ -215,12 +218,11 @@ func ReadOrigin(dir string, s Session) agentstore.Origin {
 	return agentstore.OriginOf(s.Family, s.AgentSessionID, s.Cwd, sources)
 }
 
-func readDescription(path string, into any) ([]byte, error) {
+func readDescription(path string) ([]byte, error) {
 	if info, err := os.Stat(path); err == nil && (info.Size() > maxDescription || !info.Mode().IsRegular()) {
 		return nil, fmt.Errorf("it is not a file of at most %d MiB", maxDescription>>20)
 	}
-	data, err := os.ReadFile(path)
-	return data, cmp.Or(err, json.Unmarshal(data, into))
+	return os.ReadFile(path)
 }
 
 // JoinLog writes the segments of the log of the bundle in dir to one file.

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"baton/daemon/internal/proc"
+	"baton/daemon/wait"
 )
 
 // reapAfter is how long a dead child is left to whoever started it.
@@ -27,21 +28,15 @@ func AdoptOrphans() (reap func(context.Context), err error) {
 	signal.Notify(exits, unix.SIGCHLD)
 	return func(ctx context.Context) {
 		defer signal.Stop(exits)
-		var dead []int
-		var next <-chan time.Time
-		for {
-			select {
-			case <-ctx.Done():
+		for dead := []int(nil); ; dead = reapAgain(dead) {
+			if len(dead) == 0 {
+				select {
+				case <-ctx.Done():
+				case <-exits:
+				}
+			}
+			if !wait.For(ctx, reapAfter) {
 				return
-			case <-exits:
-				if next == nil {
-					next = time.After(reapAfter)
-				}
-			case <-next:
-				dead, next = reapAgain(dead), nil
-				if len(dead) > 0 {
-					next = time.After(reapAfter)
-				}
 			}
 		}
 	}, nil

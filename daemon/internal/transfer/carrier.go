@@ -12,41 +12,21 @@ import (
 	"baton/daemon/protocol"
 )
 
-// A carrier is who sees a move through. Its fields are all that depends on who that is.
-type carrier struct {
-	// reliable means that it ends every move that it begins, whatever crashes. So its
-	// freeze has no lease, and it may abort a move that never began (R2, R3).
-	reliable bool
-	// unattended means that nobody is there to reopen a chat or end a stuck agent first.
-	unattended bool
-	// sharesDisk means that it reads and writes the files of a bundle itself.
-	sharesDisk bool
-	// guarded means that its bundles come from other machines. They must be what their
-	// manifest says, hold only the chat's own files, and land inside the roots.
-	guarded bool
-	// maxIdle is how long its staging waits for the next call.
-	maxIdle time.Duration
-}
+// A move is carried by a plain client, or by a link, which alone has a key. A link
+//
+//   - ends every move that it begins, whatever crashes. So its freeze has no lease, and
+//     it may abort a move that never began (R2, R3).
+//   - has nobody beside it to reopen a chat or end a stuck agent first.
+//   - reads and writes the files of a bundle itself.
+//   - brings bundles from other machines. They must be what their manifest says, hold
+//     only the chat's own files, and land inside the roots.
+func isLink(keyOrHash string) bool { return keyOrHash != "" }
 
-var (
-	byClient = carrier{maxIdle: 24 * time.Hour}
-	byLink   = carrier{reliable: true, unattended: true, sharesDisk: true, guarded: true, maxIdle: 7 * 24 * time.Hour}
+// How long a staging waits for its carrier's next call.
+const (
+	clientMaxIdle = 24 * time.Hour
+	linkMaxIdle   = 7 * 24 * time.Hour
 )
-
-// carrierOf goes by a key or its hash, which only a link has.
-func carrierOf(key string) carrier {
-	if key == "" {
-		return byClient
-	}
-	return byLink
-}
-
-func (r stagingRecord) carrier() carrier {
-	if r.ByLink {
-		return byLink
-	}
-	return byClient
-}
 
 func hashKey(key string) string {
 	if key == "" {
@@ -68,7 +48,7 @@ func checkKey(frozen *chatlog.Departure, key string) error {
 // admit refuses all but this machine's link once that receives the move. Its staging
 // may be a whole chat that still runs elsewhere, and to finish it would make two owners.
 func (t *Target) admit(transferID, key string) error {
-	if st, _ := t.staging(transferID); key == "" && (st == nil || st.carrier == byClient) {
+	if st, _ := t.staging(transferID); key == "" && (st == nil || !st.byLink) {
 		return nil
 	}
 	want, err := os.ReadFile(t.home.Path(protocol.LinkKeyFile))

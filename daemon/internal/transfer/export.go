@@ -72,7 +72,7 @@ func (e *export) freeze(key string) error {
 	if err := cmp.Or(e.claim.Err(), checkKey(before.Frozen, key)); err != nil {
 		return err
 	}
-	if before.Frozen != nil && carrierOf(before.Frozen.KeyHash) != carrierOf(key) {
+	if before.Frozen != nil && isLink(before.Frozen.KeyHash) != isLink(key) {
 		return before.Unsettled // a freeze with a lease cannot become a link's
 	}
 	if err := e.claim.Freeze(hashKey(key)); err != nil {
@@ -83,7 +83,7 @@ func (e *export) freeze(key string) error {
 			return errors.Join(err, e.source.end(e.chat, e.claim.ID, aborted(e.chat.ID(), "refused", false)))
 		}
 	}
-	if before.Frozen == nil && !carrierOf(key).reliable {
+	if before.Frozen == nil && !isLink(key) {
 		e.home.Tasks.Go(e.watch)
 	}
 	return nil

@@ -125,7 +125,7 @@ func (im *importer) land() (Chat, error) {
 			State: protocol.OutcomeLanded, SessionID: im.about.ID, Name: name, Cwd: im.about.Cwd, Warnings: im.warnings,
 		},
 		Install:  &installPlan{im.staging.id, im.about.Harness, im.about.Family, im.plan},
-		ByClient: im.staging.carrier == byClient,
+		ByClient: !im.staging.byLink,
 	}
 	if !im.plan.Empty() {
 		o.Resume = agentstore.ResumeCommand(im.about.Family, im.about.AgentSessionID)
@@ -142,7 +142,7 @@ func (im *importer) check() (err error) {
 	if im.session, err = bundle.ReadSession(im.source); err != nil {
 		return err
 	}
-	s, m, p, guarded := &im.session, im.staging.record.Manifest, im.params, im.staging.carrier.guarded
+	s, m, p, guarded := &im.session, im.staging.record.Manifest, im.params, im.staging.byLink
 	if s.ID != m.SessionID || guarded && (s.Harness != m.Session.Harness || s.AgentSessionID != m.Session.AgentSessionID) {
 		return protocol.Invalidf("the bundle's %s describes another chat than its manifest does", bundle.SessionFile)
 	}

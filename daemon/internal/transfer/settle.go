@@ -38,7 +38,7 @@ func (s *Source) beginEnding(p protocol.EndParams) (e ending, err error) {
 	}
 	e.chat = s.chats.Get(e.chatID)
 	if e.chat == nil {
-		if e.before.State == protocol.OutcomeNone && (!carrierOf(p.Key).reliable || protocol.Code(missing) == protocol.CodeInvalidParams) {
+		if e.before.State == protocol.OutcomeNone && (!isLink(p.Key) || protocol.Code(missing) == protocol.CodeInvalidParams) {
 			return e, cmp.Or(missing, chat.NotFound(p.SessionID))
 		}
 		return e, nil
@@ -89,7 +89,7 @@ func (s *Source) Abort(p protocol.EndParams) (protocol.EndResult, error) {
 	case err != nil:
 	case e.before.State == protocol.OutcomeCommitted:
 		err = protocol.RefusedClosed.Errorf("move %s was committed: the chat has left", p.TransferID)
-	case !carrierOf(p.Key).reliable && (e.current == nil || *e.current != p.TransferID):
+	case !isLink(p.Key) && (e.current == nil || *e.current != p.TransferID):
 		err = e.unknown(p.TransferID)
 	case e.before.State == protocol.OutcomeAborted:
 	case e.chat == nil:

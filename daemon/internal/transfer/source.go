@@ -108,7 +108,6 @@ func (s *Source) listForStandby(c Chat, transferID string) (protocol.Manifest, e
 
 // Begin brings a chat to rest, freezes it, and returns its bundle. It may be repeated.
 func (s *Source) Begin(ctx context.Context, c Chat, p protocol.BeginParams) (manifest protocol.Manifest, err error) {
-	by := carrierOf(p.Key)
 	e, err := s.join(c, cmp.Or(p.TransferID, uuid.NewString()), p.To)
 	if err != nil {
 		return manifest, err
@@ -119,7 +118,7 @@ func (s *Source) Begin(ctx context.Context, c Chat, p protocol.BeginParams) (man
 			s.home.Warn("cannot remove a refused move", s.home.Discard(e.dir))
 		}
 	}()
-	if now := c.Summary(); now.Status == protocol.StatusClosed && !by.unattended {
+	if now := c.Summary(); now.Status == protocol.StatusClosed && !isLink(p.Key) {
 		return manifest, protocol.RefusedClosed.Errorf("chat %s is closed: send it a prompt to open it again", now.Name)
 	}
 	if !e.previewed.Load() { // a chat that is too large is refused before its turn is cut
@@ -127,7 +126,7 @@ func (s *Source) Begin(ctx context.Context, c Chat, p protocol.BeginParams) (man
 			return manifest, err
 		}
 	}
-	if err := e.claim.AwaitTurn(ctx, p, by.unattended); err != nil {
+	if err := e.claim.AwaitTurn(ctx, p, isLink(p.Key)); err != nil {
 		return manifest, err
 	}
 	if err := e.claim.CatchUp(ctx); err != nil {
@@ -136,7 +135,7 @@ func (s *Source) Begin(ctx context.Context, c Chat, p protocol.BeginParams) (man
 	if err := e.freeze(p.Key); err != nil {
 		return manifest, err
 	}
-	if manifest = e.fixed.Load().Manifest; !by.sharesDisk {
+	if manifest = e.fixed.Load().Manifest; !isLink(p.Key) {
 		manifest.Files = slices.Clone(manifest.Files)
 		for i, f := range manifest.Files {
 			manifest.Files[i] = protocol.BundleFile{Path: f.Path, Size: f.Size}
@@ -195,7 +194,7 @@ func (s *Source) Resume(c Chat) error {
 	} else if o.State != protocol.OutcomeNone {
 		return s.settle(c, e.claim.ID, o)
 	}
-	if !carrierOf(standing.Frozen.KeyHash).reliable {
+	if !isLink(standing.Frozen.KeyHash) {
 		e.lease.unknown = e.fixed.Load() != nil
 		s.home.Tasks.Go(e.watch)
 	}

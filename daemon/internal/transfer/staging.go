@@ -28,7 +28,7 @@ type staging struct {
 	harnesses  *harness.Set
 	id         string // the receive's; for a link that is the move's
 	transferID string
-	carrier    carrier
+	byLink     bool
 	dir        string
 
 	// foldMu guards what is known of the staged files. It is apart from mu so that
@@ -55,7 +55,7 @@ var stagingFormat = durable.Format[stagingRecord]{Name: "baton.receive", Version
 func (t *Target) newStaging(id string, record stagingRecord) *staging {
 	dir := t.home.Path(home.TransfersDir, inbound+id)
 	return &staging{
-		target: t, home: t.home, harnesses: t.harnesses, id: id, transferID: record.Manifest.TransferID, carrier: record.carrier(),
+		target: t, home: t.home, harnesses: t.harnesses, id: id, transferID: record.Manifest.TransferID, byLink: record.ByLink,
 		dir: dir, record: record,
 	}
 }
@@ -99,12 +99,12 @@ func (st *staging) dropLocked() error {
 // touch keeps the staging from expiring.
 func (st *staging) touch() { _ = os.Chtimes(st.dir, time.Time{}, time.Now()) }
 
-// expire drops a staging that has been idle for too long, unless it has landed
-// and still waits to be put in place.
+// expire drops a staging that has been idle for at least [clientMaxIdle], unless it is a
+// link's that may still go on, or has landed and waits to be put in place.
 func (st *staging) expire(idle time.Duration) {
 	defer st.target.lockMove(st.transferID)()
 	defer st.lock()()
-	if o, err := st.target.outcomes.get(inbound, st.transferID); err == nil && !o.installs(st) && !st.ended && idle > st.carrier.maxIdle {
+	if o, err := st.target.outcomes.get(inbound, st.transferID); err == nil && !o.installs(st) && !st.ended && (!st.byLink || idle > linkMaxIdle) {
 		st.home.Warn("cannot remove an old receive", st.dropLocked())
 	}
 }
@@ -252,8 +252,8 @@ func (st *staging) workAhead() error {
 
 // flushLog flushes the staged log if it has grown. The caller holds foldMu.
 func (st *staging) flushLog() (err error) {
-	if log := st.staged(bundle.LogFile); sizeOf(log) != st.flushed {
-		size := sizeOf(log)
+	log := st.staged(bundle.LogFile)
+	if size := sizeOf(log); size != st.flushed {
 		if err = durable.SyncWithParents(st.dir, []string{log}); err == nil {
 			st.flushed = size
 		}

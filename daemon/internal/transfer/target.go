@@ -144,7 +144,7 @@ func (t *Target) receiveForLink(m bundle.Manifest, p protocol.Staging, h config.
 		st = t.newStaging(m.TransferID, stagingRecord{Manifest: m, ByLink: true})
 	}
 	defer st.lock()()
-	if st.carrier != byLink || st.record.Manifest.SessionID != m.SessionID {
+	if !st.byLink || st.record.Manifest.SessionID != m.SessionID {
 		return none, protocol.Invalidf("transferId %s is in use for another chat", m.TransferID)
 	}
 	if err := st.checkSpace(m); err != nil {
@@ -260,7 +260,7 @@ func (t *Target) Forget(p protocol.ForgetParams) (protocol.ForgetResult, error) 
 		return protocol.ForgetResult{}, err
 	}
 	t.home.Warn("cannot remove a forgotten receive", t.dropStagings(p.TransferID, o))
-	landed := o.State == protocol.OutcomeLanded && (carrierOf(p.Key) == byClient || !o.ByClient)
+	landed := o.State == protocol.OutcomeLanded && (!isLink(p.Key) || !o.ByClient)
 	return protocol.ForgetResult{TransferID: p.TransferID, Landed: landed}, nil
 }
 

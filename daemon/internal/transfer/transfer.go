@@ -96,7 +96,7 @@ func (ts *Transfers) Expire() {
 	ts.home.Warn("cannot list old moves", err)
 	for _, e := range entries {
 		info, err := e.Info()
-		if err != nil || time.Since(info.ModTime()) < byClient.maxIdle {
+		if err != nil || time.Since(info.ModTime()) < clientMaxIdle {
 			continue
 		}
 		receiveID, in := strings.CutPrefix(e.Name(), inbound)
