@@ -40,7 +40,8 @@ type adminAPI struct {
 
 func (a adminAPI) routes(token string) http.Handler {
 	routes := chi.NewRouter()
-	healthRoutes(routes, a.node, a.registry)
+	routes.Get(healthPath, serveHealth)
+	routes.Get(readyPath, a.registry.serveReadiness)
 	routes.Method(http.MethodGet, "/metrics", promhttp.HandlerFor(a.node.metrics.registry, promhttp.HandlerOpts{}))
 	routes.Method(http.MethodGet, "/*", dashboard.Page())
 	routes.Group(func(routes chi.Router) {

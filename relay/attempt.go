@@ -3,6 +3,7 @@ package relay
 import (
 	"context"
 	"errors"
+	"time"
 
 	"baton/client/move"
 	"baton/client/relayproto"
@@ -12,6 +13,7 @@ import (
 
 // attempt returns nil when this machine has nothing more to do for the move.
 func (d *driver) attempt(ctx context.Context) error {
+	described := d.described.Swap(nil)
 	m, err := d.node.store.Moves.Get(ctx, d.id)
 	switch {
 	case errors.Is(err, store.ErrNotFound):
@@ -19,7 +21,7 @@ func (d *driver) attempt(ctx context.Context) error {
 	case err != nil:
 		return err
 	case d.member.at.Machine == m.Source:
-		return d.send(ctx, m)
+		return d.send(ctx, m, described)
 	case m.Deliverable():
 		return d.deliver(ctx, m)
 	}
@@ -40,9 +42,9 @@ func (d *driver) pump(ctx context.Context, t *tracker, target move.Target) (move
 }
 
 // send does the source's part.
-func (d *driver) send(ctx context.Context, m store.Move) error {
+func (d *driver) send(ctx context.Context, m store.Move, described *move.Description) error {
 	source := d.end(m, m.Source)
-	source.Described = d.described
+	source.Described = described
 	t := newTracker(d.member, m, source)
 	result, err := d.runFromSource(ctx, m, t)
 	if err != nil {
@@ -90,7 +92,7 @@ func (d *driver) runFromSource(ctx context.Context, m store.Move, t *tracker) (m
 			d.sawPages = true
 		}
 		return giveUpOr(ctx, t, target, errParked)
-	case !online && !m.Asleep && d.waitsForTarget():
+	case !online && !m.Asleep && time.Now().Before(*d.parkAt.Load()):
 		return giveUpOr(ctx, t, target, errStalled)
 	case !online && m.Checked:
 		d.parkFallback.Store(true)
@@ -100,7 +102,7 @@ func (d *driver) runFromSource(ctx context.Context, m store.Move, t *tracker) (m
 		t.direct = true
 		defer func() {
 			if t.reachedTarget() {
-				d.giveTargetTime()
+				d.waitForTarget(parkGrace)
 			}
 		}()
 	}

@@ -8,7 +8,6 @@ import (
 	"baton/client/relayproto"
 	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
-	"baton/daemon/wait"
 )
 
 const (
@@ -27,7 +26,7 @@ func (s *session) handle(ctx context.Context, r *jsonrpc.Request) (any, error) {
 	mux := jsonrpc.Mux{}
 	if r.Method == string(relayproto.Login) && !s.triedLogin.Swap(true) {
 		s.mu.Lock() // waits for start
-		defer s.closeUnlessLoggedIn(r)
+		defer r.Defer(s.closeUnlessLoggedIn)
 		s.mu.Unlock()
 		jsonrpc.Serve(mux, relayproto.Login, s.login)
 		return mux.Handle(ctx, r)
@@ -51,13 +50,11 @@ func (s *session) handle(ctx context.Context, r *jsonrpc.Request) (any, error) {
 }
 
 // closeUnlessLoggedIn gives each connection one try.
-func (s *session) closeUnlessLoggedIn(r *jsonrpc.Request) {
-	r.Defer(func() {
-		if !s.loggedIn.Load() && s.ctx.Err() == nil {
-			_ = s.conn.Flush(s.ctx) // fails only if the link has gone
-			s.conn.Close()
-		}
-	})
+func (s *session) closeUnlessLoggedIn() {
+	if !s.loggedIn.Load() && s.ctx.Err() == nil {
+		_ = s.conn.Flush(s.ctx) // fails only if the link has gone
+		s.conn.Close()
+	}
 }
 
 // turnDown returns err, and hangs up on a link that leaves too many such answers unread.
@@ -92,33 +89,24 @@ func (s *session) admitCall(ctx context.Context, r *jsonrpc.Request) error {
 	if r.Method == string(relayproto.Refresh) {
 		slots = s.copySlots // a standby's copy takes minutes, and must not hold up an order
 	}
-	select {
-	case slots <- struct{}{}:
-		r.Defer(func() { <-slots })
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
+	if err := slots.Acquire(ctx, 1); err != nil {
+		return err
 	}
+	r.Defer(func() { slots.Release(1) })
+	return nil
 }
 
 // pace keeps one account from taking the store's time from the others.
 func (s *session) pace(ctx context.Context, a *localAccount) error {
-	reserved := a.rate.Reserve()
-	switch delay := reserved.Delay(); {
-	case delay == 0:
-		return nil
-	case delay > maxDelay:
-		reserved.Cancel()
-		s.node.metrics.refused(refusedCalls)
-		// Not CodeRefused, which a link takes for final.
-		return protocol.Errorf(protocol.CodeInternal,
-			"the account has %.0f calls waiting, and the relay's limit is %d a second: try again",
-			-a.rate.Tokens(), s.node.options.Limits.CallRate)
+	patient, cancel := context.WithTimeout(ctx, maxDelay)
+	defer cancel()
+	if a.rate.Wait(patient) == nil || ctx.Err() != nil {
+		return ctx.Err()
 	}
-	if !wait.For(ctx, reserved.Delay()) {
-		reserved.Cancel()
-	}
-	return ctx.Err()
+	s.node.metrics.refused(refusedCalls)
+	// Not CodeRefused, which a link takes for final.
+	return protocol.Errorf(protocol.CodeInternal, "the account has %.0f calls waiting, and the relay's limit is %d a second: try again",
+		-a.rate.Tokens(), s.node.options.Limits.CallRate)
 }
 
 // Call implements [protocol.Caller] for whoever addresses the session's machine.

@@ -19,10 +19,11 @@
 //
 // A lock is taken only after those to its left. The other locks are leaves.
 //
-//	driverSet.mu, session.mu, registry.mu
+//	session.reviewing, registry.mu
+//	driverSet.mu, session.mu
 //	driverSet.mu, driver.mu
 //	tracker.saveMu, tracker.mu
 //	window.mu, pageBudget.mu
 //
-// Only localAccount.quotaMu and tracker.saveMu are held while the store is called.
+// Only session.reviewing, localAccount.quotaMu and tracker.saveMu are held while the store is called.
 package relay

@@ -12,22 +12,12 @@ const (
 	lastWrites = 2 * time.Second
 )
 
-// An activity counts what this node is doing for moves.
-type activity struct {
-	doing atomic.Int64
-	ended atomic.Pointer[time.Time] // when anything last did
-}
+// An activity counts what this node is doing for moves, or was within the last callGap.
+type activity struct{ atomic.Int64 }
 
 func (a *activity) begin() (end func()) {
-	a.doing.Add(1)
-	return func() {
-		a.ended.Store(new(time.Now()))
-		a.doing.Add(-1)
-	}
-}
-
-func (a *activity) quiet() bool {
-	return a.doing.Load() == 0 && (a.ended.Load() == nil || time.Since(*a.ended.Load()) > callGap)
+	a.Add(1)
+	return func() { time.AfterFunc(callGap, func() { a.Add(-1) }) }
 }
 
 // drain turns the node unready, and gives the moves that it carries time to end.
@@ -36,7 +26,7 @@ func (r *Relay) drain() {
 	r.registry.draining.Store(true)
 	n.log.Info("relay is draining", "delay", n.options.DrainDelay.String(), "atMost", n.options.DrainTime.String())
 	time.Sleep(n.options.DrainDelay)
-	for end := time.Now().Add(n.options.DrainTime); !n.moving.quiet() && time.Now().Before(end); {
+	for end := time.Now().Add(n.options.DrainTime); n.moving.Load() > 0 && time.Now().Before(end); {
 		time.Sleep(callGap / 10)
 	}
 }

@@ -59,16 +59,13 @@ func (m *member) drive(r driveRequest, described *move.Description) {
 	defer set.mu.Unlock()
 	d, running := set.byMove[r.Move.ID]
 	if !running {
-		d = &driver{node: m.node, member: m, id: r.Move, woken: wait.NewBell(), parkAt: time.Now().Add(parkGrace), abort: func() {}}
-		if set.byMove == nil {
-			set.byMove = map[uuid.UUID]*driver{}
-		}
+		d = &driver{node: m.node, member: m, id: r.Move, woken: wait.NewBell(), abort: func() {}}
+		d.waitForTarget(parkGrace)
 		set.byMove[r.Move.ID] = d
+		defer m.link.spawn(d.run) // once it has heard the request
 	}
-	d.hear(r.Mode, described)
-	if !running {
-		m.link.spawn(d.run)
-	}
+	d.described.Store(described)
+	d.hear(r.Mode)
 }
 
 // retire removes a driver that is done, unless a request for it has come meanwhile.
@@ -92,21 +89,19 @@ type driver struct {
 	woken  wait.Bell
 	// sawPages means that this driver has found the parked pass to be in the store.
 	sawPages  bool
-	described *move.Description // for this attempt alone, if it came with the order
+	described atomic.Pointer[move.Description] // for the next attempt alone, if it came with the order
 	// parkFallback means that the attempt parks a chat of which the target, now offline,
 	// already has part. If the target comes back, sending the rest directly is quicker.
 	parkFallback atomic.Bool
+	parkAt       atomic.Pointer[time.Time] // when a target that is offline is no longer waited for
 
-	mu            sync.Mutex
-	parkAt        time.Time          // when a target that is offline is no longer waited for
-	abort         context.CancelFunc // of the current attempt
-	nextDescribed *move.Description
+	mu    sync.Mutex
+	abort context.CancelFunc // of the current attempt
 }
 
-func (d *driver) hear(mode driveMode, described *move.Description) {
+func (d *driver) hear(mode driveMode) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.nextDescribed = described
 	if mode >= driveRetry {
 		d.woken.Ring()
 	}
@@ -114,7 +109,7 @@ func (d *driver) hear(mode driveMode, described *move.Description) {
 		d.abort()
 	}
 	if mode == driveUrgent {
-		d.parkAt = time.Now()
+		d.waitForTarget(0)
 	}
 }
 
@@ -158,19 +153,8 @@ func (d *driver) begin(ctx context.Context) (context.Context, context.CancelFunc
 	d.woken.Clear()
 	ctx, d.abort = context.WithCancel(ctx)
 	d.parkFallback.Store(false)
-	d.described, d.nextDescribed = d.nextDescribed, nil
 	return ctx, d.abort
 }
 
-// waitsForTarget reports whether the target's time to come back is still running.
-func (d *driver) waitsForTarget() bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return time.Now().Before(d.parkAt)
-}
-
-func (d *driver) giveTargetTime() {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.parkAt = time.Now().Add(parkGrace)
-}
+// waitForTarget sets how long from now a target that is offline has to come back.
+func (d *driver) waitForTarget(grace time.Duration) { d.parkAt.Store(new(time.Now().Add(grace))) }

@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"net"
@@ -11,6 +12,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 )
 
 const (
@@ -28,20 +31,23 @@ type gate struct {
 	log     *slog.Logger
 	warn    sync.Once
 
-	sockets atomic.Int64 // that are not WebSockets yet
+	sockets atomic.Int64        // that are not WebSockets yet
+	places  *semaphore.Weighted // for connections
 
-	mu          sync.Mutex
-	connections int
-	handshakes  int
-	byClient    map[netip.Prefix]int // of the handshakes
-	average     time.Duration        // of recent handshakes
-	queueEnd    time.Time            // when all who were turned away could have logged in
-	minute      time.Time
-	failures    map[netip.Prefix]int // of joins, in this minute
+	mu         sync.Mutex
+	handshakes int
+	byClient   map[netip.Prefix]int // of the handshakes
+	average    time.Duration        // of recent handshakes
+	queueEnd   time.Time            // when all who were turned away could have logged in
+	minute     time.Time
+	failures   map[netip.Prefix]int // of joins, in this minute
 }
 
 func newGate(o Options) *gate {
-	return &gate{limits: o.Limits, proxies: o.TrustedProxies, log: o.Log, byClient: map[netip.Prefix]int{}}
+	return &gate{
+		limits: o.Limits, proxies: o.TrustedProxies, log: o.Log,
+		places: semaphore.NewWeighted(int64(o.Limits.Connections)), byClient: map[netip.Prefix]int{},
+	}
 }
 
 // An excess says which limit a request is past, and when to try again.
@@ -67,17 +73,20 @@ func (g *gate) countSocket(conn net.Conn, state http.ConnState) {
 	}
 }
 
-// connect takes a place for a machine's connection.
-func (g *gate) connect() (release func(), _ *excess) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.connections >= g.limits.Connections {
-		return nil, exceeded(refusedConnections, 30*time.Second,
-			"the relay has %d connections, and its limit is %d", g.connections, g.limits.Connections)
+// connect takes a place for a machine's connection, and one for its handshake. Release gives back both.
+func (g *gate) connect(client netip.Prefix) (endHandshake, release func(), over *excess) {
+	if !g.places.TryAcquire(1) {
+		return nil, nil, exceeded(refusedConnections, 30*time.Second,
+			"the relay has %d connections, and its limit is %[1]d", g.limits.Connections)
 	}
-	g.connections++
-	return g.releaser(func() { g.connections-- }), nil
+	if endHandshake, over = g.handshake(client); over != nil {
+		g.places.Release(1)
+	}
+	return endHandshake, func() { endHandshake(); g.places.Release(1) }, over
 }
+
+// close returns once every connection has ended, and lets no other in.
+func (g *gate) close() { _ = g.places.Acquire(context.Background(), int64(g.limits.Connections)) } // only a context fails it
 
 // handshake takes a place for a client that has not shown who it is.
 func (g *gate) handshake(client netip.Prefix) (release func(), _ *excess) {
@@ -94,7 +103,9 @@ func (g *gate) handshake(client netip.Prefix) (release func(), _ *excess) {
 	g.handshakes++
 	g.byClient[client]++
 	began := time.Now()
-	return g.releaser(func() {
+	return sync.OnceFunc(func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
 		g.handshakes--
 		g.average += (time.Since(began) - g.average) / 16
 		addCount(g.byClient, client, -1)
@@ -108,14 +119,6 @@ func (g *gate) queueLocked(places int) time.Duration {
 	wait := min(max(time.Until(g.queueEnd), 0)+g.average/time.Duration(places), 2*maxRetry)
 	g.queueEnd = time.Now().Add(wait)
 	return max(wait/2, minRetry)
-}
-
-func (g *gate) releaser(f func()) func() {
-	return sync.OnceFunc(func() {
-		g.mu.Lock()
-		defer g.mu.Unlock()
-		f()
-	})
 }
 
 // addCount changes a count, and keeps none that is zero.

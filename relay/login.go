@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/google/uuid"
+
 	"baton/client/relayproto"
 	"baton/client/trust"
 	"baton/daemon/protocol"
@@ -30,6 +32,7 @@ func (s *session) login(ctx context.Context, p relayproto.LoginParams) (none rel
 	s.endHandshake()
 	at := cluster.Address{Account: roster.Account(), Machine: machine.Key}
 	s.member = &member{node: n, link: s, at: at, name: machine.Name, role: machine.Role}
+	s.member.drivers.byMove = map[uuid.UUID]*driver{}
 	s.rosterLen.Store(int64(roster.Len()))
 	if err := s.pace(ctx, s.registry.account(at.Account)); err != nil {
 		return none, err

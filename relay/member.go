@@ -3,6 +3,7 @@ package relay
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 
 	"baton/client/relayproto"
@@ -15,21 +16,12 @@ import (
 // A member is a machine that has logged in to this node.
 type member struct {
 	node    *node
-	link    link
+	link    *session
 	at      cluster.Address
 	name    string
 	role    trust.Role
 	account *localAccount
 	drivers driverSet
-}
-
-// A link is a member's connection.
-type link interface {
-	protocol.Caller
-	// update tells the machine how a move stands, unless it is far behind.
-	update(relayproto.Update)
-	// spawn starts a task whose context ends when the machine leaves, unless it has left.
-	spawn(task func(context.Context))
 }
 
 // peer is the address of another machine of the account.
@@ -55,19 +47,17 @@ func (m *member) online(ctx context.Context, _ protocol.Empty) (keys []trust.Key
 	if err != nil {
 		return nil, err
 	}
-	machines := roster.Machines()
-	online := make([]bool, len(machines))
+	keys = make([]trust.Key, len(roster.Machines()))
 	var asking sync.WaitGroup
-	for i, other := range machines {
-		asking.Go(func() { online[i], _ = m.node.router.Online(ctx, m.peer(other.Key)) }) // unreachable counts as offline
+	for i, other := range roster.Machines() {
+		asking.Go(func() {
+			if online, _ := m.node.router.Online(ctx, m.peer(other.Key)); online { // unreachable counts as offline
+				keys[i] = other.Key
+			}
+		})
 	}
 	asking.Wait()
-	for i, other := range machines {
-		if online[i] {
-			keys = append(keys, other.Key)
-		}
-	}
-	return keys, nil
+	return slices.DeleteFunc(keys, func(key trust.Key) bool { return key == trust.Key{} }), nil
 }
 
 func (m *member) invite(ctx context.Context, p relayproto.InviteParams) (none protocol.Empty, err error) {

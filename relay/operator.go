@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -93,11 +92,7 @@ func (o Operator) Dashboard(ctx context.Context) (string, error) {
 
 // origin is the URL of the admin listener. An address that means all interfaces becomes loopback.
 func (o Operator) origin() string {
-	host, port, err := net.SplitHostPort(o.Address)
-	if err == nil && (host == "" || net.ParseIP(host).IsUnspecified()) {
-		return "http://127.0.0.1:" + port
-	}
-	return "http://" + strings.TrimPrefix(o.Address, "http://")
+	return "http://" + dialable(strings.TrimPrefix(o.Address, "http://"))
 }
 
 func (o Operator) call(ctx context.Context, method, path string, result any) error {
@@ -112,12 +107,9 @@ func (o Operator) call(ctx context.Context, method, path string, result any) err
 		return fmt.Errorf("cannot reach the relay's admin listener (%w): start it with `baton relay`, or pass its --admin address", err)
 	}
 	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	if err != nil {
-		return err
-	}
 	if response.StatusCode != http.StatusOK {
-		return errors.New(string(bytes.TrimSpace(body)))
+		text, _ := io.ReadAll(response.Body) // whatever arrived says the most
+		return errors.New(string(bytes.TrimSpace(text)))
 	}
-	return json.Unmarshal(body, result)
+	return json.NewDecoder(response.Body).Decode(result)
 }

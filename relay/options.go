@@ -1,7 +1,6 @@
 package relay
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -14,17 +13,7 @@ import (
 	"baton/relay/store"
 )
 
-// Default addresses. The public one may face the internet, since a relay is
-// closed until its operator hands out a code.
-const (
-	DefaultListen = ":7420"
-	DefaultAdmin  = "127.0.0.1:7421"
-)
-
-// DefaultDrainTime ends within the 30 s that supervisors commonly allow.
-const DefaultDrainTime = 20 * time.Second
-
-// Options configure a relay. Listen, Admin, Data and Log are required.
+// Options configure a relay. Listen, Admin, Data, Limits and Log are required.
 type Options struct {
 	Listen, Admin string
 	Data          string
@@ -64,7 +53,7 @@ type Wake struct {
 	TokenFile string
 }
 
-// Limits bound what machines can ask of a relay. A zero field has its default.
+// Limits bound what machines can ask of a relay.
 type Limits struct {
 	// Of one node.
 	Connections int
@@ -92,25 +81,11 @@ type Limits struct {
 }
 
 // DefaultLimits suit a small server.
-var DefaultLimits = Limits{}.withDefaults()
-
-func (l Limits) withDefaults() Limits {
-	return Limits{
-		Connections:       cmp.Or(l.Connections, 20_000),
-		Handshakes:        cmp.Or(l.Handshakes, 1024),
-		BufferBytes:       cmp.Or(l.BufferBytes, 64<<20),
-		AddressHandshakes: cmp.Or(l.AddressHandshakes, 256),
-		JoinFailures:      cmp.Or(l.JoinFailures, 10),
-		Machines:          cmp.Or(l.Machines, 100),
-		Codes:             cmp.Or(l.Codes, 200),
-		Moves:             cmp.Or(l.Moves, 256),
-		ParkedBytes:       cmp.Or(l.ParkedBytes, 8<<30),
-		CallRate:          cmp.Or(l.CallRate, 50),
-		Calls:             cmp.Or(l.Calls, 256),
-		CallBytes:         max(cmp.Or(l.CallBytes, 64<<20), relayproto.MaxFrame),
-		StoreBytes:        l.StoreBytes,
-		ParkTime:          cmp.Or(l.ParkTime, 7*24*time.Hour),
-	}
+var DefaultLimits = Limits{
+	Connections: 20_000, Handshakes: 1024, BufferBytes: 64 << 20,
+	AddressHandshakes: 256, JoinFailures: 10,
+	Machines: 100, Codes: 200, Moves: 256, ParkedBytes: 8 << 30, CallRate: 50, CallBytes: 64 << 20,
+	Calls: 256, ParkTime: 7 * 24 * time.Hour,
 }
 
 // publicURL returns PublicURL in its one spelling. A host and port with no scheme
@@ -144,7 +119,7 @@ func (o Options) Check() error {
 		return errors.New("--wake-url must start with http:// or https://")
 	case o.Wake.URL != "" && wake.User != nil:
 		return errors.New("--wake-url holds a secret, which other users can read in a command line: use --wake-token-file")
-	case o.Limits.ParkTime != 0 && o.Limits.ParkTime < time.Second:
+	case o.Limits.ParkTime < time.Second:
 		return errors.New("--park-time must be at least 1s")
 	}
 	return o.NATS.Check()

@@ -137,7 +137,7 @@ func TestExpiredPagesAreParkedAgain(t *testing.T) {
 	laptop, desktop, report := park(site, 100<<10)
 	laptop.Sleep()
 	rt.Eventually(t, "the pages expire", func() bool { return node.Metric(parkedBytes) == 0 })
-	node.Options.Limits.ParkTime = 0
+	node.Options.Limits.ParkTime = time.Hour
 	node.Restart()
 
 	before := laptop.Proxy.Up.Bytes()

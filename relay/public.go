@@ -1,14 +1,13 @@
 package relay
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"math"
 	"net/http"
 	"strings"
 	"time"
-
-	"github.com/go-chi/chi/v5"
 
 	"baton/client/relayproto"
 )
@@ -23,47 +22,39 @@ type publicAPI struct {
 	node     *node
 	registry *registry
 	gate     *gate
+	closing  context.Context // ends every session
 }
 
-func (p publicAPI) routes() http.Handler {
-	routes := chi.NewRouter()
-	routes.Use(ignorePrefix(relayproto.LinkPath, relayproto.JoinPath, healthPath, readyPath, "/"))
-	healthRoutes(routes, p.node, p.registry)
-	routes.Get(relayproto.LinkPath, p.acceptLink)
-	routes.Post(relayproto.JoinPath, p.join)
-	routes.Get("/", func(w http.ResponseWriter, _ *http.Request) {
-		fmt.Fprintln(w, "This is a Baton relay. Join it with `baton join` and this URL.")
-	})
-	return routes
-}
-
-// ignorePrefix routes by the end of a path, so that it does not matter whether a
+// ServeHTTP routes by the end of a path, so that it does not matter whether a
 // proxy strips the prefix under which it serves the relay.
-func ignorePrefix(paths ...string) func(http.Handler) http.Handler {
-	return func(next http.Handler) http.Handler {
-		return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-			for _, path := range paths {
-				if strings.HasSuffix(request.URL.Path, path) {
-					chi.RouteContext(request.Context()).RoutePath = path
-				}
-			}
-			next.ServeHTTP(w, request)
-		})
+func (p publicAPI) ServeHTTP(w http.ResponseWriter, request *http.Request) {
+	switch path := request.URL.Path; {
+	case strings.HasSuffix(path, relayproto.LinkPath):
+		p.acceptLink(w, request)
+	case strings.HasSuffix(path, relayproto.JoinPath) && request.Method == http.MethodPost:
+		p.join(w, request)
+	case strings.HasSuffix(path, healthPath):
+		serveHealth(w, request)
+	case strings.HasSuffix(path, readyPath):
+		p.registry.serveReadiness(w, request)
+	case strings.HasSuffix(path, "/"):
+		fmt.Fprintln(w, "This is a Baton relay. Join it with `baton join` and this URL.")
+	default:
+		http.NotFound(w, request)
 	}
 }
 
-func healthRoutes(routes chi.Router, n *node, r *registry) {
-	routes.Get(healthPath, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	routes.Get(readyPath, func(w http.ResponseWriter, _ *http.Request) {
-		switch {
-		case r.draining.Load():
-			http.Error(w, drainingText, http.StatusServiceUnavailable)
-		case !n.store.Ready():
-			http.Error(w, "the store is unreachable, or cannot write", http.StatusServiceUnavailable)
-		default:
-			fmt.Fprintln(w, "ok")
-		}
-	})
+func serveHealth(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") }
+
+func (r *registry) serveReadiness(w http.ResponseWriter, _ *http.Request) {
+	switch {
+	case r.draining.Load():
+		http.Error(w, drainingText, http.StatusServiceUnavailable)
+	case !r.node.store.Ready():
+		http.Error(w, "the store is unreachable, or cannot write", http.StatusServiceUnavailable)
+	default:
+		fmt.Fprintln(w, "ok")
+	}
 }
 
 const drainingText = "the relay is shutting down"
@@ -76,18 +67,11 @@ func (p publicAPI) acceptLink(w http.ResponseWriter, request *http.Request) {
 		http.Error(w, drainingText, http.StatusServiceUnavailable)
 		return
 	}
-	endConnection, over := p.gate.connect()
+	endHandshake, release, over := p.gate.connect(p.gate.client(request))
 	if over != nil {
 		p.turnAway(w, over)
 		return
 	}
-	endHandshake, over := p.gate.handshake(p.gate.client(request))
-	if over != nil {
-		endConnection()
-		p.turnAway(w, over)
-		return
-	}
-	release := func() { endHandshake(); endConnection() }
 	transport, challenge, err := relayproto.Accept(w, request)
 	if err != nil {
 		release()
@@ -97,10 +81,7 @@ func (p publicAPI) acceptLink(w http.ResponseWriter, request *http.Request) {
 	s := &session{
 		node: p.node, registry: p.registry, challenge: challenge, host: request.Host, since: time.Now().Round(0), endHandshake: endHandshake,
 	}
-	if !s.start(transport, release) {
-		transport.Close()
-		release()
-	}
+	s.start(p.closing, transport, release)
 }
 
 // turnAway refuses a request that is past a limit, and says when to come back.

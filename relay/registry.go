@@ -15,14 +15,13 @@ import (
 // burstTime is how many seconds of its call rate an account may use at once.
 const burstTime = 10
 
-// A registry holds this node's sessions, and their accounts.
+// A registry holds the sessions that have logged in to this node, by account.
 type registry struct {
 	node     *node
 	draining atomic.Bool  // no new session is taken
 	changes  atomic.Int64 // to accounts, heard of so far
 
 	mu       sync.Mutex
-	sessions map[*session]struct{}
 	accounts map[trust.Hash]*localAccount
 }
 
@@ -35,31 +34,13 @@ type localAccount struct {
 	quotaMu sync.Mutex
 }
 
-func newRegistry(n *node) *registry {
-	return &registry{node: n, sessions: map[*session]struct{}{}, accounts: map[trust.Hash]*localAccount{}}
-}
-
-// add takes a new connection, unless the node is draining.
-func (r *registry) add(s *session) bool {
+func (r *registry) all() (sessions []*session) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.draining.Load() {
-		return false
+	for _, a := range r.accounts {
+		sessions = slices.AppendSeq(sessions, maps.Values(a.sessions))
 	}
-	r.sessions[s] = struct{}{}
-	return true
-}
-
-func (r *registry) remove(s *session) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	delete(r.sessions, s)
-}
-
-func (r *registry) all() []*session {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return slices.Collect(maps.Keys(r.sessions))
+	return sessions
 }
 
 // find returns a machine's session on this node, or nil.
@@ -145,13 +126,4 @@ func (r *registry) forgetIdle() {
 	maps.DeleteFunc(r.accounts, func(_ trust.Hash, a *localAccount) bool {
 		return len(a.sessions) == 0 && a.rate.Tokens() >= float64(a.rate.Burst())
 	})
-}
-
-// endSessions ends them all at once, since closing TLS can wait for a peer that does not read.
-func (r *registry) endSessions() {
-	var ending sync.WaitGroup
-	for _, s := range r.all() {
-		ending.Go(s.shutDown)
-	}
-	ending.Wait()
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
 
+	"baton/client/relayproto"
 	"baton/client/trust"
 	"baton/daemon/durable"
 	"baton/daemon/unixsock"
@@ -29,11 +30,9 @@ type Relay struct {
 	node     node
 	registry *registry
 	monitor  *monitor
-	waker    *waker
 	token    string
 
 	public, admin net.Listener
-	tls           *tls.Config        // of the public listener, if it has a certificate
 	stop          context.CancelFunc // ends node.ctx
 	background    sync.WaitGroup
 	closers       []func()
@@ -44,12 +43,12 @@ func Open(ctx context.Context, o Options) (_ *Relay, err error) {
 	if err := o.Check(); err != nil {
 		return nil, err
 	}
-	o.Limits = o.Limits.withDefaults()
+	o.Limits.CallBytes = max(o.Limits.CallBytes, relayproto.MaxFrame)
 	o.PublicURL, _ = o.publicURL() // checked above
 	r := &Relay{node: node{options: o, log: o.Log, budget: newPageBudget(o.Limits.BufferBytes)}}
 	n := &r.node
 	n.ctx, r.stop = context.WithCancel(context.Background())
-	r.registry = newRegistry(n)
+	r.registry = &registry{node: n, accounts: map[trust.Hash]*localAccount{}}
 	defer func() {
 		if err != nil {
 			r.close()
@@ -63,7 +62,7 @@ func Open(ctx context.Context, o Options) (_ *Relay, err error) {
 		return nil, fmt.Errorf("cannot start a relay (%w): give each relay its own --data folder", err)
 	}
 	r.closers = append(r.closers, func() { lock.Close() })
-	if r.waker, err = newWaker(n); err != nil {
+	if _, err := o.Wake.token(); err != nil {
 		return nil, err
 	}
 	if r.public, err = r.listen(o.Listen, "--listen"); err != nil {
@@ -83,16 +82,15 @@ func Open(ctx context.Context, o Options) (_ *Relay, err error) {
 		return nil, err
 	}
 	r.closers = append(r.closers, n.store.Close)
-	if r.tls, err = tlsConfig(n); err != nil {
+	certificate, err := tlsConfig(n)
+	if err != nil {
 		return nil, err
 	}
-	n.url = cmp.Or(o.PublicURL, "https://"+r.Address())
-	if r.tls == nil {
-		n.url = cmp.Or(o.PublicURL, "http://"+r.Address())
+	n.url = cmp.Or(o.PublicURL, "http://"+r.Address())
+	if certificate != nil {
+		r.public, n.url = tls.NewListener(r.public, certificate), cmp.Or(o.PublicURL, "https://"+r.Address())
 	}
-	if n.router, err = cluster.NewRouter(n.store.Conn()); err != nil {
-		return nil, err
-	}
+	n.router = cluster.NewRouter(n.store.Conn())
 	r.closers = append(r.closers, n.router.Close)
 	r.monitor = newMonitor(n, r.registry)
 	n.metrics = newMetrics(o.Version, prometheus.CollectorFunc(r.monitor.collect))
@@ -125,17 +123,16 @@ func (r *Relay) URL() string { return r.node.url }
 func (r *Relay) NewCode(ctx context.Context) (trust.Code, error) { return newCode(ctx, r.node.store) }
 
 // Address is where this node takes machines' connections.
-func (r *Relay) Address() string { return dialable(r.public) }
+func (r *Relay) Address() string { return dialable(r.public.Addr().String()) }
 
 // AdminAddress is where /metrics and the operator's API are served.
-func (r *Relay) AdminAddress() string { return dialable(r.admin) }
+func (r *Relay) AdminAddress() string { return dialable(r.admin.Addr().String()) }
 
-func dialable(l net.Listener) string {
-	address := *l.Addr().(*net.TCPAddr)
-	if address.IP.IsUnspecified() {
-		address.IP = net.IPv4(127, 0, 0, 1)
+func dialable(address string) string {
+	if host, port, err := net.SplitHostPort(address); err == nil && (host == "" || net.ParseIP(host).IsUnspecified()) {
+		return "127.0.0.1:" + port
 	}
-	return address.String()
+	return address
 }
 
 // Unused reports whether the relay has no account.
@@ -149,31 +146,28 @@ func (r *Relay) Serve(ctx context.Context) error {
 	serve := func(l net.Listener, server *http.Server) *http.Server {
 		server.ErrorLog = slog.NewLogLogger(r.node.log.Handler(), slog.LevelDebug)
 		server.ReadHeaderTimeout, server.IdleTimeout, server.MaxHeaderBytes = handshakeTime, time.Minute, 16<<10
-		group.Go(func() error {
-			if err := server.Serve(l); !errors.Is(err, http.ErrServerClosed) {
-				return err
-			}
-			return nil
-		})
+		group.Go(func() error { return server.Serve(l) })
 		return server
 	}
-	listener := r.public
-	if r.tls != nil {
-		listener = tls.NewListener(listener, r.tls)
-	}
-	api := publicAPI{&r.node, r.registry, newGate(r.node.options)}
-	public := serve(listener, &http.Server{
-		Handler: api.routes(), ConnState: api.gate.countSocket, ReadTimeout: handshakeTime, WriteTimeout: 2 * handshakeTime,
+	closing, endSessions := context.WithCancel(context.Background())
+	api := publicAPI{&r.node, r.registry, newGate(r.node.options), closing}
+	public := serve(r.public, &http.Server{
+		Handler: api, ConnState: api.gate.countSocket, ReadTimeout: handshakeTime, WriteTimeout: 2 * handshakeTime,
 	})
 	admin := serve(r.admin, &http.Server{Handler: adminAPI{&r.node, r.registry, r.monitor.dashboard}.routes(r.token)})
-	r.background.Go(func() { sweep(&r.node, r.registry, r.waker) })
+	r.background.Go(func() { sweep(&r.node, r.registry) })
 	r.node.log.Info("relay is up",
 		"url", r.URL(), "listen", r.public.Addr().String(), "admin", r.AdminAddress(), "version", r.node.options.Version)
 
 	<-ctx.Done()
 	r.drain()
-	err := public.Close()
+	public.Close()
 	defer time.AfterFunc(lastWrites, r.stop).Stop()
-	r.registry.endSessions()
-	return errors.Join(err, admin.Close(), group.Wait())
+	endSessions()
+	api.gate.close()
+	admin.Close()
+	if err := group.Wait(); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
 }

@@ -33,18 +33,11 @@ func (n *node) mergeRoster(ctx context.Context, account trust.Hash, chain trust.
 
 // review acts on a change to the session's account. One review runs at a time.
 func (s *session) review() {
-	if s.reviews.Add(1) > 1 {
-		return
-	}
 	s.spawn(func(ctx context.Context) {
-		for ctx.Err() == nil {
-			asked := s.reviews.Load()
-			if err := s.pushRoster(ctx); err != nil {
-				s.conn.Close() // the next login gets the roster
-			}
-			if s.reviews.Add(-asked) == 0 {
-				return
-			}
+		s.reviewing.Lock()
+		defer s.reviewing.Unlock()
+		if err := s.pushRoster(ctx); err != nil && ctx.Err() == nil {
+			s.conn.Close() // the next login gets the roster
 		}
 	})
 }

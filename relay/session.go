@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"baton/client/relayproto"
 	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
@@ -32,33 +34,29 @@ type session struct {
 	// ctx ends when the machine stops counting as connected here.
 	ctx    context.Context
 	cancel context.CancelFunc
-	ended  chan struct{}
 
 	triedLogin, loggedIn atomic.Bool
 	// Set before loggedIn.
 	member *member
 	detach func()
 
-	callSlots, copySlots chan struct{}
+	callSlots, copySlots *semaphore.Weighted
 	unread               atomic.Int32 // refusals that the link has not read
 	rosterLen            atomic.Int64 // of the roster that the link has been given
-	reviews              atomic.Int64 // asked for and not done
 	heard                atomic.Int64 // messages
 	probing              atomic.Bool
+	reviewing            sync.Mutex
 
 	mu    sync.Mutex // held until start has set conn and ctx
 	timer *time.Timer
 	tasks sync.WaitGroup
 }
 
-// start serves the connection, unless the relay is shutting down.
-func (s *session) start(transport jsonrpc.Transport, release func()) bool {
+// start serves the connection until it ends or closing does, and then calls release.
+func (s *session) start(closing context.Context, transport jsonrpc.Transport, release func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.registry.add(s) {
-		return false
-	}
-	s.callSlots, s.copySlots, s.ended = make(chan struct{}, maxServed), make(chan struct{}, maxServed), make(chan struct{})
+	s.callSlots, s.copySlots = semaphore.NewWeighted(maxServed), semaphore.NewWeighted(maxServed)
 	s.conn = jsonrpc.NewConn(transport, jsonrpc.Options{
 		Handle: s.handle, MaxRequests: s.node.options.Limits.Calls,
 		Received: func(jsonrpc.Message) { s.heard.Add(1) },
@@ -66,8 +64,12 @@ func (s *session) start(transport jsonrpc.Transport, release func()) bool {
 	})
 	s.ctx, s.cancel = context.WithCancel(s.conn.Context())
 	s.timer = time.AfterFunc(handshakeTime, s.keepAlive)
-	context.AfterFunc(s.conn.Context(), func() { s.end(release) })
-	return true
+	forget := context.AfterFunc(closing, func() { s.conn.Close() })
+	context.AfterFunc(s.conn.Context(), func() {
+		forget()
+		s.end()
+		release()
+	})
 }
 
 // keepAlive pings, since a connection on which nothing arrives is closed. It also ends one that never logged in.
@@ -76,11 +78,7 @@ func (s *session) keepAlive() {
 		s.conn.Close()
 		return
 	}
-	s.mu.Lock()
-	if s.ctx.Err() == nil {
-		s.timer.Reset(relayproto.PingInterval)
-	}
-	s.mu.Unlock()
+	s.timer.Reset(relayproto.PingInterval)
 	s.ping(relayproto.PingInterval / 4) // a late answer counts too
 }
 
@@ -120,28 +118,16 @@ func (s *session) farewell(say func(context.Context) error) {
 	s.conn.Close()
 }
 
-func (s *session) end(release func()) {
+func (s *session) end() {
 	s.registry.leave(s)
 	s.mu.Lock() // no task starts from here on
 	s.timer.Stop()
 	s.mu.Unlock()
 	<-s.conn.Done()
 	s.tasks.Wait()
-	s.registry.remove(s)
-	release()
-	close(s.ended)
 }
 
-// shutDown hangs up, and waits for the session's end.
-func (s *session) shutDown() {
-	s.mu.Lock()
-	conn := s.conn
-	s.mu.Unlock()
-	conn.Close()
-	<-s.ended
-}
-
-// spawn implements [link]. The session's end waits for the task.
+// spawn starts a task whose context ends when the machine leaves, unless it has left. The session's end waits for it.
 func (s *session) spawn(task func(context.Context)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

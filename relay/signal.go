@@ -23,11 +23,8 @@ type signal struct {
 }
 
 func (n *node) signal(to cluster.Address, s signal) {
-	message, err := json.Marshal(s)
-	if err == nil {
-		err = n.router.Tell(to, message)
-	}
-	if err != nil {
+	message, _ := json.Marshal(s) // it has only plain fields
+	if err := n.router.Tell(to, message); err != nil {
 		n.log.Debug("cannot reach other nodes", "error", err)
 	}
 }
@@ -57,7 +54,7 @@ func (s *session) Told(message []byte) {
 	}
 }
 
-// update implements [link].
+// update tells the machine how a move stands, unless it is far behind.
 func (s *session) update(u relayproto.Update) {
 	if params, err := json.Marshal(u); err == nil {
 		s.conn.TryNotify(jsonrpc.Notification(relayproto.NotifyUpdate, params))

@@ -9,8 +9,10 @@ import (
 const sweepInterval = time.Second
 
 // sweep does, from the stored moves alone, what a lost signal or a node that died left undone.
-func sweep(n *node, r *registry, w *waker) {
-	defer w.calls.Wait()
+func sweep(n *node, r *registry) {
+	w := &waker{node: n}
+	w.calls.SetLimit(maxWakes)
+	defer w.calls.Wait() //nolint:errcheck // a call logs its own failure
 	for wait.For(n.ctx, sweepInterval) {
 		moves := n.store.Moves.All()
 		for _, m := range moves {

@@ -8,12 +8,13 @@ import (
 	"fmt"
 	"log/slog"
 	"net/url"
-	"os"
+	"slices"
 	"sync"
 	"time"
 
 	"golang.org/x/crypto/acme"
 	"golang.org/x/crypto/acme/autocert"
+	"golang.org/x/time/rate"
 
 	"baton/relay/store"
 )
@@ -26,13 +27,13 @@ const reloadInterval = time.Second
 func tlsConfig(n *node) (*tls.Config, error) {
 	switch o := n.options.TLS; {
 	case o.CertFile != "":
-		files := &certificateFiles{TLS: o, log: n.log}
+		files := &certificateFiles{TLS: o, log: n.log, warn: rate.Sometimes{Interval: time.Minute}}
 		if err := files.load(); err != nil {
 			return nil, fmt.Errorf("cannot use --tls-cert and --tls-key: %w", err)
 		}
 		return &tls.Config{GetCertificate: files.certificate, NextProtos: []string{"http/1.1"}}, nil
 	case o.ACME:
-		return acmeConfig(n)
+		return acmeConfig(n), nil
 	}
 	return nil, nil
 }
@@ -40,12 +41,12 @@ func tlsConfig(n *node) (*tls.Config, error) {
 // certificateFiles serves the certificate in two files, as they are now.
 type certificateFiles struct {
 	TLS
-	log *slog.Logger
+	log  *slog.Logger
+	warn rate.Sometimes
 
-	mu        sync.Mutex
-	checked   time.Time
-	cert, key []byte // as last read
-	current   *tls.Certificate
+	mu      sync.Mutex
+	checked time.Time
+	current *tls.Certificate
 }
 
 func (f *certificateFiles) certificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
@@ -54,7 +55,7 @@ func (f *certificateFiles) certificate(*tls.ClientHelloInfo) (*tls.Certificate, 
 	if time.Since(f.checked) > reloadInterval {
 		// A renewal writes one file after the other.
 		if err := f.load(); err != nil {
-			f.log.Warn("the certificate's files have changed and are unusable, so the old one stays", "error", err)
+			f.warn.Do(func() { f.log.Warn("the certificate's files are unusable, so the old one stays", "error", err) })
 		}
 	}
 	return f.current, nil
@@ -62,30 +63,17 @@ func (f *certificateFiles) certificate(*tls.ClientHelloInfo) (*tls.Certificate, 
 
 func (f *certificateFiles) load() error {
 	f.checked = time.Now()
-	cert, certErr := os.ReadFile(f.CertFile)
-	key, keyErr := os.ReadFile(f.KeyFile)
-	if f.current != nil && bytes.Equal(cert, f.cert) && bytes.Equal(key, f.key) {
-		return nil
+	pair, err := tls.LoadX509KeyPair(f.CertFile, f.KeyFile)
+	if err == nil && (f.current == nil || !slices.EqualFunc(pair.Certificate, f.current.Certificate, bytes.Equal)) {
+		f.current = &pair
+		f.log.Info("certificate loaded", "names", pair.Leaf.DNSNames, "expires", pair.Leaf.NotAfter)
 	}
-	f.cert, f.key = cert, key
-	if err := errors.Join(certErr, keyErr); err != nil {
-		return err
-	}
-	pair, err := tls.X509KeyPair(cert, key)
-	if err != nil {
-		return err
-	}
-	f.current = &pair
-	f.log.Info("certificate loaded", "names", pair.Leaf.DNSNames, "expires", pair.Leaf.NotAfter)
-	return nil
+	return err
 }
 
 // acmeConfig gets the certificate at the first handshake, by the TLS-ALPN challenge.
-func acmeConfig(n *node) (*tls.Config, error) {
-	public, err := url.Parse(n.options.PublicURL)
-	if err != nil {
-		return nil, err
-	}
+func acmeConfig(n *node) *tls.Config {
+	public, _ := url.Parse(n.options.PublicURL) // Options.Check has
 	manager := &autocert.Manager{
 		Prompt: autocert.AcceptTOS, HostPolicy: autocert.HostWhitelist(public.Hostname()), Cache: acmeCache{n.store.Secrets},
 		Email: n.options.TLS.ACMEEmail, Client: &acme.Client{DirectoryURL: n.options.TLS.ACMEDirectory, UserAgent: "baton"},
@@ -97,7 +85,7 @@ func acmeConfig(n *node) (*tls.Config, error) {
 				"name", hello.ServerName, "error", err)
 		}
 		return certificate, err
-	}}, nil
+	}}
 }
 
 // acmeCache is in the store, so that all nodes have one certificate, and any can answer a challenge.

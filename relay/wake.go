@@ -8,10 +8,10 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"sync"
 	"time"
 
 	"github.com/google/uuid"
+	"golang.org/x/sync/errgroup"
 
 	"baton/client/relayproto"
 	"baton/client/trust"
@@ -41,28 +41,16 @@ type WakeCall struct {
 // for. When to call is stored with a move, so that any node can go on with it,
 // and only one makes each call.
 type waker struct {
-	node   *node
-	client *http.Client
-	calls  sync.WaitGroup
-
-	mu      sync.Mutex
-	calling map[cluster.Address]bool
-}
-
-func newWaker(n *node) (w *waker, err error) {
-	w = &waker{node: n, calling: map[cluster.Address]bool{}}
-	if w.client, err = relayproto.NewClient(""); err == nil {
-		_, err = w.token()
-	}
-	return w, err
+	node  *node
+	calls errgroup.Group
 }
 
 // token is read for each call, so that it can be rotated.
-func (w *waker) token() (string, error) {
-	if file := w.node.options.Wake.TokenFile; file != "" {
-		return store.ReadSecret(file, "--wake-token-file")
+func (w Wake) token() (string, error) {
+	if w.TokenFile == "" {
+		return "", nil
 	}
-	return "", nil
+	return store.ReadSecret(w.TokenFile, "--wake-token-file")
 }
 
 func (w *waker) sweep(moves []store.Move) {
@@ -76,20 +64,15 @@ func (w *waker) sweep(moves []store.Move) {
 			newest[target] = m
 		}
 	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
 	for target, m := range newest {
-		if w.calling[target] || len(w.calling) >= maxWakes || time.Now().Before(m.Wake.Next) {
+		if time.Now().Before(m.Wake.Next) {
 			continue
 		}
-		w.calling[target] = true
-		w.calls.Go(func() {
+		w.calls.TryGo(func() error {
 			if err := w.wake(w.node.ctx, target, m); err != nil && !errors.Is(err, store.ErrNotFound) && w.node.ctx.Err() == nil {
 				w.node.log.Warn("cannot wake a machine", "account", m.Account, "machine", m.To, "error", err)
 			}
-			w.mu.Lock()
-			defer w.mu.Unlock()
-			delete(w.calling, target)
+			return nil
 		})
 	}
 }
@@ -133,14 +116,11 @@ func (w *waker) wake(ctx context.Context, target cluster.Address, m store.Move) 
 func (w *waker) post(ctx context.Context, call WakeCall) error {
 	ctx, cancel := context.WithTimeout(ctx, wakeTimeout)
 	defer cancel()
-	token, err := w.token()
+	token, err := w.node.options.Wake.token()
 	if err != nil {
 		return err
 	}
-	body, err := json.Marshal(call)
-	if err != nil {
-		return err
-	}
+	body, _ := json.Marshal(call) // it has only plain fields
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, w.node.options.Wake.URL, bytes.NewReader(body))
 	if err != nil {
 		return err
@@ -149,7 +129,8 @@ func (w *waker) post(ctx context.Context, call WakeCall) error {
 	if token != "" {
 		request.Header.Set("Authorization", "Bearer "+token)
 	}
-	response, err := w.client.Do(request)
+	client, _ := relayproto.NewClient("") // only a CA can be wrong
+	response, err := client.Do(request)
 	if cause, ok := errors.AsType[*url.Error](err); ok {
 		return cause.Err // without the URL, whose path may be a secret
 	} else if err != nil {

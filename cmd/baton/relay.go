@@ -21,10 +21,8 @@ func newRelayCommand(a *app) *cobra.Command {
 Every flag has a variable: --public-url is BATON_PUBLIC_URL, and so on.`,
 		Example: `  baton relay
   baton relay --public-url https://relay.example.com --data /var/lib/baton`,
+		PreRunE: func(cmd *cobra.Command, _ []string) error { return readVariables(cmd.Flags()) },
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			if err := readVariables(cmd.Flags()); err != nil {
-				return err
-			}
 			if err := f.Check(); err != nil {
 				return withExit(exitUsage, err)
 			}

@@ -16,10 +16,8 @@ func withOperator(cmd *cobra.Command, work func(ctx context.Context, o relay.Ope
 	var admin, data string
 	cmd.Flags().StringVar(&admin, "admin", "", "the relay's admin `ADDR` (default: the one it last ran with)")
 	defineDataFlag(cmd.Flags(), &data)
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error { return readVariables(cmd.Flags()) }
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if err := readVariables(cmd.Flags()); err != nil {
-			return err
-		}
 		dir, err := relayData(data)
 		if err != nil {
 			return err
@@ -94,7 +92,7 @@ Put -- before an ID that starts with a dash.`,
 			return err
 		}
 		return a.result(removed, func() {
-			a.printf("Removed the account %s, with the machines %s.", shortAccount(removed), machineNames(removed))
+			a.printf("Removed the account %s, with the machines %s.", removed.ID[:relay.ShortAccount], machineNames(removed))
 		})
 	}))
 	return cmd
@@ -107,12 +105,10 @@ func showAccounts(v voice, accounts []relay.Account) {
 	}
 	var rows [][]string
 	for _, t := range accounts {
-		rows = append(rows, []string{shortAccount(t), ago(t.Opened), strconv.Itoa(t.Moves), byteSize(t.ParkedBytes), machineNames(t)})
+		rows = append(rows, []string{t.ID[:relay.ShortAccount], ago(t.Opened), strconv.Itoa(t.Moves), byteSize(t.ParkedBytes), machineNames(t)})
 	}
 	v.table([]string{"ID", "OPENED", "MOVES", "PARKED", "MACHINES"}, rows)
 }
-
-func shortAccount(t relay.Account) string { return t.ID[:min(len(t.ID), relay.ShortAccount)] }
 
 func machineNames(t relay.Account) string {
 	var names []string

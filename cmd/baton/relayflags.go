@@ -9,6 +9,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/pflag"
@@ -25,10 +26,10 @@ type relayFlags struct {
 
 func (f *relayFlags) define(flags *pflag.FlagSet) {
 	flags.SortFlags = false
-	flags.StringVar(&f.Listen, "listen", relay.DefaultListen, "the `ADDR` that machines connect to")
+	flags.StringVar(&f.Listen, "listen", ":7420", "the `ADDR` that machines connect to")
 	flags.StringVar(&f.PublicURL, "public-url", "", "the `URL` at which machines reach the relay")
 	flags.Func("trusted-proxies", "believe X-Forwarded-For from these addresses or `CIDRS`", f.addProxies)
-	flags.StringVar(&f.Admin, "admin", relay.DefaultAdmin, "the `ADDR` of the metrics and the operator's API")
+	flags.StringVar(&f.Admin, "admin", "127.0.0.1:7421", "the `ADDR` of the metrics and the operator's API")
 	flags.StringVar(&f.AdminTokenFile, "admin-token-file", "", "a `FILE` with the admin token (default: one made for this node)")
 	defineDataFlag(flags, &f.Data)
 
@@ -70,7 +71,8 @@ func (f *relayFlags) define(flags *pflag.FlagSet) {
 	flags.DurationVar(&l.ParkTime, "park-time", l.ParkTime, "keep parked chats for this `TIME`")
 
 	flags.DurationVar(&f.DrainDelay, "drain-delay", 0, "after SIGTERM, stay up and unready for this `TIME`")
-	flags.DurationVar(&f.DrainTime, "drain-time", relay.DefaultDrainTime, "then give moves under way this `TIME` to end")
+	// The default ends within the 30 s that supervisors commonly allow.
+	flags.DurationVar(&f.DrainTime, "drain-time", 20*time.Second, "then give moves under way this `TIME` to end")
 	flags.TextVar(&f.logLevel, "log-level", slog.LevelInfo, "log from this `LEVEL` up: debug, info, warn or error")
 	flags.StringVar(&f.logFormat, "log-format", "", "log in this `FORMAT`: text or json (default: text, or json with --json)")
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -13,6 +14,7 @@ import (
 
 	"baton/client/trust"
 	"baton/daemon/durable"
+	"baton/daemon/wait"
 )
 
 const (
@@ -106,31 +108,25 @@ func NewPeers(conn *nats.Conn, self Self) *Peers {
 // Run speaks and listens until ctx ends. It calls relayed as it learns of bytes
 // that any node has carried.
 func (p *Peers) Run(ctx context.Context, relayed func(bytes int64)) error {
-	messages := make(chan *nats.Msg, 1024)
-	for _, subject := range []string{beatSubject, querySubject + p.id} {
-		subscription, err := p.conn.ChanSubscribe(subject, messages)
+	for subject, handle := range map[string]nats.MsgHandler{
+		querySubject + p.id: p.answer,
+		beatSubject: func(m *nats.Msg) {
+			if b, err := beatFormat.Unmarshal(m.Data); err == nil {
+				relayed(p.hear(b, time.Now()))
+			}
+		},
+	} {
+		subscription, err := p.conn.Subscribe(subject, handle)
 		if err != nil {
 			return err
 		}
 		defer subscription.Unsubscribe() //nolint:errcheck // fails only if NATS is closed, which ends it too
 	}
-	ticker := time.NewTicker(beatInterval)
-	defer ticker.Stop()
-	for p.announce(false); ; {
-		select {
-		case <-ctx.Done():
-			p.announce(true)
-			return nil
-		case <-ticker.C:
-			p.announce(false)
-		case m := <-messages:
-			if m.Subject != beatSubject {
-				p.answer(m)
-			} else if b, err := beatFormat.Unmarshal(m.Data); err == nil {
-				relayed(p.hear(b, time.Now()))
-			}
-		}
+	for p.announce(false); wait.For(ctx, beatInterval); {
+		p.announce(false)
 	}
+	p.announce(true)
+	return nil
 }
 
 func (p *Peers) announce(leaving bool) {
@@ -145,11 +141,7 @@ func (p *Peers) announce(leaving bool) {
 func (p *Peers) hear(b beat, now time.Time) (relayed int64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for id, known := range p.nodes {
-		if now.Sub(known.heard) > beatLife {
-			delete(p.nodes, id)
-		}
-	}
+	maps.DeleteFunc(p.nodes, func(_ string, known beat) bool { return now.Sub(known.heard) > beatLife })
 	if before, known := p.nodes[b.ID]; known {
 		relayed = b.Relayed - before.Relayed
 	} else if b.ID == p.id {
@@ -164,13 +156,11 @@ func (p *Peers) hear(b beat, now time.Time) (relayed int64) {
 }
 
 // Nodes lists the nodes that are there, oldest first.
-func (p *Peers) Nodes() []Node {
+func (p *Peers) Nodes() []Node { return p.nodesAt(time.Now()) }
+
+func (p *Peers) nodesAt(now time.Time) (nodes []Node) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.nodesLocked(time.Now())
-}
-
-func (p *Peers) nodesLocked(now time.Time) (nodes []Node) {
 	for _, b := range p.nodes {
 		if now.Sub(b.heard) <= beatLife {
 			nodes = append(nodes, b.Node)
@@ -186,9 +176,9 @@ func (p *Peers) nodesLocked(now time.Time) (nodes []Node) {
 func (p *Peers) Leads() bool { return p.conn.IsConnected() && p.leads(time.Now()) }
 
 func (p *Peers) leads(now time.Time) bool {
+	nodes := slices.DeleteFunc(p.nodesAt(now), func(n Node) bool { return !n.Ready })
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	nodes := slices.DeleteFunc(p.nodesLocked(now), func(n Node) bool { return !n.Ready })
 	return len(nodes) > 0 && nodes[0].ID == p.id && now.Sub(p.listening) >= 2*beatInterval
 }
 

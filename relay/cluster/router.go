@@ -5,7 +5,6 @@ package cluster
 
 import (
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"sync"
@@ -35,9 +34,8 @@ const (
 	methodHeader = "Method"
 	stateHeader  = "State"
 	stateWorking = "working"
-	stateFailed  = "failed"  // the body is a protocol.Error
-	stateLost    = "lost"    // the machine's connection ended
-	stateDropped = "dropped" // by the caller, who no longer waits
+	stateFailed  = "failed" // the body is a protocol.Error
+	stateLost    = "lost"   // the machine's connection ended
 )
 
 // An Address names a machine on any node.
@@ -53,8 +51,7 @@ func (a Address) subject() string {
 // A Router delivers calls to machines. A machine is online while some node is
 // subscribed to its subject.
 type Router struct {
-	conn  *nats.Conn
-	inbox string
+	conn *nats.Conn
 	// All subscriptions share one channel: a goroutine each would be a fifth of
 	// what an idle machine costs.
 	messages chan *nats.Msg
@@ -62,9 +59,7 @@ type Router struct {
 	running  sync.WaitGroup
 
 	mu       sync.Mutex
-	machines map[string]*attachment        // by subject
-	waiting  map[string]chan *nats.Msg     // this node's calls, by reply subject
-	serving  map[string]context.CancelFunc // other nodes' calls, likewise
+	machines map[string]*attachment // by subject
 }
 
 // A Machine is a connection that this node holds.
@@ -88,16 +83,9 @@ func (a *attachment) Call(ctx context.Context, method string, params, result any
 }
 
 // NewRouter routes over conn until it is closed.
-func NewRouter(conn *nats.Conn) (*Router, error) {
-	r := &Router{
-		conn: conn, inbox: conn.NewInbox() + ".", messages: make(chan *nats.Msg, 1<<16),
-		machines: map[string]*attachment{}, waiting: map[string]chan *nats.Msg{}, serving: map[string]context.CancelFunc{},
-	}
-	if _, err := conn.ChanSubscribe(r.inbox+"*", r.messages); err != nil {
-		return nil, err
-	}
+func NewRouter(conn *nats.Conn) *Router {
 	ctx, stop := context.WithCancel(context.Background())
-	r.stop = stop
+	r := &Router{conn: conn, messages: make(chan *nats.Msg, 1<<16), stop: stop, machines: map[string]*attachment{}}
 	r.running.Go(func() {
 		for {
 			select {
@@ -108,7 +96,7 @@ func NewRouter(conn *nats.Conn) (*Router, error) {
 			}
 		}
 	})
-	return r, nil
+	return r
 }
 
 // Close ends the calls that this node serves for others.
@@ -118,36 +106,20 @@ func (r *Router) Close() {
 }
 
 func (r *Router) dispatch(ctx context.Context, m *nats.Msg) {
-	r.mu.Lock()
-	machine, caller, drop := r.machines[m.Subject], r.waiting[m.Subject], r.serving[m.Reply]
-	r.mu.Unlock()
-	switch {
-	case caller != nil:
-		select {
-		case caller <- m:
-		default: // it has its answer
-		}
-	case m.Header.Get(stateHeader) == stateDropped:
-		if drop != nil {
-			drop()
-		}
-	case machine == nil: // the caller or the machine has just gone
+	switch machine := r.attached(m.Subject); {
+	case machine == nil: // it has just gone
 		r.respond(m, stateLost, nil)
 	case m.Reply == "":
 		machine.Told(m.Data)
 	default:
-		ctx, cancel := context.WithCancel(ctx)
-		r.mu.Lock()
-		r.serving[m.Reply] = cancel
-		r.mu.Unlock()
-		r.running.Go(func() {
-			r.serve(ctx, machine, m)
-			cancel()
-			r.mu.Lock()
-			defer r.mu.Unlock()
-			delete(r.serving, m.Reply)
-		})
+		r.running.Go(func() { r.serve(ctx, machine, m) })
 	}
+}
+
+func (r *Router) attached(subject string) *attachment {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.machines[subject]
 }
 
 // Attach makes calls for an address go to machine, until detach is called or
@@ -204,10 +176,7 @@ type route struct {
 
 func (to route) Call(ctx context.Context, method string, params, result any) error {
 	r := to.router
-	r.mu.Lock()
-	local := r.machines[to.subject]
-	r.mu.Unlock()
-	if local != nil {
+	if local := r.attached(to.subject); local != nil {
 		return local.Call(ctx, method, params, result)
 	}
 
@@ -215,34 +184,28 @@ func (to route) Call(ctx context.Context, method string, params, result any) err
 	if err != nil {
 		return err
 	}
-	m := &nats.Msg{Subject: to.subject, Reply: r.inbox + rand.Text(), Header: nats.Header{methodHeader: {method}}, Data: pack(body)}
+	m := &nats.Msg{Subject: to.subject, Reply: r.conn.NewInbox(), Header: nats.Header{methodHeader: {method}}, Data: pack(body)}
 	replies := make(chan *nats.Msg, 4)
-	r.mu.Lock()
-	r.waiting[m.Reply] = replies
-	r.mu.Unlock()
-	defer func() {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		delete(r.waiting, m.Reply)
-	}()
+	inbox, err := r.conn.ChanSubscribe(m.Reply, replies)
+	if err != nil {
+		return err
+	}
+	defer inbox.Unsubscribe() //nolint:errcheck // fails only if NATS is closed, which ends it too
 	if err := r.conn.PublishMsg(m); err != nil {
 		return err
 	}
-	for err == nil {
+	for {
 		select {
 		case <-ctx.Done():
-			err = ctx.Err()
+			return ctx.Err()
 		case <-time.After(silenceLimit):
-			err = errors.New("the machine's node does not answer")
+			return errors.New("the machine's node does not answer")
 		case reply := <-replies:
 			if reply.Header.Get(stateHeader) != stateWorking {
 				return decodeReply(reply, result)
 			}
 		}
 	}
-	// The other node need not hold the call any longer. If this is lost, it does until the link answers.
-	_ = r.conn.PublishMsg(&nats.Msg{Subject: m.Subject, Reply: m.Reply, Header: nats.Header{stateHeader: {stateDropped}}})
-	return err
 }
 
 func decodeReply(reply *nats.Msg, result any) error {
@@ -277,10 +240,15 @@ func (r *Router) serve(ctx context.Context, machine Machine, m *nats.Msg) {
 	if err != nil {
 		return
 	}
-	// Most calls are answered before this timer fires.
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	// Most calls are answered before this timer fires. The notice is a request, so that NATS says when the caller has gone.
 	working := time.AfterFunc(workingInterval, func() {
-		for r.respond(m, stateWorking, nil); wait.For(ctx, workingInterval); {
-			r.respond(m, stateWorking, nil)
+		notice := &nats.Msg{Subject: m.Reply, Header: nats.Header{stateHeader: {stateWorking}}}
+		for next := time.Now(); wait.For(ctx, time.Until(next)); next = next.Add(workingInterval) {
+			if _, err := r.conn.RequestMsg(notice, workingInterval); errors.Is(err, nats.ErrNoResponders) {
+				cancel()
+			}
 		}
 	})
 	defer working.Stop()

@@ -53,8 +53,7 @@ func newRouter(t *testing.T, url string) *Router {
 	conn, err := nats.Connect(url)
 	check(t, err)
 	t.Cleanup(conn.Close)
-	r, err := NewRouter(conn)
-	check(t, err)
+	r := NewRouter(conn)
 	t.Cleanup(r.Close)
 	return r
 }

@@ -17,6 +17,7 @@ import (
 	"log/slog"
 	"net/http"
 	"path/filepath"
+	"reflect"
 	"strconv"
 	"strings"
 	"sync"
@@ -77,6 +78,13 @@ func (s *Site) add(setup []func(*relay.Options)) {
 	}}
 	for _, f := range setup {
 		f(&n.Options)
+	}
+	// A test names only the limits that it is about.
+	limits, defaults := reflect.ValueOf(&n.Options.Limits).Elem(), reflect.ValueOf(relay.DefaultLimits)
+	for i := range limits.NumField() {
+		if limits.Field(i).IsZero() {
+			limits.Field(i).Set(defaults.Field(i))
+		}
 	}
 	s.Nodes = append(s.Nodes, n)
 	s.t.Cleanup(n.Stop)
