@@ -20,7 +20,7 @@ import (
 const (
 	// maxProbes bounds the questions about machines that one listing has open.
 	maxProbes = 32
-	// followPause is the wait before a lost feed is opened again.
+	// followPause is the wait between two readings of a feed.
 	followPause = time.Second
 )
 
@@ -46,29 +46,26 @@ func (m *monitor) run() {
 	ctx, history := m.node.ctx, m.node.store.History.Feed(m.started.Add(-dashboard.Memory), dashboard.Rows)
 	var following sync.WaitGroup
 	following.Go(func() { m.follow(func() error { return m.Run(ctx, m.dashboard.Relayed) }) })
-	m.follow(func() error { return history.Follow(ctx, m.dashboard.Ended) })
+	m.follow(func() error { return history.Read(ctx, m.dashboard.Ended) })
 	following.Wait()
 }
 
 func (m *monitor) follow(feed func() error) {
-	for {
-		err := feed()
-		if !wait.For(m.node.ctx, followPause) {
-			return
+	for err := feed(); wait.For(m.node.ctx, followPause); err = feed() {
+		if err != nil {
+			m.node.log.Debug("a feed of the dashboard broke off", "error", err)
 		}
-		m.node.log.Debug("a feed of the dashboard broke off", "error", err)
 	}
 }
 
 // Describe implements [cluster.Self].
 func (m *monitor) Describe() cluster.Node {
-	metrics := m.node.metrics
 	self := cluster.Node{
 		Name: m.name, Version: m.node.options.Version, Started: m.started, Ready: m.Ready(),
-		Relayed: valueOf(metrics.relayed), Machines: map[trust.Role]int{},
+		Relayed: valueOf(m.node.metrics.relayed), Machines: map[trust.Role]int{},
 	}
 	for _, role := range roles {
-		self.Machines[role] = int(valueOf(metrics.machines.WithLabelValues(string(role))))
+		self.Machines[role] = int(valueOf(m.node.metrics.machines.WithLabelValues(string(role))))
 	}
 	return self
 }

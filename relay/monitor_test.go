@@ -1,7 +1,6 @@
 package relay_test
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -141,17 +140,8 @@ func TestHistoryIsReadOnceAndOnlyAsFarAsNeeded(t *testing.T) {
 	history := node.Store().History.Feed(time.Now(), 2)
 	for _, c := range []struct{ added, want int }{{0, 2}, {3, 3}} {
 		recordEnds(t, node, c.added)
-		last := store.Ended{Trace: store.Trace{Move: trust.Move{ID: uuid.New()}}}
-		ctx, stop := context.WithTimeout(t.Context(), rt.Patience)
 		read := 0
-		_ = history.Follow(ctx, func(e store.Ended) { // ends with ctx
-			if e.ID == last.ID {
-				stop()
-			} else if read++; read == 1 {
-				rt.Must(node.Store().History.Add(ctx, last))(t)
-			}
-		})
-		stop()
+		rt.Check(t, history.Read(t.Context(), func(store.Ended) { read++ }))
 		if read != c.want {
 			t.Errorf("read %d moves, want %d", read, c.want)
 		}

@@ -15,6 +15,8 @@ import (
 const (
 	tellInterval = 100 * time.Millisecond
 	saveInterval = time.Second
+	// rateWindow is the least time that a rate is measured over, since pages come in bursts.
+	rateWindow = 2 * time.Second
 )
 
 // A tracker follows one attempt at a move, for the person, the metrics and the
@@ -31,6 +33,7 @@ type tracker struct {
 	trace   store.Trace
 	checked bool  // the target itself has checked the move
 	wire    int64 // bytes sent in this attempt
+	metered int64 // of them, when the rate was last measured
 	told    time.Time
 	unsaved *time.Timer
 	stopped bool
@@ -87,6 +90,9 @@ func (t *tracker) observe(p move.Progress) {
 		}
 		t.node.metrics.relayed.Add(float64(sent))
 		t.wire, trace.Progress.Wire = p.Wire, trace.Progress.Wire+sent
+	}
+	if passed := now.Sub(trace.Advanced); changed || passed >= rateWindow {
+		trace.Rate, trace.Advanced, t.metered = int64(float64(t.wire-t.metered)/max(passed, rateWindow).Seconds()), now, t.wire
 	}
 	trace.Enter(p.Phase, now)
 	trace.Progress.Done, trace.Progress.Total = p.Done, p.Total

@@ -2,6 +2,7 @@ package relay
 
 import (
 	"context"
+	"math"
 	"sync"
 
 	"baton/client/move"
@@ -30,26 +31,17 @@ func newPageBudget(bytes int64) *pageBudget {
 	return &pageBudget{pages: int(bytes / relayproto.MaxPage), byAccount: map[trust.Hash]int{}, byTarget: map[cluster.Address]int{}}
 }
 
-func (b *pageBudget) borrow(target cluster.Address) bool {
+// lend lends a page, if there is one to spare, or takes pages back if their number is negative.
+func (b *pageBudget) lend(target cluster.Address, pages int) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.lent >= b.pages || b.byAccount[target.Account] >= b.pages/8 || b.byTarget[target] >= b.pages/16 {
+	if pages > 0 && (b.lent >= b.pages || b.byAccount[target.Account] >= b.pages/8 || b.byTarget[target] >= b.pages/16) {
 		return false
 	}
-	b.addLocked(target, +1)
-	return true
-}
-
-func (b *pageBudget) giveBack(target cluster.Address, pages int) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.addLocked(target, -pages)
-}
-
-func (b *pageBudget) addLocked(target cluster.Address, pages int) {
 	b.lent += pages
 	addCount(b.byAccount, target.Account, pages)
 	addCount(b.byTarget, target, pages)
+	return true
 }
 
 // A window wraps both ends of one run, so that a page is read only when there is
@@ -94,40 +86,34 @@ func (w *window) Read(ctx context.Context, pass string, index int) (move.Page, e
 	}
 	page, err := w.Source.Read(ctx, pass, index)
 	if err != nil || page.Past {
-		w.free()
+		w.free(1)
 	}
 	return page, err
 }
 
 func (w *window) Write(ctx context.Context, page move.Page) (move.Inventory, error) {
-	defer w.free()
+	defer w.free(1)
 	return w.Target.Write(ctx, page)
 }
 
 func (w *window) take() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.held >= ownPages && !w.budget.borrow(w.target) {
+	if w.held >= ownPages && !w.budget.lend(w.target, 1) {
 		return false
 	}
 	w.held++
 	return true
 }
 
-func (w *window) free() {
+// free gives up the memory of so many pages, or of all that it holds.
+func (w *window) free(pages int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.held--
-	if w.held >= ownPages {
-		w.budget.giveBack(w.target, 1)
-	}
+	w.budget.lend(w.target, -min(pages, max(w.held-ownPages, 0)))
+	w.held = max(w.held-pages, 0)
 	w.freed.Ring()
 }
 
 // close gives back what a pass that has ended still holds.
-func (w *window) close() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.budget.giveBack(w.target, max(w.held-ownPages, 0))
-	w.held = 0
-}
+func (w *window) close() { w.free(math.MaxInt) }

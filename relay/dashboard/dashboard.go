@@ -8,10 +8,9 @@ import (
 	"encoding/json"
 	"io/fs"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
-
-	"github.com/google/uuid"
 
 	"baton/relay/cluster"
 	"baton/relay/store"
@@ -52,7 +51,6 @@ type Dashboard struct {
 	mu        sync.Mutex
 	recent    []store.Ended // newest first
 	timelines map[string]*timeline
-	meters    map[uuid.UUID]meter
 }
 
 // New returns a dashboard with no history.
@@ -68,19 +66,13 @@ func New(relay Relay) *Dashboard {
 func (d *Dashboard) Ended(e store.Ended) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if len(d.recent) < Rows {
-		d.recent = append(d.recent, e)
-	}
-	copy(d.recent[1:], d.recent)
-	d.recent[0] = e
+	d.recent = slices.Insert(d.recent[:min(len(d.recent), Rows-1)], 0, e)
 	for _, t := range d.timelines {
-		t.add(e.At, func(b *bucket) {
-			b.count(e)
-			// Of the time before it ran, a node knows only what the ended moves carried.
-			if e.At.Before(d.started) {
-				b.bytes += e.Progress.Wire
-			}
-		})
+		t.at(e.At).count(e)
+		// Of the time before it ran, a node knows only what the ended moves carried.
+		if e.At.Before(d.started) {
+			t.at(e.At).WireBytes += e.Progress.Wire
+		}
 	}
 }
 
@@ -88,9 +80,8 @@ func (d *Dashboard) Ended(e store.Ended) {
 func (d *Dashboard) Relayed(bytes int64) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	now := time.Now()
 	for _, t := range d.timelines {
-		t.add(now, func(b *bucket) { b.bytes += bytes })
+		t.at(time.Now()).WireBytes += bytes
 	}
 }
 

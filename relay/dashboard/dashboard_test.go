@@ -135,20 +135,11 @@ func TestChartsForget(t *testing.T) {
 	})
 }
 
-func TestTheRateFollowsAMove(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		relay := &fakeRelay{moves: []store.Move{in(move.PhaseCopy, func(m *store.Move) { m.Progress.Total = 1 })}}
-		d := New(relay)
-		for _, perSecond := range []int64{1000, 50, 0} {
-			var o Overview
-			for range rateWindow / time.Second {
-				time.Sleep(time.Second)
-				relay.moves[0].Progress.Wire += perSecond
-				o, _ = overview(t, d, "")
-			}
-			if o.Moves[0].Rate != perSecond {
-				t.Errorf("the rate is %d, want %d", o.Moves[0].Rate, perSecond)
-			}
+func TestARateLapses(t *testing.T) {
+	for ago, want := range map[time.Duration]int64{0: 1000, rateLife: 0} {
+		m := in(move.PhaseCopy, func(m *store.Move) { m.Progress.Total, m.Rate, m.Advanced = 1, 1000, time.Now().Add(-ago) })
+		if o, _ := overview(t, New(&fakeRelay{moves: []store.Move{m}}), ""); o.Moves[0].Rate != want {
+			t.Errorf("%s after its last page the rate is %d, want %d", ago, o.Moves[0].Rate, want)
 		}
-	})
+	}
 }

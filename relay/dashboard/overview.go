@@ -9,8 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/google/uuid"
-
 	"baton/client/move"
 	"baton/relay/cluster"
 	"baton/relay/store"
@@ -19,6 +17,9 @@ import (
 // slowFreeze is how long a chat may be frozen by a move that still goes on,
 // before the page draws attention to it.
 const slowFreeze = time.Minute
+
+// rateLife is how long a rate holds for a move that sends nothing more.
+const rateLife = 10 * time.Second
 
 // ServeOverview answers with an [Overview]. The caller checks the token.
 func (d *Dashboard) ServeOverview(w http.ResponseWriter, r *http.Request) {
@@ -86,35 +87,19 @@ func (d *Dashboard) describeMoves(ctx context.Context, o *Overview, now time.Tim
 
 	o.Moves = make([]Move, len(shown))
 	var asking sync.WaitGroup
-	for i, rate := range d.rates(shown, now) {
-		asking.Go(func() { o.Moves[i] = d.describeMove(ctx, shown[i], rate) })
+	for i, m := range shown {
+		asking.Go(func() { o.Moves[i] = d.describeMove(ctx, m) })
 	}
 	asking.Wait()
 }
 
-// rates reads the meter of each move, and drops all other meters.
-func (d *Dashboard) rates(moves []standingMove, now time.Time) []int64 {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	rates, meters := make([]int64, len(moves)), map[uuid.UUID]meter{}
-	for i, m := range moves {
-		if m.Progress.Total == 0 {
-			continue // no pass is under way
-		}
-		readings := d.meters[m.ID]
-		if readings == nil {
-			readings = meter{{at: m.Started}}
-		}
-		meters[m.ID], rates[i] = readings.read(now, m.Progress.Wire)
-	}
-	d.meters = meters
-	return rates
-}
-
-func (d *Dashboard) describeMove(ctx context.Context, m standingMove, rate int64) Move {
+func (d *Dashboard) describeMove(ctx context.Context, m standingMove) Move {
 	described := Move{
 		Trip: trip(m.Trace), Standing: m.standing, Since: m.since.UnixMilli(),
-		Phase: m.Phase(), Done: m.Progress.Done, Total: m.Progress.Total, Rate: rate, Offline: []string{},
+		Phase: m.Phase(), Done: m.Progress.Done, Total: m.Progress.Total, Offline: []string{},
+	}
+	if m.Progress.Total > 0 && time.Since(m.Advanced) < rateLife {
+		described.Rate = m.Rate
 	}
 	if !m.Frozen.IsZero() {
 		described.FrozenAt = m.Frozen.UnixMilli()

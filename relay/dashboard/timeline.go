@@ -9,83 +9,45 @@ import (
 
 // A timeline is a ring of the latest steps of time.
 type timeline struct {
-	step    time.Duration
-	buckets []bucket
-}
-
-type bucket struct {
-	step                     int64 // since the epoch
-	bytes                    int64
-	landed, givenBack, froze int
-	frozenSum, frozenMax     time.Duration
+	stepMs int64
+	points []Point
 }
 
 func newTimeline(span, step time.Duration) *timeline {
-	return &timeline{step: step, buckets: make([]bucket, span/step)}
+	return &timeline{stepMs: step.Milliseconds(), points: make([]Point, span/step)}
 }
 
-func (t *timeline) stepOf(at time.Time) int64 { return max(at.UnixMilli(), 0) / t.step.Milliseconds() }
-
-// add changes the bucket of a time, unless the ring has passed it.
-func (t *timeline) add(at time.Time, change func(*bucket)) {
-	step := t.stepOf(at)
-	b := &t.buckets[step%int64(len(t.buckets))]
-	if b.step < step {
-		*b = bucket{step: step}
+// at returns the point of a time. If the ring has passed it, that is one which counts for nothing.
+func (t *timeline) at(when time.Time) *Point {
+	step := max(when.UnixMilli(), 0) / t.stepMs
+	p, start := &t.points[step%int64(len(t.points))], step*t.stepMs
+	if p.At > start {
+		return &Point{At: start}
+	} else if p.At < start {
+		*p = Point{At: start}
 	}
-	if b.step == step {
-		change(b)
-	}
+	return p
 }
 
-func (b *bucket) count(e store.Ended) {
+func (p *Point) count(e store.Ended) {
 	if e.State == move.Landed {
-		b.landed++
+		p.Landed++
 	} else {
-		b.givenBack++
+		p.GivenBack++
 	}
 	if frozen, froze := e.FrozenFor(); froze {
-		b.froze, b.frozenSum, b.frozenMax = b.froze+1, b.frozenSum+frozen, max(b.frozenMax, frozen)
+		p.Froze++
+		p.FrozenMeanMs += (millis(frozen) - p.FrozenMeanMs) / float64(p.Froze)
+		p.FrozenMaxMs = max(p.FrozenMaxMs, millis(frozen))
 	}
 }
 
 func (t *timeline) chart(now time.Time) Chart {
-	c := Chart{StepMs: t.step.Milliseconds()}
-	last, size := t.stepOf(now), int64(len(t.buckets))
-	for step := last - size + 1; step <= last; step++ {
-		b := t.buckets[step%size]
-		if b.step != step {
-			b = bucket{}
-		}
-		c.Points = append(c.Points, Point{
-			At: step * c.StepMs, WireBytes: b.bytes, Landed: b.landed, GivenBack: b.givenBack,
-			Froze: b.froze, FrozenMeanMs: millis(b.frozenSum / time.Duration(max(b.froze, 1))), FrozenMaxMs: millis(b.frozenMax),
-		})
+	c := Chart{StepMs: t.stepMs}
+	for ago := int64(len(t.points)) - 1; ago >= 0; ago-- {
+		c.Points = append(c.Points, *t.at(now.Add(-time.Duration(ago*t.stepMs) * time.Millisecond)))
 	}
 	return c
 }
 
 func millis(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
-
-// rateWindow is how far back a rate looks. Progress is stored about once a
-// second, so a shorter one would jump.
-const rateWindow = 5 * time.Second
-
-// A meter holds readings of one move's wire bytes, oldest first.
-type meter []reading
-
-type reading struct {
-	at   time.Time
-	wire int64
-}
-
-// read adds a reading, and returns the bytes a second since the oldest that counts.
-func (m meter) read(now time.Time, wire int64) (meter, int64) {
-	for len(m) > 1 && now.Sub(m[1].at) >= rateWindow {
-		m = m[1:]
-	}
-	if now.Sub(m[len(m)-1].at) >= rateWindow/10 {
-		m = append(m, reading{now, wire})
-	}
-	return m, int64(float64(max(wire-m[0].wire, 0)) / max(now.Sub(m[0].at), time.Second).Seconds())
-}

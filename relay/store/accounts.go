@@ -2,8 +2,9 @@ package store
 
 import (
 	"context"
-	"errors"
 	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
 
 	"baton/client/trust"
 	"baton/daemon/durable"
@@ -14,6 +15,21 @@ var accountFormat = durable.Format[account]{Name: "baton.relay.account", Version
 type account struct {
 	Roster trust.Chain `json:"roster"`
 	Opened time.Time   `json:"opened"`
+}
+
+// An Account is an account as its operator sees it.
+type Account struct {
+	Roster trust.Roster
+	Opened time.Time
+}
+
+func decodeAccount(data []byte) (Account, error) {
+	a, err := accountFormat.Unmarshal(data)
+	if err != nil {
+		return Account{}, err
+	}
+	roster, err := a.Roster.Verify()
+	return Account{Roster: roster, Opened: a.Opened}, err
 }
 
 // Accounts are the rosters of the accounts that the relay serves.
@@ -75,29 +91,23 @@ func (s *Accounts) MergeRoster(
 	return after, nil
 }
 
-// An Account is an account as its operator sees it.
-type Account struct {
-	Roster trust.Roster
-	Opened time.Time
-}
-
 // All lists every account.
 func (s *Accounts) All(ctx context.Context) (accounts []Account, err error) {
-	err = s.table.each(ctx, func(a account) error {
-		roster, err := a.Roster.Verify()
-		accounts = append(accounts, Account{Roster: roster, Opened: a.Opened})
-		return err
-	})
+	entries, err := s.table.entries(ctx, jetstream.IgnoreDeletes())
+	for _, entry := range entries {
+		a, err := decodeAccount(entry.Value())
+		if err != nil {
+			return nil, err
+		}
+		accounts = append(accounts, a)
+	}
 	return accounts, err
 }
 
 // Empty reports whether the store has no account.
 func (s *Accounts) Empty(ctx context.Context) (bool, error) {
-	err := s.table.each(ctx, func(account) error { return ErrExists })
-	if errors.Is(err, ErrExists) {
-		return false, nil
-	}
-	return err == nil, err
+	entries, err := s.table.entries(ctx, jetstream.IgnoreDeletes(), jetstream.MetaOnly())
+	return len(entries) == 0 && err == nil, err
 }
 
 // Remove deletes an account with its moves and parked passes. The account goes

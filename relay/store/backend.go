@@ -59,26 +59,22 @@ func isTransient(err error) bool {
 // A backend is the connection to JetStream.
 type backend struct {
 	log      *slog.Logger
-	remote   bool
-	embedded *embedded // nil if remote
+	embedded *embedded // nil if the server is remote
 	conn     *nats.Conn
 	js       jetstream.JetStream
 	// reset rings when the server or a stream may have been replaced.
 	reset wait.Bell
 }
 
-func (b *backend) connect(o Options) error {
-	options, err := o.NATS.options()
+func (b *backend) connect(to NATS) error {
+	options, err := to.options()
 	if err != nil {
 		return err
 	}
-	if !b.remote {
-		if b.embedded, err = embed(o.Dir, b.log); err != nil {
-			return err
-		}
+	if b.embedded != nil {
 		options = append(options, nats.InProcessServer(b.embedded))
 	}
-	b.conn, err = nats.Connect(o.NATS.URL, append(options,
+	b.conn, err = nats.Connect(to.URL, append(options,
 		nats.Name("baton relay"),
 		nats.MaxReconnects(-1), nats.ReconnectWait(250*time.Millisecond), nats.IgnoreAuthErrorAbort(),
 		// What is sent while disconnected fails. Kept for later, it would arrive after its retry.
@@ -114,8 +110,9 @@ func (b *backend) close() {
 func (b *backend) broken() bool { return b.embedded != nil && b.embedded.broken.Load() }
 
 // retry repeats a request that fails for a transient reason, for as long as goOn says.
-func retry(ctx context.Context, timeout wait.Backoff, request func(context.Context) error, goOn func(error) bool) error {
-	for {
+// The time that a try is given grows to longest.
+func retry(ctx context.Context, longest time.Duration, request func(context.Context) error, goOn func(error) bool) error {
+	for timeout := (wait.Backoff{First: firstTry, Last: longest}); ; {
 		bounded, cancel := context.WithTimeout(ctx, timeout.Next())
 		err := request(bounded)
 		cancel()
@@ -130,11 +127,23 @@ func retry(ctx context.Context, timeout wait.Backoff, request func(context.Conte
 
 // read runs a request, and again for as long as an election may take.
 func (b *backend) read(ctx context.Context, request func(context.Context) error) error {
-	timeout, began := wait.Backoff{First: firstTry, Last: firstTry}, time.Now()
-	if !b.remote {
-		timeout.Last = patience // there is no election, only a disk that may be slow
+	longest, began := firstTry, time.Now()
+	if b.embedded != nil {
+		longest = patience // there is no election, only a disk that may be slow
 	}
-	return retry(ctx, timeout, request, func(error) bool { return time.Since(began) < patience })
+	return retry(ctx, longest, request, func(error) bool { return time.Since(began) < patience })
+}
+
+// fetch reads the one thing that has a name.
+func fetch[T any](ctx context.Context, b *backend, get func(context.Context, string) (T, error), name string) (v T, err error) {
+	err = b.read(ctx, func(ctx context.Context) error {
+		v, err = get(ctx, name)
+		return err
+	})
+	if errors.Is(err, jetstream.ErrKeyNotFound) || errors.Is(err, jetstream.ErrMsgNotFound) {
+		err = ErrNotFound
+	}
+	return v, err
 }
 
 // write is read for a request that changes something. The request must be safe
@@ -151,11 +160,11 @@ func (b *backend) write(ctx context.Context, request func(context.Context) error
 
 // await runs a step of start-up until it has worked, or has failed for good.
 func (b *backend) await(ctx context.Context, step func(context.Context) error) error {
-	if !b.remote {
+	if b.embedded != nil {
 		return step(ctx)
 	}
 	logged := ""
-	return retry(ctx, wait.Backoff{First: firstTry, Last: patience}, step, func(err error) bool {
+	return retry(ctx, patience, step, func(err error) bool {
 		if err.Error() != logged {
 			logged = err.Error()
 			b.log.Warn("waiting for NATS to be up, with JetStream and a leader", "error", err)

@@ -36,11 +36,6 @@ type Codes struct {
 // Add stores a code for a day. It may be repeated.
 func (s *Codes) Add(ctx context.Context, id string, code Code) error {
 	_, err := s.table.create(ctx, id, code)
-	if errors.Is(err, ErrExists) {
-		if stored, err := s.Get(ctx, id); err == nil && stored == code {
-			return nil
-		}
-	}
 	return err
 }
 
@@ -82,10 +77,7 @@ type invites map[string]time.Time
 // CountInvite notes that an account wants a code stored, unless it has reached
 // its limit for the last day.
 func (s *Codes) CountInvite(ctx context.Context, account trust.Hash, id string, limit int) (allowed bool, err error) {
-	err = s.invites.upsert(ctx, "by."+account.String(), func(made *invites) error {
-		if *made == nil {
-			*made = invites{}
-		}
+	err = s.invites.upsert(ctx, "by."+account.String(), invites{}, func(made *invites) error {
 		maps.DeleteFunc(*made, func(_ string, at time.Time) bool { return time.Since(at) > codeTime })
 		_, allowed = (*made)[id]
 		if !allowed && len(*made) < limit {

@@ -115,28 +115,23 @@ func (e *embedded) fault() string {
 	return ""
 }
 
-// room is how many more bytes may be parked on the disk.
-func (e *embedded) room() (int64, error) {
+// room is how many more bytes may be parked on the disk. With no embedded server there is no disk to ask.
+func (e *embedded) room() (bytes int64, known bool) {
 	var disk syscall.Statfs_t
-	if err := e.statfs(e.dir, &disk); err != nil {
-		return 0, err
+	if e == nil || e.statfs(e.dir, &disk) != nil {
+		return 0, false
 	}
 	block := int64(disk.Bsize) //nolint:unconvert // its type differs between systems
 	free, reserve := int64(disk.Bavail)*block, min(diskReserve, int64(disk.Blocks)*block/10)
-	return max(free-reserve, 0), nil
+	return max(free-reserve, 0), true
 }
 
-// checkRoom refuses to park size more bytes on a disk that is nearly full. With no
-// embedded server there is no disk to ask.
+// checkRoom refuses to park size more bytes on a disk that is nearly full.
 func (e *embedded) checkRoom(size int64) error {
-	if e == nil {
-		return nil
-	}
-	room, err := e.room()
-	if err == nil && size > room {
+	if room, known := e.room(); known && size > room {
 		return fmt.Errorf("%w: its disk has room for %d more bytes, and %d are needed", ErrFull, room, size)
 	}
-	return err
+	return nil
 }
 
 // serverLog passes on what the embedded server finds wrong.
@@ -146,12 +141,6 @@ func (serverLog) Noticef(string, ...any) {}
 func (serverLog) Debugf(string, ...any)  {}
 func (serverLog) Tracef(string, ...any)  {}
 
-func (l serverLog) Warnf(format string, args ...any) {
-	l.log.Warn("store", "message", fmt.Sprintf(format, args...))
-}
-
-func (l serverLog) Errorf(format string, args ...any) {
-	l.log.Error("store", "message", fmt.Sprintf(format, args...))
-}
-
-func (l serverLog) Fatalf(format string, args ...any) { l.Errorf(format, args...) }
+func (l serverLog) Warnf(f string, a ...any)  { l.log.Warn("store", "message", fmt.Sprintf(f, a...)) }
+func (l serverLog) Errorf(f string, a ...any) { l.log.Error("store", "message", fmt.Sprintf(f, a...)) }
+func (l serverLog) Fatalf(f string, a ...any) { l.Errorf(f, a...) }

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"sort"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -44,8 +45,10 @@ func (h History) Add(ctx context.Context, e Ended) (first bool, err error) {
 // A Feed reads a [History], each move once.
 type Feed struct {
 	js     jetstream.JetStream
-	since  time.Time // when the first unread record was stored, at the earliest
+	since  time.Time
 	latest uint64
+	made   time.Time // the stream that next counts in
+	next   uint64
 }
 
 // Feed starts with the moves that ended after since, or with the latest few if
@@ -54,54 +57,29 @@ func (h History) Feed(since time.Time, latest uint64) *Feed {
 	return &Feed{js: h.table.backend.js, since: since, latest: latest}
 }
 
-// Follow calls ended for each move, oldest first, until ctx ends or the feed breaks
-// off. Called again, it goes on where it stopped.
-func (f *Feed) Follow(ctx context.Context, ended func(Ended)) error {
+// Read calls ended for each move that it has not given yet, oldest first.
+func (f *Feed) Read(ctx context.Context, ended func(Ended)) error {
 	stream, err := f.js.Stream(ctx, "KV_"+historyBucket)
 	if err != nil {
 		return err
 	}
 	// Records are written once and expire in order, so their numbers have no gaps.
-	if state := stream.CachedInfo().State; f.latest > 0 && state.Msgs > 0 {
-		m, err := stream.GetMsg(ctx, max(state.FirstSeq, state.LastSeq-min(state.LastSeq, f.latest)+1))
+	info := stream.CachedInfo()
+	if !info.Created.Equal(f.made) {
+		old := sort.Search(int(info.State.Msgs)-int(f.latest), func(i int) bool {
+			m, err := stream.GetMsg(ctx, info.State.FirstSeq+uint64(i))
+			return err != nil || m.Time.After(f.since)
+		})
+		f.made, f.next = info.Created, info.State.FirstSeq+uint64(old)
+	}
+	for f.next = max(f.next, info.State.FirstSeq, 1); f.next <= info.State.LastSeq; f.next++ {
+		m, err := stream.GetMsg(ctx, f.next)
 		if err != nil {
 			return err
 		}
-		if m.Time.Before(f.since) {
-			f.since = m.Time
-		}
-	}
-	f.latest = 0
-	// After a break an ordered consumer goes on by sequence number, and would miss all
-	// of a stream that was made anew. This one fails, and the next starts by time.
-	consumer, err := stream.CreateConsumer(ctx, jetstream.ConsumerConfig{
-		DeliverPolicy: jetstream.DeliverByStartTimePolicy, OptStartTime: new(f.since), AckPolicy: jetstream.AckNonePolicy,
-		MemoryStorage: true, Replicas: 1, InactiveThreshold: time.Minute,
-	})
-	if err != nil {
-		return err
-	}
-	messages, err := consumer.Messages(jetstream.PullHeartbeat(2*time.Second), jetstream.WithMessagesErrOnMissingHeartbeat(true))
-	if err != nil {
-		return err
-	}
-	defer messages.Stop()
-	for next := uint64(1); ; next++ {
-		m, err := messages.Next(jetstream.NextContext(ctx))
-		if err != nil {
-			return err
-		}
-		about, err := m.Metadata()
-		if err != nil {
-			return err
-		}
-		if about.Sequence.Consumer != next {
-			return errors.New("a record was lost on its way")
-		}
-		f.since = about.Timestamp.Add(time.Nanosecond)
-		// What does not decode is a newer node's record.
-		if e, err := endedFormat.Unmarshal(m.Data()); err == nil {
+		if e, err := endedFormat.Unmarshal(m.Data); err == nil { // what does not decode is a newer node's record
 			ended(e)
 		}
 	}
+	return nil
 }

@@ -17,7 +17,7 @@ type mirror struct {
 
 type mirrored struct {
 	Move
-	revision uint64 // 0 while a new watch has not confirmed the move
+	revision uint64
 }
 
 // advance notes how far the watch has got.
@@ -27,61 +27,29 @@ func (m *mirror) advance(revision uint64) {
 	m.watched = revision
 }
 
-// put records a write, unless a later one is known, or the watch has got past it.
-func (m *mirror) put(move Move, revision uint64) {
+// set records a write, or with nil a deletion, unless a later one is known or the watch has got past it.
+func (m *mirror) set(key string, move *Move, revision uint64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	account, id := move.Account.String(), move.ID.String()
-	if revision < max(m.watched, m.accounts[account][id].revision) {
-		return
-	}
-	if m.accounts == nil {
-		m.accounts = map[string]map[string]mirrored{}
-	}
-	if m.accounts[account] == nil {
-		m.accounts[account] = map[string]mirrored{}
-	}
-	m.accounts[account][id] = mirrored{move, revision}
-}
-
-// delete drops a move, unless it was written again after that revision.
-func (m *mirror) delete(key string, revision uint64) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.deleteLocked(key, revision)
-}
-
-func (m *mirror) deleteLocked(key string, revision uint64) {
 	account, id, _ := strings.Cut(key, ".")
-	if m.accounts[account][id].revision < revision {
-		delete(m.accounts[account], id)
-		if len(m.accounts[account]) == 0 {
+	switch moves := m.accounts[account]; {
+	case revision < max(m.watched, moves[id].revision):
+	case move == nil:
+		if delete(moves, id); len(moves) == 0 {
 			delete(m.accounts, account)
 		}
+	case moves == nil:
+		m.accounts[account] = map[string]mirrored{id: {*move, revision}}
+	default:
+		moves[id] = mirrored{*move, revision}
 	}
 }
 
-// unconfirm prepares for a new watch, which is not told what was deleted long ago.
-// The moves that it does not confirm are then dropped.
-func (m *mirror) unconfirm() {
+// replace takes over what a mirror that nobody else uses holds.
+func (m *mirror) replace(with *mirror) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.watched = 0
-	for _, moves := range m.accounts {
-		for id, move := range moves {
-			moves[id] = mirrored{Move: move.Move}
-		}
-	}
-}
-
-func (m *mirror) dropUnconfirmed() {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for account, moves := range m.accounts {
-		for id := range moves {
-			m.deleteLocked(account+"."+id, 1)
-		}
-	}
+	m.accounts, m.watched = with.accounts, with.watched
 }
 
 // Of lists an account's moves, in no order.

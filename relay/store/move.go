@@ -50,6 +50,9 @@ type Trace struct {
 	// Progress has the wire bytes of all attempts together. Its phase began at Since.
 	Progress move.Progress `json:"progress"`
 	Since    time.Time     `json:"since"`
+	// Rate is in wire bytes a second, as it was measured at Advanced.
+	Rate     int64     `json:"rate,omitempty"`
+	Advanced time.Time `json:"advanced,omitzero"`
 	// Spent is the time in each earlier phase.
 	Spent map[move.Phase]time.Duration `json:"spent,omitempty"`
 }

@@ -23,7 +23,7 @@ func (s *Moves) Add(ctx context.Context, m Move) error {
 	}
 	revision, err := s.table.create(ctx, moveKey(m.Move), m)
 	if err == nil {
-		s.mirror.put(m, revision)
+		s.mirror.set(moveKey(m.Move), &m, revision)
 	}
 	return err
 }
@@ -40,7 +40,7 @@ func (s *Moves) Update(ctx context.Context, id trust.Move, change func(*Move)) e
 		return m.check()
 	})
 	if err == nil {
-		s.mirror.put(m, revision)
+		s.mirror.set(moveKey(id), &m, revision)
 	}
 	return err
 }
@@ -54,7 +54,7 @@ func (s *Moves) Delete(ctx context.Context, m Move) error {
 	}
 	err := s.table.delete(ctx, moveKey(m.Move))
 	if err == nil {
-		s.mirror.delete(moveKey(m.Move), math.MaxUint64)
+		s.mirror.set(moveKey(m.Move), nil, math.MaxUint64)
 	}
 	return err
 }

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strconv"
 
@@ -48,14 +47,12 @@ func (s *Passes) Of(m trust.Move) Pass { return Pass{s, parkedSubjects + moveKey
 
 // CheckRoom returns [ErrFull] if the store is known to have no room for size more bytes.
 func (s *Passes) CheckRoom(size int64) error {
-	if s.limit > 0 {
-		room := s.limit
-		for _, m := range s.moves.All() {
-			room -= m.ParkedBytes()
-		}
-		if size > room {
-			return fmt.Errorf("%w: it has %d bytes left of its limit of %d, and %d are needed", ErrFull, max(room, 0), s.limit, size)
-		}
+	room := s.limit
+	for _, m := range s.moves.All() {
+		room -= m.ParkedBytes()
+	}
+	if s.limit > 0 && size > room {
+		return fmt.Errorf("%w: it has %d bytes left of its limit of %d, and %d are needed", ErrFull, max(room, 0), s.limit, size)
 	}
 	return s.backend.embedded.checkRoom(size)
 }
@@ -63,15 +60,10 @@ func (s *Passes) CheckRoom(size int64) error {
 // Capacity is how many parked bytes the store can hold, given those that it has,
 // or 0 if that is not known.
 func (s *Passes) Capacity(parked int64) int64 {
-	limit := s.limit
-	if s.backend.remote {
-		return limit
+	if room, known := s.backend.embedded.room(); known && (s.limit == 0 || parked+room < s.limit) {
+		return parked + room
 	}
-	room, err := s.backend.embedded.room()
-	if err != nil || limit > 0 && limit < parked+room {
-		return limit
-	}
-	return parked + room
+	return s.limit
 }
 
 // PutDescription stores the sealed description of the chat.
@@ -129,14 +121,8 @@ func (p Pass) put(ctx context.Context, name string, page Page) error {
 }
 
 func (p Pass) get(ctx context.Context, name string) (Page, error) {
-	var message *jetstream.RawStreamMsg
-	err := p.passes.backend.read(ctx, func(ctx context.Context) (err error) {
-		message, err = p.passes.stream.GetLastMsgForSubject(ctx, p.prefix+name)
-		return err
-	})
-	if errors.Is(err, jetstream.ErrMsgNotFound) {
-		return Page{}, ErrNotFound
-	} else if err != nil {
+	message, err := fetch(ctx, p.passes.backend, p.passes.stream.GetLastMsgForSubject, p.prefix+name)
+	if err != nil {
 		return Page{}, err
 	}
 	frame, err := relayproto.SplitFrame(message.Data)

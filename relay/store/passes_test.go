@@ -8,7 +8,7 @@ import (
 
 func TestCapacityIsWhereParkingIsRefused(t *testing.T) {
 	const parked, room = 500 << 20, 44 << 20
-	s := &Passes{backend: &backend{embedded: &embedded{statfs: func(_ string, disk *syscall.Statfs_t) error {
+	s := &Passes{moves: new(Moves), backend: &backend{embedded: &embedded{statfs: func(_ string, disk *syscall.Statfs_t) error {
 		disk.Bsize, disk.Blocks, disk.Bavail = 1024, 100<<20, (diskReserve+room)/1024
 		return nil
 	}}}}

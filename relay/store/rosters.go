@@ -22,7 +22,6 @@ type rosterCache struct {
 	mu      sync.Mutex
 	rosters map[trust.Hash]cachedRoster
 	entries int
-	since   time.Time
 }
 
 type cachedRoster struct {
@@ -38,28 +37,23 @@ func (c *rosterCache) read(id trust.Hash, record jetstream.KeyValueEntry) (trust
 	if known.revision == record.Revision() && known.written.Equal(record.Created()) {
 		return known.Roster, nil
 	}
-	a, err := accountFormat.Unmarshal(record.Value())
+	a, err := decodeAccount(record.Value())
 	if err != nil {
 		return trust.Roster{}, err
-	}
-	roster, err := a.Roster.Verify()
-	if err != nil {
-		return roster, err
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.rosters == nil || c.entries > cachedEntries {
-		c.rosters, c.entries, c.since = map[trust.Hash]cachedRoster{}, 0, time.Now()
+		c.rosters, c.entries = map[trust.Hash]cachedRoster{}, 0
+		time.AfterFunc(cacheTime, c.clear)
 	}
-	c.entries += roster.Len() - c.rosters[id].Len()
-	c.rosters[id] = cachedRoster{roster, record.Revision(), record.Created()}
-	return roster, nil
+	c.entries += a.Roster.Len() - c.rosters[id].Len()
+	c.rosters[id] = cachedRoster{a.Roster, record.Revision(), record.Created()}
+	return a.Roster, nil
 }
 
-func (c *rosterCache) expire() {
+func (c *rosterCache) clear() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if time.Since(c.since) > cacheTime {
-		c.rosters = nil
-	}
+	c.rosters = nil
 }

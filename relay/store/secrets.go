@@ -22,7 +22,7 @@ func (s Secrets) Get(ctx context.Context, name string) ([]byte, error) {
 
 // Put stores a secret.
 func (s Secrets) Put(ctx context.Context, name string, data []byte) error {
-	return s.table.upsert(ctx, secretKey(name), func(stored *[]byte) error {
+	return s.table.upsert(ctx, secretKey(name), data, func(stored *[]byte) error {
 		*stored = data
 		return nil
 	})

@@ -10,6 +10,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -69,18 +70,24 @@ type Store struct {
 // cluster that is not up yet, or has no leader, until ctx ends.
 func Open(ctx context.Context, o Options) (_ *Store, err error) {
 	running, stop := context.WithCancel(context.Background())
-	s := &Store{backend: backend{log: o.Log, remote: o.NATS.URL != "", reset: wait.NewBell()}, stop: stop}
+	s := &Store{backend: backend{log: o.Log, reset: wait.NewBell()}, stop: stop}
 	defer func() {
 		if err != nil {
 			s.Close()
 		}
 	}()
 	b := &s.backend
-	if err := b.await(ctx, func(context.Context) error { return b.connect(o) }); err != nil {
+	if o.NATS.URL == "" {
+		b.embedded, err = embed(o.Dir, o.Log)
+	}
+	if err == nil {
+		err = b.await(ctx, func(context.Context) error { return b.connect(o.NATS) })
+	}
+	if err != nil {
 		return nil, fmt.Errorf("cannot open the store: %w", err)
 	}
-	if o.NATS.Replicas == 0 && b.conn.ConnectedClusterName() != "" {
-		o.NATS.Replicas = 3
+	if b.conn.ConnectedClusterName() != "" {
+		o.NATS.Replicas = cmp.Or(o.NATS.Replicas, 3)
 	}
 	o.NATS.Replicas = max(o.NATS.Replicas, 1)
 	s.streams = streams(o)
@@ -90,8 +97,8 @@ func Open(ctx context.Context, o Options) (_ *Store, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot set up JetStream, of NATS 2.11 or later, with --nats-replicas %d: %w", o.NATS.Replicas, err)
 	}
-	w := &watcher{backend: b, moves: &s.Moves, accounts: &s.Accounts, changed: o.AccountChanged, seen: math.MaxUint64}
-	if err := b.await(ctx, func(ctx context.Context) error { return w.open(ctx, running) }); err != nil {
+	w := &watcher{backend: b, moves: &s.Moves, accounts: &s.Accounts, changed: o.AccountChanged, lastAccount: math.MaxUint64}
+	if err := b.await(ctx, w.load); err != nil {
 		return nil, fmt.Errorf("cannot read the stored moves: %w", err)
 	}
 	s.answered.Store(new(time.Now()))
@@ -126,14 +133,13 @@ func (s *Store) bind(ctx context.Context, o Options) (err error) {
 func (s *Store) supervise(ctx context.Context) {
 	b := &s.backend
 	for interval := checkInterval; wait.For(ctx, interval); {
-		s.Accounts.rosters.expire()
 		if b.embedded != nil && !b.embedded.heal() {
 			continue
 		}
 		interval = checkInterval
 		if b.read(ctx, func(ctx context.Context) error { return b.restoreStreams(ctx, s.streams) }) == nil {
 			s.answered.Store(new(time.Now()))
-			if b.remote {
+			if b.embedded == nil {
 				interval = 5 * checkInterval // every node asks the same servers
 			}
 		}

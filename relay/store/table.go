@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -17,15 +18,8 @@ type table[T any] struct {
 	format  durable.Format[T]
 }
 
-func (t table[T]) entry(ctx context.Context, key string) (entry jetstream.KeyValueEntry, err error) {
-	err = t.backend.read(ctx, func(ctx context.Context) error {
-		entry, err = t.kv.Get(ctx, key)
-		return err
-	})
-	if errors.Is(err, jetstream.ErrKeyNotFound) {
-		err = ErrNotFound
-	}
-	return entry, err
+func (t table[T]) entry(ctx context.Context, key string) (jetstream.KeyValueEntry, error) {
+	return fetch(ctx, t.backend, t.kv.Get, key)
 }
 
 func (t table[T]) get(ctx context.Context, key string) (v T, err error) {
@@ -36,24 +30,21 @@ func (t table[T]) get(ctx context.Context, key string) (v T, err error) {
 	return t.format.Unmarshal(entry.Value())
 }
 
+// create stores a new record. It may be repeated, as it is when an acknowledgement is lost.
 func (t table[T]) create(ctx context.Context, key string, v T) (revision uint64, err error) {
 	data, err := t.format.Marshal(v)
 	if err != nil {
 		return 0, err
 	}
-	tries := 0
 	err = t.backend.write(ctx, func(ctx context.Context) error {
-		tries++
 		revision, err = t.kv.Create(ctx, key, data)
 		return err
 	})
 	if !errors.Is(err, jetstream.ErrKeyExists) && !lostRace(err) {
 		return revision, err
 	}
-	if tries > 1 { // it may be our own record, whose acknowledgement was lost
-		if entry, err := t.entry(ctx, key); err == nil && bytes.Equal(entry.Value(), data) {
-			return entry.Revision(), nil
-		}
+	if entry, err := t.entry(ctx, key); err == nil && bytes.Equal(entry.Value(), data) {
+		return entry.Revision(), nil
 	}
 	return 0, ErrExists
 }
@@ -86,17 +77,13 @@ func (t table[T]) update(ctx context.Context, key string, change func(*T) error)
 	}
 }
 
-// upsert is update, from the zero record if there is none.
-func (t table[T]) upsert(ctx context.Context, key string, change func(*T) error) error {
+// upsert is update, of a first record that it stores if there is none.
+func (t table[T]) upsert(ctx context.Context, key string, first T, change func(*T) error) error {
 	for {
 		if _, _, err := t.update(ctx, key, change); !errors.Is(err, ErrNotFound) {
 			return err
 		}
-		var v T
-		if err := change(&v); err != nil {
-			return err
-		}
-		if _, err := t.create(ctx, key, v); !errors.Is(err, ErrExists) {
+		if _, err := t.create(ctx, key, first); err != nil && !errors.Is(err, ErrExists) {
 			return err
 		}
 	}
@@ -110,28 +97,20 @@ func (t table[T]) delete(ctx context.Context, key string) error {
 	return t.backend.write(ctx, func(ctx context.Context) error { return t.kv.Purge(ctx, key, jetstream.PurgeTTL(markerTime)) })
 }
 
-// each calls f for every record.
-func (t table[T]) each(ctx context.Context, f func(T) error) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	watcher, err := t.kv.WatchAll(ctx, jetstream.IgnoreDeletes())
+// entries lists the records, and the marks of those that were deleted.
+func (t table[T]) entries(ctx context.Context, options ...jetstream.WatchOpt) (all []jetstream.KeyValueEntry, err error) {
+	watcher, err := t.kv.WatchAll(ctx, options...)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer endWatch(watcher)
 	for entry := range watcher.Updates() {
 		if entry == nil {
-			return nil
+			return all, nil
 		}
-		v, err := t.format.Unmarshal(entry.Value())
-		if err == nil {
-			err = f(v)
-		}
-		if err != nil {
-			return err
-		}
+		all = append(all, entry)
 	}
-	return errors.Join(errors.New("the listing broke off"), ctx.Err())
+	return nil, fmt.Errorf("the listing broke off: %w", context.DeadlineExceeded)
 }
 
 // endWatch stops a watcher, and frees its goroutine, which may wait to hand over an entry.

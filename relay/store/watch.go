@@ -2,7 +2,7 @@ package store
 
 import (
 	"context"
-	"errors"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -17,19 +17,17 @@ type watcher struct {
 	moves    *Moves
 	accounts *Accounts
 	changed  func(trust.Hash)
-	seen     uint64 // the revision of the latest change to an account
 
-	// Of the watch that is open.
-	moveFeed, accountFeed jetstream.KeyWatcher
-	cancel                context.CancelFunc
+	// The latest revisions that it knows of.
+	lastMove, lastAccount uint64
 }
 
-// run follows the open watch, and the ones that replace it, until ctx ends.
+// run follows from where load left off, and starts again after each break, until ctx ends.
 func (w *watcher) run(ctx context.Context) {
 	for {
 		w.follow(ctx)
-		w.close()
-		for w.open(ctx, ctx) != nil {
+		wait.For(ctx, retryPause)
+		for w.load(ctx) != nil {
 			if !wait.For(ctx, checkInterval) {
 				return
 			}
@@ -37,85 +35,76 @@ func (w *watcher) run(ctx context.Context) {
 	}
 }
 
-// open fills the mirror within ctx, and leaves a watch that lasts while running does.
-func (w *watcher) open(ctx, running context.Context) (err error) {
-	running, w.cancel = context.WithCancel(running)
-	defer func() {
-		if err != nil {
-			w.close()
-		}
-	}()
-	ctx, loaded := context.WithTimeout(ctx, patience)
-	defer loaded()
-	defer context.AfterFunc(ctx, w.cancel)()
-
+// load fills the mirror anew, since a watch is not told what was deleted long ago.
+func (w *watcher) load(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
 	accounts, err := w.backend.js.Stream(ctx, "KV_"+accountBucket)
 	if err != nil {
 		return err
 	}
 	// The first watch starts at the end, and so does one on a stream that was made anew.
-	w.seen = min(w.seen, accounts.CachedInfo().State.LastSeq)
-	if w.accountFeed, err = w.accounts.table.kv.WatchAll(running, jetstream.MetaOnly(), jetstream.ResumeFromRevision(w.seen+1)); err != nil {
-		return errors.Join(err, ctx.Err())
+	w.lastAccount = min(w.lastAccount, accounts.CachedInfo().State.LastSeq)
+	entries, err := w.moves.table.entries(ctx)
+	if err != nil {
+		return err
 	}
-	w.moves.mirror.unconfirm()
-	if w.moveFeed, err = w.moves.table.kv.WatchAll(running); err != nil {
-		return errors.Join(err, ctx.Err())
+	loaded := mirror{accounts: map[string]map[string]mirrored{}}
+	for _, entry := range entries {
+		w.apply(&loaded, entry)
 	}
-	for entry := range w.moveFeed.Updates() {
-		if entry == nil {
-			w.moves.mirror.dropUnconfirmed()
-			return nil
-		}
-		w.mirror(entry)
-	}
-	return errors.Join(errors.New("the watch broke off"), context.DeadlineExceeded)
+	w.lastMove = loaded.watched
+	w.moves.mirror.replace(&loaded)
+	return nil
 }
 
 // follow returns when the watch needs replacing.
 func (w *watcher) follow(ctx context.Context) {
-	for {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	unanswered := time.AfterFunc(patience, cancel)
+	defer unanswered.Stop()
+	accounts, err := w.accounts.table.kv.WatchAll(ctx, jetstream.MetaOnly(), jetstream.ResumeFromRevision(w.lastAccount+1))
+	if err != nil {
+		return
+	}
+	defer endWatch(accounts)
+	moves, err := w.moves.table.kv.WatchAll(ctx, jetstream.ResumeFromRevision(w.lastMove+1))
+	if err != nil {
+		return
+	}
+	defer endWatch(moves)
+	unanswered.Stop()
+
+	for open := true; open; {
+		var entry jetstream.KeyValueEntry
 		select {
 		case <-w.backend.reset: // nats.go would take ten seconds to notice, and never notices a stream made anew
 			return
 		case <-ctx.Done():
 			return
-		case entry, open := <-w.moveFeed.Updates():
-			if !open {
-				return
+		case entry, open = <-moves.Updates():
+			if entry != nil {
+				w.apply(&w.moves.mirror, entry)
 			}
-			w.mirror(entry)
-		case entry, open := <-w.accountFeed.Updates():
-			if !open {
-				return
-			}
+		case entry, open = <-accounts.Updates():
 			var id trust.Hash
 			if entry != nil && id.UnmarshalText([]byte(entry.Key())) == nil && w.changed != nil {
-				w.seen = entry.Revision()
+				w.lastAccount = entry.Revision()
 				w.changed(id)
 			}
 		}
 	}
 }
 
-func (w *watcher) mirror(entry jetstream.KeyValueEntry) {
-	w.moves.mirror.advance(entry.Revision())
+func (w *watcher) apply(to *mirror, entry jetstream.KeyValueEntry) {
+	to.advance(entry.Revision())
 	if entry.Operation() != jetstream.KeyValuePut {
-		w.moves.mirror.delete(entry.Key(), entry.Revision())
+		to.set(entry.Key(), nil, entry.Revision())
 	} else if m, err := moveFormat.Unmarshal(entry.Value()); err != nil {
 		// A newer node wrote it, and can drive it.
 		w.backend.log.Warn("cannot read a stored move", "key", entry.Key(), "error", err)
 	} else {
-		w.moves.mirror.put(m, entry.Revision())
+		to.set(entry.Key(), &m, entry.Revision())
 	}
-}
-
-func (w *watcher) close() {
-	w.cancel()
-	for _, feed := range []jetstream.KeyWatcher{w.moveFeed, w.accountFeed} {
-		if feed != nil {
-			endWatch(feed)
-		}
-	}
-	w.moveFeed, w.accountFeed = nil, nil
 }
