@@ -3,8 +3,7 @@ package client
 import (
 	"context"
 	"encoding/json"
-	"errors"
-	"strings"
+	"fmt"
 
 	"baton/daemon/protocol"
 )
@@ -62,19 +61,14 @@ func (c *Client) SetDraft(ctx context.Context, chat, text string) error {
 }
 
 // A NoChatError says that no chat has the given id or name.
-type NoChatError struct{ quotedKey string }
+type NoChatError struct{ key string }
 
-func (e NoChatError) Error() string { return "no chat matches " + e.quotedKey }
+func (e NoChatError) Error() string { return fmt.Sprintf("no chat matches %q", e.key) }
 
-// AsNoChat decodes a daemon's answer about a chat that it does not have. The wire
-// marks that only by its words: the code could also be about a move, or be an agent's own.
+// AsNoChat decodes a daemon's answer about a chat that it does not have.
 func AsNoChat(err error) (NoChatError, bool) {
-	e, ok := errors.AsType[*protocol.Error](err)
-	if !ok || e.Code != protocol.CodeNotFound {
-		return NoChatError{}, false
-	}
-	key, ok := strings.CutPrefix(e.Message, "no session matches")
-	return NoChatError{strings.TrimSpace(key)}, ok
+	data := protocol.Data(err)
+	return NoChatError{data.SessionID}, data.Reason == protocol.ReasonNoChat
 }
 
 // IsNoChat reports whether err says that no chat has the given id or name.

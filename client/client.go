@@ -17,6 +17,7 @@ import (
 	"io"
 	"net"
 	"slices"
+	"strings"
 	"sync"
 
 	"baton/daemon/jsonrpc"
@@ -96,7 +97,25 @@ func (c *Client) IsPerson() bool { return c.greeting.Meta.Acpmux.Person }
 
 // Call implements [protocol.Caller].
 func (c *Client) Call(ctx context.Context, method string, params, result any) error {
-	return c.conn.Call(ctx, method, params, result)
+	return typed(c.conn.Call(ctx, method, params, result))
+}
+
+// typed gives an error of a plain acpmux daemon the data that Baton's would carry.
+// Its wire has the kind only in the message, which nothing else may parse.
+func typed(err error) error {
+	e, answered := errors.AsType[*protocol.Error](err)
+	data := protocol.Data(err)
+	if !answered || data.Refusal != "" || data.Reason == protocol.ReasonNoChat {
+		return err
+	}
+	if rest, ok := strings.CutPrefix(e.Message, "transfer."); ok {
+		kind, _, _ := strings.Cut(rest, ": ")
+		data.Refusal = protocol.Refusal(kind)
+		return e.With(data)
+	} else if key, ok := strings.CutPrefix(e.Message, "no session matches"); ok && e.Code == protocol.CodeNotFound {
+		return e.With(protocol.ErrorData{Reason: protocol.ReasonNoChat, SessionID: strings.Trim(key, ` "`)})
+	}
+	return err
 }
 
 // Conn is the connection underneath, for calls that must be sent in order and

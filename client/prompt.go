@@ -48,7 +48,7 @@ func (c *Client) SendPrompt(ctx context.Context, params protocol.PromptParams) (
 	p := &Prompt{done: make(chan struct{})}
 	go func() { // ends with the turn or the connection
 		defer close(p.done)
-		p.err = wait(context.WithoutCancel(ctx), &p.result)
+		p.err = typed(wait(context.WithoutCancel(ctx), &p.result))
 	}()
 	select {
 	case <-ctx.Done():

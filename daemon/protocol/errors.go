@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -32,6 +33,8 @@ type Error struct {
 // ErrorData holds the members that the daemon puts in [Error.Data].
 type ErrorData struct {
 	Reason     string          `json:"reason,omitempty"`
+	Refusal    Refusal         `json:"refusal,omitempty"`
+	SessionID  string          `json:"sessionId,omitempty"`  // the id or name that matches no chat
 	TransferID json.RawMessage `json:"transferId,omitempty"` // a string, or null for "no move"
 	Harness    string          `json:"harness,omitempty"`
 	Size       *int64          `json:"size,omitempty"`
@@ -48,8 +51,9 @@ func Invalidf(format string, args ...any) *Error { return Errorf(CodeInvalidPara
 
 func (e *Error) Error() string { return e.Message }
 
-// With returns a copy of e that carries data.
+// With returns a copy of e that carries data. A refusal keeps its kind.
 func (e *Error) With(data ErrorData) *Error {
+	data.Refusal = cmp.Or(data.Refusal, Data(e).Refusal)
 	raw, _ := json.Marshal(data) // fails only on invalid raw members, which leaves no data
 	return &Error{Code: e.Code, Message: e.Message, Data: raw}
 }
@@ -77,11 +81,12 @@ const (
 	ReasonProofRefused   = "person.proof_refused"
 	ReasonNoSteering     = "steer.unavailable"
 	ReasonCwdMissing     = "cwd_missing"
+	ReasonNoChat         = "session.not_found"
 	ReasonName           = "name_unavailable"
 )
 
-// A Refusal is the kind of a transfer error. The wire carries it only as the
-// message prefix "transfer.<kind>: ".
+// A Refusal is the kind of a transfer error. The wire carries it in [ErrorData],
+// and for plain acpmux clients as the message prefix "transfer.<kind>: ".
 type Refusal string
 
 // The kinds of transfer error.
@@ -108,19 +113,16 @@ const (
 
 // Errorf returns a transfer error of this kind.
 func (r Refusal) Errorf(format string, args ...any) *Error {
-	return Errorf(CodeRefused, "transfer.%s: %s", r, fmt.Sprintf(format, args...))
+	return Errorf(CodeRefused, "transfer.%s: %s", r, fmt.Sprintf(format, args...)).With(ErrorData{Refusal: r})
 }
 
 // SplitRefusal returns the kind of the transfer error in err's chain and the
 // text after the prefix. For any other error the kind is empty.
 func SplitRefusal(err error) (Refusal, string) {
-	if e, ok := errors.AsType[*Error](err); ok {
-		prefix, text, _ := strings.Cut(e.Message, ": ")
-		if kind, ok := strings.CutPrefix(prefix, "transfer."); ok {
-			return Refusal(kind), text
-		}
-	}
-	if err == nil {
+	if e, ok := errors.AsType[*Error](err); ok && Data(e).Refusal != "" {
+		kind := Data(e).Refusal
+		return kind, strings.TrimPrefix(e.Message, kind.Errorf("").Message)
+	} else if err == nil {
 		return "", ""
 	}
 	return "", err.Error()

@@ -167,5 +167,6 @@ func placeName(p protocol.Place) string {
 
 // NotFound says that no chat has this id or name.
 func NotFound(key string) error {
-	return protocol.Errorf(protocol.CodeNotFound, "no session matches %.200q", key)
+	return protocol.Errorf(protocol.CodeNotFound, "no session matches %.200q", key).
+		With(protocol.ErrorData{Reason: protocol.ReasonNoChat, SessionID: fmt.Sprintf("%.200s", key)})
 }
