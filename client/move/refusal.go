@@ -83,12 +83,12 @@ func FromDaemon(err error) error {
 	}
 	kind, text := protocol.SplitRefusal(err)
 	reason := daemonReasons[kind]
-	switch data := protocol.Data(err); {
-	case data.Reason == protocol.ReasonCwdMissing:
+	switch protocol.Data(err).Reason {
+	case protocol.ReasonCwdMissing:
 		reason = ReasonFolder
-	case data.Reason == protocol.ReasonName:
+	case protocol.ReasonName:
 		reason = ReasonExists
-	case kind == "" && protocol.Code(err) == protocol.CodeNotFound:
+	case protocol.ReasonNoChat:
 		reason = ReasonNoChat
 	}
 	return &Refusal{Reason: reason.Known(), Text: text}

@@ -17,6 +17,7 @@ const socketPage = 256 << 10
 
 // sockets is a [Transfer]'s two daemons as a [Source] and a [Target]. There is
 // one pass. Its first page is the manifest, and each later one a piece of a file.
+// A receipt is the move's last [State].
 type sockets struct {
 	Transfer
 	chat   protocol.Summary
@@ -27,7 +28,7 @@ type sockets struct {
 	manifest   protocol.Manifest
 	pieces     []piece
 
-	received  chan struct{} // closed when the target has taken the manifest
+	inOrder   *Sequencer // of the writes; nil until there is a manifest
 	receiveID string
 	declined  bool // the target has answered finish with a clear no
 }
@@ -36,15 +37,7 @@ type piece struct {
 	path         string
 	offset, size int64
 	done         int64
-	file         *Sequencer // keeps the writes to one file in order
-	place        int        // among the pieces of its file
 }
-
-// The receipts that pass between the two halves.
-const (
-	landedReceipt  = "landed"
-	refusedReceipt = "refused"
-)
 
 func (s *sockets) Describe(context.Context) (Description, error) { return Description{}, nil }
 
@@ -65,7 +58,7 @@ func (s *sockets) Check(ctx context.Context, _ Description) (none Inventory, err
 		return none, ReasonAgent.Refuse("the target has no harness %q: add it to the config.json in %s", s.chat.Harness, status.Home)
 	}
 	_, err = protocol.Probe.Call(ctx, s.To, protocol.ProbeParams{Harness: s.chat.Harness, Model: s.chat.Model})
-	if kind, _ := protocol.SplitRefusal(err); kind == protocol.RefusedHarness { // not every daemon can probe
+	if protocol.Data(err).Refusal == protocol.RefusedHarness { // not every daemon can probe
 		return none, FromDaemon(err)
 	}
 	return none, nil
@@ -105,14 +98,13 @@ func (s *sockets) Open(ctx context.Context, _ Request) (Page, error) {
 func (s *sockets) cut() {
 	var done int64
 	for _, f := range s.manifest.Files {
-		order := NewSequencer(0)
 		for offset := int64(0); offset < f.Size; offset += socketPage {
 			size := min(socketPage, f.Size-offset)
 			done += size
-			s.pieces = append(s.pieces, piece{f.Path, offset, size, done, order, int(offset / socketPage)})
+			s.pieces = append(s.pieces, piece{f.Path, offset, size, done})
 		}
 	}
-	s.received = make(chan struct{})
+	s.inOrder = NewSequencer(0)
 }
 
 func (s *sockets) Read(ctx context.Context, _ string, index int) (Page, error) {
@@ -132,21 +124,13 @@ func (s *sockets) Read(ctx context.Context, _ string, index int) (Page, error) {
 }
 
 func (s *sockets) Write(ctx context.Context, page Page) (none Inventory, err error) {
-	if page.Index == 0 {
-		opened, err := protocol.TransferReceive.Call(ctx, s.To, protocol.ReceiveParams{Manifest: page.Data})
-		if err == nil {
+	return none, s.inOrder.Do(ctx, page.Index, func() error {
+		if page.Index == 0 {
+			opened, err := protocol.TransferReceive.Call(ctx, s.To, protocol.ReceiveParams{Manifest: page.Data})
 			s.receiveID = opened.ReceiveID
-			close(s.received)
+			return FromDaemon(err)
 		}
-		return none, FromDaemon(err)
-	}
-	select {
-	case <-s.received:
-	case <-ctx.Done():
-		return none, ctx.Err()
-	}
-	p := s.pieces[page.Index-1]
-	return none, p.file.Do(ctx, p.place, func() error {
+		p := s.pieces[page.Index-1]
 		_, err := protocol.TransferWrite.Call(ctx, s.To, protocol.WriteParams{
 			Page: protocol.Page{Data: page.Data}, ReceiveID: s.receiveID, Epoch: s.manifest.Epoch, Path: p.path, Offset: p.offset,
 		})
@@ -171,23 +155,23 @@ func (s *sockets) Finish(ctx context.Context, _ []byte) ([]byte, error) {
 		return nil, FromDaemon(err)
 	}
 	s.report.Name, s.report.Cwd = landed.Name, landed.Cwd
-	return []byte(landedReceipt), nil
+	return []byte(Landed), nil
 }
 
 func (s *sockets) Forget(ctx context.Context, _ *Refusal) ([]byte, error) {
-	if s.received == nil {
-		return []byte(refusedReceipt), nil // the target never heard of the move
+	if s.inOrder == nil {
+		return []byte(GivenBack), nil // the target never heard of the move
 	}
 	forgot, err := protocol.TransferForget.Call(ctx, s.To, protocol.ForgetParams{
 		TransferID: s.manifest.TransferID, SessionID: s.chat.SessionID,
 	})
 	switch {
 	case forgot.Landed:
-		return []byte(landedReceipt), err
+		return []byte(Landed), err
 	case s.declined && protocol.Code(err) == protocol.CodeUnknownMethod:
 		err = nil // not every v1 daemon has forget, and only we could finish again
 	}
-	return []byte(refusedReceipt), err
+	return []byte(GivenBack), err
 }
 
 func (s *sockets) Withdraw(ctx context.Context, why *Refusal) (Result, error) {
@@ -201,7 +185,7 @@ func (s *sockets) Withdraw(ctx context.Context, why *Refusal) (Result, error) {
 }
 
 func (s *sockets) Settle(ctx context.Context, receipt []byte) (Result, error) {
-	if string(receipt) != landedReceipt {
+	if State(receipt) != Landed {
 		return s.giveBack(ctx)
 	}
 	params := s.endParams(s.manifest)
@@ -227,7 +211,7 @@ func (s *sockets) giveBack(ctx context.Context) (Result, error) {
 		_, err := protocol.TransferAbort.Call(ctx, s.From, s.endParams(manifest))
 		// Only the last abort counts: a plain daemon chooses the id and the epoch
 		// itself, and a begin that it refused has left no freeze.
-		if kind, _ := protocol.SplitRefusal(err); answered && !s.neverBegan && err != nil && kind != protocol.RefusedUnknown {
+		if answered && !s.neverBegan && err != nil && protocol.Data(err).Refusal != protocol.RefusedUnknown {
 			return Result{}, errors.Join(errors.New("the source did not take the chat back"), err)
 		}
 	}

@@ -3,7 +3,6 @@ package move
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -67,10 +66,7 @@ func (s *sockets) giveUp(ctx context.Context, why *Refusal) (Result, error) {
 	defer cancel()
 	for {
 		result, err := GiveUp(ctx, s, s, why)
-		if _, answered := errors.AsType[*protocol.Error](err); err == nil || answered {
-			return result, err
-		}
-		if !wait.For(ctx, settleTime/20) {
+		if err == nil || protocol.Code(err) != 0 || !wait.For(ctx, settleTime/20) { // only a lost call is repeated
 			return result, err
 		}
 	}

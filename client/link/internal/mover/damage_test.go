@@ -80,7 +80,7 @@ func TestDamageInTheStagingFolderIsRepaired(t *testing.T) {
 
 func TestCachesOfEarlierVersionsAreRemoved(t *testing.T) {
 	hatch(t, func(p *plot) {
-		caches := []string{filepath.Join(p.B.Home.Dir, "link", "hashes"), filepath.Join(p.B.Home.Dir, "transfers", "in-1", "spool")}
+		caches := []string{filepath.Join(p.B.Home.Dir, "link", "hashes")}
 		for _, dir := range caches {
 			p.must(os.MkdirAll(dir, 0o700))
 			p.must(os.WriteFile(filepath.Join(dir, "0"), nil, 0o600))

@@ -4,8 +4,11 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 	"syscall"
 	"time"
+
+	"baton/client/link/internal/standby"
 
 	"github.com/google/uuid"
 
@@ -28,14 +31,10 @@ func (m *Mover) Source(ctx context.Context, ref relayproto.Ref) (move.Source, er
 	if err != nil {
 		return nil, err
 	}
-	s := m.sourceOf(ref.Move)
-	s.stateMu.Lock()
-	defer s.stateMu.Unlock()
-	switch e, known := m.journal.get(ref.Move); {
-	case known && (!e.standsBy() || o.Terms.Standby):
-		return s, nil
-	case o.Terms.Standby: // only this machine's own command starts one
+	if _, known := m.journal.get(ref.Move); o.Terms.Standby && !known { // only this machine's own command starts one
 		return nil, errStandbyOff
+	} else if o.Terms.Standby {
+		return m.sourceOf(ref.Move), nil
 	}
 	e := m.newEntry(o, accepted)
 	if late := time.Since(time.Unix(expires, 0)); late > 0 { // R6
@@ -43,7 +42,9 @@ func (m *Mover) Source(ctx context.Context, ref relayproto.Ref) (move.Source, er
 		e.Report.Error = "by the clock of " + e.Report.From + ", the order expired " + late.Round(time.Second).String() +
 			" ago: check both machines' clocks, and move again"
 	}
-	return s, s.acceptLocked(e)
+	s := m.sourceOf(ref.Move)
+	_, err = s.accept(e)
+	return s, err
 }
 
 // sourceOf returns the one source of a move that is in the journal, or about to be.
@@ -52,8 +53,7 @@ func (m *Mover) sourceOf(id uuid.UUID) *source {
 	defer m.mu.Unlock()
 	s := m.sources[id]
 	if s == nil {
-		s = &source{mover: m, id: id}
-		s.hurried, s.hurry = context.WithCancel(context.Background())
+		s = &source{mover: m, id: id, keeper: standby.New(m.options.Dial, m.journal.changed)}
 		// A settled move only answers from the journal, which needs no lock.
 		if s.entry().Step != settled {
 			m.sources[id] = s
@@ -115,12 +115,8 @@ func (m *Mover) Failed(id uuid.UUID, err error) error {
 
 // isTransient reports whether err may go away by itself.
 func isTransient(err error) bool {
-	for _, cause := range []error{context.Canceled, protocol.ErrClosed, client.ErrUnavailable, move.ErrStale, trust.ErrBehind} {
-		if errors.Is(err, cause) {
-			return true
-		}
-	}
-	return false
+	causes := []error{context.Canceled, protocol.ErrClosed, client.ErrUnavailable, move.ErrStale, trust.ErrBehind}
+	return slices.ContainsFunc(causes, func(cause error) bool { return errors.Is(err, cause) })
 }
 
 // refuse makes err end the move for the given reason, unless it has a reason already or is transient.

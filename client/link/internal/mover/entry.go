@@ -107,7 +107,3 @@ func (e Entry) result() move.Result {
 func (o opened) continues(standby opened) bool {
 	return o.Move == standby.Move && bytes.Equal(o.Secret, standby.Secret) && o.Terms.SessionID == standby.Terms.SessionID
 }
-
-func (e Entry) standby() move.Standby {
-	return move.Standby{SessionID: e.Terms.SessionID, Name: e.Terms.Chat, On: e.Report.To, State: move.StandbyOff}
-}

@@ -2,7 +2,7 @@ package mover
 
 import (
 	"cmp"
-	"maps"
+	"context"
 	"os"
 	"path/filepath"
 	"slices"
@@ -168,30 +168,35 @@ func (j *journal) changed() {
 	j.change.Signal()
 }
 
-// next is closed at the next change.
-func (j *journal) next() <-chan struct{} {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return j.change.Next()
+// await returns once done does, which it asks again after each change, or else when ctx ends.
+func (j *journal) await(ctx context.Context, done func() bool) error {
+	for {
+		j.mu.Lock()
+		changed := j.change.Next()
+		j.mu.Unlock()
+		if done() {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
 }
 
-// all lists the moves, newest first.
-func (j *journal) all() []Entry {
+// list returns the entries that match, newest first.
+func (j *journal) list(match func(Entry) bool) (entries []Entry) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	moves := slices.DeleteFunc(slices.Collect(maps.Values(j.entries)), Entry.standsBy)
-	slices.SortFunc(moves, func(a, b Entry) int {
+	for _, e := range j.entries {
+		if match(e) {
+			entries = append(entries, e)
+		}
+	}
+	slices.SortFunc(entries, func(a, b Entry) int {
 		return cmp.Or(cmp.Compare(b.Report.StartedAt, a.Report.StartedAt), cmp.Compare(a.Report.MoveID, b.Report.MoveID))
 	})
-	return moves
-}
-
-// standbys lists what [journal.all] leaves out, oldest first.
-func (j *journal) standbys() []Entry {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	entries := slices.DeleteFunc(slices.Collect(maps.Values(j.entries)), func(e Entry) bool { return !e.standsBy() })
-	slices.SortFunc(entries, func(a, b Entry) int { return cmp.Compare(a.Report.StartedAt, b.Report.StartedAt) })
 	return entries
 }
 

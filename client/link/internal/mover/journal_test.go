@@ -39,8 +39,8 @@ func TestCompactingTheJournalDropsOnlyWhatHasExpired(t *testing.T) {
 	}
 	for _, j := range []*journal{j, reloaded} {
 		e, _ := j.get(open)
-		if _, kept := j.get(old); kept || e.Step != released || len(j.all()) != 11 {
-			t.Errorf("%d moves are listed, the open one is %q, and the expired one is kept: %t", len(j.all()), e.Step, kept)
+		if _, kept := j.get(old); kept || e.Step != released || len(j.list(func(Entry) bool { return true })) != 11 {
+			t.Errorf("%d moves are listed, the open one is %q, and the expired one is kept: %t", len(j.list(func(Entry) bool { return true })), e.Step, kept)
 		}
 	}
 }

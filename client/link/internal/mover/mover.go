@@ -30,7 +30,6 @@ import (
 
 	"baton/client"
 	"baton/client/link/internal/account"
-	"baton/client/link/internal/standby"
 	"baton/client/trust"
 	"baton/client/workspace"
 	"baton/daemon/durable"
@@ -77,7 +76,6 @@ type Mover struct {
 	background sync.WaitGroup
 	journal    *journal
 
-	standbys  *standby.Keepers
 	refreshes chan struct{} // has an element for each standby that the relay is copying
 	standbyMu wait.Mutex    // held while a standby is started
 	recordMu  sync.Mutex    // orders the journal's writes for moves with another source
@@ -93,7 +91,6 @@ func Open(ctx context.Context, o Options) (m *Mover, err error) {
 		options: o, log: o.Log, daemon: o.Daemon, ctx: ctx, refreshes: make(chan struct{}, maxRefreshes),
 		sources: map[uuid.UUID]*source{}, targets: map[uuid.UUID]*target{},
 	}
-	m.standbys = standby.New(ctx, o.Dial, m.background.Go)
 	if m.key, err = loadKey(filepath.Join(o.Home.Dir, protocol.LinkKeyFile)); err != nil {
 		return nil, err
 	}
@@ -114,24 +111,21 @@ func loadKey(path string) (string, error) {
 // Start completes what an earlier process had decided, and resumes the standbys.
 // All else waits for the relay, which hears of each open move when the link connects.
 func (m *Mover) Start() {
-	m.removeObsolete()
+	_ = os.RemoveAll(filepath.Join(m.options.Dir, "hashes")) // a cache that earlier versions kept
 	m.background.Go(func() {
 		m.expire()
 		m.endRemoved()
 		m.giveBackWithdrawn()
 	})
 	m.background.Go(m.keepTidy)
-	for _, e := range m.journal.standbys() {
-		m.keep(e)
+	for _, e := range m.journal.list(Entry.standsBy) {
+		m.sourceOf(e.Move.ID).keep()
 	}
 }
 
 // Close waits for the mover's work, once its context has ended, and closes its files.
 func (m *Mover) Close() {
 	m.background.Wait()
-	for _, s := range m.sources {
-		s.endPass()
-	}
 	for _, t := range m.targets {
 		t.closeReceiver()
 	}

@@ -63,8 +63,11 @@ func (m *Mover) newEntry(o opened, at step) Entry {
 // If that fails, the chat is given back, and the report says why.
 func (m *Mover) push(o opened, prompt string) error {
 	s := m.sourceOf(o.Move.ID)
-	if err := s.accept(m.newEntry(o, accepted)); err != nil {
+	e := m.newEntry(o, accepted)
+	if isNew, err := s.accept(e); err != nil {
 		return err
+	} else if !isNew {
+		return move.ReasonBusy.Refuse("%s is on its way to %s already: see `baton moves`", e.Terms.Chat, e.Report.To)
 	}
 	// From here on no queued prompt starts, however long the relay takes.
 	chat, err := s.Describe(m.ctx)
@@ -104,15 +107,11 @@ func (m *Mover) enqueue(chat, prompt string) error {
 }
 
 // Hurry has a move from this machine cut the running turn, and not wait for it.
-func (m *Mover) Hurry(id uuid.UUID) (move.Report, error) {
-	if e, _ := m.journal.get(id); e.Leaving && e.Step == accepted {
-		s := m.sourceOf(id)
-		if _, err := s.advance(func(e *Entry) error { e.Terms.Interrupt = true; return nil }); err != nil {
-			return move.Report{}, err
-		}
-		s.hurry()
+func (m *Mover) Hurry(id uuid.UUID) (_ move.Report, err error) {
+	if e, _ := m.journal.get(id); e.Leaving {
+		err = m.sourceOf(id).changeAt(accepted, func(e *Entry) { e.Terms.Interrupt = true })
 	}
-	return m.report(id), nil
+	return m.report(id), err
 }
 
 // Cancel gives a chat of this machine back, at once if it is not released. Otherwise
@@ -126,7 +125,8 @@ func (m *Mover) Cancel(e Entry, force, ifUnreleased bool) (move.Report, error) {
 	case !result.State.Ended() && ifUnreleased:
 		return m.report(s.id), nil
 	case !result.State.Ended():
-		err = s.askToCancel()
+		// The move refuses its next step, so the relay asks the target to forget it.
+		err = s.changeAt(released, func(e *Entry) { e.Cancel = true })
 	}
 	if err == nil { // the relay hears of it now, or else when the link next connects
 		m.background.Go(func() { _, _ = relayproto.Drive.Call(m.ctx, m.options.Relay, relayproto.DriveParams{Order: e.Order}) })

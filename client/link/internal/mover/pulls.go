@@ -4,6 +4,7 @@ package mover
 // source's report or when the chat lands, and must end if the source is silent or lies.
 
 import (
+	"context"
 	"time"
 
 	"baton/client/move"
@@ -90,9 +91,9 @@ func (m *Mover) endRemoved() {
 			m.log.Warn("cannot end a move from a removed machine", "move", e.Move.ID, "error", err)
 		}
 	}
-	for _, e := range m.journal.standbys() {
+	for _, e := range m.journal.list(Entry.standsBy) {
 		if !m.bothAreMembers(e) {
-			m.standbys.Wake(e.Move.ID)
+			m.sourceOf(e.Move.ID).keeper.Wake()
 		}
 	}
 }
@@ -102,18 +103,13 @@ const sourceTime = 3 * time.Second
 
 // recordEnded lists a move that has ended with this machine as its target.
 func (m *Mover) recordEnded(e Entry) {
-	for timeout := time.After(sourceTime); e.Step == ordered; {
-		changed := m.journal.next()
-		if now, _ := m.journal.get(e.Move.ID); now.Step == settled {
-			return
-		}
-		select {
-		case <-changed:
-			continue
-		case <-timeout:
-		case <-m.ctx.Done():
-		}
-		break
+	if e.Step == ordered {
+		ctx, stop := context.WithTimeout(m.ctx, sourceTime)
+		defer stop()
+		_ = m.journal.await(ctx, func() bool {
+			now, _ := m.journal.get(e.Move.ID)
+			return now.Step == settled
+		})
 	}
 	m.record(e)
 }

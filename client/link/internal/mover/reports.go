@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"reflect"
-	"slices"
 	"strings"
 	"time"
 
@@ -77,14 +76,14 @@ func (m *Mover) Update(u relayproto.Update) {
 
 // Unsettled lists the moves that have not ended, newest first.
 func (m *Mover) Unsettled() []Entry {
-	return slices.DeleteFunc(m.journal.all(), func(e Entry) bool { return e.Step == settled })
+	return m.journal.list(func(e Entry) bool { return e.Step != settled && !e.standsBy() })
 }
 
 // Find lists the moves whose id starts with key, and the unsettled ones of the chat so called.
 func (m *Mover) Find(key string) []Entry {
-	return slices.DeleteFunc(m.journal.all(), func(e Entry) bool {
-		return (key == "" || !strings.HasPrefix(e.Report.MoveID, strings.ToLower(key))) &&
-			(e.Step == settled || key != e.Terms.Chat && key != e.Terms.SessionID)
+	return m.journal.list(func(e Entry) bool {
+		byID := key != "" && strings.HasPrefix(e.Report.MoveID, strings.ToLower(key))
+		return !e.standsBy() && (byID || e.Step != settled && (key == e.Terms.Chat || key == e.Terms.SessionID))
 	})
 }
 
@@ -94,7 +93,7 @@ func (m *Mover) ConnectionChanged() { m.journal.changed() }
 // Reports lists every move, newest first.
 func (m *Mover) Reports() []move.Report {
 	reports := []move.Report{}
-	for _, e := range m.journal.all() {
+	for _, e := range m.journal.list(func(e Entry) bool { return !e.standsBy() }) {
 		reports = append(reports, m.report(e.Move.ID))
 	}
 	return reports
@@ -104,20 +103,14 @@ func (m *Mover) Reports() []move.Report {
 const watchInterval = 50 * time.Millisecond
 
 // Watch answers as soon as a move differs from the report that the caller has.
-func (m *Mover) Watch(ctx context.Context, id uuid.UUID, seen move.Report) (move.Report, error) {
-	due := time.After(watchInterval)
-	for {
-		changed := m.journal.next()
-		now := m.report(id)
-		if now.State != seen.State || now.State.Ended() || due == nil && !reflect.DeepEqual(now, seen) {
-			return now, nil
-		}
-		select {
-		case <-changed:
-		case <-due:
-			due = nil
-		case <-ctx.Done():
-			return now, ctx.Err()
-		}
+func (m *Mover) Watch(ctx context.Context, id uuid.UUID, seen move.Report) (now move.Report, err error) {
+	newState := func() bool {
+		now = m.report(id)
+		return now.State != seen.State || now.State.Ended()
 	}
+	interval, stop := context.WithTimeout(ctx, watchInterval)
+	defer stop()
+	_ = m.journal.await(interval, newState)
+	err = m.journal.await(ctx, func() bool { return newState() || !reflect.DeepEqual(now, seen) })
+	return now, err
 }

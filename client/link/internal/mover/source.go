@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"baton/client/link/internal/standby"
+
 	"github.com/google/uuid"
 
 	"baton/client/link/internal/pass"
@@ -19,13 +21,11 @@ import (
 // A source is this machine as the source of one move. This file has the steps
 // that decide who owns the chat.
 type source struct {
-	mover *Mover
-	id    uuid.UUID
+	mover  *Mover
+	id     uuid.UUID
+	keeper *standby.Keeper // runs while the move stands by
 
-	// hurried ends when the person asks not to wait for the turn after all.
-	hurried context.Context
-	hurry   context.CancelFunc
-	listed  atomic.Pointer[listing]
+	listed atomic.Pointer[listing]
 
 	// stateMu is held from reading the move's step to writing the next.
 	stateMu wait.Mutex
@@ -76,7 +76,7 @@ func (s *source) Release(context.Context) ([]byte, error) {
 	s.sendMu.Lock()
 	defer s.sendMu.Unlock()
 	e, err := s.advance(func(e *Entry) error {
-		if e.Step != frozen || s.writer == nil || !s.writer.final || !s.writer.ended.Load() {
+		if e.Step != frozen || s.writer == nil || !s.writer.header.Final || !s.writer.ended.Load() {
 			return move.ErrStale
 		}
 		sent, err := s.sender.Inventory()
@@ -212,7 +212,9 @@ func (s *source) settleLocked(e Entry, state move.State) (move.Result, error) {
 }
 
 func (s *source) cleanUp() {
-	s.endPass()
+	s.sendMu.Lock() // no pass is being opened
+	defer s.sendMu.Unlock()
+	s.endPassLocked()
 	if err := os.RemoveAll(s.mover.sourceDir(s.id)); err != nil {
 		s.mover.log.Warn("cannot remove a move's scratch folder", "error", err)
 	}
@@ -221,37 +223,33 @@ func (s *source) cleanUp() {
 	delete(s.mover.sources, s.id)
 }
 
-func (s *source) accept(e Entry) error {
+// accept journals a move that is new, or that takes up a standby. It does nothing to any other.
+func (s *source) accept(e Entry) (isNew bool, _ error) {
 	s.stateMu.Lock()
 	defer s.stateMu.Unlock()
-	return s.acceptLocked(e)
-}
-
-// acceptLocked journals a move that is new, or that takes up a standby.
-func (s *source) acceptLocked(e Entry) error {
 	switch before := s.entry(); {
 	case before.Step == "":
 	case !before.standsBy():
-		return move.ReasonBusy.Refuse("%s is on its way to %s already: see `baton moves`", e.Terms.Chat, e.Report.To)
+		return false, nil
 	case !e.continues(before.opened):
-		return errNotTheStandby
+		return false, errNotTheStandby
 	case before.Step == dropped:
 		e.Step, e.Report.Reason, e.Report.Error = withdrawn, errStandbyOff.Reason, errStandbyOff.Text
 	default:
 		e.Folder, e.Workspace, e.Terms.Cwd, e.StoodBy = before.Folder, before.Workspace, before.Terms.Cwd, true
-		defer s.mover.standbys.Wake(s.id)
+		defer s.keeper.Wake()
 	}
-	return s.mover.journal.put(e)
+	return true, s.mover.journal.put(e)
 }
 
-// askToCancel makes a released move refuse its next step, so that the relay asks the target to forget it.
-func (s *source) askToCancel() error {
+// changeAt journals a change if the move is at the given step.
+func (s *source) changeAt(at step, change func(*Entry)) error {
 	s.stateMu.Lock()
 	defer s.stateMu.Unlock()
 	e := s.entry()
-	if e.Step != released {
+	if e.Step != at {
 		return nil
 	}
-	e.Cancel = true
+	change(&e)
 	return s.mover.journal.put(e)
 }

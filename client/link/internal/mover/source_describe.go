@@ -30,12 +30,12 @@ func (s *source) Describe(ctx context.Context) (none move.Description, err error
 	if e.Step == standing {
 		s.listed.Store(nil) // a refresh must see the latest turn
 	}
-	manifest, err := s.list(ctx, e, !e.live())
+	manifest, err := s.list(ctx, e)
 	if err != nil {
 		return none, err
 	}
 	if e.Folder == "" {
-		if slices.ContainsFunc(s.mover.journal.all(), func(earlier Entry) bool { return earlier.brought(e.Terms.SessionID) }) {
+		if s.mover.journal.list(func(earlier Entry) bool { return earlier.brought(e.Terms.SessionID) }) != nil {
 			listed := manifest
 			s.mover.background.Go(func() { s.hashAhead(listed) })
 		}
@@ -83,42 +83,40 @@ const listingTime = time.Second
 
 // list returns the chat's bundle, as it is now or as it is frozen. Unless
 // the move only stands by, the chat starts no further prompt.
-func (s *source) list(ctx context.Context, e Entry, freeze bool) (manifest protocol.Manifest, err error) {
-	if l := s.listed.Load(); l != nil && !freeze && l.step == e.Step && time.Since(l.at) < listingTime {
+func (s *source) list(ctx context.Context, e Entry) (protocol.Manifest, error) {
+	if !e.live() {
+		return s.freeze(ctx, e)
+	} else if l := s.listed.Load(); l != nil && l.step == e.Step && time.Since(l.at) < listingTime {
 		return l.Manifest, nil
 	}
-	defer func() {
-		if err == nil && !freeze {
-			s.listed.Store(&listing{manifest, e.Step, time.Now()})
-		}
-	}()
-	if freeze {
-		manifest, err = s.freeze(ctx, e)
-	} else {
-		manifest, err = protocol.TransferPrepare.Call(ctx, s.mover.daemon, protocol.PrepareParams{
-			SessionID: e.Terms.SessionID, TransferID: s.id.String(), To: protocol.Place{Machine: e.Report.To}, Standby: e.Step == standing,
-		})
+	manifest, err := protocol.TransferPrepare.Call(ctx, s.mover.daemon, protocol.PrepareParams{
+		SessionID: e.Terms.SessionID, TransferID: s.id.String(), To: protocol.Place{Machine: e.Report.To}, Standby: e.Step == standing,
+	})
+	if err == nil {
+		s.listed.Store(&listing{manifest, e.Step, time.Now()})
 	}
 	return manifest, move.FromDaemon(err)
 }
 
 // freeze waits for the running turn or cuts it, and freezes the chat.
 func (s *source) freeze(ctx context.Context, e Entry) (protocol.Manifest, error) {
-	begin := func(ctx context.Context, interrupt bool) (protocol.Manifest, error) {
-		return protocol.TransferBegin.Call(ctx, s.mover.daemon, protocol.BeginParams{
-			SessionID: e.Terms.SessionID, TransferID: s.id.String(), Key: e.freezeKey(), To: protocol.Place{Machine: e.Report.To},
-			Interrupt: interrupt, Continue: interrupt, AfterTurn: !interrupt,
-		})
+	interrupt := e.Terms.Interrupt
+	waiting, stop := context.WithCancel(ctx)
+	defer stop()
+	if !interrupt {
+		go func() { // the person may ask not to wait for the turn after all
+			defer stop()
+			_ = s.mover.journal.await(waiting, func() bool { return s.entry().Terms.Interrupt })
+		}()
 	}
-	if !e.Terms.Interrupt {
-		waiting, stop := context.WithCancel(ctx)
-		defer stop()
-		defer context.AfterFunc(s.hurried, stop)()
-		if manifest, err := begin(waiting, false); err == nil || s.hurried.Err() == nil {
-			return manifest, err
-		}
+	manifest, err := protocol.TransferBegin.Call(waiting, s.mover.daemon, protocol.BeginParams{
+		SessionID: e.Terms.SessionID, TransferID: s.id.String(), Key: e.freezeKey(), To: protocol.Place{Machine: e.Report.To},
+		Interrupt: interrupt, Continue: interrupt, AfterTurn: !interrupt,
+	})
+	if now := s.entry(); err != nil && now.Terms.Interrupt && !interrupt {
+		return s.freeze(ctx, now)
 	}
-	return begin(ctx, true)
+	return manifest, move.FromDaemon(err)
 }
 
 // fixWorkspace captures the workspace. The capture of a frozen chat is journalled,
@@ -146,11 +144,8 @@ func (s *source) fixWorkspace(e Entry, manifest protocol.Manifest, final bool, h
 	}
 	_, err = s.advance(func(e *Entry) error {
 		e.Step, e.Capture = frozen, work
-		e.Report.FrozenAt, e.Report.Bytes, e.Report.Notes = frozenAt, manifest.Size(), manifest.Warnings
-		e.Report.LeftBehind = leftBehind
-		for _, f := range work.Files {
-			e.Report.Bytes += f.Size
-		}
+		e.Report.FrozenAt, e.Report.Notes, e.Report.LeftBehind = frozenAt, manifest.Warnings, leftBehind
+		e.Report.Bytes = manifest.Size() + protocol.Manifest{Files: work.Files}.Size()
 		return nil
 	})
 	return work, err

@@ -2,6 +2,7 @@ package mover
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/cipher"
 	"crypto/rand"
@@ -42,9 +43,7 @@ func (header) Context() string { return "baton.pass.v1" }
 
 // A passWriter makes the pages of the pass under way.
 type passWriter struct {
-	id           string
-	final        bool
-	total        int64
+	header       header
 	pages        *pass.Pages
 	aead         cipher.AEAD
 	pagesInOrder *move.Sequencer
@@ -72,17 +71,17 @@ func (s *source) Open(ctx context.Context, r move.Request) (move.Page, error) {
 		}
 	}
 	if have.Pass != "" {
-		if have.Files, err = s.sender.Inventory(); err != nil || before == nil || before.id != have.Pass {
+		if have.Files, err = s.sender.Inventory(); err != nil || before == nil || before.header.Pass != have.Pass {
 			return move.Page{}, move.ErrStale
 		}
 	}
 	if r.Final && e.live() && have.Pass == "" && len(have.Files) > 0 {
 		s.planAhead(ctx, e, have.Files)
 	}
-	s.mover.standbys.Copying(s.id)
+	s.keeper.Copying()
 	page, err := s.openPass(ctx, e, r, have)
-	if now, _ := s.mover.journal.get(s.id); r.Final {
-		page.FrozeAfterMs = max(now.Report.FrozenAt-asked, 0)
+	if r.Final {
+		page.FrozeAfterMs = max(s.entry().Report.FrozenAt-asked, 0)
 	}
 	s.listed.Store(nil)
 	if err != nil && !r.Final && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, pass.ErrShrunk)) {
@@ -94,7 +93,7 @@ func (s *source) Open(ctx context.Context, r move.Request) (move.Page, error) {
 // planAhead compares the live chat with a target that has much of it, so that
 // only what changes from now on is read while the chat is frozen.
 func (s *source) planAhead(ctx context.Context, e Entry, have pass.Inventory) {
-	if manifest, err := s.list(ctx, e, false); err == nil {
+	if manifest, err := s.list(ctx, e); err == nil {
 		_, _ = s.sender.Plan(bundleFiles(manifest), have) // the pass itself reports any fault
 	}
 }
@@ -104,7 +103,7 @@ func (s *source) hashAhead(manifest protocol.Manifest) {
 	s.sendMu.Lock()
 	defer s.sendMu.Unlock()
 	if s.writer == nil {
-		_ = s.sender.HashAhead(bundleFiles(manifest)) // the pass itself reports any fault
+		s.sender.HashAhead(bundleFiles(manifest))
 	}
 }
 
@@ -118,7 +117,11 @@ func bundleFiles(manifest protocol.Manifest) []protocol.BundleFile {
 }
 
 func (s *source) openPass(ctx context.Context, e Entry, r move.Request, have inventory) (move.Page, error) {
-	manifest, err := s.list(ctx, e, r.Final)
+	list := s.list
+	if r.Final {
+		list = s.freeze
+	}
+	manifest, err := list(ctx, e)
 	if err != nil {
 		return move.Page{}, err
 	}
@@ -128,8 +131,9 @@ func (s *source) openPass(ctx context.Context, e Entry, r move.Request, have inv
 	}
 	files := slices.Concat(work.Files, bundleFiles(manifest))
 	manifest.Files, manifest.LeftBehind = nil, slices.Concat(work.LeftBehind, manifest.LeftBehind)
-	start := func(id string) error { return s.startPass(e, id, r.Final, manifest, files, have.Files) }
-
+	start := func(id string) error {
+		return s.startPass(e, header{Pass: id, Final: r.Final, Manifest: manifest}, files, have.Files)
+	}
 	if r.OnePass && r.Last != nil {
 		if err := start(r.Last.Pass); err != nil {
 			return move.Page{}, err
@@ -146,43 +150,30 @@ func (s *source) openPass(ctx context.Context, e Entry, r move.Request, have inv
 	return s.read(ctx, s.writer, 0)
 }
 
-func (s *source) startPass(
-	e Entry, id string, final bool, manifest protocol.Manifest, files []protocol.BundleFile, have pass.Inventory,
-) error {
+// startPass completes the header with a plan, and makes the writer.
+func (s *source) startPass(e Entry, h header, files []protocol.BundleFile, have pass.Inventory) (err error) {
 	s.endPassLocked()
-	plan, err := s.sender.Plan(files, have)
-	if err != nil {
+	if h.Plan, err = s.sender.Plan(files, have); err != nil {
 		return err
 	}
-	if err := checkPlan(plan); err != nil {
+	if err := checkPlan(h.Plan); err != nil {
 		return err
 	}
 	a := s.mover.account()
-	signed, err := json.Marshal(trust.Sign(a.Signing, header{
-		Scope: a.Roster.Scope(e.Move), Pass: id, Final: final, Plan: plan, Manifest: manifest,
-	}))
+	h.Scope = a.Roster.Scope(e.Move)
+	signed, err := json.Marshal(trust.Sign(a.Signing, h))
 	if err != nil {
 		return err
 	}
 	pages, err := s.sender.Pages(signed)
-	if err != nil {
-		return err
+	if err == nil {
+		s.writer = &passWriter{header: h, pages: pages, aead: e.Secret.cipher(forPages), pagesInOrder: move.NewSequencer(0)}
 	}
-	s.writer = &passWriter{
-		id: id, final: final, total: plan.Bytes(), pages: pages, aead: e.Secret.cipher(forPages), pagesInOrder: move.NewSequencer(0),
-	}
-	return nil
+	return err
 }
 
 func checkPlan(plan pass.Plan) error {
-	err := plan.Check(protocol.MaxBundleFiles+workspace.MaxFiles, protocol.MaxBundleBytes)
-	switch {
-	case err == nil:
-		return nil
-	case errors.Is(err, pass.ErrCorrupt):
-		return move.ReasonCorrupt.Refuse("%v", err)
-	}
-	return move.ReasonSize.Refuse("the chat and its workspace are too large: %v", err)
+	return plan.Check(protocol.MaxBundleFiles+workspace.MaxFiles, protocol.MaxBundleBytes)
 }
 
 // Read implements [move.Source].
@@ -190,66 +181,56 @@ func (s *source) Read(ctx context.Context, id string, index int) (move.Page, err
 	s.sendMu.Lock()
 	w := s.writer
 	s.sendMu.Unlock()
-	if w == nil || w.id != id {
+	if w == nil || w.header.Pass != id || s.entry().Step == dropped {
 		return move.Page{}, move.ErrStale
 	}
 	page, err := s.read(ctx, w, index)
-	if !w.final {
+	if !w.header.Final {
 		return page, err // the chat is live, so its files may change under a pass
 	}
 	return page, s.mover.refuse(move.ReasonFailed, err)
 }
 
-func (s *source) read(ctx context.Context, w *passWriter, index int) (page move.Page, err error) {
-	err = w.next(ctx, index, func(p move.Page, plain []byte) {
-		page = p
-		if !p.Past {
-			page = sealPage(w.aead, p, plain)
-		}
-	})
+func (s *source) read(ctx context.Context, w *passWriter, index int) (move.Page, error) {
+	page, err := w.page(ctx, index)
 	s.mover.journal.show(s.id, func(r *move.Report) { r.WireBytes += int64(len(page.Data)) })
 	return page, err
 }
 
-// next makes the page at index, after all earlier ones, and hands it to use.
-func (w *passWriter) next(ctx context.Context, index int, use func(page move.Page, plain []byte)) error {
-	return w.pagesInOrder.Do(ctx, index, func() (err error) {
-		page := move.Page{Pass: w.id, Index: index, Total: w.total, Past: w.ended.Load()}
-		var plain []byte
-		if !page.Past {
-			if plain, page.Last, err = w.pages.Next(); err != nil {
-				return err
-			}
-			page.Done = w.pages.Done()
-			w.ended.Store(page.Last)
+// page makes and seals the page at index, after all earlier ones.
+func (w *passWriter) page(ctx context.Context, index int) (page move.Page, err error) {
+	err = w.pagesInOrder.Do(ctx, index, func() error {
+		if page = (move.Page{Pass: w.header.Pass, Index: index, Total: w.header.Plan.Bytes(), Past: w.ended.Load()}); page.Past {
+			return nil
 		}
-		use(page, plain)
-		return nil
+		plain, last, err := w.pages.Next()
+		if err == nil {
+			page.Last, page.Done = last, w.pages.Done()
+			page = sealPage(w.aead, page, plain)
+			w.ended.Store(last)
+		}
+		return err
 	})
+	return page, err
 }
 
 // skipTo makes the pass again as far as a page that the relay has, and reports
 // whether it came out the same. That spends CPU where sending it again would spend the network.
 func (w *passWriter) skipTo(ctx context.Context, stored move.Page) (same bool, err error) {
 	want, unsealed := openPage(w.aead, stored)
-	for i := 0; unsealed == nil && i <= stored.Index && !w.ended.Load() && err == nil; i++ {
-		err = errors.Join(ctx.Err(), w.next(ctx, i, func(p move.Page, plain []byte) {
-			same = i == stored.Index && p.Last == stored.Last && bytes.Equal(plain, want)
-		}))
+	var page move.Page
+	for i := 0; unsealed == nil && i <= stored.Index && !page.Last && err == nil; i++ {
+		page, err = w.page(ctx, i)
+		err = cmp.Or(err, ctx.Err())
 	}
-	return same, err
-}
-
-func (s *source) endPass() {
-	s.sendMu.Lock()
-	defer s.sendMu.Unlock()
-	s.endPassLocked()
+	stored.Data = page.Data // which opens only in its own place
+	got, misplaced := openPage(w.aead, stored)
+	return misplaced == nil && bytes.Equal(got, want), err
 }
 
 func (s *source) endPassLocked() {
 	if s.writer != nil {
 		s.writer.pagesInOrder.Close()
-		s.writer.pages.Close()
 		s.writer = nil
 	}
 }

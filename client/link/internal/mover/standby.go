@@ -34,23 +34,33 @@ var (
 // Standbys lists the standbys of this machine's chats, oldest first.
 func (m *Mover) Standbys() []move.Standby {
 	list := []move.Standby{}
-	for _, e := range m.journal.standbys() {
-		if e.Step == standing {
-			s, _ := m.standbys.Look(e.Move.ID, e.standby())
-			list = append(list, s)
-		}
+	for _, e := range slices.Backward(m.journal.list(func(e Entry) bool { return e.Step == standing })) {
+		list = append(list, m.sourceOf(e.Move.ID).standby(e))
 	}
 	return list
 }
 
+func (s *source) standby(e Entry) move.Standby {
+	state, problem := s.keeper.State()
+	return move.Standby{SessionID: e.Terms.SessionID, Name: e.Terms.Chat, On: e.Report.To, State: state, Problem: problem}
+}
+
+// awaitStandby describes the standby once the target has answered, or once the copy has ended too.
+func (s *source) awaitStandby(ctx context.Context, e Entry, toTheEnd bool) (now move.Standby, err error) {
+	err = s.mover.journal.await(ctx, func() bool {
+		now = s.standby(e)
+		return now.State != move.StandbyChecking && (now.State != move.StandbyCopying || !toTheEnd)
+	})
+	return now, err
+}
+
 // StandbyOf returns a chat's standby on a machine.
 func (m *Mover) StandbyOf(chat string, on trust.Key) (Entry, bool) {
-	for _, e := range m.journal.standbys() {
-		if e.Step == standing && e.Terms.SessionID == chat && e.Move.Target == on {
-			return e, true
-		}
+	found := m.journal.list(func(e Entry) bool { return e.Step == standing && e.Terms.SessionID == chat && e.Move.Target == on })
+	if found == nil {
+		return Entry{}, false
 	}
-	return Entry{}, false
+	return found[0], true
 }
 
 // StandBy starts or refreshes a standby, and waits for the target's answer or for
@@ -59,22 +69,25 @@ func (m *Mover) StandBy(ctx context.Context, t Terms, on trust.Key, toTheEnd boo
 	e, isNew, err := m.startStandby(t, on)
 	if err != nil {
 		return move.Standby{}, err
-	} else if !isNew {
-		m.standbys.Wake(e.Move.ID)
 	}
-	s, err := m.standbys.Await(ctx, e.Move.ID, e.standby(), toTheEnd)
+	source := m.sourceOf(e.Move.ID)
+	if !isNew {
+		source.keeper.Wake()
+	}
+	s, err := source.awaitStandby(ctx, e, toTheEnd)
 	if isNew && s.State == move.StandbyRefused {
-		err = errors.Join(fmt.Errorf("%s cannot stand by on %s: %s", s.Name, s.On, s.Problem), m.sourceOf(e.Move.ID).drop())
+		err = errors.Join(fmt.Errorf("%s cannot stand by on %s: %s", s.Name, s.On, s.Problem), source.drop())
 	}
 	return s, err
 }
 
 // EndStandby turns a standby off, and waits for one attempt to remove its copy.
 func (m *Mover) EndStandby(ctx context.Context, e Entry) (move.Standby, error) {
-	if err := m.sourceOf(e.Move.ID).drop(); err != nil {
+	source := m.sourceOf(e.Move.ID)
+	if err := source.drop(); err != nil {
 		return move.Standby{}, err
 	}
-	s, err := m.standbys.Await(ctx, e.Move.ID, e.standby(), true)
+	s, err := source.awaitStandby(ctx, e, true)
 	s.State = move.StandbyOff
 	return s, err
 }
@@ -105,7 +118,7 @@ func (m *Mover) startStandby(t Terms, on trust.Key) (e Entry, isNew bool, err er
 	if err := m.journal.put(e); err != nil {
 		return e, false, err
 	}
-	m.keep(e)
+	m.sourceOf(e.Move.ID).keep()
 	return e, true, nil
 }
 
@@ -165,36 +178,27 @@ func (m *Mover) HasCopy(chat string) bool {
 }
 
 // keep starts the keeper of a standby, which ends once the standby is forgotten or taken up.
-func (m *Mover) keep(e Entry) {
-	s := m.sourceOf(e.Move.ID)
-	m.standbys.Keep(s.id, e.Terms.SessionID, func(daemon protocol.Caller) (move.StandbyState, error) {
-		switch e := s.entry(); e.Step {
-		case standing:
-			return s.refresh(e, daemon)
-		case dropped:
-			if err := s.forget(e); err != nil {
-				return move.StandbyWaiting, err
-			}
-		}
-		return move.StandbyOff, nil
-	})
+func (s *source) keep() {
+	s.mover.background.Go(func() { s.keeper.Run(s.mover.ctx, s.entry().Terms.SessionID, s.refresh) })
 }
 
 // drop turns a standby off. Its keeper then has the target forget it.
 func (s *source) drop() error {
-	s.stateMu.Lock()
-	defer s.stateMu.Unlock()
-	e := s.entry()
-	if e.Step != standing {
-		return nil
-	}
-	e.Step = dropped
-	defer s.mover.background.Go(s.endPass)
-	defer s.mover.standbys.Wake(s.id)
-	return s.mover.journal.put(e)
+	defer s.keeper.Wake()
+	return s.changeAt(standing, func(e *Entry) { e.Step = dropped })
 }
 
-func (s *source) refresh(e Entry, daemon protocol.Caller) (move.StandbyState, error) {
+// refresh implements [standby.Refresh].
+func (s *source) refresh(daemon protocol.Caller) (move.StandbyState, error) {
+	e := s.entry()
+	if e.Step == dropped {
+		if err := s.forget(e); err != nil {
+			return move.StandbyWaiting, err
+		}
+	}
+	if e.Step != standing {
+		return move.StandbyOff, nil
+	}
 	chat, err := protocol.Info.Call(s.mover.ctx, daemon, protocol.SessionRef{SessionID: e.Terms.SessionID})
 	switch {
 	case client.IsNoChat(err), chat.MovedTo != nil, !s.mover.bothAreMembers(e):

@@ -2,7 +2,6 @@ package mover
 
 import (
 	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
@@ -54,16 +53,6 @@ func (m *Mover) expire() {
 		if time.Since(t.used) > abandonTime {
 			delete(m.targets, id)
 			m.background.Go(t.closeReceiver)
-		}
-	}
-}
-
-// removeObsolete deletes two caches that earlier versions kept.
-func (m *Mover) removeObsolete() {
-	spools, _ := fs.Glob(os.DirFS(m.options.Home.Dir), "transfers/in-*/spool") // fails only on a bad pattern
-	for _, dir := range append(spools, "link/hashes") {
-		if err := os.RemoveAll(filepath.Join(m.options.Home.Dir, dir)); err != nil {
-			m.log.Warn("cannot remove an old cache", "error", err)
 		}
 	}
 }

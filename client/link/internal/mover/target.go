@@ -103,14 +103,7 @@ func (t *target) check(chat description) error {
 		return nil
 	}
 	t.closeReceiverLocked()
-	probe := protocol.ProbeParams{Harness: chat.Manifest.Session.Harness, Model: chat.Manifest.Session.Model}
-	if _, err := protocol.Probe.Call(t.mover.ctx, t.mover.daemon, probe); err != nil {
-		return err
-	}
-	if t.place, err = t.choosePlace(chat.Workspace); err != nil {
-		return t.mover.refuse(move.ReasonFolder, err)
-	}
-	return t.openReceiver(dir)
+	return t.openReceiver(dir, chat)
 }
 
 // receive has the daemon vet a manifest and open the move's staging folder.

@@ -3,7 +3,6 @@ package mover
 import (
 	"cmp"
 	"context"
-	"errors"
 	"io"
 	"path"
 	"slices"
@@ -16,7 +15,6 @@ import (
 	"baton/client/move"
 	"baton/client/workspace"
 	"baton/daemon/protocol"
-	"baton/daemon/wait"
 )
 
 const (
@@ -35,8 +33,10 @@ type passReader struct {
 	pagesInOrder *move.Sequencer
 	pipe         *io.PipeWriter
 	latest       atomic.Pointer[move.Page] // without its bytes
-	flushed      int64                     // guarded by pagesInOrder
-	nudge        wait.Bell
+
+	// Guarded by pagesInOrder.
+	flushed int64
+	flushes errgroup.Group // of one at a time
 
 	// Set before done is closed.
 	done       chan struct{}
@@ -48,10 +48,12 @@ type passReader struct {
 }
 
 // applied reports whether the whole pass is in the staging folder.
-func (r *passReader) applied() bool {
+func (r *passReader) applied() bool { return r.ended() && r.err == nil }
+
+func (r *passReader) ended() bool {
 	select {
 	case <-r.done:
-		return r.err == nil
+		return true
 	default:
 		return false
 	}
@@ -64,16 +66,11 @@ func (r *passReader) resumable() *move.Page {
 		return nil
 	}
 	latest := r.latest.Load()
-	select {
-	case <-r.done:
-		if r.err != nil {
-			return nil
-		}
-	default:
-		if latest != nil && latest.Last {
-			<-r.done
-			return r.resumable()
-		}
+	if latest != nil && latest.Last {
+		<-r.done
+	}
+	if r.ended() && r.err != nil {
+		return nil
 	}
 	return latest
 }
@@ -88,7 +85,7 @@ func (t *target) Write(ctx context.Context, page move.Page) (none move.Inventory
 	if err != nil {
 		return none, err
 	}
-	err = r.pagesInOrder.Do(ctx, page.Index, func() error { return r.take(page, plain) })
+	err = r.pagesInOrder.Do(ctx, page.Index, func() error { return t.take(r, page, plain) })
 	if err != nil || !page.Last {
 		return none, err
 	}
@@ -96,20 +93,20 @@ func (t *target) Write(ctx context.Context, page move.Page) (none move.Inventory
 }
 
 // take hands the next page to the receiver. After the last, it waits for the whole pass to be applied.
-func (r *passReader) take(page move.Page, plain []byte) error {
+func (t *target) take(r *passReader, page move.Page, plain []byte) error {
 	if _, err := r.pipe.Write(plain); err != nil {
 		return err
 	}
 	page.Data = nil
 	r.latest.Store(&page)
 	if page.Last {
+		_ = r.flushes.Wait() // the end of the pass reports any fault
 		r.pipe.Close()
 		<-r.done
 		return r.err
 	}
-	if page.Done-r.flushed >= flushEvery {
+	if page.Done-r.flushed >= flushEvery && r.flushes.TryGo(t.flush) {
 		r.flushed = page.Done
-		r.nudge.Ring()
 	}
 	return nil
 }
@@ -130,7 +127,8 @@ func (t *target) readerOf(page move.Page) (*passReader, error) {
 		t.endPassLocked()
 	}
 	stream, pipe := io.Pipe()
-	r := &passReader{id: page.Pass, pagesInOrder: move.NewSequencer(0), pipe: pipe, nudge: wait.NewBell(), done: make(chan struct{})}
+	r := &passReader{id: page.Pass, pagesInOrder: move.NewSequencer(0), pipe: pipe, done: make(chan struct{})}
+	r.flushes.SetLimit(1)
 	go func(receiver *pass.Receiver) {
 		defer close(r.done)
 		r.err = t.apply(r, receiver, stream)
@@ -142,37 +140,16 @@ func (t *target) readerOf(page move.Page) (*passReader, error) {
 
 // apply writes a pass to the staging folder, and then does all that need not wait for the freeze.
 func (t *target) apply(r *passReader, receiver *pass.Receiver, stream io.Reader) error {
-	written, flushed := make(chan struct{}), make(chan struct{})
-	go func() {
-		defer close(flushed)
-		for {
-			select {
-			case <-r.nudge:
-				_ = t.flush() // the end of the pass reports any fault
-			case <-written:
-				return
-			}
-		}
-	}()
-	err := receiver.Apply(stream, func(signed []byte) (pass.Plan, error) { return t.accept(r, signed) })
-	close(written)
-	<-flushed
-
-	switch {
-	case errors.Is(err, pass.ErrStale):
-		return move.ErrStale
-	case errors.Is(err, pass.ErrCorrupt):
-		err = t.mover.refuse(move.ReasonCorrupt, err)
-	case err == nil:
-		var g errgroup.Group
-		if !r.final { // finish does it, along with its own flushes
-			g.Go(t.flush)
-		}
-		err = t.mover.refuse(move.ReasonWorkspace, t.workspace().Receive(t.mover.ctx))
-		err = cmp.Or(g.Wait(), err)
-		r.inventory = t.Secret.seal(forInventory, inventory{Pass: r.id, Have: t.place.Have})
+	if err := receiver.Apply(stream, func(signed []byte) (pass.Plan, error) { return t.accept(r, signed) }); err != nil {
+		return t.refusal(err)
 	}
-	return t.refusal(err)
+	var g errgroup.Group
+	if !r.final { // finish does it, along with its own flushes
+		g.Go(t.flush)
+	}
+	err := t.mover.refuse(move.ReasonWorkspace, t.workspace().Receive(t.mover.ctx))
+	r.inventory = t.Secret.seal(forInventory, inventory{Pass: r.id, Have: t.place.Have})
+	return t.refusal(cmp.Or(g.Wait(), err))
 }
 
 // flush has the daemon flush and fold what has arrived so far.
@@ -185,22 +162,33 @@ func (t *target) stageParams() protocol.StageParams {
 	return protocol.StageParams{ReceiveID: t.id(), Key: t.mover.key}
 }
 
-// openReceiver hashes the staging folder, where the daemon may have put an old copy of the chat.
-func (t *target) openReceiver(dir string) (err error) {
-	flushed, params := make(chan struct{}), t.stageParams()
-	go func() {
-		defer close(flushed)
-		_, _ = protocol.TransferStage.Call(t.mover.ctx, t.mover.daemon, params) // if the old copy is unreadable, the pass replaces it
-	}()
+// openReceiver hashes the staging folder, where the daemon may have put an old
+// copy of the chat. Meanwhile it tries the chat's agent, and chooses its folder.
+func (t *target) openReceiver(dir string, chat description) error {
+	var hashing errgroup.Group
+	hashing.Go(func() (err error) {
+		t.receiver, err = pass.OpenReceiver(dir, protocol.BundleDir, protocol.LinkDir)
+		return err
+	})
 	t.staging = dir
-	if t.receiver, err = pass.OpenReceiver(dir, protocol.BundleDir, protocol.LinkDir); err != nil {
+	probe := protocol.ProbeParams{Harness: chat.Manifest.Session.Harness, Model: chat.Manifest.Session.Model}
+	_, err := protocol.Probe.Call(t.mover.ctx, t.mover.daemon, probe)
+	if err == nil {
+		t.place, err = t.choosePlace(chat.Workspace)
+		err = t.mover.refuse(move.ReasonFolder, err)
+	}
+	flushed, params := make(chan struct{}), t.stageParams()
+	if err == nil {
+		go func() {
+			defer close(flushed)
+			_, _ = protocol.TransferStage.Call(t.mover.ctx, t.mover.daemon, params) // if the old copy is unreadable, the pass replaces it
+		}()
+	}
+	if err = cmp.Or(err, hashing.Wait()); err != nil {
+		t.closeReceiverLocked()
 		return err
 	}
-	var size int64
-	for _, f := range t.receiver.Inventory() {
-		size += f.Size
-	}
-	if size == 0 || size > soonFlushed {
+	if len(t.receiver.Inventory()) == 0 || chat.Manifest.Size() > soonFlushed {
 		<-flushed
 	}
 	return nil
@@ -253,6 +241,7 @@ func (t *target) endPassLocked() {
 	if t.reader != nil {
 		t.reader.pipe.CloseWithError(move.ErrStale)
 		t.reader.pagesInOrder.Close()
+		_ = t.reader.flushes.Wait()
 		<-t.reader.done
 		t.reader = nil
 	}

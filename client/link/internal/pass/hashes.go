@@ -23,6 +23,7 @@ import (
 	"hash"
 	"io"
 	"maps"
+	"os"
 	"runtime"
 	"slices"
 
@@ -67,6 +68,9 @@ type hasher struct {
 	tail hash.Hash // of the bytes after them
 }
 
+// An opener opens a file for each read, so that no file stays open between calls.
+type opener func() (*os.File, error)
+
 func newHasher() *hasher { return &hasher{tail: sha256.New()} }
 
 func (h *hasher) Write(p []byte) (int, error) {
@@ -91,7 +95,7 @@ func (h *hasher) blocks() Blocks {
 }
 
 // seek makes h cover exactly size bytes of file, and reads only what it lacks.
-func (h *hasher) seek(file io.ReaderAt, size int64) error {
+func (h *hasher) seek(file opener, size int64) error {
 	if size < h.size {
 		whole := size / blockSize
 		h.size, h.full = whole*blockSize, h.full[:whole*sha256.Size]
@@ -107,10 +111,7 @@ func (h *hasher) seek(file io.ReaderAt, size int64) error {
 }
 
 // readBlocks hashes the next n blocks on all cores. h must end at a block's end.
-func (h *hasher) readBlocks(file io.ReaderAt, n int64) error {
-	if n == 0 {
-		return nil
-	}
+func (h *hasher) readBlocks(file opener, n int64) error {
 	hashes := make([][]byte, n)
 	var group errgroup.Group
 	group.SetLimit(runtime.GOMAXPROCS(0))
@@ -130,39 +131,27 @@ func (h *hasher) readBlocks(file io.ReaderAt, n int64) error {
 }
 
 // read hashes the bytes of file from h.size up to size.
-func (h *hasher) read(file io.ReaderAt, size int64) error {
-	for buffer := make([]byte, min(size-h.size, bufferSize)); h.size < size; {
-		chunk := buffer[:min(size-h.size, bufferSize)]
-		if _, err := file.ReadAt(chunk, h.size); err != nil {
-			return err
-		}
-		_, _ = h.Write(chunk) // never fails
+func (h *hasher) read(file opener, size int64) error {
+	if size == h.size {
+		return nil
 	}
-	return nil
+	f, err := file()
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	_, err = io.CopyN(h, io.NewSectionReader(f, h.size, size-h.size), size-h.size)
+	return err
 }
 
 // keepCommon makes h cover as much of the first size bytes of file as the other copy has.
-func (h *hasher) keepCommon(file io.ReaderAt, size int64, other Blocks) error {
-	var same int64
-	for i := int64(0); same < other.Size; i++ {
-		end := min(same+blockSize, other.Size)
-		if end > size {
-			break
-		}
-		short := end%blockSize != 0
-		if short || end > h.size {
-			if err := h.seek(file, end); err != nil {
-				return err
-			}
-		}
-		ours := Blocks{Hashes: h.full}.hash(i)
-		if short {
-			ours = h.tail.Sum(nil)
-		}
-		if !slices.Equal(ours, other.hash(i)) {
-			break
-		}
-		same = end
+func (h *hasher) keepCommon(file opener, size int64, other Blocks) error {
+	if err := h.seek(file, min(size, max(other.Size, 0))); err != nil {
+		return err
 	}
-	return h.seek(file, same)
+	ours, same := h.blocks(), int64(0)
+	for ours.hash(same) != nil && slices.Equal(ours.hash(same), other.hash(same)) {
+		same++
+	}
+	return h.seek(file, min(same*blockSize, h.size))
 }

@@ -21,6 +21,7 @@ import (
 	"go.uber.org/goleak"
 	"pgregory.net/rapid"
 
+	"baton/client/move"
 	"baton/daemon/protocol"
 )
 
@@ -107,7 +108,6 @@ func (p *pair) stream() (plan Plan, stream []byte) {
 	header, _ := json.Marshal(plan)
 	pages, err := p.sender.Pages(header)
 	check(p.t, err)
-	defer pages.Close()
 	for last := false; !last; {
 		var page []byte
 		page, last, err = pages.Next()
@@ -146,7 +146,15 @@ func (p *pair) sync() (plan Plan, wire int) {
 	return plan, len(stream)
 }
 
-var errCut = errors.New("cut")
+// kind names an error of Apply: a refusal's reason, "stale", or nothing.
+func kind(err error) move.Reason {
+	if refusal, ok := errors.AsType[*move.Refusal](err); ok {
+		return refusal.Reason
+	} else if errors.Is(err, move.ErrStale) {
+		return "stale"
+	}
+	return ""
+}
 
 func TestAnyHistoryEndsInTheSameFiles(t *testing.T) {
 	root := t.TempDir()
@@ -174,8 +182,8 @@ func TestAnyHistoryEndsInTheSameFiles(t *testing.T) {
 			case 4:
 				_, stream := p.stream()
 				part := stream[:len(stream)*rapid.IntRange(0, 99).Draw(t, "percent")/100]
-				if err := p.receiver.Apply(io.MultiReader(bytes.NewReader(part), iotest.ErrReader(errCut)),
-					accept); !errors.Is(err, errCut) {
+				if err := p.receiver.Apply(io.MultiReader(bytes.NewReader(part), iotest.ErrReader(move.ErrStale)),
+					accept); !errors.Is(err, move.ErrStale) {
 					t.Fatalf("a pass that broke off gave %v", err)
 				}
 			case 5:
@@ -197,7 +205,7 @@ func TestOnlyWhatIsLackingIsSent(t *testing.T) {
 	defer func() { p.receiver.Close() }()
 	p.write("log", noise(1, 3*blockSize+500))
 	_, stream := p.stream()
-	if err := p.receiver.Apply(bytes.NewReader(stream[:len(stream)/2]), accept); !errors.Is(err, ErrCorrupt) {
+	if err := p.receiver.Apply(bytes.NewReader(stream[:len(stream)/2]), accept); kind(err) != move.ReasonCorrupt {
 		t.Fatalf("half a pass gave %v", err)
 	}
 	arrived := p.receiver.Inventory()["log"].Size
@@ -255,7 +263,7 @@ func TestAReceiverNoticesAChangeToItsFiles(t *testing.T) {
 		p.write("side", next)
 		_, stream := p.stream()
 		check(t, os.WriteFile(staged, slices.Concat([]byte("x"), original[1:]), 0o600))
-		if err := p.receiver.Apply(bytes.NewReader(stream), accept); !errors.Is(err, ErrStale) {
+		if err := p.receiver.Apply(bytes.NewReader(stream), accept); !errors.Is(err, move.ErrStale) {
 			t.Errorf("a pass that would %s a damaged file gave %v", what, err)
 		}
 		p.sync()
@@ -285,7 +293,6 @@ func TestAFileThatShrinksIsNoticed(t *testing.T) {
 	check(t, err)
 	pages, err := p.sender.Pages(nil)
 	check(t, err)
-	defer pages.Close()
 	if _, _, err := pages.Next(); !errors.Is(err, ErrShrunk) {
 		t.Errorf("got %v", err)
 	}
@@ -320,22 +327,22 @@ func compress(data []byte) []byte {
 
 var badPasses = map[string]struct {
 	pass []byte
-	want error
+	want move.Reason
 }{
-	"a path that climbs":   {raw(`[{"path":"../out","size":1}]`, "x"), ErrCorrupt},
-	"an absolute path":     {raw(`[{"path":"/out","size":1}]`, "x"), ErrCorrupt},
-	"a path twice":         {raw(`[{"path":"a","size":1},{"path":"a","size":1}]`, "xx"), ErrCorrupt},
-	"a negative size":      {raw(`[{"path":"a","size":-1}]`, ""), ErrCorrupt},
-	"too few bytes":        {raw(`[{"path":"a","size":2}]`, "x"), ErrCorrupt},
-	"too many bytes":       {raw(`[{"path":"a","size":1}]`, "xx"), ErrCorrupt},
-	"a giant header":       {[]byte{255, 255, 255, 255}, ErrCorrupt},
-	"a prefix that is not": {raw(`[{"path":"a","keep":1,"size":2}]`, "x"), ErrStale},
+	"a path that climbs":   {raw(`[{"path":"../out","size":1}]`, "x"), move.ReasonCorrupt},
+	"an absolute path":     {raw(`[{"path":"/out","size":1}]`, "x"), move.ReasonCorrupt},
+	"a path twice":         {raw(`[{"path":"a","size":1},{"path":"a","size":1}]`, "xx"), move.ReasonCorrupt},
+	"a negative size":      {raw(`[{"path":"a","size":-1}]`, ""), move.ReasonCorrupt},
+	"too few bytes":        {raw(`[{"path":"a","size":2}]`, "x"), move.ReasonCorrupt},
+	"too many bytes":       {raw(`[{"path":"a","size":1}]`, "xx"), move.ReasonCorrupt},
+	"a giant header":       {[]byte{255, 255, 255, 255}, move.ReasonCorrupt},
+	"a prefix that is not": {raw(`[{"path":"a","keep":1,"size":2}]`, "x"), "stale"},
 }
 
 func TestBadPassesAreRefused(t *testing.T) {
 	for name, c := range badPasses {
 		p := newPair(t, t.TempDir())
-		if err := p.receiver.Apply(bytes.NewReader(compress(c.pass)), accept); !errors.Is(err, c.want) {
+		if err := p.receiver.Apply(bytes.NewReader(compress(c.pass)), accept); kind(err) != c.want {
 			t.Errorf("%s gave %v", name, err)
 		}
 		p.receiver.Close()

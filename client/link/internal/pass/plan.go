@@ -2,10 +2,10 @@ package pass
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"io/fs"
 	"slices"
+
+	"baton/client/move"
 )
 
 // An Entry is one file of a pass: the target keeps Keep bytes and is sent the rest.
@@ -18,9 +18,6 @@ type Entry struct {
 // A Plan lists every file of a bundle. The target drops any other.
 type Plan []Entry
 
-// ErrCorrupt marks a pass that breaks the format.
-var ErrCorrupt = errors.New("the pass is damaged")
-
 // Bytes is how much the pass sends, before compression.
 func (p Plan) Bytes() (n int64) {
 	for _, e := range p {
@@ -32,18 +29,19 @@ func (p Plan) Bytes() (n int64) {
 // Check refuses a plan with an unsafe or repeated path, or past the given limits.
 func (p Plan) Check(maxFiles int, maxBytes int64) error {
 	if len(p) > maxFiles {
-		return fmt.Errorf("it has %d files, and the limit is %d", len(p), maxFiles)
+		return move.ReasonSize.Refuse("the chat and its workspace are too large: they have %d files, and the limit is %d", len(p), maxFiles)
 	}
 	seen := make(map[string]bool, len(p))
 	var total int64
 	for _, e := range p {
 		if !fs.ValidPath(e.Path) || seen[e.Path] || e.Keep < 0 || e.Keep > e.Size {
-			return fmt.Errorf("%w: it lists %q wrongly", ErrCorrupt, e.Path)
+			return move.ReasonCorrupt.Refuse("the pass is damaged: it lists %q wrongly", e.Path)
 		}
 		seen[e.Path] = true
 		total += min(e.Size, maxBytes+1)
 		if total > maxBytes {
-			return fmt.Errorf("with %s (%d bytes) it is past the limit of %d bytes", e.Path, e.Size, maxBytes)
+			return move.ReasonSize.Refuse("the chat and its workspace are too large: with %s (%d bytes) they are past the limit of %d bytes",
+				e.Path, e.Size, maxBytes)
 		}
 	}
 	return nil
@@ -52,7 +50,7 @@ func (p Plan) Check(maxFiles int, maxBytes int64) error {
 const (
 	// stride is about how much of the stream one round of the large files takes.
 	stride = 512 << 10
-	// maxInterleaved bounds the files that are open at once.
+	// maxInterleaved bounds the files that take turns.
 	maxInterleaved = 8
 )
 

@@ -2,6 +2,7 @@ package pass
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
+	"baton/client/move"
 	"baton/daemon/durable"
 )
 
@@ -58,17 +60,12 @@ func (r *Receiver) stampOf(name string) (stamp, error) {
 	return stampOf(path.Join(r.root.Name(), name))
 }
 
-func (r *Receiver) hash(name string) error {
-	f, err := r.root.Open(name)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
+func (r *Receiver) hash(name string) (err error) {
 	file := &staged{hasher: newHasher()}
 	if file.seen, err = r.stampOf(name); err != nil {
 		return err
 	}
-	if err := file.seek(f, file.seen.Size); err != nil {
+	if err := file.seek(func() (*os.File, error) { return r.root.Open(name) }, file.seen.Size); err != nil {
 		return err
 	}
 	r.files[name] = file
@@ -114,16 +111,12 @@ func (r *Receiver) Inventory() Inventory {
 	return inventory
 }
 
-// ErrStale means that the staging folder is not as the pass expects: the pass was
-// planned for another inventory, or a file has changed since. A new pass cures that.
-var ErrStale = errors.New("the pass keeps bytes that are not here")
-
 // Apply reads one pass. It hands the header to accept, which vets it and returns
 // its plan, and writes nothing before that. After an error the folder holds what
-// arrived until then.
+// arrived until then. [move.ErrStale] means that the stream was broken off with it,
+// or that the folder is not as the pass expects.
 func (r *Receiver) Apply(stream io.Reader, accept func(header []byte) (Plan, error)) error {
-	in := &errorTrap{Reader: stream}
-	decoder, err := zstd.NewReader(in, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(window), zstd.WithDecoderLowmem(false))
+	decoder, err := zstd.NewReader(stream, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(window), zstd.WithDecoderLowmem(false))
 	if err != nil {
 		return err
 	}
@@ -131,7 +124,7 @@ func (r *Receiver) Apply(stream io.Reader, accept func(header []byte) (Plan, err
 	defer r.leaveFolder()
 	read := func(p []byte) error {
 		_, err := io.ReadFull(decoder, p)
-		return in.explain(err)
+		return damaged(err)
 	}
 
 	buffer := make([]byte, bufferSize)
@@ -140,7 +133,7 @@ func (r *Receiver) Apply(stream io.Reader, accept func(header []byte) (Plan, err
 	}
 	size := binary.BigEndian.Uint32(buffer)
 	if size > maxHeader {
-		return fmt.Errorf("%w: its header has %d bytes, and the limit is %d", ErrCorrupt, size, maxHeader)
+		return damaged(fmt.Errorf("its header has %d bytes, and the limit is %d", size, maxHeader))
 	}
 	header := make([]byte, size)
 	if err := read(header); err != nil {
@@ -153,15 +146,25 @@ func (r *Receiver) Apply(stream io.Reader, accept func(header []byte) (Plan, err
 	if err := r.cut(plan); err != nil {
 		return err
 	}
-	if err := r.fill(plan, read, buffer); err != nil {
-		return err
+	for _, step := range plan.steps() {
+		if err := r.fill(plan[step.entry].Path, step.n, read, buffer); err != nil {
+			return err
+		}
 	}
 	if n, err := decoder.Read(buffer[:1]); n > 0 {
-		return fmt.Errorf("%w: it holds more than it lists", ErrCorrupt)
+		return damaged(errors.New("it holds more than it lists"))
 	} else if !errors.Is(err, io.EOF) {
-		return in.explain(err)
+		return damaged(err)
 	}
 	return nil
+}
+
+// damaged refuses a stream that does not decode, unless it only broke off.
+func damaged(err error) error {
+	if err == nil || errors.Is(err, move.ErrStale) {
+		return err
+	}
+	return move.ReasonCorrupt.Refuse("the pass is damaged: %v", err)
 }
 
 // cut leaves each file at the prefix that the plan keeps, and no other file.
@@ -192,7 +195,7 @@ func (r *Receiver) cutFile(e Entry) error {
 	before := r.files[e.Path]
 	switch {
 	case before == nil && e.Keep > 0, before != nil && e.Keep > before.size:
-		return ErrStale
+		return move.ErrStale
 	case before == nil && e.Size > 0, before != nil && e.Keep == before.size:
 		return nil
 	}
@@ -208,7 +211,7 @@ func (r *Receiver) cutFile(e Entry) error {
 		return err
 	}
 	if before != nil && !bytes.HasPrefix(before.full, r.files[e.Path].full) {
-		return ErrStale
+		return move.ErrStale
 	}
 	return nil
 }
@@ -234,72 +237,33 @@ func (r *Receiver) leaveFolder() {
 	}
 }
 
-func (r *Receiver) fill(plan Plan, read func([]byte) error, buffer []byte) (err error) {
-	open := map[int]*os.File{}
-	defer closeAll(open)
-	for _, step := range plan.steps() {
-		e := plan[step.entry]
-		if open[step.entry] == nil {
-			if open[step.entry], err = r.open(e.Path); err != nil {
-				return err
-			}
-		}
-		f, size := open[step.entry], int64(0)
-		for n := step.n; n > 0; n -= bufferSize {
-			chunk := buffer[:min(n, bufferSize)]
-			if err := read(chunk); err != nil {
-				return err
-			}
-			if size, err = r.append(f, e.Path, chunk); err != nil {
-				return err
-			}
-		}
-		if size == e.Size {
-			delete(open, step.entry)
-			if err := f.Close(); err != nil {
-				return err
-			}
+// fill appends the next n bytes of the stream to a file.
+func (r *Receiver) fill(name string, n int64, read func([]byte) error, buffer []byte) error {
+	f, err := r.open(name)
+	if err != nil {
+		return err
+	}
+	for ; n > 0 && err == nil; n -= bufferSize {
+		chunk := buffer[:min(n, bufferSize)]
+		if err = read(chunk); err == nil {
+			err = r.append(f, name, chunk)
 		}
 	}
-	return nil
+	return cmp.Or(err, f.Close())
 }
 
 // append is the one place where bytes from another machine reach the disk.
-func (r *Receiver) append(f *os.File, name string, chunk []byte) (size int64, err error) {
+func (r *Receiver) append(f *os.File, name string, chunk []byte) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.files[name] == nil {
 		r.files[name] = &staged{hasher: newHasher()}
 	} else if !r.intactLocked(name) {
-		return 0, ErrStale
+		return move.ErrStale
 	}
 	file := r.files[name]
 	n, err := f.WriteAt(chunk, file.size)
 	_, _ = file.Write(chunk[:n])   // a hasher never fails
 	file.seen, _ = r.stampOf(name) // without a stamp, the file is read again
-	return file.size, err
-}
-
-// An errorTrap tells a stream that broke off from one that does not decode.
-type errorTrap struct {
-	io.Reader
-	err error
-}
-
-func (t *errorTrap) Read(p []byte) (int, error) {
-	n, err := t.Reader.Read(p)
-	if err != nil && !errors.Is(err, io.EOF) {
-		t.err = err
-	}
-	return n, err
-}
-
-func (t *errorTrap) explain(err error) error {
-	switch {
-	case err == nil:
-		return nil
-	case t.err != nil:
-		return t.err
-	}
-	return fmt.Errorf("%w: %s", ErrCorrupt, err.Error())
+	return err
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"sync"
 	"time"
 
 	"github.com/klauspost/compress/zstd"
@@ -47,19 +46,20 @@ type sent struct {
 	stable bool  // any write after that changes the stamp
 }
 
+func (f *sent) open() (*os.File, error) { return os.Open(f.Local) }
+
 // Plan compares files with what the target has.
 func (s *Sender) Plan(files []protocol.BundleFile, have Inventory) (Plan, error) {
-	return s.hash(files, func(f *sent, local io.ReaderAt) error { return f.keepCommon(local, f.Size, have[f.Path]) })
+	return s.hash(files, func(f *sent) error { return f.keepCommon(f.open, f.Size, have[f.Path]) })
 }
 
-// HashAhead hashes whole files, so that a later [Sender.Plan] need not.
-func (s *Sender) HashAhead(files []protocol.BundleFile) error {
-	_, err := s.hash(files, func(f *sent, local io.ReaderAt) error { return f.seek(local, f.Size) })
-	return err
+// HashAhead hashes whole files, so that a later [Sender.Plan] need not. That reports any fault.
+func (s *Sender) HashAhead(files []protocol.BundleFile) {
+	_, _ = s.hash(files, func(f *sent) error { return f.seek(f.open, f.Size) })
 }
 
 // hash has advance hash the start of each file, and plans to send the rest.
-func (s *Sender) hash(files []protocol.BundleFile, advance func(f *sent, local io.ReaderAt) error) (Plan, error) {
+func (s *Sender) hash(files []protocol.BundleFile, advance func(*sent) error) (Plan, error) {
 	before := make(map[string]*sent, len(s.files))
 	for _, f := range s.files {
 		before[f.Path] = f
@@ -68,9 +68,7 @@ func (s *Sender) hash(files []protocol.BundleFile, advance func(f *sent, local i
 	for _, file := range files {
 		f, err := track(file, before[file.Path])
 		if err == nil {
-			local := &lazyFile{path: file.Local}
-			err = advance(f, local)
-			local.Close()
+			err = advance(f)
 		}
 		if err != nil {
 			return nil, readError(file, err)
@@ -95,22 +93,6 @@ func track(file protocol.BundleFile, before *sent) (*sent, error) {
 		f.hasher = before.hasher
 	}
 	return f, nil
-}
-
-// A lazyFile is opened when it is first read, which most files of a plan never are.
-type lazyFile struct {
-	*os.File
-	path string
-	once sync.Once
-	err  error
-}
-
-func (f *lazyFile) ReadAt(p []byte, offset int64) (int, error) {
-	f.once.Do(func() { f.File, f.err = os.Open(f.path) })
-	if f.err != nil {
-		return 0, f.err
-	}
-	return f.File.ReadAt(p, offset)
 }
 
 // ErrShrunk means that a file is no longer as it was listed.
@@ -140,7 +122,6 @@ func (s *Sender) Inventory() (Inventory, error) {
 // same header, plan and files give the same pages.
 type Pages struct {
 	files   []*sent
-	open    map[int]*os.File
 	steps   []step
 	full    int // the size at which a page is sent
 	done    int64
@@ -152,7 +133,7 @@ type Pages struct {
 // Pages starts the stream of the latest plan. The header is the caller's, and
 // must tell the target that plan.
 func (s *Sender) Pages(header []byte) (*Pages, error) {
-	p := &Pages{files: s.files, open: map[int]*os.File{}, steps: s.plan.steps(), buffer: make([]byte, bufferSize)}
+	p := &Pages{files: s.files, steps: s.plan.steps(), buffer: make([]byte, bufferSize)}
 	p.full = int(min(max(s.plan.Bytes()/manyPages, minPage), MaxPage))
 	// A small pass gets a small window, which saves clearing megabytes at both ends.
 	size := zstd.MinWindowSize << 7
@@ -188,40 +169,21 @@ func (p *Pages) Next() (page []byte, last bool, err error) {
 func (p *Pages) Done() int64 { return p.done }
 
 // advance compresses one buffer of the first step.
-func (p *Pages) advance() (err error) {
+func (p *Pages) advance() error {
 	step := &p.steps[0]
-	f, local := p.files[step.entry], p.open[step.entry]
-	if local == nil {
-		if local, err = os.Open(f.Local); err != nil {
-			return err
-		}
-		p.open[step.entry] = local
+	f, chunk := p.files[step.entry], p.buffer[:min(step.n, bufferSize)]
+	local, err := f.open()
+	if err != nil {
+		return err
 	}
-	chunk := p.buffer[:min(step.n, bufferSize)]
+	defer local.Close()
 	if _, err := local.ReadAt(chunk, f.size); err != nil {
 		return readError(f.BundleFile, err)
 	}
-	if _, err := io.MultiWriter(f.hasher, p.encoder).Write(chunk); err != nil {
-		return err
-	}
 	p.done += int64(len(chunk))
-	if f.size == f.Size {
-		delete(p.open, step.entry)
-		err = local.Close()
-	}
-	step.n -= int64(len(chunk))
-	if step.n == 0 {
+	if step.n -= int64(len(chunk)); step.n == 0 {
 		p.steps = p.steps[1:]
 	}
+	_, err = io.MultiWriter(f.hasher, p.encoder).Write(chunk)
 	return err
-}
-
-// Close frees the files of a stream that was not read to its end.
-func (p *Pages) Close() { closeAll(p.open) }
-
-func closeAll(open map[int]*os.File) {
-	for i, f := range open {
-		f.Close()
-		delete(open, i)
-	}
 }
