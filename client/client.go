@@ -44,15 +44,11 @@ type Client struct {
 
 // Dial connects to the daemon that serves socket.
 func Dial(ctx context.Context, socket string, options Options) (*Client, error) {
-	conn, err := dial(ctx, socket)
+	conn, err := new(net.Dialer).DialContext(ctx, "unix", socket)
 	if err != nil {
 		return nil, err
 	}
 	return New(ctx, conn, options)
-}
-
-func dial(ctx context.Context, socket string) (net.Conn, error) {
-	return new(net.Dialer).DialContext(ctx, "unix", socket)
 }
 
 // New greets the daemon at the other end of stream. The client owns stream

@@ -76,12 +76,12 @@ func (f *Feed) Next(ctx context.Context) ([]protocol.Event, error) {
 		// Read first: what arrived before the connection ended is still delivered.
 		ended := f.client.conn.Err()
 		events, err := f.take(ctx)
-		if len(events) > 0 {
-			f.last = events[len(events)-1].Seq
-		}
 		switch {
-		case len(events) > 0 || err != nil:
-			return events, err
+		case len(events) > 0:
+			f.last = events[len(events)-1].Seq
+			return events, nil
+		case err != nil:
+			return nil, err
 		case ended != nil:
 			return nil, ended
 		}

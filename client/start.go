@@ -23,7 +23,6 @@ const (
 	startPoll    = time.Millisecond
 	// handoverTime is how long a process that is stopping may keep the next one out.
 	handoverTime = 10 * time.Second
-	handoverPoll = 100 * time.Millisecond
 	maxLogSize   = 8 << 20
 	maxLastWords = 4 << 10
 )
@@ -33,7 +32,7 @@ var ErrNotRunning = errors.New("not running")
 
 // Dial connects to the service if it is running, and otherwise returns [ErrNotRunning].
 func (s Service) Dial(ctx context.Context) (net.Conn, error) {
-	conn, err := dial(ctx, s.Socket)
+	conn, err := new(net.Dialer).DialContext(ctx, "unix", s.Socket)
 	if errors.Is(err, syscall.ENOENT) || errors.Is(err, syscall.ECONNREFUSED) {
 		return nil, fmt.Errorf("the %s is %w", s.Name, ErrNotRunning)
 	}
@@ -69,16 +68,25 @@ func (h Home) Connect(ctx context.Context, s Service) (net.Conn, error) {
 		return nil, err
 	}
 	defer lock.Close()
-	for began := time.Now(); ; {
-		if conn, err := s.Dial(ctx); !errors.Is(err, ErrNotRunning) {
-			return conn, err
-		}
+	began := time.Now()
+	return retry(ctx, ErrNotRunning, func() (net.Conn, error) {
+		conn, err := s.Dial(ctx)
 		// A process that is stopping closes its socket before it lets go of the home.
-		if !h.isHeldBy(s) || time.Since(began) > handoverTime {
+		if errors.Is(err, ErrNotRunning) && (!h.isHeldBy(s) || time.Since(began) > handoverTime) {
 			return h.start(ctx, s)
 		}
-		if !wait.For(ctx, handoverPoll) {
-			return nil, context.Cause(ctx)
+		return conn, err
+	})
+}
+
+// retry calls try until its error is not the passing one, or ctx ends.
+func retry[T any](ctx context.Context, passing error, try func() (T, error)) (none T, _ error) {
+	for {
+		if result, err := try(); !errors.Is(err, passing) {
+			return result, err
+		}
+		if !wait.For(ctx, startPoll) {
+			return none, context.Cause(ctx)
 		}
 	}
 }
@@ -103,14 +111,7 @@ func (h Home) isHeldBy(s Service) bool {
 }
 
 func lockWhenFree(ctx context.Context, path string) (*os.File, error) {
-	for {
-		if lock, err := unixsock.Lock(path); !errors.Is(err, unixsock.ErrRunning) {
-			return lock, err
-		}
-		if !wait.For(ctx, startPoll) {
-			return nil, context.Cause(ctx)
-		}
-	}
+	return retry(ctx, unixsock.ErrRunning, func() (*os.File, error) { return unixsock.Lock(path) })
 }
 
 // start runs the service, and waits until it serves its socket or has exited.
@@ -137,24 +138,13 @@ func (h Home) start(ctx context.Context, s Service) (net.Conn, error) {
 	if err := cmd.Start(); err != nil {
 		return nil, fmt.Errorf("start the %s: %w", s.Name, err)
 	}
-	exited := make(chan struct{})
+	ctx, exited := context.WithCancelCause(ctx)
+	defer exited(nil)
 	go func() {
-		defer close(exited)
 		_ = cmd.Wait() // the outcome is in ProcessState
+		exited(fmt.Errorf("the %s did not start: %s", s.Name, lastWords(log, logged, cmd.ProcessState)))
 	}()
-	for {
-		if conn, err := s.Dial(ctx); !errors.Is(err, ErrNotRunning) {
-			return conn, err
-		}
-		select {
-		case <-exited:
-			return nil, fmt.Errorf("the %s did not start: %s", s.Name, lastWords(log, logged, cmd.ProcessState))
-		default:
-		}
-		if !wait.For(ctx, startPoll) {
-			return nil, context.Cause(ctx)
-		}
-	}
+	return retry(ctx, ErrNotRunning, func() (net.Conn, error) { return s.Dial(context.WithoutCancel(ctx)) })
 }
 
 // openLog opens a log for appending. One that has grown large is set aside first.

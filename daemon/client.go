@@ -143,7 +143,7 @@ func (cl *client) initialize(_ *chat.Call, p protocol.InitializeParams) (protoco
 			Extensions: d.extensions(), Operations: []string{},
 			Features: []string{
 				"promptAccepted", "turnIds", "eventPaging", "eventKinds", "eventStream", "turnErrorText", "personChallenge",
-				"queueEdit", "steerInterrupt", protocol.FeatureTransfer, protocol.FeatureLink,
+				"queueEdit", "steerInterrupt", protocol.FeatureTransfer, protocol.FeatureLink, protocol.FeatureLinkKey,
 			},
 		}},
 	}, nil

@@ -7,10 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"sync/atomic"
 	"time"
 
 	"baton/client/link/internal/account"
-	"baton/client/link/internal/tunnel"
 	"baton/client/relayproto"
 	"baton/client/trust"
 	"baton/daemon/jsonrpc"
@@ -96,12 +96,8 @@ func (l *Link) connect() error {
 	if err != nil {
 		return err
 	}
-	dismissed := make(chan string, 1)
-	mux := l.relayMethods(dismissed)
-	tunnels := tunnel.NewSwitch(current{&l.uplink}, l.serveTunnel)
-	defer tunnels.Close()
-	jsonrpc.Serve(mux, relayproto.Deliver, l.fromMember(tunnels))
-	conn := jsonrpc.NewConn(transport, jsonrpc.Options{Handle: mux.Handle, Notified: l.heard})
+	var dismissal atomic.Pointer[haltError]
+	conn := jsonrpc.NewConn(transport, jsonrpc.Options{Handle: l.relayMethods(&dismissal).Handle, Notified: l.heard})
 	defer func() {
 		conn.Close()
 		<-conn.Done()
@@ -112,14 +108,11 @@ func (l *Link) connect() error {
 	if err != nil {
 		return fmt.Errorf("cannot log in to the relay: %s", err.Error())
 	}
-	if err := l.adopt(theirs.Chain); err != nil {
-		l.log.Warn("the relay's roster is refused", "error", err)
-	}
+	_ = l.adopt(theirs.Chain) // it is logged, and ours still holds
 	if _, err := l.account.Get().Self(); err != nil {
 		return haltError{err}
 	}
 	l.uplink.redial.Clear() // it asked for this very connection
-	l.tunnels.Store(tunnels)
 	l.uplink.set(conn, nil)
 	l.mover.ConnectionChanged()
 	l.log.Info("connected to the relay", "url", a.Relay)
@@ -131,12 +124,10 @@ func (l *Link) connect() error {
 		return errSlept
 	case <-l.ctx.Done():
 	}
-	select {
-	case why := <-dismissed:
-		return haltError{errors.New(why)}
-	default:
-		return errors.New("the connection to the relay was lost")
+	if halt := dismissal.Load(); halt != nil {
+		return *halt
 	}
+	return errors.New("the connection to the relay was lost")
 }
 
 // reportMoves tells the relay of every unsettled move, so that any node can carry on (R8).
@@ -155,22 +146,18 @@ func (l *Link) reportMoves(conn *jsonrpc.Conn) {
 }
 
 // relayMethods is all that a relay can ask of a link.
-func (l *Link) relayMethods(dismissed chan<- string) jsonrpc.Mux {
+func (l *Link) relayMethods(dismissal *atomic.Pointer[haltError]) jsonrpc.Mux {
 	mux := jsonrpc.Mux{}
 	relayproto.ServeEnds(mux, l.mover)
+	jsonrpc.ServeRequest(mux, relayproto.Deliver, l.deliver)
 	jsonrpc.Serve(mux, relayproto.Admit, l.admit)
 	jsonrpc.Serve(mux, relayproto.Ping, func(context.Context, protocol.Empty) (protocol.Empty, error) { return protocol.Empty{}, nil })
 	jsonrpc.Serve(mux, relayproto.RosterChanged, func(_ context.Context, r relayproto.Roster) (protocol.Empty, error) {
-		if err := l.adopt(r.Chain); err != nil {
-			l.log.Warn("the relay's roster is refused", "error", err)
-		}
+		_ = l.adopt(r.Chain) // it is logged, and its words are not for the relay
 		return protocol.Empty{}, nil
 	})
 	jsonrpc.Serve(mux, relayproto.Dismiss, func(_ context.Context, d relayproto.Dismissal) (protocol.Empty, error) {
-		select {
-		case dismissed <- d.Why:
-		default:
-		}
+		dismissal.Store(&haltError{errors.New(d.Why)})
 		return protocol.Empty{}, nil
 	})
 	return mux

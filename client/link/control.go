@@ -76,7 +76,7 @@ func (l *Link) serveCommand(socket net.Conn) {
 		l.connectCommand(socket, stream)
 		return
 	}
-	<-jsonrpc.NewConn(jsonrpc.Lines(stream), jsonrpc.Options{Handle: l.controlMethods(socket).Handle}).Done()
+	serveLines(stream, l.controlMethods(socket).Handle)
 }
 
 func (l *Link) controlMethods(socket net.Conn) jsonrpc.Mux {
@@ -93,7 +93,12 @@ func (l *Link) controlMethods(socket net.Conn) jsonrpc.Mux {
 		return l.mover.Sweep(p.DryRun), nil
 	})
 	for method, handle := range mux {
-		mux[method] = l.forPerson(socket, handle)
+		mux[method] = func(ctx context.Context, r *jsonrpc.Request) (any, error) {
+			if err := l.requirePerson(ctx, socket); err != nil {
+				return nil, err
+			}
+			return handle(ctx, r)
+		}
 	}
 
 	jsonrpc.Serve(mux, statusMethod, l.status)
@@ -117,16 +122,7 @@ var errNotPerson = protocol.Errorf(protocol.CodeRefused,
 	"only the person can do that, and this command was started by an agent: run it in a terminal of your own").
 	With(protocol.ErrorData{Reason: protocol.ReasonPersonRequired})
 
-// forPerson keeps a method from the daemon's agents.
-func (l *Link) forPerson(socket net.Conn, handle jsonrpc.Handler) jsonrpc.Handler {
-	return func(ctx context.Context, r *jsonrpc.Request) (any, error) {
-		if err := l.requirePerson(ctx, socket); err != nil {
-			return nil, err
-		}
-		return handle(ctx, r)
-	}
-}
-
+// requirePerson keeps a command from the daemon's agents.
 func (l *Link) requirePerson(ctx context.Context, socket net.Conn) error {
 	unix, ok := socket.(*net.UnixConn)
 	if !ok {

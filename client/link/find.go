@@ -80,60 +80,71 @@ func (l *Link) search(ctx context.Context, id string, lost error) (at trust.Mach
 	return at, chat, lost
 }
 
-// cloudsOf returns the machines that the word "cloud" can stand for.
-func cloudsOf(a account.Account) []trust.Machine {
-	if m, ok := a.Roster.Named(trust.AnyCloud); ok && m.Role != trust.Cloud {
-		return []trust.Machine{m}
+// machinesCalled returns the members that a name or word can stand for: one, unless
+// it is "cloud". A prefix would not do: a chat could go to the wrong machine.
+func machinesCalled(a account.Account, name string) ([]trust.Machine, error) {
+	machine, ok := a.Roster.Named(name)
+	switch {
+	case strings.EqualFold(name, trust.AnyCloud) && machine.Role != trust.Personal:
+		clouds := slices.DeleteFunc(slices.Clone(a.Roster.Machines()), func(m trust.Machine) bool { return m.Role != trust.Cloud })
+		if len(clouds) == 0 {
+			return nil, notFound("this account has no cloud machine: add one with `baton invite --cloud`")
+		}
+		return clouds, nil
+	case strings.EqualFold(name, trust.Here):
+		self, err := a.Self()
+		return []trust.Machine{self}, err
+	case !ok:
+		return nil, notFound("no machine is called %q: this account has %s", name, names(a.Roster.Machines()))
 	}
-	return slices.DeleteFunc(slices.Clone(a.Roster.Machines()), func(m trust.Machine) bool { return m.Role != trust.Cloud })
+	return []trust.Machine{machine}, nil
 }
 
-var errNoCloud = notFound("this account has no cloud machine: add one with `baton invite --cloud`")
+// findMachine finds the one member that a name or word stands for.
+func findMachine(a account.Account, name string) (trust.Machine, error) {
+	if machine, ok := a.Roster.Named(name); ok {
+		return machine, nil
+	}
+	machines, err := machinesCalled(a, name)
+	if err != nil {
+		return trust.Machine{}, err
+	} else if len(machines) > 1 {
+		return trust.Machine{}, fmt.Errorf("this account has several cloud machines: name one of %s", names(machines))
+	}
+	return machines[0], nil
+}
 
 func (l *Link) checkTarget(ctx context.Context, p named) (none protocol.Empty, err error) {
-	a := l.account.Get()
-	if _, err = a.Personal("order a move"); err == nil {
-		_, err = l.uplink.Connection(ctx)
+	if _, err = l.account.Get().Personal("order a move"); err == nil {
+		_, err = l.uplink.Connection(ctx) // the roster is current from then on
 	}
-	if err == nil && (!strings.EqualFold(p.Name, trust.AnyCloud) || len(cloudsOf(a)) == 0) {
-		_, err = findMachine(a, p.Name)
+	if err == nil {
+		_, err = machinesCalled(l.account.Get(), p.Name)
 	}
 	return none, err
 }
 
-// findTarget finds a machine to take a chat. For "cloud", it picks one.
-func (l *Link) findTarget(ctx context.Context, source trust.Machine, chat protocol.Summary, name string) (target trust.Machine, err error) {
-	if strings.EqualFold(name, trust.AnyCloud) {
-		target, err = l.pickCloud(ctx, source, chat)
-	} else {
-		target, err = findMachine(l.account.Get(), name)
+// findTarget finds a machine to take a chat. Of several, it picks the one on which
+// the chat stands by, or else the least busy one that has its agent, or else one
+// that is offline, for which the move will park.
+func (l *Link) findTarget(ctx context.Context, source trust.Machine, chat protocol.Summary, name string) (trust.Machine, error) {
+	machines, err := machinesCalled(l.account.Get(), name)
+	if err != nil {
+		return trust.Machine{}, err
 	}
-	if err == nil && target.Key == source.Key {
-		err = fmt.Errorf("%s is on %s already: see `baton machines` for the others", chat.Name, source.Name)
+	switch machines = slices.DeleteFunc(machines, func(m trust.Machine) bool { return m.Key == source.Key }); len(machines) {
+	case 0:
+		return trust.Machine{}, fmt.Errorf("%s is on %s already: see `baton machines` for the others", chat.Name, source.Name)
+	case 1:
+		return machines[0], nil // its check says what it lacks
 	}
-	return target, err
-}
-
-// pickCloud returns the cloud machine on which the chat stands by, or else the least
-// busy one that has its agent, or else one that is offline, for which the move will park.
-func (l *Link) pickCloud(ctx context.Context, source trust.Machine, chat protocol.Summary) (trust.Machine, error) {
-	clouds := cloudsOf(l.account.Get())
-	for _, m := range clouds {
+	for _, m := range machines {
 		if _, ok := l.mover.StandbyOf(chat.SessionID, m.Key); ok {
 			return m, nil
 		}
 	}
-	if len(clouds) > 1 {
-		clouds = slices.DeleteFunc(clouds, func(m trust.Machine) bool { return m.Key == source.Key })
-	}
-	switch len(clouds) {
-	case 0:
-		return trust.Machine{}, errNoCloud
-	case 1:
-		return clouds[0], nil // its check says what it lacks
-	}
 	type status = answer[protocol.DaemonStatus]
-	answers := survey(ctx, l, clouds, protocol.Status, protocol.Empty{})
+	answers := survey(ctx, l, machines, protocol.Status, protocol.Empty{})
 	able := slices.DeleteFunc(slices.Clone(answers), func(s status) bool { return !slices.Contains(s.result.Harnesses, chat.Harness) })
 	if len(able) > 0 {
 		return slices.MinFunc(able, func(a, b status) int {
@@ -141,7 +152,7 @@ func (l *Link) pickCloud(ctx context.Context, source trust.Machine, chat protoco
 		}).Machine, nil
 	}
 	if offline := slices.IndexFunc(answers, func(s status) bool { return s.err != nil }); offline >= 0 {
-		return clouds[offline], nil
+		return machines[offline], nil
 	}
-	return trust.Machine{}, fmt.Errorf("no cloud machine has the agent %q: install it on one of %s", chat.Harness, names(clouds))
+	return trust.Machine{}, fmt.Errorf("no cloud machine has the agent %q: install it on one of %s", chat.Harness, names(machines))
 }

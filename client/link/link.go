@@ -20,13 +20,12 @@ package link
 
 import (
 	"context"
-	"errors"
+	"crypto/ed25519"
 	"fmt"
 	"log/slog"
 	"net"
 	"path/filepath"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"baton/client"
@@ -77,7 +76,7 @@ type Link struct {
 	mover   *mover.Mover
 	daemon  *client.Redialer
 	uplink  uplink
-	tunnels atomic.Pointer[tunnel.Switch] // of the latest connection
+	tunnels tunnel.Switch
 
 	// rosterMu serialises pairing and changes to the roster, which wait for the relay.
 	rosterMu sync.Mutex
@@ -119,6 +118,7 @@ func Run(ctx context.Context, o Options) error {
 
 	l.stop()
 	l.background.Wait()
+	l.tunnels.Wait()
 	l.mover.Close()
 	l.daemon.Close()
 	return nil
@@ -126,18 +126,17 @@ func Run(ctx context.Context, o Options) error {
 
 func (l *Link) open(dir string) (err error) {
 	o := &l.options
-	if o.Daemon == nil {
-		o.Daemon = func(ctx context.Context) (*client.Client, error) {
-			return o.Home.Open(ctx, client.Options{Name: "baton link", Version: o.Version})
-		}
-	}
 	l.daemon = &client.Redialer{Dial: l.dialDaemon}
 	if l.account, err = account.Load(dir); err != nil {
 		return err
 	}
+	l.tunnels = tunnel.Switch{
+		Key: func() ed25519.PrivateKey { return l.account.Get().Signing }, Log: o.Log,
+		Services: map[string]func(net.Conn){daemonService: l.serveDaemon, linkService: l.serveLink},
+	}
 	l.mover, err = mover.Open(l.ctx, mover.Options{
 		Home: o.Home, Dir: dir, Log: o.Log, Account: l.account, Relay: &l.uplink,
-		Daemon: l.daemon, Dial: o.Daemon, Host: HostOf, SyncRoster: l.syncRoster,
+		Daemon: l.daemon, Dial: l.dialDaemon, Host: HostOf, SyncRoster: l.syncRoster,
 	})
 	return err
 }
@@ -149,11 +148,17 @@ func (l *Link) relay(url, ca string) Relay {
 	return relayproto.Relay{URL: url, CA: ca}
 }
 
-func (l *Link) dialDaemon(ctx context.Context) (*client.Client, error) {
-	c, err := l.options.Daemon(ctx)
-	if err == nil && !c.Has(protocol.FeatureLink) {
+// dialDaemon refuses a daemon that would let any client land what the link receives.
+func (l *Link) dialDaemon(ctx context.Context) (c *client.Client, err error) {
+	if l.options.Daemon != nil {
+		c, err = l.options.Daemon(ctx)
+	} else {
+		c, err = l.options.Home.Open(ctx, client.Options{Name: "baton link", Version: l.options.Version})
+	}
+	if err == nil && !c.Has(protocol.FeatureLinkKey) {
 		c.Close()
-		return nil, errors.New("it cannot serve this link: run `baton stop`, and the next command starts one that can")
+		return nil, fmt.Errorf("it is still baton %s, which cannot serve this link: run `baton stop` when no turn is running, and the next command starts the new one",
+			c.Version())
 	}
 	return c, err
 }

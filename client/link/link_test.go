@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -20,6 +21,7 @@ import (
 	"baton/client/link/linktest"
 	"baton/client/relayproto"
 	"baton/daemon/jsonrpc"
+	"baton/daemon/protocol"
 )
 
 // A crowdedListener is out of file descriptors a few times, and then accepts what it is sent.
@@ -97,5 +99,41 @@ func TestOnlyTheMoverCallsTransferMethods(t *testing.T) {
 	}
 	if len(callers) != 1 || !callers["internal/mover"] {
 		t.Errorf("the callers are %v", callers)
+	}
+}
+
+func TestLinkRefusesADaemonThatDoesNotGuardWhatArrives(t *testing.T) {
+	released := func(ctx context.Context) (*client.Client, error) {
+		mux := jsonrpc.Mux{}
+		jsonrpc.Serve(mux, protocol.Initialize, func(context.Context, protocol.InitializeParams) (r protocol.InitializeResult, _ error) {
+			r.Meta.Acpmux = protocol.DaemonMeta{Version: "v0.1.0", Features: []string{protocol.FeatureTransfer, protocol.FeatureLink}}
+			return r, nil
+		})
+		ours, theirs := net.Pipe()
+		jsonrpc.NewConn(jsonrpc.Lines(theirs), jsonrpc.Options{Handle: mux.Handle})
+		return client.New(ctx, ours, client.Options{})
+	}
+	home, err := client.HomeAt(t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	listener, err := net.Listen("unix", home.Link.Socket)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var running sync.WaitGroup
+	t.Cleanup(running.Wait)
+	running.Go(func() {
+		_ = link.Run(t.Context(), link.Options{Home: home, Log: slog.New(slog.DiscardHandler), Listener: listener, Daemon: released})
+	})
+	socket, err := home.Link.Dial(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	c := link.NewClient(socket)
+	defer c.Close()
+	if _, err := c.Order(t.Context(), link.OrderParams{}); err == nil || !strings.Contains(err.Error(), "v0.1.0") ||
+		!strings.Contains(err.Error(), "baton stop") {
+		t.Errorf("an order: %v", err)
 	}
 }

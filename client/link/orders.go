@@ -31,16 +31,11 @@ type hurryParams struct {
 
 // order starts a move. Until it is in the journal, a failure changes nothing.
 func (l *Link) order(ctx context.Context, p OrderParams) (none move.Report, err error) {
-	self, err := l.account.Get().Personal("order a move")
-	if err != nil {
+	if _, err := l.checkTarget(ctx, named{p.To}); err != nil {
 		return none, err
 	}
 	source, chat, err := l.locate(ctx, p.Chat)
 	if err != nil {
-		return none, err
-	}
-	// The roster is current once the link is connected.
-	if _, err := l.uplink.Connection(ctx); err != nil {
 		return none, err
 	}
 	target, err := l.findTarget(ctx, source, chat.Summary, p.To)
@@ -60,7 +55,7 @@ func (l *Link) order(ctx context.Context, p OrderParams) (none move.Report, err 
 		NoWorkspace: p.NoWorkspace, Include: p.Include,
 	}
 	var up mover.TakeUp // without it, the move only takes longer
-	if source.Key == self.Key {
+	if self := l.account.Get(); source.Key == self.Key {
 		up = l.mover.TakeUp(t, target.Key)
 	} else if source.Role == trust.Personal && (target.Key != self.Key || l.mover.HasCopy(t.SessionID)) {
 		up, _ = callMachine(ctx, l, source, linkService, takeUpMethod, takeUpParams{t, target.Key})

@@ -26,13 +26,17 @@ func (l *Link) invite(ctx context.Context, p inviteParams) (Invitation, error) {
 	if _, err := relayproto.Invite.Call(ctx, &l.uplink, relayproto.InviteParams{CodeID: invite.Code.ID}); err != nil {
 		return Invitation{}, err
 	}
-	err := l.account.Update(func(a *account.Account) bool {
-		// Old codes are kept for a day, to tell "expired" from "wrong".
-		a.Invites = slices.DeleteFunc(slices.Clone(a.Invites), func(i account.Invite) bool { return time.Since(i.Expires) > 24*time.Hour })
-		a.Invites = append(a.Invites, invite)
+	return Invitation{Code: invite.Code.Text(), URL: a.Relay, Role: p.Role, ExpiresAt: invite.Expires.UnixMilli()}, l.keep(invite)
+}
+
+// keep stores an invitation. Old ones are kept for a day, to tell "expired" from "wrong".
+func (l *Link) keep(invite account.Invite) error {
+	return l.account.Update(func(a *account.Account) bool {
+		a.Invites = append(slices.DeleteFunc(slices.Clone(a.Invites), func(i account.Invite) bool {
+			return i.Code == invite.Code || time.Since(i.Expires) > 24*time.Hour
+		}), invite)
 		return true
 	})
-	return Invitation{Code: invite.Code.Text(), URL: a.Relay, Role: p.Role, ExpiresAt: invite.Expires.UnixMilli()}, err
 }
 
 // admit answers a machine that uses one of our codes. Its errors go to the
@@ -40,22 +44,21 @@ func (l *Link) invite(ctx context.Context, p inviteParams) (Invitation, error) {
 func (l *Link) admit(ctx context.Context, application trust.Application) (trust.Welcome, error) {
 	l.rosterMu.Lock()
 	defer l.rosterMu.Unlock()
-	invites := l.account.Get().Invites
-	at := slices.IndexFunc(invites, func(i account.Invite) bool { return i.Code.ID == application.CodeID })
-	if at < 0 {
+	a := l.account.Get()
+	invite, ok := a.Invite(application.CodeID)
+	if !ok {
 		return trust.Welcome{}, trust.ErrWrongCode
 	}
-	invite := invites[at]
 	theirs, err := invite.Code.Applicant(application)
 	if err != nil {
 		return trust.Welcome{}, err
 	}
 	machine, _ := theirs.Machine(application.Machine)
 	machine.Role = invite.Role
-	_, member := l.account.Get().Roster.Machine(machine.Key)
+	_, member := a.Roster.Machine(machine.Key)
 	switch {
 	case invite.UsedBy == machine.Key && member: // the first answer was lost
-		return invite.Code.Welcome(machine.Key, l.account.Get().Roster), nil
+		return invite.Code.Welcome(machine.Key, a.Roster), nil
 	case invite.UsedBy != trust.Key{} && invite.UsedBy != machine.Key:
 		return trust.Welcome{}, errors.New("the code has been used: get a new one with `baton invite`")
 	case time.Now().After(invite.Expires):
@@ -65,11 +68,11 @@ func (l *Link) admit(ctx context.Context, application trust.Application) (trust.
 		return trust.Welcome{}, errors.New("this machine is in another account: remove it there first, with `baton machines remove`")
 	}
 	// A name that is taken does not spend the code.
-	a := l.account.Get()
 	if _, err := a.Roster.Append(trust.Sign(a.Signing, trust.Entry{Previous: a.Roster.Head(), Add: &machine})); err != nil && !member {
 		return trust.Welcome{}, err
 	}
-	err = l.spend(invite.Code, machine.Key)
+	invite.UsedBy = machine.Key
+	err = l.keep(invite)
 	if err == nil && !member {
 		err = l.changeRoster(ctx, trust.Entry{Add: &machine})
 	}
@@ -78,18 +81,6 @@ func (l *Link) admit(ctx context.Context, application trust.Application) (trust.
 		return trust.Welcome{}, errors.New("the inviting machine could not add this one: see `baton status` there, and try the code again")
 	}
 	return invite.Code.Welcome(machine.Key, l.account.Get().Roster), nil
-}
-
-func (l *Link) spend(code trust.Code, by trust.Key) error {
-	return l.account.Update(func(a *account.Account) bool {
-		a.Invites = slices.Clone(a.Invites)
-		for i := range a.Invites {
-			if a.Invites[i].Code == code {
-				a.Invites[i].UsedBy = by
-			}
-		}
-		return true
-	})
 }
 
 func (l *Link) join(ctx context.Context, p JoinParams) (Status, error) {
@@ -101,7 +92,7 @@ func (l *Link) join(ctx context.Context, p JoinParams) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
-	if slices.ContainsFunc(l.account.Get().Invites, func(i account.Invite) bool { return i.Code.ID == code.ID }) {
+	if _, own := l.account.Get().Invite(code.ID); own {
 		return Status{}, errors.New("this machine made that code: run `baton join` on the other one")
 	}
 	if err := l.pair(ctx, url, code, p); err != nil {

@@ -2,6 +2,7 @@ package link
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -70,31 +71,27 @@ var ErrHere = errors.New("that is this machine")
 func Connect(ctx context.Context, socket io.ReadWriteCloser, machine string) (daemon io.ReadWriteCloser, name string, err error) {
 	defer context.AfterFunc(ctx, func() { socket.Close() })()
 	stream := newBuffered(socket)
-	var answer connected
-	switch err = exchange(stream, connectVerb+strings.ReplaceAll(machine, "\n", " "), &answer); {
-	case err != nil:
-		err = errors.Join(ctx.Err(), fmt.Errorf("the link hung up: %w", protocol.ErrClosed))
-	case answer.Error != nil:
-		err = answer.Error
-	case answer.Here:
+	answer, err := exchange(stream, connectVerb+strings.ReplaceAll(machine, "\n", " "))
+	if err == nil && answer.Here {
 		err = ErrHere
-	default:
-		return stream, answer.Machine, nil
 	}
-	socket.Close()
-	return nil, answer.Machine, err
+	if err != nil {
+		socket.Close()
+		return nil, answer.Machine, cmp.Or(ctx.Err(), err)
+	}
+	return stream, answer.Machine, nil
 }
 
-// exchange sends a line and decodes the one that answers it.
-func exchange(stream buffered, line string, answer any) error {
-	if _, err := io.WriteString(stream, line+"\n"); err != nil {
-		return err
+// exchange sends a line, and decodes the one that answers it, which may hold an error.
+func exchange(stream buffered, line string) (answer connected, _ error) {
+	_, _ = io.WriteString(stream, line+"\n") // if this fails, so does the read
+	if reply, err := stream.ReadBytes('\n'); err != nil || json.Unmarshal(reply, &answer) != nil {
+		return answer, protocol.ErrClosed
 	}
-	reply, err := stream.ReadBytes('\n')
-	if err != nil {
-		return err
+	if answer.Error != nil {
+		return answer, answer.Error
 	}
-	return json.Unmarshal(reply, answer)
+	return answer, nil
 }
 
 func (l *Link) connectCommand(socket net.Conn, command buffered) {
@@ -123,18 +120,14 @@ func (l *Link) connectCommand(socket net.Conn, command buffered) {
 }
 
 func (l *Link) dialMachine(ctx context.Context, machine trust.Machine, service string) (net.Conn, error) {
-	a := l.account.Get()
-	if _, err := a.Personal("reach other machines"); err != nil {
+	if _, err := l.account.Get().Personal("reach other machines"); err != nil {
 		return nil, err
 	}
-	if _, err := l.uplink.Connection(ctx); err != nil {
-		return nil, err
-	}
-	raw, err := l.tunnels.Load().Open(machine.Key)
+	relay, err := l.uplink.Connection(ctx)
 	if err != nil {
 		return nil, err
 	}
-	conn, err := tunnel.Client(ctx, raw, a.Signing, machine.Key, service)
+	conn, err := l.tunnels.Dial(ctx, relay, machine.Key, service)
 	switch {
 	case protocol.Data(err).Reason == relayproto.ReasonOffline:
 		return nil, fmt.Errorf("%s is offline: wake it, and check `baton status` there", machine.Name)
@@ -160,63 +153,48 @@ func callMachine[P, R any](
 	return m.Call(ctx, conn, params)
 }
 
-// fromMember serves segments while their sender is in the account, so a removal
+// deliver serves segments while their sender is in the account, so a removal
 // ends its tunnels whatever the relay does. Only a personal machine can open one.
-func (l *Link) fromMember(tunnels *tunnel.Switch) func(context.Context, relayproto.Segment) (protocol.Empty, error) {
-	return func(ctx context.Context, segment relayproto.Segment) (protocol.Empty, error) {
-		a := l.account.Get()
-		peer, member := a.Roster.Machine(segment.Peer)
-		if _, err := a.Active(); err != nil || !member || segment.Open && peer.Role != trust.Personal {
-			return protocol.Empty{}, protocol.Errorf(protocol.CodeRefused, "it takes no connection from this machine")
-		}
-		return tunnels.Deliver(ctx, segment)
-	}
-}
-
-// serveTunnel serves another machine. The handshake proves that it is the one that fromMember let in.
-func (l *Link) serveTunnel(peer trust.Key, raw net.Conn) {
+func (l *Link) deliver(ctx context.Context, r *jsonrpc.Request, segment relayproto.Segment) (none protocol.Empty, _ error) {
 	a := l.account.Get()
-	conn, service, err := tunnel.Server(l.ctx, raw, a.Signing, peer, daemonService, linkService)
-	if err != nil {
-		l.log.Warn("a connection from another machine failed", "machine", a.Name(peer), "error", err)
-		return
+	peer, member := a.Roster.Machine(segment.Peer)
+	if _, err := a.Active(); err != nil || !member || segment.Open && peer.Role != trust.Personal {
+		return none, protocol.Errorf(protocol.CodeRefused, "it takes no connection from this machine")
 	}
-	mux := jsonrpc.Mux{}
-	handle := mux.Handle
-	if service == linkService {
-		jsonrpc.Serve(mux, cancelMethod, l.cancel)
-		jsonrpc.Serve(mux, acceptMethod, l.accept)
-		jsonrpc.Serve(mux, hurryMethod, func(_ context.Context, p hurryParams) (move.Report, error) { return l.mover.Hurry(p.Move) })
-		jsonrpc.Serve(mux, takeUpMethod, func(_ context.Context, p takeUpParams) (mover.TakeUp, error) {
-			return l.mover.TakeUp(p.Terms, p.Target), nil
-		})
-	} else if daemon, err := l.restrictedDaemon(); err != nil {
-		handle = func(context.Context, *jsonrpc.Request) (any, error) {
-			return nil, fmt.Errorf("on %s: %w", a.Name(a.Key), err)
-		}
-	} else {
-		tunnel.Splice(conn, daemon)
-		return
-	}
-	<-jsonrpc.NewConn(jsonrpc.Lines(conn), jsonrpc.Options{Handle: handle}).Done()
+	return none, l.tunnels.Deliver(ctx, r.Conn, segment)
 }
 
-// restrictedDaemon returns a connection to the daemon that another machine may be given.
-func (l *Link) restrictedDaemon() (io.ReadWriteCloser, error) {
+// serveLines answers the calls on a stream until it ends.
+func serveLines(stream io.ReadWriteCloser, handle jsonrpc.Handler) {
+	<-jsonrpc.NewConn(jsonrpc.Lines(stream), jsonrpc.Options{Handle: handle}).Done()
+}
+
+func (l *Link) serveLink(conn net.Conn) {
+	mux := jsonrpc.Mux{}
+	jsonrpc.Serve(mux, cancelMethod, l.cancel)
+	jsonrpc.Serve(mux, acceptMethod, l.accept)
+	jsonrpc.Serve(mux, hurryMethod, func(_ context.Context, p hurryParams) (move.Report, error) { return l.mover.Hurry(p.Move) })
+	jsonrpc.Serve(mux, takeUpMethod, func(_ context.Context, p takeUpParams) (mover.TakeUp, error) {
+		return l.mover.TakeUp(p.Terms, p.Target), nil
+	})
+	serveLines(conn, mux.Handle)
+}
+
+// serveDaemon gives another machine a restricted connection to the daemon, or says why it cannot.
+func (l *Link) serveDaemon(conn net.Conn) {
 	socket, err := l.options.Home.Connect(l.ctx, l.options.Home.Daemon)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		defer socket.Close()
+		daemon := newBuffered(socket)
+		if _, err = exchange(daemon, fmt.Sprintf(`{"jsonrpc":"2.0","id":0,"method":%q}`, protocol.Restrict)); err == nil {
+			tunnel.Splice(conn, daemon)
+			return
+		}
 	}
-	stream := newBuffered(socket)
-	var reply struct{ Error *protocol.Error }
-	if err = exchange(stream, fmt.Sprintf(`{"jsonrpc":"2.0","id":0,"method":%q}`, protocol.Restrict), &reply); err == nil &&
-		reply.Error != nil {
-		err = reply.Error
-	}
-	if err != nil {
-		return nil, errors.Join(err, socket.Close())
-	}
-	return stream, nil
+	a := l.account.Get()
+	serveLines(conn, func(context.Context, *jsonrpc.Request) (any, error) {
+		return nil, fmt.Errorf("on %s: %w", a.Name(a.Key), err)
+	})
 }
 
 type acceptParams struct {
@@ -234,7 +212,7 @@ func (l *Link) acceptOn(ctx context.Context, p acceptParams) (protocol.Summary, 
 }
 
 func (l *Link) accept(ctx context.Context, p acceptParams) (protocol.Summary, error) {
-	c, err := l.options.Daemon(ctx)
+	c, err := l.dialDaemon(ctx)
 	if err != nil {
 		return protocol.Summary{}, err
 	}

@@ -38,7 +38,10 @@ func (l *Link) adopt(chain trust.Chain) error {
 	if now := l.account.Get(); now.Roster.Len() > before.Roster.Len() || now.Fork != before.Fork {
 		l.mover.RosterChanged()
 	}
-	return errors.Join(refused, err)
+	if err = errors.Join(refused, err); err != nil {
+		l.log.Warn("the relay's roster is refused", "error", err)
+	}
+	return err
 }
 
 // syncRoster offers the relay a roster, and adopts the one that it then has.
@@ -67,33 +70,11 @@ func (l *Link) changeRoster(ctx context.Context, entry trust.Entry) error {
 		if err := l.syncRoster(ctx, next); err != nil {
 			return err
 		}
-		if now := l.account.Get().Roster; now.Len() >= next.Len() {
-			if _, err := now.Merge(next.Chain()); err == nil {
-				return nil
-			}
+		if l.account.Get().Roster.Knows(next.Head()) {
+			return nil
 		}
 	}
 	return errors.New("the relay did not take the change to the roster: try again")
-}
-
-// findMachine finds a member by name, or by a word that stands for one. A prefix
-// would not do: a chat could go to the wrong machine.
-func findMachine(a account.Account, name string) (trust.Machine, error) {
-	if machine, ok := a.Roster.Named(name); ok {
-		return machine, nil
-	}
-	switch clouds := cloudsOf(a); {
-	case strings.EqualFold(name, trust.Here):
-		return a.Self()
-	case !strings.EqualFold(name, trust.AnyCloud):
-		return trust.Machine{}, notFound("no machine is called %q: this account has %s", name, names(a.Roster.Machines()))
-	case len(clouds) == 0:
-		return trust.Machine{}, errNoCloud
-	case len(clouds) > 1:
-		return trust.Machine{}, fmt.Errorf("this account has several cloud machines: name one of %s", names(clouds))
-	default:
-		return clouds[0], nil
-	}
 }
 
 func names(machines []trust.Machine) string {

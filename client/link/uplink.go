@@ -100,15 +100,3 @@ func (u *uplink) Call(ctx context.Context, method string, params, result any) (e
 	}
 	return fmt.Errorf("the relay does not answer (%w): check the network, and try again", err)
 }
-
-// current calls on the connection of the moment: once, for as long as it takes,
-// and without dialling.
-type current struct{ *uplink }
-
-func (c current) Call(ctx context.Context, method string, params, result any) error {
-	conn, err := c.State()
-	if conn == nil {
-		return err
-	}
-	return conn.Call(ctx, method, params, result)
-}

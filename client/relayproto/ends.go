@@ -14,16 +14,16 @@ import (
 
 // The methods of a move's two ends, one for each of [move.Source] and [move.Target].
 const (
-	sourceDescribe protocol.Method[call, description]   = "source.describe"
-	sourceOpen     protocol.Method[call, page]          = "source.open"
-	sourceRead     protocol.Method[call, page]          = "source.read"
-	sourceRelease  protocol.Method[call, protocol.Page] = "source.release"
-	sourceWithdraw protocol.Method[call, move.Result]   = "source.withdraw"
-	sourceSettle   protocol.Method[call, move.Result]   = "source.settle"
-	targetCheck    protocol.Method[call, inventory]     = "target.check"
-	targetWrite    protocol.Method[call, inventory]     = "target.write"
-	targetFinish   protocol.Method[call, protocol.Page] = "target.finish"
-	targetForget   protocol.Method[call, protocol.Page] = "target.forget"
+	sourceDescribe protocol.Method[call, reply]       = "source.describe"
+	sourceOpen     protocol.Method[call, reply]       = "source.open"
+	sourceRead     protocol.Method[call, reply]       = "source.read"
+	sourceRelease  protocol.Method[call, reply]       = "source.release"
+	sourceWithdraw protocol.Method[call, move.Result] = "source.withdraw"
+	sourceSettle   protocol.Method[call, move.Result] = "source.settle"
+	targetCheck    protocol.Method[call, reply]       = "target.check"
+	targetWrite    protocol.Method[call, reply]       = "target.write"
+	targetFinish   protocol.Method[call, reply]       = "target.finish"
+	targetForget   protocol.Method[call, reply]       = "target.forget"
 )
 
 // A Ref names the move that a call is about. Calls that carry pages leave the
@@ -45,21 +45,14 @@ type call struct {
 	Why     *move.Refusal `json:"why,omitempty"`
 }
 
-type description struct {
+// reply is the result of most of them, in the same way.
+type reply struct {
 	protocol.Page
-	Bytes int64 `json:"bytes"`
-	Live  bool  `json:"live"`
-}
-
-type page struct {
-	protocol.Page
-	At move.Page `json:"page"`
-}
-
-type inventory struct {
-	protocol.Page
-	Warm bool       `json:"warm,omitempty"`
-	Last *move.Page `json:"last,omitempty"`
+	At    move.Page  `json:"page,omitzero"`
+	Bytes int64      `json:"bytes,omitempty"`
+	Live  bool       `json:"live,omitempty"`
+	Warm  bool       `json:"warm,omitempty"`
+	Last  *move.Page `json:"last,omitempty"`
 }
 
 func carry(data []byte) protocol.Page { return protocol.Page{Data: data} }
@@ -80,8 +73,6 @@ type End struct {
 	// Described, if set, is the answer to Describe.
 	Described *move.Description
 }
-
-func (e End) brief() Ref { return Ref{Move: e.Move} }
 
 // Describe implements [move.Source].
 func (e End) Describe(ctx context.Context) (move.Description, error) {
@@ -104,10 +95,10 @@ func (e End) Open(ctx context.Context, r move.Request) (move.Page, error) {
 
 // Read implements [move.Source].
 func (e End) Read(ctx context.Context, pass string, index int) (move.Page, error) {
-	return gotPage(sourceRead.Call(ctx, e.Link, call{Ref: e.brief(), Pass: pass, Index: index}))
+	return gotPage(sourceRead.Call(ctx, e.Link, call{Ref: Ref{Move: e.Move}, Pass: pass, Index: index}))
 }
 
-func gotPage(p page, err error) (move.Page, error) {
+func gotPage(p reply, err error) (move.Page, error) {
 	if err != nil {
 		return move.Page{}, fromWire(err)
 	}
@@ -140,7 +131,7 @@ func (e End) Check(ctx context.Context, d move.Description) (move.Inventory, err
 
 // Write implements [move.Target].
 func (e End) Write(ctx context.Context, p move.Page) (move.Inventory, error) {
-	have, err := targetWrite.Call(ctx, e.Link, call{Ref: e.brief(), Page: carry(p.Data), At: &p})
+	have, err := targetWrite.Call(ctx, e.Link, call{Ref: Ref{Move: e.Move}, Page: carry(p.Data), At: &p})
 	return move.Inventory{Data: have.Data}, fromWire(err)
 }
 
@@ -174,9 +165,6 @@ func toWire(err error) error {
 		return protocol.Errorf(protocol.CodeInternal, "the link cannot do that now")
 	}
 	blind := &move.Refusal{Reason: refusal.Reason, Sealed: refusal.Sealed}
-	data, err := json.Marshal(blind)
-	if err != nil {
-		return err
-	}
+	data, _ := json.Marshal(blind) // a string and bytes
 	return &protocol.Error{Code: protocol.CodeRefused, Message: blind.Error(), Data: data}
 }

@@ -43,6 +43,9 @@ const (
 	Online protocol.Method[protocol.Empty, []trust.Key] = "relay.online"
 	// Drive asks the relay to drive a move, or to look at it again.
 	Drive protocol.Method[DriveParams, protocol.Empty] = "relay.drive"
+	// Refresh has the relay bring a standby's copy up to date, and answers when that
+	// has ended. The relay keeps nothing about a standby: only its source asks again.
+	Refresh protocol.Method[RefreshParams, Refreshed] = "relay.refresh"
 )
 
 // What a relay calls on a link, besides the methods of a move's two ends.
@@ -95,6 +98,19 @@ func (p DriveParams) Described() *move.Description {
 	return &move.Description{Data: p.Data, Bytes: p.Bytes, Live: true}
 }
 
+// RefreshParams are the params of [Refresh].
+type RefreshParams struct {
+	Order trust.Signed[trust.Order] `json:"order"`
+	// Drop has the target forget its copy instead.
+	Drop bool `json:"drop,omitempty"`
+}
+
+// Refreshed is the result of [Refresh]. The zero value means that it was done.
+type Refreshed struct {
+	Offline bool          `json:"offline,omitempty"` // the target
+	Refusal *move.Refusal `json:"refusal,omitempty"` // by either end
+}
+
 // A Dismissal is the params of [Dismiss].
 type Dismissal struct {
 	Why string `json:"why"`
@@ -105,4 +121,27 @@ type Update struct {
 	Move     uuid.UUID     `json:"move"`
 	Progress move.Progress `json:"progress,omitzero"`
 	Result   *move.Result  `json:"result,omitempty"`
+}
+
+// A tunnel is a byte stream between two links, which run TLS in it. The relay
+// keeps nothing about one: it passes each [Segment] on, and answers when the
+// other link has taken it. So a slow reader holds back only its own tunnel.
+const (
+	Forward protocol.Method[Segment, protocol.Empty] = "relay.forward"
+	Deliver protocol.Method[Segment, protocol.Empty] = "link.deliver"
+)
+
+// ReasonOffline marks the error of a [Forward] to a machine that is not connected.
+const ReasonOffline = "relay.offline"
+
+// A Segment is the next bytes in one direction of a tunnel.
+type Segment struct {
+	protocol.Page
+	// Peer is the receiver on the way to the relay, and the sender from there on.
+	Peer   trust.Key `json:"peer"`
+	Tunnel uuid.UUID `json:"tunnel"`
+	Index  int       `json:"index"`
+	// Open marks the first segment from the link that dialled, and Close either side's last.
+	Open  bool `json:"open,omitempty"`
+	Close bool `json:"close,omitempty"`
 }

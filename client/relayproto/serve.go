@@ -21,25 +21,24 @@ type Ends interface {
 
 // ServeEnds serves in mux what an [End] calls.
 func ServeEnds(mux jsonrpc.Mux, ends Ends) {
-	serve(mux, ends, ends.Source, sourceDescribe, func(ctx context.Context, s move.Source, _ call) (description, error) {
+	serve(mux, ends, ends.Source, sourceDescribe, func(ctx context.Context, s move.Source, _ call) (reply, error) {
 		d, err := s.Describe(ctx)
-		return description{carry(d.Data), d.Bytes, d.Live}, err
+		return reply{Page: carry(d.Data), Bytes: d.Bytes, Live: d.Live}, err
 	})
-	serve(mux, ends, ends.Source, sourceOpen, func(ctx context.Context, s move.Source, c call) (page, error) {
+	serve(mux, ends, ends.Source, sourceOpen, func(ctx context.Context, s move.Source, c call) (reply, error) {
 		r := move.Request{Final: c.Final, Inventory: move.Inventory{Data: c.Data, OnePass: c.OnePass}}
 		if c.At != nil {
 			r.Data, r.Last, c.At.Data = nil, c.At, c.Data
 		}
 		p, err := s.Open(ctx, r)
-		return page{carry(p.Data), p}, err
+		return reply{Page: carry(p.Data), At: p}, err
 	})
-	serve(mux, ends, ends.Source, sourceRead, func(ctx context.Context, s move.Source, c call) (page, error) {
+	serve(mux, ends, ends.Source, sourceRead, func(ctx context.Context, s move.Source, c call) (reply, error) {
 		p, err := s.Read(ctx, c.Pass, c.Index)
-		return page{carry(p.Data), p}, err
+		return reply{Page: carry(p.Data), At: p}, err
 	})
-	serve(mux, ends, ends.Source, sourceRelease, func(ctx context.Context, s move.Source, _ call) (protocol.Page, error) {
-		release, err := s.Release(ctx)
-		return carry(release), err
+	serve(mux, ends, ends.Source, sourceRelease, func(ctx context.Context, s move.Source, _ call) (reply, error) {
+		return statement(s.Release(ctx))
 	})
 	serve(mux, ends, ends.Source, sourceWithdraw, func(ctx context.Context, s move.Source, c call) (move.Result, error) {
 		return s.Withdraw(ctx, c.why())
@@ -47,30 +46,30 @@ func ServeEnds(mux jsonrpc.Mux, ends Ends) {
 	serve(mux, ends, ends.Source, sourceSettle, func(ctx context.Context, s move.Source, c call) (move.Result, error) {
 		return s.Settle(ctx, c.Data)
 	})
-	serve(mux, ends, ends.Target, targetCheck, func(ctx context.Context, t move.Target, c call) (inventory, error) {
+	serve(mux, ends, ends.Target, targetCheck, func(ctx context.Context, t move.Target, c call) (reply, error) {
 		have, err := t.Check(ctx, move.Description{Data: c.Data})
-		return inventory{carry(have.Data), have.Warm, have.Last}, err
+		return reply{Page: carry(have.Data), Warm: have.Warm, Last: have.Last}, err
 	})
-	serve(mux, ends, ends.Target, targetWrite, func(ctx context.Context, t move.Target, c call) (inventory, error) {
+	serve(mux, ends, ends.Target, targetWrite, func(ctx context.Context, t move.Target, c call) (reply, error) {
 		if c.At == nil {
-			return inventory{}, move.ErrStale
+			return reply{}, move.ErrStale
 		}
 		p, err := withData(*c.At, c.Data)
 		if err != nil {
-			return inventory{}, err
+			return reply{}, err
 		}
 		have, err := t.Write(ctx, p)
-		return inventory{Page: carry(have.Data)}, err
+		return reply{Page: carry(have.Data)}, err
 	})
-	serve(mux, ends, ends.Target, targetFinish, func(ctx context.Context, t move.Target, c call) (protocol.Page, error) {
-		receipt, err := t.Finish(ctx, c.Data)
-		return carry(receipt), err
+	serve(mux, ends, ends.Target, targetFinish, func(ctx context.Context, t move.Target, c call) (reply, error) {
+		return statement(t.Finish(ctx, c.Data))
 	})
-	serve(mux, ends, ends.Target, targetForget, func(ctx context.Context, t move.Target, c call) (protocol.Page, error) {
-		receipt, err := t.Forget(ctx, c.why())
-		return carry(receipt), err
+	serve(mux, ends, ends.Target, targetForget, func(ctx context.Context, t move.Target, c call) (reply, error) {
+		return statement(t.Forget(ctx, c.why()))
 	})
 }
+
+func statement(signed []byte, err error) (reply, error) { return reply{Page: carry(signed)}, err }
 
 func serve[E, R any](
 	mux jsonrpc.Mux, ends Ends, find func(context.Context, Ref) (E, error),

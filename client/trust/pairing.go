@@ -4,6 +4,7 @@ import (
 	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
+	"encoding/base32"
 	"errors"
 	"fmt"
 	"strings"
@@ -27,12 +28,10 @@ type Code struct {
 
 // NewCode returns a random code.
 func NewCode() Code {
-	b := make([]byte, codeLen)
-	rand.Read(b)
-	for i := range b {
-		b[i] = codeAlphabet[int(b[i])%len(codeAlphabet)]
-	}
-	return Code{ID: string(b[:codeIDLen]), Secret: string(b[codeIDLen:])}
+	random := make([]byte, codeLen)
+	rand.Read(random)
+	code := base32.NewEncoding(codeAlphabet).EncodeToString(random)
+	return Code{ID: code[:codeIDLen], Secret: code[codeIDLen:codeLen]}
 }
 
 // Text spells the code for a person. It is not String, which loggers would call.

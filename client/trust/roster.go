@@ -211,11 +211,11 @@ func (r Roster) Head() Hash {
 	return r.heads[len(r.heads)-1]
 }
 
+// Knows reports whether head is the hash of one of the entries.
+func (r Roster) Knows(head Hash) bool { return slices.Contains(r.heads, head) }
+
 // Machines lists the members in the order in which they joined.
 func (r Roster) Machines() []Machine { return r.members }
-
-// everyone lists the members, and then the machines that were removed.
-func (r Roster) everyone() []Machine { return slices.Concat(r.members, r.removed) }
 
 // Machine finds a member by key.
 func (r Roster) Machine(key Key) (Machine, bool) {
@@ -224,7 +224,7 @@ func (r Roster) Machine(key Key) (Machine, bool) {
 
 // Ever finds a machine by key, whether it is a member or was removed.
 func (r Roster) Ever(key Key) (Machine, bool) {
-	return find(r.everyone(), func(m Machine) bool { return m.Key == key })
+	return find(slices.Concat(r.members, r.removed), func(m Machine) bool { return m.Key == key })
 }
 
 // Named finds a member by name, in any case.

@@ -1,9 +1,9 @@
 package trust
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/google/uuid"
 )
@@ -84,13 +84,8 @@ func (r Roster) Order(signed Signed[Order]) (Order, error) {
 	if err != nil {
 		return order, err
 	}
-	if err := r.knows(order.Scope); err != nil {
+	if err := cmp.Or(r.knows(order.Scope), r.has(signed.Signer), r.has(order.Source), r.has(order.Target)); err != nil {
 		return order, err
-	}
-	for _, key := range []Key{signed.Signer, order.Source, order.Target} {
-		if err := r.has(key); err != nil {
-			return order, err
-		}
 	}
 	if signer, _ := r.Machine(signed.Signer); signer.Role != Personal {
 		return order, fmt.Errorf("%s is a cloud machine and cannot order a move", signer.Name)
@@ -131,17 +126,14 @@ func Said[T AboutMove](r Roster, by Key, m Move, signed Signed[T]) (T, error) {
 	case statement.scope().Move != m:
 		return statement, fmt.Errorf("%s is about another move", statement.Context())
 	}
-	if err := r.knows(statement.scope()); err != nil {
-		return statement, err
-	}
-	return statement, r.has(by)
+	return statement, cmp.Or(r.knows(statement.scope()), r.has(by))
 }
 
 func (r Roster) knows(s Scope) error {
 	switch {
 	case s.Account != r.Account():
 		return errors.New("the statement is from another account")
-	case !slices.Contains(r.heads, s.Head):
+	case !r.Knows(s.Head):
 		return ErrBehind
 	}
 	return nil

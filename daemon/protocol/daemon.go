@@ -26,6 +26,7 @@ const (
 const (
 	FeatureTransfer = "sessionTransfer"
 	FeatureLink     = "baton.link.v1"
+	FeatureLinkKey  = "baton.link.key" // see [LinkKeyFile]
 )
 
 // InitializeParams are the params of [Initialize].

@@ -3,10 +3,12 @@
 package account
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -85,6 +87,14 @@ func (a Account) Name(key trust.Key) string {
 	return machine.Name
 }
 
+// Invite finds a code that this machine made.
+func (a Account) Invite(id string) (Invite, bool) {
+	if i := slices.IndexFunc(a.Invites, func(i Invite) bool { return i.Code.ID == id }); i >= 0 {
+		return a.Invites[i], true
+	}
+	return Invite{}, false
+}
+
 // A Store keeps the account on disk.
 type Store struct {
 	keysPath, accountPath string
@@ -102,9 +112,7 @@ func Load(dir string) (*Store, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	if s.now.identity, err = k.identity(); err != nil {
-		return nil, err
-	}
+	s.now.identity = k.identity()
 	if s.now.File, err = accountFormat.Load(s.accountPath); errors.Is(err, os.ErrNotExist) {
 		return s, nil
 	} else if err != nil {
@@ -120,15 +128,13 @@ func Load(dir string) (*Store, error) {
 func (s *Store) Reset() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	k := newKeys()
-	id, err := k.identity()
-	if err != nil {
-		return err
-	}
+	var k keys
+	rand.Read(k.Signing[:])
+	rand.Read(k.Sealing[:])
 	if err := keysFormat.Save(s.keysPath, k); err != nil {
 		return err
 	}
-	s.now = Account{identity: id}
+	s.now = Account{identity: k.identity()}
 	return nil
 }
 

@@ -3,7 +3,6 @@ package account
 import (
 	"crypto/ed25519"
 	"crypto/hpke"
-	"crypto/rand"
 
 	"baton/client/trust"
 	"baton/daemon/durable"
@@ -17,12 +16,6 @@ type keys struct {
 	Sealing trust.Hash `json:"sealing"`
 }
 
-func newKeys() (k keys) {
-	rand.Read(k.Signing[:])
-	rand.Read(k.Sealing[:])
-	return k
-}
-
 // An identity is a machine's keys, ready for use.
 type identity struct {
 	Signing ed25519.PrivateKey
@@ -30,8 +23,8 @@ type identity struct {
 	Key     trust.Key
 }
 
-func (k keys) identity() (identity, error) {
+func (k keys) identity() identity {
 	signing := ed25519.NewKeyFromSeed(k.Signing[:])
-	sealing, err := hpke.MLKEM768X25519().NewPrivateKey(k.Sealing[:])
-	return identity{signing, sealing, trust.KeyOf(signing)}, err
+	sealing, _ := hpke.MLKEM768X25519().NewPrivateKey(k.Sealing[:]) // any 32 bytes are a key
+	return identity{signing, sealing, trust.KeyOf(signing)}
 }

@@ -17,23 +17,7 @@ const handshakeTime = 10 * time.Second
 
 var errImpostor = errors.New("the other end does not hold that machine's key")
 
-// Client secures a tunnel that this machine opened, and asks for a service.
-// It closes raw if that fails.
-func Client(ctx context.Context, raw net.Conn, self ed25519.PrivateKey, peer trust.Key, service string) (*tls.Conn, error) {
-	return handshake(ctx, tls.Client, raw, self, peer, []string{service})
-}
-
-// Server secures a tunnel that peer opened, and returns the service that it asks for.
-// It closes raw if that fails.
-func Server(
-	ctx context.Context, raw net.Conn, self ed25519.PrivateKey, peer trust.Key, services ...string,
-) (conn *tls.Conn, service string, err error) {
-	if conn, err = handshake(ctx, tls.Server, raw, self, peer, services); err != nil {
-		return nil, "", err
-	}
-	return conn, conn.ConnectionState().NegotiatedProtocol, nil
-}
-
+// handshake secures a tunnel, as its client or its server. It closes raw if that fails.
 func handshake(
 	ctx context.Context, side func(net.Conn, *tls.Config) *tls.Conn,
 	raw net.Conn, self ed25519.PrivateKey, peer trust.Key, services []string,

@@ -4,15 +4,19 @@ package tunnel
 
 import (
 	"context"
+	"crypto/ed25519"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
+	"maps"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/google/uuid"
-	"golang.org/x/sync/errgroup"
 
 	"baton/client/move"
 	"baton/client/relayproto"
@@ -36,17 +40,23 @@ var (
 	errTooMany = fmt.Errorf("%d connections between machines are open, which is the limit: close some", maxTunnels)
 )
 
-// A Switch holds the tunnels that run over one connection to a relay, and ends with it.
+// A Relay is the connection that carries a tunnel, which ends with it.
+type Relay interface {
+	protocol.Caller
+	Context() context.Context
+}
+
+// A Switch holds a link's tunnels.
 type Switch struct {
-	relay  protocol.Caller
-	accept func(peer trust.Key, raw net.Conn)
+	// Key returns this machine's key.
+	Key func() ed25519.PrivateKey
+	// Services serve the tunnels that other machines open, each on a goroutine of its own.
+	Services map[string]func(net.Conn)
+	Log      *slog.Logger
 
-	ctx     context.Context
-	stop    context.CancelFunc
 	running sync.WaitGroup
-
-	mu    sync.Mutex
-	pipes map[id]*pipe
+	mu      sync.Mutex
+	pipes   map[id]*pipe
 }
 
 type id struct {
@@ -54,96 +64,69 @@ type id struct {
 	tunnel uuid.UUID
 }
 
-// A pipe is the relay's side of a tunnel.
+// A pipe is a tunnel. The relay's segments are read from and written to outer.
 type pipe struct {
-	net.Conn
-	arriving *move.Sequencer
-	fail     context.CancelCauseFunc
+	inner, outer net.Conn
+	arriving     *move.Sequencer
+	ctx          context.Context
+	fail         context.CancelCauseFunc
 }
 
-// NewSwitch returns a switch that calls accept, on a goroutine of its own, for
-// each tunnel that another machine opens. Nothing about the peer is proved yet.
-func NewSwitch(relay protocol.Caller, accept func(peer trust.Key, raw net.Conn)) *Switch {
-	s := &Switch{relay: relay, accept: accept, pipes: map[id]*pipe{}}
-	s.ctx, s.stop = context.WithCancel(context.Background())
-	return s
-}
+// Wait returns once every tunnel has ended, and its service with it.
+func (s *Switch) Wait() { s.running.Wait() }
 
-// Close ends every tunnel, and waits for the calls of accept.
-func (s *Switch) Close() {
+// Dial opens a tunnel to a service of peer.
+func (s *Switch) Dial(ctx context.Context, relay Relay, peer trust.Key, service string) (net.Conn, error) {
 	s.mu.Lock()
-	s.stop()
+	p, err := s.addLocked(relay, id{peer, uuid.New()}, true)
 	s.mu.Unlock()
-	s.running.Wait()
-}
-
-// Open opens a tunnel. If the peer cannot be reached, reads and writes say so.
-func (s *Switch) Open(peer trust.Key) (net.Conn, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.addLocked(id{peer, uuid.New()}, true)
-}
-
-func (s *Switch) addLocked(at id, dialling bool) (net.Conn, error) {
-	if s.ctx.Err() != nil {
-		return nil, protocol.ErrClosed
+	if err != nil {
+		return nil, err
 	}
+	conn, err := handshake(ctx, tls.Client, p.inner, s.Key(), peer, []string{service})
+	if cause := context.Cause(p.ctx); err != nil && protocol.Code(cause) != 0 {
+		err = cause // what the relay or the peer said
+	}
+	return conn, err
+}
+
+func (s *Switch) addLocked(relay Relay, at id, dialling bool) (*pipe, error) {
 	if len(s.pipes) >= maxTunnels {
 		return nil, errTooMany
+	} else if s.pipes == nil {
+		s.pipes = map[id]*pipe{}
 	}
-	ours, theirs := net.Pipe()
-	ctx, fail := context.WithCancelCause(s.ctx)
-	s.pipes[at] = &pipe{Conn: ours, arriving: move.NewSequencer(0), fail: fail}
-	context.AfterFunc(ctx, func() { ours.Close() })
+	p := &pipe{arriving: move.NewSequencer(0)}
+	p.inner, p.outer = net.Pipe()
+	p.ctx, p.fail = context.WithCancelCause(relay.Context())
+	context.AfterFunc(p.ctx, func() { p.outer.Close() })
+	s.pipes[at] = p
 	s.running.Go(func() {
-		s.send(ctx, ours, relayproto.Segment{Peer: at.peer, Tunnel: at.tunnel, Open: dialling}, fail)
-		fail(io.EOF)
+		p.send(relay, relayproto.Segment{Peer: at.peer, Tunnel: at.tunnel, Open: dialling})
+		p.fail(io.EOF)
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		delete(s.pipes, at)
 	})
-	return explained{theirs, ctx}, nil
-}
-
-// explained is a tunnel whose errors say why it ended.
-type explained struct {
-	net.Conn
-	ctx context.Context
-}
-
-func (e explained) Read(p []byte) (int, error) {
-	n, err := e.Conn.Read(p)
-	return n, e.explain(err)
-}
-
-func (e explained) Write(p []byte) (int, error) {
-	n, err := e.Conn.Write(p)
-	return n, e.explain(err)
-}
-
-func (e explained) explain(err error) error {
-	if cause := context.Cause(e.ctx); err != nil && protocol.Code(cause) != 0 {
-		return cause
-	}
-	return err
+	return p, nil
 }
 
 // send forwards what is written to a tunnel. What piles up while the window is
 // full goes as one segment, so a keystroke is not delayed and a history is not slow.
-func (s *Switch) send(ctx context.Context, from io.Reader, next relayproto.Segment, fail context.CancelCauseFunc) {
+func (p *pipe) send(relay Relay, next relayproto.Segment) {
 	records := make(chan []byte, maxSegment/recordSize)
-	var calls errgroup.Group
-	defer calls.Wait() //nolint:errcheck // they report through fail
-	calls.Go(func() error {
+	var calls sync.WaitGroup
+	defer calls.Wait()
+	calls.Go(func() {
 		defer close(records)
 		for buffer := make([]byte, recordSize); ; {
-			n, err := from.Read(buffer)
+			n, err := p.outer.Read(buffer)
 			if err != nil {
-				return nil
+				return
 			}
 			select {
 			case records <- append([]byte(nil), buffer[:n]...):
-			case <-ctx.Done():
+			case <-p.ctx.Done():
 			}
 		}
 	})
@@ -156,7 +139,7 @@ func (s *Switch) send(ctx context.Context, from io.Reader, next relayproto.Segme
 		}
 		select {
 		case slots <- struct{}{}:
-		case <-ctx.Done():
+		case <-p.ctx.Done():
 			return
 		}
 		for len(records) > 0 && len(next.Data) <= maxSegment-recordSize {
@@ -164,26 +147,25 @@ func (s *Switch) send(ctx context.Context, from io.Reader, next relayproto.Segme
 		}
 		next.Close = !open
 		segment := next
-		calls.Go(func() error {
-			if _, err := relayproto.Forward.Call(ctx, s.relay, segment); err != nil {
-				fail(err)
+		calls.Go(func() {
+			if _, err := relayproto.Forward.Call(p.ctx, relay, segment); err != nil {
+				p.fail(err)
 			}
 			<-slots
-			return nil
 		})
 	}
 }
 
-// Deliver serves [relayproto.Deliver].
-func (s *Switch) Deliver(ctx context.Context, segment relayproto.Segment) (none protocol.Empty, err error) {
-	p, err := s.find(segment)
+// Deliver takes a segment that came by [relayproto.Deliver].
+func (s *Switch) Deliver(ctx context.Context, relay Relay, segment relayproto.Segment) error {
+	p, err := s.find(relay, segment)
 	if err != nil {
-		return none, err
+		return err
 	}
-	return none, p.arriving.Do(ctx, segment.Index, func() error {
+	return p.arriving.Do(ctx, segment.Index, func() error {
 		defer context.AfterFunc(ctx, func() { p.fail(io.EOF) })()
 		if len(segment.Data) > 0 {
-			if _, err := p.Write(segment.Data); err != nil {
+			if _, err := p.outer.Write(segment.Data); err != nil {
 				return errUnknown
 			}
 		}
@@ -194,24 +176,31 @@ func (s *Switch) Deliver(ctx context.Context, segment relayproto.Segment) (none 
 	})
 }
 
-func (s *Switch) find(segment relayproto.Segment) (*pipe, error) {
+func (s *Switch) find(relay Relay, segment relayproto.Segment) (*pipe, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	at := id{segment.Peer, segment.Tunnel}
-	if s.pipes[at] == nil && segment.Open {
-		raw, err := s.addLocked(at, false)
-		if err != nil {
-			return nil, err
-		}
-		s.running.Go(func() {
-			defer raw.Close()
-			s.accept(at.peer, raw)
-		})
-	}
-	if s.pipes[at] == nil {
+	if p := s.pipes[at]; p != nil {
+		return p, nil
+	} else if !segment.Open {
 		return nil, errUnknown
 	}
-	return s.pipes[at], nil
+	p, err := s.addLocked(relay, at, false)
+	if err == nil {
+		s.running.Go(func() { s.serve(p, at.peer) })
+	}
+	return p, err
+}
+
+// serve runs the service that a peer asks for, once the handshake has proved who it is.
+func (s *Switch) serve(p *pipe, peer trust.Key) {
+	defer p.inner.Close()
+	conn, err := handshake(p.ctx, tls.Server, p.inner, s.Key(), peer, slices.Sorted(maps.Keys(s.Services)))
+	if err != nil {
+		s.Log.Warn("a connection from another machine failed", "key", peer, "error", err)
+	} else if service := s.Services[conn.ConnectionState().NegotiatedProtocol]; service != nil {
+		service(conn)
+	}
 }
 
 // Splice copies between two streams until either ends, and closes both.

@@ -6,6 +6,7 @@ import (
 	"crypto/ed25519"
 	"errors"
 	"io"
+	"log/slog"
 	"math/rand/v2"
 	"net"
 	"sync"
@@ -27,12 +28,16 @@ func newKey(seed byte) ed25519.PrivateKey {
 
 // A hop is a relay in one direction. It reorders segments and keeps what it saw.
 type hop struct {
+	ctx  context.Context
 	from trust.Key
-	to   **Switch
+	to   *Switch
+	back *hop
 
 	mu   sync.Mutex
 	seen []byte
 }
+
+func (h *hop) Context() context.Context { return h.ctx }
 
 func (h *hop) Call(ctx context.Context, _ string, params, _ any) error {
 	segment := params.(relayproto.Segment)
@@ -41,38 +46,32 @@ func (h *hop) Call(ctx context.Context, _ string, params, _ any) error {
 	h.mu.Unlock()
 	time.Sleep(time.Duration(window-segment.Index%window) * 100 * time.Microsecond)
 	segment.Peer = h.from
-	if _, err := (*h.to).Deliver(ctx, segment); err != nil {
+	if err := h.to.Deliver(ctx, h.back, segment); err != nil {
 		return protocol.Errorf(protocol.CodeInternal, "%v", err)
 	}
 	return nil
 }
 
-// connect returns the switch of machine 1, whose tunnels reach an echo that holds serverKey.
-func connect(t *testing.T, serverKey ed25519.PrivateKey) (*Switch, *hop) {
-	var near, far *Switch
-	out := &hop{from: trust.KeyOf(newKey(1)), to: &far}
-	near = NewSwitch(out, nil)
-	far = NewSwitch(&hop{from: trust.KeyOf(newKey(2)), to: &near}, func(peer trust.Key, raw net.Conn) {
-		if conn, service, err := Server(t.Context(), raw, serverKey, peer, "echo"); err == nil && service == "echo" {
-			_, _ = io.Copy(conn, conn)
-		}
-	})
-	t.Cleanup(func() { near.Close(); far.Close() })
-	return near, out
+func newSwitch(t *testing.T, seed byte) *Switch {
+	s := &Switch{
+		Key: func() ed25519.PrivateKey { return newKey(seed) }, Log: slog.New(slog.DiscardHandler),
+		Services: map[string]func(net.Conn){"echo": func(conn net.Conn) { _, _ = io.Copy(conn, conn) }},
+	}
+	t.Cleanup(s.Wait)
+	return s
 }
 
-func dial(t *testing.T, s *Switch, self ed25519.PrivateKey) (net.Conn, error) {
-	peer := trust.KeyOf(newKey(2))
-	raw, err := s.Open(peer)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return Client(t.Context(), raw, self, peer, "echo")
+// connect returns a way from machine 1 to an echo on machine 2, which hold the keys with these seeds.
+func connect(ctx context.Context, t *testing.T, nearSeed, farSeed byte) (dial func() (net.Conn, error), out *hop) {
+	near, far := newSwitch(t, nearSeed), newSwitch(t, farSeed)
+	out = &hop{ctx: ctx, from: trust.KeyOf(newKey(1)), to: far}
+	out.back = &hop{ctx: ctx, from: trust.KeyOf(newKey(2)), to: near, back: out}
+	return func() (net.Conn, error) { return near.Dial(t.Context(), out, out.back.from, "echo") }, out
 }
 
 func TestBytesCrossInOrderAndUnread(t *testing.T) {
-	near, relay := connect(t, newKey(2))
-	conn, err := dial(t, near, newKey(1))
+	dial, relay := connect(t.Context(), t, 1, 2)
+	conn, err := dial()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -92,13 +91,13 @@ func TestBytesCrossInOrderAndUnread(t *testing.T) {
 }
 
 func TestEachEndMustHoldItsKey(t *testing.T) {
-	near, _ := connect(t, newKey(3))
-	if _, err := dial(t, near, newKey(1)); !errors.Is(err, errImpostor) {
+	dial, _ := connect(t.Context(), t, 1, 3)
+	if _, err := dial(); !errors.Is(err, errImpostor) {
 		t.Errorf("dialling an impostor: %v", err)
 	}
 
-	near, _ = connect(t, newKey(2))
-	conn, err := dial(t, near, newKey(3))
+	dial, _ = connect(t.Context(), t, 3, 2)
+	conn, err := dial()
 	if err == nil { // in TLS 1.3 a client learns of its refusal with the first read
 		defer conn.Close()
 		_, _ = conn.Write([]byte("x"))
@@ -109,20 +108,22 @@ func TestEachEndMustHoldItsKey(t *testing.T) {
 	}
 }
 
-func TestTunnelsAreBoundedAndEndWithTheSwitch(t *testing.T) {
-	near, _ := connect(t, newKey(2))
+func TestTunnelsAreBoundedAndEndWithTheirConnection(t *testing.T) {
+	ctx, hangUp := context.WithCancel(t.Context())
+	defer hangUp()
+	dial, _ := connect(ctx, t, 1, 2)
 	var last net.Conn
 	for range maxTunnels {
 		var err error
-		if last, err = near.Open(trust.Key{}); err != nil {
+		if last, err = dial(); err != nil {
 			t.Fatal(err)
 		}
 	}
-	if _, err := near.Open(trust.Key{}); !errors.Is(err, errTooMany) {
+	if _, err := dial(); !errors.Is(err, errTooMany) {
 		t.Errorf("past the limit: %v", err)
 	}
-	near.Close()
+	hangUp()
 	if _, err := last.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
-		t.Errorf("read after Close: %v", err)
+		t.Errorf("read after the hang-up: %v", err)
 	}
 }
