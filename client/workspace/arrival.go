@@ -12,10 +12,10 @@ import (
 // An Arrival is the target's side of one move. For a plan that carries no
 // files, its methods only report the folder.
 type Arrival struct {
-	Host
+	Host    Host
 	Plan    Plan
 	Staging string // holds the files of the source's capture
-	State   string // a folder for this move alone, which must outlive a crash
+	State   string // the absolute path of a folder for this move alone, which must outlive a crash
 	// InUse returns the folders of the other chats on this machine. It may be nil.
 	InUse func() ([]string, error)
 }
@@ -31,7 +31,7 @@ type Result struct {
 // the move must be checked again. It is false once a restore has begun.
 func (a Arrival) Stale() bool {
 	p := a.Plan
-	if j, err := a.loadJournal(a.State); err != nil || len(j.Landings) > 0 || p.Fresh == "" {
+	if j, err := a.Host.loadJournal(a.State); err != nil || len(j.Landings) > 0 || p.Fresh == "" {
 		return false
 	}
 	return p.Plain != "" && !tree.IsDir(p.Plain) || p.Identity != "" && p.Identity != tree.Identity(filepath.Join(p.Checkout, ".git"))
@@ -48,12 +48,7 @@ func (a Arrival) Receive(ctx context.Context) error {
 	if err != nil || len(j.Landings) > 0 {
 		return err
 	}
-	r, err := a.newRestore(j)
-	if err != nil {
-		return err
-	}
-	defer r.shipment.close()
-	return r.receive(ctx)
+	return a.withCapture(ctx, j, (*restore).receive)
 }
 
 // Restore puts the arriving work in place: in the planned folder if nothing there
@@ -70,9 +65,12 @@ func (a Arrival) Restore(ctx context.Context, land func(Result) error) error {
 	if _, err := a.begin(ctx); err != nil {
 		return err
 	}
-	return a.withJournal(ctx, a.State, func(j *journal) error {
+	return a.Host.withJournal(ctx, a.State, func(j *journal) error {
+		if !j.started() {
+			j.Plan = a.Plan
+		}
 		if j.Result == nil {
-			if err := a.restore(ctx, j); err != nil {
+			if err := a.withCapture(ctx, j, (*restore).run); err != nil {
 				return fmt.Errorf("cannot restore the workspace: %w", err)
 			}
 		}
@@ -80,39 +78,25 @@ func (a Arrival) Restore(ctx context.Context, land func(Result) error) error {
 	})
 }
 
-func (a Arrival) restore(ctx context.Context, j *journal) error {
-	if !j.started() {
-		j.Plan = a.Plan
-	}
-	if err := j.rollBack(ctx); err != nil { // an earlier try may have been cut
-		return err
-	}
-	r, err := a.newRestore(j)
-	if err != nil {
-		return err
-	}
-	defer r.shipment.close()
-	return r.run(ctx)
-}
-
-// newRestore loads and checks the capture in the staging folder.
-func (a Arrival) newRestore(j *journal) (*restore, error) {
+// withCapture checks the capture in the staging folder, and runs step on it.
+func (a Arrival) withCapture(ctx context.Context, j *journal, step func(*restore, context.Context) error) error {
 	arrived, err := openShipment(a.Staging)
-	for i := 0; err == nil && i < len(arrived.layers); i++ {
-		if err = arrived.layers[i].validate(j.Plan.Repository); err != nil {
-			arrived.close()
+	if err == nil {
+		defer arrived.close()
+		for _, layer := range arrived.layers {
+			err = errors.Join(err, layer.validate(j.Plan.Repository))
 		}
 	}
 	if err != nil {
-		return nil, fmt.Errorf("the workspace that arrived is damaged: %w", err)
+		return fmt.Errorf("the workspace that arrived is damaged: %w", err)
 	}
-	return &restore{journal: j, shipment: arrived, listInUse: a.InUse}, nil
+	return step(&restore{journal: j, shipment: arrived, listInUse: a.InUse}, ctx)
 }
 
 // begin returns the move's journal. If a repeated check chose another
 // destination, what was done for the first is undone.
 func (a Arrival) begin(ctx context.Context) (*journal, error) {
-	j, err := a.loadJournal(a.State)
+	j, err := a.Host.loadJournal(a.State)
 	if err != nil {
 		return nil, err
 	}
@@ -128,11 +112,11 @@ func (a Arrival) begin(ctx context.Context) (*journal, error) {
 // Undo takes back all that Receive and Restore did, as far as they got, and needs
 // only the host and the state folder for it. What the person has changed since stays.
 func (a Arrival) Undo(ctx context.Context) error {
-	return a.withJournal(ctx, a.State, func(j *journal) error { return j.undo(ctx) })
+	return a.Host.withJournal(ctx, a.State, func(j *journal) error { return j.undo(ctx) })
 }
 
 // Done records the arrival and drops what Undo would have needed, once the chat
 // has landed. It needs only the host and the state folder.
 func (a Arrival) Done(ctx context.Context) error {
-	return a.withJournal(ctx, a.State, func(j *journal) error { return j.done(ctx) })
+	return a.Host.withJournal(ctx, a.State, func(j *journal) error { return j.done(ctx) })
 }

@@ -23,7 +23,7 @@ import (
 
 // A capture writes one layer.
 type capture struct {
-	Departure
+	from  Departure
 	have  Have
 	live  bool
 	top   checkout
@@ -42,19 +42,19 @@ type capture struct {
 }
 
 // tmp holds the files that a capture needs only while it runs.
-func (c *capture) tmp(name string) string { return filepath.Join(c.Scratch, "tmp", name) }
+func (c *capture) tmp(name string) string { return filepath.Join(c.from.Scratch, "tmp", name) }
 
 func (c *capture) write(ctx context.Context) (leftBehind []string, err error) {
 	s := snapshot{Series: rand.Text(), Partial: c.live}
 	c.layer, c.stamps = baseLayer, map[string]tree.Entry{}
-	if base, err := baseLayer.load(c.Scratch); err == nil && c.canBuildOn(base) {
+	if base, err := baseLayer.load(c.from.Scratch); err == nil && c.canBuildOn(base) {
 		c.layer, c.base, s.Series = tailLayer, base, base.Series
 	}
 	if err := c.clear(); err != nil {
 		return nil, err
 	}
 	defer os.RemoveAll(c.tmp(""))
-	if c.blobs, err = blobs.Create(c.layer.blobs(c.Scratch), c.base.Blobs); err != nil {
+	if c.blobs, err = blobs.Create(c.layer.blobs(c.from.Scratch), c.base.Blobs); err != nil {
 		return nil, err
 	}
 	defer c.blobs.Close()
@@ -67,57 +67,40 @@ func (c *capture) write(ctx context.Context) (leftBehind []string, err error) {
 	if s.Blobs, err = c.blobs.Finish(); err != nil {
 		return nil, err
 	}
-	if len(c.Include) > 0 && c.included == 0 {
-		c.leftBehind = append(c.leftBehind, "whatever --include "+tree.Show(strings.Join(c.Include, " "))+" was meant for (no untracked file matches)")
+	if len(c.from.Include) > 0 && c.included == 0 {
+		c.leftBehind = append(c.leftBehind, "whatever --include "+tree.Show(strings.Join(c.from.Include, " "))+" was meant for (no untracked file matches)")
 	}
-	return c.leftBehind, snapshotFormat.Save(c.layer.snapshot(c.Scratch), s)
+	return c.leftBehind, snapshotFormat.Save(c.layer.snapshot(c.from.Scratch), s)
 }
 
-// canBuildOn reports whether the packs of an earlier base are whole, and enough for the target as it is now.
+// canBuildOn reports whether the packs of an earlier base are enough for the target as it is now.
 func (c *capture) canBuildOn(base snapshot) bool {
-	return !slices.ContainsFunc(base.parts(), func(p part) bool {
-		format := c.top.Format
-		if p.Repository != nil {
-			format = p.Repository.Format
-		}
-		return !c.have.of(p.Path, p.Linked).covers(p.Have) || p.checkPack(baseLayer.pack(c.Scratch, p.Path), format) != nil
-	})
-}
-
-// checkPack makes sure that file is the pack which p was written with.
-func (p part) checkPack(file string, format tree.Format) error {
-	if p.Pack == "" {
-		return nil
-	}
-	if sum, err := git.PackSum(file, format); err != nil || sum != p.Pack {
-		return errors.Join(fmt.Errorf("%s is incomplete", filepath.Base(file)), err)
-	}
-	return nil
+	return !slices.ContainsFunc(base.parts(), func(p part) bool { return !c.have.of(p.Path, p.Linked).covers(p.Have) })
 }
 
 // clear removes the layers that this one outdates, snapshots first.
 func (c *capture) clear() error {
-	if err := durable.MkdirAll(c.Scratch); err != nil {
+	if err := durable.MkdirAll(c.from.Scratch); err != nil {
 		return err
 	}
-	err := errors.Join(os.RemoveAll(c.layer.snapshot(c.Scratch)), os.RemoveAll(c.tmp("")))
-	files, _ := os.ReadDir(c.Scratch) // the writes that follow report what is wrong
+	err := errors.Join(os.RemoveAll(c.layer.snapshot(c.from.Scratch)), os.RemoveAll(c.tmp("")))
+	files, _ := os.ReadDir(c.from.Scratch) // the writes that follow report what is wrong
 	for _, file := range files {
 		if name := file.Name(); IsFile(name) && (c.layer == baseLayer || strings.HasPrefix(name, string(tailLayer))) {
-			err = errors.Join(err, os.Remove(filepath.Join(c.Scratch, name)))
+			err = errors.Join(err, os.Remove(filepath.Join(c.from.Scratch, name)))
 		}
 	}
 	return errors.Join(err, os.Mkdir(c.tmp(""), durable.DirMode))
 }
 
 // add captures a checkout and then the repositories inside it.
-func (c *capture) add(ctx context.Context, at checkout, path tree.Path) ([]part, error) {
-	if !c.live {
-		if err := c.locks.take(ctx, at); err != nil {
-			return nil, err
-		}
+func (c *capture) add(ctx context.Context, at checkout, path tree.Path) (_ []part, err error) {
+	var ledger *state.Ledger
+	if c.live {
+		ledger, err = c.from.Host.ledger(at)
+	} else {
+		ledger, err = c.locks.take(ctx, at)
 	}
-	ledger, err := c.ledger(at)
 	if err != nil {
 		return nil, err
 	}
@@ -134,7 +117,7 @@ func (c *capture) add(ctx context.Context, at checkout, path tree.Path) ([]part,
 	}
 	var nested []part
 	for _, inner := range s.found.repositories {
-		in, err := c.openTop(ctx, at.Abs(inner))
+		in, err := c.from.Host.openTop(ctx, at.Abs(inner))
 		if err == nil && len(nested) == maxNested {
 			err = fmt.Errorf("a move carries at most %d nested repositories", maxNested)
 		}
@@ -157,13 +140,13 @@ func (c *capture) add(ctx context.Context, at checkout, path tree.Path) ([]part,
 
 // record gives the scanned state its id, and then drops what the target may not see.
 func (s *scan) record() (err error) {
-	if !s.live {
+	if !s.capture.live {
 		if shared := s.ledger.Shared(s.have.Descent); shared.Time > 0 && !slices.Contains(s.have.Kept, shared) {
 			if s.part.Base, err = s.ledger.Load(shared); err != nil {
 				return err
 			}
 		}
-		if s.part.ID, err = s.ledger.Captured(s.Chat, s.part.State); err != nil {
+		if s.part.ID, err = s.ledger.Captured(s.capture.from.Chat, s.part.State); err != nil {
 			return err
 		}
 		s.part.Descent = s.ledger.Descent
@@ -174,7 +157,7 @@ func (s *scan) record() (err error) {
 		}
 	}
 	if base := s.part.Base; base != nil {
-		base.Changes = slices.DeleteFunc(base.Changes, func(c state.Change) bool { return c.Ignored && s.ToCloud })
+		base.Changes = slices.DeleteFunc(base.Changes, func(c state.Change) bool { return c.Ignored && s.capture.from.ToCloud })
 		for i := range base.Changes {
 			base.Changes[i].Raw = ""
 		}
@@ -185,7 +168,7 @@ func (s *scan) record() (err error) {
 // pack writes the commits and the blobs that belong in the target's repository,
 // and notes the permissions of all that may become a new file there.
 func (s *scan) pack(ctx context.Context) (err error) {
-	p, before := s.part, s.base.at(s.part.Path)
+	p, before := s.part, s.capture.base.at(s.part.Path)
 	paths := tree.Set{}
 	if s.at.repo != nil {
 		order := git.PackOrder{Tips: p.tips(), Blobs: s.forGit, Known: s.have.Commits, Shallow: s.have.Shallow}
@@ -196,21 +179,22 @@ func (s *scan) pack(ctx context.Context) (err error) {
 			}
 		}
 		if p.Linked { // its objects go where the outermost repository's have gone
-			order.Known = append(order.Known, s.topTips...)
+			order.Known = append(order.Known, s.capture.topTips...)
 		} else if p.Path == "" {
-			s.topTips = p.tips()
+			s.capture.topTips = p.tips()
 		}
 		p.Have = s.have.History
-		if p.Pack, paths, err = s.at.repo.WritePack(ctx, s.layer.pack(s.Scratch, p.Path), order); err != nil {
+		if paths, err = s.at.repo.WritePack(ctx, s.capture.layer.pack(s.capture.from.Scratch, p.Path), order); err != nil {
 			return fmt.Errorf("cannot pack the repository: %w: fix that, or pass --no-workspace", err)
 		}
 	}
-	p.Modes = s.modes(slices.Concat(slices.Collect(maps.Keys(paths)), slices.Collect(maps.Keys(before.modes()))))
+	p.Modes = s.modes(slices.Concat(keysOf(paths), keysOf(before.modes())))
 	return nil
 }
 
 // modes lists the unusual permissions among paths, the changes and their folders.
 func (s *scan) modes(paths []tree.Path) (modes []mode) {
+	usual := func(perm fs.FileMode) bool { return perm&^0o020 == 0o644 || perm&^0o020 == 0o755 }
 	all := tree.SetOf(append(paths, "."))
 	for _, c := range s.part.Changes {
 		for p := c.Path; !all[p] || p == c.Path; p = p.Parent() {
@@ -218,12 +202,8 @@ func (s *scan) modes(paths []tree.Path) (modes []mode) {
 		}
 	}
 	for _, p := range slices.Sorted(maps.Keys(all)) {
-		info, err := os.Lstat(s.at.Abs(p))
-		if err != nil || info.Mode()&fs.ModeSymlink != 0 {
-			continue
-		}
-		if perm := info.Mode().Perm(); perm&^0o020 != 0o644 && perm&^0o020 != 0o755 {
-			modes = append(modes, mode{p, perm})
+		if info, err := os.Lstat(s.at.Abs(p)); err == nil && info.Mode()&fs.ModeSymlink == 0 && !usual(info.Mode().Perm()) {
+			modes = append(modes, mode{p, info.Mode().Perm()})
 		}
 	}
 	return modes

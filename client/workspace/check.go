@@ -79,7 +79,7 @@ func (h Host) planCheckout(ctx context.Context, req Request, p *Plan) (_ Have, e
 	}
 	p.Repository = req.Description.Repository
 	p.Fresh = filepath.Join(p.Workspaces, folderName(p.Repository.Name)+"-"+p.Tag)
-	var found match
+	var found checkout
 	if req.Cwd == "" {
 		found = h.findCheckout(ctx, req)
 	} else if found, err = h.chosenCheckout(ctx, req); err != nil {
@@ -94,7 +94,11 @@ func (h Host) planCheckout(ctx context.Context, req Request, p *Plan) (_ Have, e
 	if p.Dir == "" || p.Dir == found.Top {
 		p.Dir = filepath.Join(found.Top, p.Repository.Subfolder)
 	}
-	return h.have(ctx, found.checkout, found.shared)
+	shared, err := found.repo.Present(ctx, "commit", p.Repository.Commits)
+	if err != nil {
+		return Have{}, err
+	}
+	return h.have(ctx, found, shared)
 }
 
 // planFolder places the files of a plain folder. A cloud machine does not get to
@@ -103,17 +107,13 @@ func (h Host) planFolder(ctx context.Context, req Request, p *Plan) (Have, error
 	d := req.Description
 	p.Fresh = filepath.Join(p.Workspaces, folderName(d.Folder)+"-"+p.Tag)
 	candidates := []string{req.Cwd, req.Previous}
-	if d.HomePath != "" && !req.Untrusted {
-		candidates = append(candidates, filepath.Join(h.Home, d.HomePath))
+	if !req.Untrusted {
+		candidates = append(candidates, h.samePath(d))
 	}
-	holdsKeys := func(dir string) bool {
-		_, holds := tree.Within(dir, p.Workspaces)
-		return holds || h.holdsHome(dir)
-	}
-	if req.Cwd != "" && holdsKeys(req.Cwd) {
+	if req.Cwd != "" && h.holdsKeys(req.Cwd) {
 		return Have{}, fmt.Errorf("%q holds the home folder or Baton's, so no files may land in it: pass another --cwd", req.Cwd)
 	}
-	if i := slices.IndexFunc(candidates, func(dir string) bool { return h.usable(dir) && !holdsKeys(tree.Resolve(dir)) }); i >= 0 {
+	if i := slices.IndexFunc(candidates, func(dir string) bool { return h.usable(dir) && !h.holdsKeys(tree.Resolve(dir)) }); i >= 0 {
 		p.Plain = tree.Resolve(candidates[i])
 	}
 	if p.Dir = p.top(); p.Plain == "" {
@@ -123,6 +123,14 @@ func (h Host) planFolder(ctx context.Context, req Request, p *Plan) (Have, error
 	return have, err
 }
 
+// samePath returns the chat's folder under this machine's home, or "" if it lay outside the source's.
+func (h Host) samePath(d Description) string {
+	if d.HomePath == "" {
+		return ""
+	}
+	return filepath.Join(h.Home, d.HomePath)
+}
+
 func (h Host) usable(dir string) bool { return tree.IsDir(dir) && h.allowed(tree.Resolve(dir)) }
 
 var unsafeInName = regexp.MustCompile(`-[0-9a-f]{12}$|[^A-Za-z0-9_]+`)
@@ -130,19 +138,13 @@ var unsafeInName = regexp.MustCompile(`-[0-9a-f]{12}$|[^A-Za-z0-9_]+`)
 // folderName makes a name plain, and drops the tag that an earlier move added.
 func folderName(name string) string {
 	name = unsafeInName.ReplaceAllString(name, "-")
-	name = strings.Trim(name[:min(len(name), 40)], "-")
-	if name == "" {
-		return "repository"
-	}
-	return name
+	return cmp.Or(strings.Trim(name[:min(len(name), 40)], "-"), "repository")
 }
 
 // allowed reports whether a chat may land in dir, whose symlinks are resolved.
 func (h Host) allowed(dir string) bool {
-	return slices.ContainsFunc(append([]string{h.Workspaces}, h.Roots...), func(root string) bool {
-		_, ok := tree.Within(tree.Resolve(root), dir)
-		return ok
-	}) && !slices.Contains(strings.Split(dir, "/"), ".git")
+	holds := func(root string) bool { return tree.Holds(tree.Resolve(root), dir) }
+	return (holds(h.Workspaces) || slices.ContainsFunc(h.Roots, holds)) && !slices.Contains(strings.Split(dir, "/"), ".git")
 }
 
 // chosenFolder resolves the person's --cwd.
@@ -169,10 +171,7 @@ func errOutsideRoots(dir string) error {
 // findFolder places a chat that brings no files.
 func (h Host) findFolder(ctx context.Context, req Request) (string, error) {
 	d := req.Description
-	candidates := []string{req.Cwd, req.Previous}
-	if d.HomePath != "" {
-		candidates = append(candidates, filepath.Join(h.Home, d.HomePath))
-	}
+	candidates := []string{req.Cwd, req.Previous, h.samePath(d)}
 	if i := slices.IndexFunc(candidates, h.usable); i >= 0 {
 		return tree.Resolve(candidates[i]), nil
 	}
@@ -190,20 +189,10 @@ func (h Host) findFolder(ctx context.Context, req Request) (string, error) {
 	return "", fmt.Errorf("the target has no folder %q that a chat may use: pass --cwd with a folder there", "~/"+d.HomePath)
 }
 
-// A match is a checkout of the arriving repository.
-type match struct {
-	checkout
-	shared []string // the described commits that it has
-}
-
 // findCheckout returns the first checkout of the repository among the places
 // where one is likely. A place that cannot be read is passed over.
-func (h Host) findCheckout(ctx context.Context, req Request) match {
-	d := req.Description
-	var samePath string
-	if d.HomePath != "" {
-		samePath = filepath.Join(h.Home, d.HomePath)
-	}
+func (h Host) findCheckout(ctx context.Context, req Request) checkout {
+	d, samePath := req.Description, h.samePath(req.Description)
 	var withSiblings, visited []string
 	for _, ledger := range h.relatives(d.Descent) {
 		if worksIn(req.Known, ledger.Top) && !h.made(ledger.Top) { // a restore prefers Baton's own by itself
@@ -220,12 +209,12 @@ func (h Host) findCheckout(ctx context.Context, req Request) match {
 		}
 		seen[top] = true
 		if c, err := h.openTop(ctx, top); err == nil {
-			if found, err := h.recognise(ctx, c, req, dir == req.Previous || dir == samePath); err == nil && found.repo != nil {
-				return found
+			if same, err := h.recognise(ctx, c, req, dir == req.Previous || dir == samePath); err == nil && same {
+				return c
 			}
 		}
 	}
-	return match{}
+	return checkout{}
 }
 
 // relatives returns the ledgers that share a state with a descent, the one with the newest first.
@@ -237,58 +226,51 @@ func (h Host) relatives(d state.Descent) []*state.Ledger {
 	return ledgers
 }
 
-// recognise matches c if it is a copy of the arriving repository. One with no
-// commit could be anything, and matches only in a place that is meant for it.
-func (h Host) recognise(ctx context.Context, c checkout, req Request, meant bool) (match, error) {
+// recognise reports whether c is a copy of the arriving repository. One with no
+// commit could be anything, and counts only in a place that is meant for it.
+func (h Host) recognise(ctx context.Context, c checkout, req Request, meant bool) (bool, error) {
 	theirs := req.Description.Repository
-	if c.Format != theirs.Format {
-		return match{}, nil
-	}
 	ledger, err := h.ledger(c)
-	if err != nil {
-		return match{}, err
+	if err != nil || c.Format != theirs.Format {
+		return false, err
 	}
-	shared, err := c.repo.Present(ctx, "commit", theirs.Commits)
 	sameRemote := func(remote git.Remote) bool { return c.repo.Config.RemoteFor(remote) != "" }
 	related := ledger.Descent.Shares(req.Description.Descent) > 0 || tree.Exists(h.releasedDeparture(req.Chat, c.Top))
-	if err != nil || len(shared) > 0 || related || slices.ContainsFunc(theirs.Remotes, sameRemote) {
-		return match{c, shared}, err
+	if related || slices.ContainsFunc(theirs.Remotes, sameRemote) {
+		return true, nil
 	}
-	if !meant {
-		return match{}, nil
+	if shared, err := c.repo.Present(ctx, "commit", theirs.Commits); err != nil || len(shared) > 0 || !meant {
+		return len(shared) > 0, err
 	}
-	if latest, err := c.repo.Git(ctx, "rev-list", "--max-count=1", "--exclude=refs/baton/*", "--all"); err != nil || latest != "" {
-		return match{}, err
-	}
-	return match{checkout: c}, nil
+	latest, err := c.repo.Git(ctx, "rev-list", "--max-count=1", "--exclude=refs/baton/*", "--all")
+	return latest == "", err
 }
 
-// chosenCheckout looks at the person's --cwd. No match and no error means a
+// chosenCheckout looks at the person's --cwd. No checkout and no error means a
 // plain folder that may become the checkout.
-func (h Host) chosenCheckout(ctx context.Context, req Request) (match, error) {
+func (h Host) chosenCheckout(ctx context.Context, req Request) (checkout, error) {
 	const instead = "pass --cwd with an empty folder or a checkout of this repository, or pass --no-workspace"
 	if top := git.TopAbove(req.Cwd); top != "" && !h.holdsHome(top) {
 		c, err := h.openTop(ctx, top)
 		if err != nil {
-			return match{}, fmt.Errorf("%w: %s", err, instead)
+			return checkout{}, fmt.Errorf("%w: %s", err, instead)
 		}
-		found, err := h.recognise(ctx, c, req, top == req.Cwd)
-		switch {
+		switch same, err := h.recognise(ctx, c, req, top == req.Cwd); {
 		case err != nil:
-			return match{}, err
-		case found.repo != nil && !h.allowed(top):
-			return match{}, errOutsideRoots(top)
-		case found.repo != nil:
-			return found, nil
+			return checkout{}, err
+		case same && !h.allowed(top):
+			return checkout{}, errOutsideRoots(top)
+		case same:
+			return c, nil
 		}
 		if tracked, err := c.repo.Git(ctx, "ls-files", "--", req.Cwd); err != nil || tracked != "" || top == req.Cwd {
-			return match{}, errors.Join(fmt.Errorf("%q belongs to another git repository: %s", req.Cwd, instead), err)
+			return checkout{}, errors.Join(fmt.Errorf("%q belongs to another git repository: %s", req.Cwd, instead), err)
 		}
 	}
 	children, err := os.ReadDir(req.Cwd)
 	isCheckout := func(child os.DirEntry) bool { return git.HasRepository(filepath.Join(req.Cwd, child.Name())) }
 	if h.holdsHome(req.Cwd) || req.Cwd == tree.Resolve(h.Workspaces) || slices.ContainsFunc(children, isCheckout) {
-		return match{}, fmt.Errorf("%q holds other projects and cannot become a git repository: %s", req.Cwd, instead)
+		return checkout{}, fmt.Errorf("%q holds other projects and cannot become a git repository: %s", req.Cwd, instead)
 	}
-	return match{}, err
+	return checkout{}, err
 }

@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -20,8 +21,6 @@ type checkout struct {
 	repo *git.Repo // nil for a plain folder
 }
 
-func inRepo(r *git.Repo) checkout { return checkout{r.Tree, r} }
-
 func plainFolder(dir string) checkout {
 	return checkout{Tree: tree.Tree{Top: tree.Resolve(dir), Format: tree.SHA256}}
 }
@@ -31,7 +30,7 @@ func (h Host) openTop(ctx context.Context, top string) (checkout, error) {
 	if err != nil {
 		return checkout{}, err
 	}
-	return inRepo(r), nil
+	return checkout{r.Tree, r}, nil
 }
 
 // reopen returns the checkout or the plain folder that a record names.
@@ -130,10 +129,7 @@ func (c checkout) sites(ctx context.Context, status git.Status, paths []tree.Pat
 		}
 		sites = append(sites, s)
 	}
-	if err != nil {
-		return nil, err
-	}
-	return sites, c.findHiddenIntents(ctx, status.Head, sites)
+	return sites, cmp.Or(err, c.findHiddenIntents(ctx, status.Head, sites))
 }
 
 // findHiddenIntents corrects the sites that were added with git add -N and then
@@ -144,7 +140,7 @@ func (c checkout) findHiddenIntents(ctx context.Context, head string, sites []*s
 	if len(suspects) == 0 {
 		return nil
 	}
-	committed, err := c.repo.Committed(ctx, head, pathsOf(suspects))
+	committed, err := c.repo.Diff(ctx, "", head, pathsOf(suspects)...)
 	for _, s := range suspects {
 		s.head = committed[s.Path]
 		s.Index.Intent = !s.head.Exists()

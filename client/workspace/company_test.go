@@ -6,7 +6,7 @@ import (
 	"os"
 	"testing"
 
-	"baton/client/workspace/internal/crash"
+	"baton/client/workspace/internal/crash/crashtest"
 )
 
 // away is a chat that has left with an edit and an untracked file.
@@ -209,7 +209,7 @@ func TestAnAppendAtAnyMomentIsKept(t *testing.T) {
 		m := p.back().check().pass()
 		appended = false
 		var result Result
-		crash.During(n, func() { result = m.restore() }, func() { appendTo(p.src); appended = true })
+		crashtest.During(n, func() { result = m.restore() }, func() { appendTo(p.src); appended = true })
 		if want := map[bool]string{true: "one\ntwo\nmore\n", false: "one\nmore\n"}; appended {
 			equal(t, fmt.Sprint("NOTES after an append at point ", n), p.src.read("NOTES"), want[result.Dir == p.src.dir])
 		}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 
@@ -17,10 +16,10 @@ import (
 
 // A Departure is the source's side of one move.
 type Departure struct {
-	Host
+	Host    Host
 	Chat    string
 	Dir     string // the chat's folder
-	Scratch string // a folder for this move alone, which the capture is written to
+	Scratch string // the absolute path of a folder for this move alone, which the capture is written to
 
 	Include     []string // gitignore patterns for ignored files that travel all the same
 	ToCloud     bool     // only Include sends an ignored file
@@ -55,10 +54,7 @@ func (d Departure) capture(ctx context.Context, have Have, live bool) ([]string,
 	} else if whyNot != "" {
 		return []string{fmt.Sprintf("all files in %s (%s)", tree.Show(d.Dir), whyNot)}, nil
 	}
-	if d.Scratch, err = filepath.Abs(d.Scratch); err != nil {
-		return nil, err
-	}
-	run := capture{Departure: d, have: have, live: live, top: c, locks: newLocks(d.Host, "")}
+	run := capture{from: d, have: have, live: live, top: c, locks: newLocks(d.Host, "")}
 	defer run.locks.release()
 	return run.write(ctx)
 }
@@ -81,18 +77,13 @@ func (d Departure) Done(ctx context.Context) error {
 	locks := newLocks(d.Host, "")
 	defer locks.release()
 	for _, p := range sent.last().parts() {
-		c := top
-		if p.Path != "" {
-			if c, err = d.openTop(ctx, top.Abs(p.Path)); errors.Is(err, git.ErrNoRepository) {
-				continue
-			} else if err != nil {
-				return err
-			}
-		}
-		if err := locks.take(ctx, c); err != nil {
+		c, err := d.Host.reopen(ctx, top.Abs(p.Path), top.repo == nil)
+		if errors.Is(err, git.ErrNoRepository) {
+			continue
+		} else if err != nil {
 			return err
 		}
-		ledger, err := d.ledger(c)
+		ledger, err := locks.take(ctx, c)
 		if err != nil {
 			return err
 		}
@@ -121,11 +112,7 @@ func keepContent(ctx context.Context, dir string, changes []state.Change, from s
 		if c.Ignored || !from.Blobs.Has(c.Work.ID) || kept == maxKeptFiles {
 			continue
 		}
-		content, err := from.Open(ctx, c.Work.ID)
-		if err != nil {
-			return err
-		}
-		data, err := io.ReadAll(io.LimitReader(content, maxKeptFileSize+1))
+		data, err := from.Read(ctx, c.Work.ID, maxKeptFileSize+1)
 		if err != nil || len(data) > maxKeptFileSize {
 			continue
 		}

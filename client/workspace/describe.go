@@ -38,9 +38,9 @@ type Repository struct {
 // With NoWorkspace the description only helps the target to find the folder.
 func (d Departure) Describe(ctx context.Context) (Description, error) {
 	described := Description{NoWorkspace: d.NoWorkspace}
-	homePath, inHome := tree.Within(tree.Resolve(d.Home), tree.Resolve(d.Dir))
+	homePath, inHome := tree.Within(tree.Resolve(d.Host.Home), tree.Resolve(d.Dir))
 	if !inHome {
-		homePath, _ = tree.Within(d.Home, d.Dir) // a symlink in the home that leads out of it
+		homePath, _ = tree.Within(d.Host.Home, d.Dir) // a symlink in the home that leads out of it
 	}
 	described.HomePath = string(homePath)
 	err := d.describe(ctx, &described)
@@ -55,7 +55,7 @@ func (d Departure) describe(ctx context.Context, to *Description) error {
 	if err != nil || whyNot != "" {
 		return err
 	}
-	ledger, err := d.ledger(c)
+	ledger, err := d.Host.ledger(c)
 	if err != nil {
 		return err
 	}
@@ -84,12 +84,12 @@ func (d Departure) open(ctx context.Context) (c checkout, whyNot string, err err
 	}
 	whyNot = "not a git repository; choose files with --include"
 	// Without a .git, git is not even started: on macOS it may be a stub that fails.
-	if top := git.TopAbove(d.Dir); top != "" && d.holdsHome(top) {
+	if top := git.TopAbove(d.Dir); top != "" && d.Host.holdsHome(top) {
 		whyNot = "its git repository is the whole home folder" // its untracked files are all that the person owns
 	} else if top != "" {
-		switch r, err := git.Open(ctx, d.Dir, d.Env); {
-		case err == nil && !d.holdsHome(r.Top):
-			return inRepo(r), "", nil
+		switch r, err := git.Open(ctx, d.Dir, d.Host.Env); {
+		case err == nil && !d.Host.holdsHome(r.Top):
+			return checkout{r.Tree, r}, "", nil
 		case errors.Is(err, exec.ErrNotFound):
 			return c, "git is not installed", nil
 		case err != nil && !errors.Is(err, git.ErrNoRepository):
@@ -97,13 +97,13 @@ func (d Departure) open(ctx context.Context) (c checkout, whyNot string, err err
 		}
 	}
 	c = plainFolder(d.Dir)
-	if _, holdsKeys := tree.Within(c.Top, tree.Resolve(d.Workspaces)); holdsKeys || d.holdsHome(c.Top) {
+	if d.Host.holdsKeys(c.Top) {
 		if len(d.Include) > 0 {
 			err = fmt.Errorf("the files of %q cannot travel, since it holds your home folder or Baton's: drop --include, or work in a folder of its own", c.Top)
 		}
 		return c, "it is the home folder", err
 	}
-	if len(d.patterns(c)) > 0 || tree.Exists(d.ledgerDir(c)) {
+	if len(d.Include)+len(d.listedIn(c)) > 0 || tree.Exists(d.Host.ledgerDir(c)) {
 		whyNot = ""
 	}
 	return c, whyNot, nil
@@ -111,17 +111,15 @@ func (d Departure) open(ctx context.Context) (c checkout, whyNot string, err err
 
 // validate checks a description from another machine.
 func (d Description) validate() error {
-	switch {
-	case d.HomePath != "" && d.HomePath != "." && !tree.Path(d.HomePath).Valid():
+	if d.HomePath != "" && d.HomePath != "." && !tree.Path(d.HomePath).Valid() {
 		return fmt.Errorf("bad folder %q", d.HomePath)
-	case d.Repository != nil:
-		return d.Repository.validate()
 	}
-	return nil
+	return d.Repository.validate()
 }
 
 func (r *Repository) validate() error {
 	switch {
+	case r == nil: // a plain folder
 	case r.Subfolder != "." && !tree.Path(r.Subfolder).Valid():
 		return fmt.Errorf("bad subfolder %q", r.Subfolder)
 	case len(r.Commits) > maxCommits || len(r.Remotes) > git.MaxRemotes:

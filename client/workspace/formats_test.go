@@ -8,7 +8,7 @@ import (
 )
 
 func TestStoredFormats(t *testing.T) {
-	durabletest.Pin(t, claimFormat)
+	durabletest.Pin(t, reservationFormat)
 	durabletest.Pin(t, state.RecordFormat)
 	durabletest.Pin(t, state.StateFormat)
 	durabletest.Pin(t, heldFormat)

@@ -24,7 +24,7 @@ import (
 // the commits of the two, and then their files. The survey then plans for the
 // result, as if that had arrived. Uncommitted work stays uncommitted.
 type gitMerge struct {
-	*survey
+	survey *survey
 	theirs string // the stand-in
 	dir    string // for scratch files
 
@@ -41,7 +41,7 @@ const (
 
 // replan returns the paths that git leaves in conflict.
 func (m *gitMerge) replan(ctx context.Context, why swap.Obstacle) (conflicts []string, err error) {
-	switch here, want := m.here, m.want; {
+	switch here, want := m.survey.here, m.survey.want; {
 	case want.Operation.Name() != "":
 		return nil, swap.Obstaclef("%s, and a git %s is in progress in %s", why, want.Operation.Name(), tree.Show(m.theirs))
 	case here.Operation.Name() != "" || here.Head == "" || want.Head == "":
@@ -49,14 +49,14 @@ func (m *gitMerge) replan(ctx context.Context, why swap.Obstacle) (conflicts []s
 	case here.Branch != want.Branch:
 		return nil, swap.Obstaclef("it is at %s, and the chat at %s", describePosition(here.Position), describePosition(want.Position))
 	}
-	m.ours, m.arriving = map[tree.Path]state.Change{}, m.want.ByPath()
+	m.ours, m.arriving = map[tree.Path]state.Change{}, m.survey.want.ByPath()
 	var own, unknown []tree.Path // own files stay in place of the chat's
-	for _, r := range m.rows {
+	for _, r := range m.survey.rows {
 		at := r.here
 		if r.unknownOnSource && !r.baseKnows() {
 			unknown = append(unknown, at.Path)
 		}
-		switch _, isApart := m.apart[at.Path]; {
+		switch _, isApart := m.survey.apart[at.Path]; {
 		case at.Index.Unmerged() || r.arriving.Index.Unmerged():
 			return nil, swap.Obstaclef("%s has an unresolved conflict", tree.Show(at.Path))
 		case at.Work.Exists() && !at.Index.Tracked() && (isApart || r.arriving.Ignored && !r.inBase): // the checkout's own
@@ -81,37 +81,37 @@ func (m *gitMerge) replan(ctx context.Context, why swap.Obstacle) (conflicts []s
 		return nil, err
 	}
 	refs, err := m.blobs.Finish()
-	if err = errors.Join(err, m.content.Blobs.Load(file, refs)); err != nil {
+	if err = errors.Join(err, m.survey.content.Blobs.Load(file, refs)); err != nil {
 		return nil, err
 	}
-	before := m.here
+	before := m.survey.here
 	for _, p := range slices.Sorted(maps.Keys(m.ours)) {
 		before.Changes = append(before.Changes, m.ours[p])
 	}
-	m.base, m.want.State, m.lent = &state.Named{State: before}, merged, true
-	err = m.plan(ctx)
+	m.survey.base, m.survey.want.State, m.survey.lent = &state.Named{State: before}, merged, true
+	err = m.survey.plan(ctx)
 	for _, p := range slices.Concat(own, unknown) { // the merged state does not show that these stand apart
-		m.apart[p] = state.Apart{Path: p}
+		m.survey.apart[p] = state.Apart{Path: p}
 	}
-	noted := tree.SetOf(m.kept)
-	m.noteKept(slices.DeleteFunc(own, func(p tree.Path) bool { return noted[p] }))
+	noted := tree.SetOf(m.survey.kept)
+	m.survey.noteKept(slices.DeleteFunc(own, func(p tree.Path) bool { return noted[p] }))
 	if len(m.resolved) > 0 {
-		m.notes = append(m.notes, "Only the commits conflict in these, and the files have both sides' changes already: "+m.list(m.resolved)+".")
+		m.survey.notes = append(m.survey.notes, "Only the commits conflict in these, and the files have both sides' changes already: "+m.survey.list(m.resolved)+".")
 	}
 	return conflicts, err
 }
 
 func (m *gitMerge) merge(ctx context.Context) (merged state.State, conflicts []string, err error) {
-	merged.Position = m.here.Position
+	merged.Position = m.survey.here.Position
 	index, err := m.mergeCommits(ctx, &merged)
 	if err != nil {
 		return merged, nil, err
 	}
-	head, err := m.at.repo.Committed(ctx, merged.Head, nil)
+	head, err := m.survey.at.repo.Diff(ctx, "", merged.Head)
 	if err != nil {
 		return merged, nil, err
 	}
-	r, err := m.at.repo.NotSparse().WithObjects(filepath.Join(m.dir, "objects")) // uncommitted files stay out of the repository
+	r, err := m.survey.at.repo.NotSparse().WithObjects(filepath.Join(m.dir, "objects")) // uncommitted files stay out of the repository
 	if err != nil {
 		return merged, nil, err
 	}
@@ -119,10 +119,8 @@ func (m *gitMerge) merge(ctx context.Context) (merged state.State, conflicts []s
 	if err != nil {
 		return merged, nil, err
 	}
-	paths, stages := tree.Set{}, map[string]tree.Path{}
-	for _, keys := range [][]tree.Path{keysOf(index), keysOf(head), keysOf(files.index), keysOf(m.ours), keysOf(m.arriving)} {
-		maps.Copy(paths, tree.SetOf(keys))
-	}
+	paths := tree.SetOf(slices.Concat(keysOf(index), keysOf(head), keysOf(files.index), keysOf(m.ours), keysOf(m.arriving)))
+	stages := map[string]tree.Path{}
 	for _, p := range slices.Sorted(maps.Keys(paths)) {
 		ours, inOurs := m.ours[p]
 		c := state.Change{Path: p, Index: m.staged(p, index[p].Staged), Ignored: m.arriving[p].Ignored && !ours.Index.Tracked()}
@@ -134,7 +132,7 @@ func (m *gitMerge) merge(ctx context.Context) (merged state.State, conflicts []s
 			}
 		}
 		if file.Unmerged() || c.Index.Unmerged() {
-			conflicts = append(conflicts, tree.Show(m.want.Path.Join(p)))
+			conflicts = append(conflicts, tree.Show(m.survey.want.Path.Join(p)))
 		}
 		if c.Index.Unmerged() && !file.Unmerged() {
 			m.resolved = append(m.resolved, p)
@@ -158,8 +156,8 @@ func (m *gitMerge) merge(ctx context.Context) (merged state.State, conflicts []s
 	}
 	if len(stages) > 0 { // the index is about to name them
 		pack := filepath.Join(m.dir, "pack")
-		if _, _, err = r.WritePack(ctx, pack, git.PackOrder{Blobs: stages}); err == nil {
-			err = m.at.repo.TakePack(ctx, pack, nil, pack+".tmp")
+		if _, err = r.WritePack(ctx, pack, git.PackOrder{Blobs: stages}); err == nil {
+			err = m.survey.at.repo.TakePack(ctx, pack, nil)
 		}
 	}
 	return merged, conflicts, err
@@ -170,11 +168,11 @@ func keysOf[V any](m map[tree.Path]V) []tree.Path { return slices.Collect(maps.K
 // staged returns what the index gets at p: what either side has staged, unless
 // the commits have brought something newer than that side's HEAD.
 func (m *gitMerge) staged(p tree.Path, committed git.Staged) git.Staged {
-	i, isRow := m.rowAt(p)
+	i, isRow := m.survey.rowAt(p)
 	if !isRow {
 		return committed
 	}
-	r := m.rows[i]
+	r := m.survey.rows[i]
 	for _, side := range []struct {
 		index git.Staged
 		head  tree.Entry
@@ -188,11 +186,11 @@ func (m *gitMerge) staged(p tree.Path, committed git.Staged) git.Staged {
 
 // mergeCommits gives merged its HEAD, or a merge in progress, and returns the index that goes with it.
 func (m *gitMerge) mergeCommits(ctx context.Context, merged *state.State) (map[tree.Path]git.Indexed, error) {
-	ours, theirs := m.here.Head, m.want.Head
-	r := m.at.repo.NotSparse().WithIndex(filepath.Join(m.dir, "commits.index"))
-	ahead, behind, err := m.compareHeads(ctx)
+	ours, theirs := m.survey.here.Head, m.survey.want.Head
+	r := m.survey.at.repo.NotSparse().WithIndex(filepath.Join(m.dir, "commits.index"))
+	ahead, behind, err := m.survey.compareHeads(ctx)
 	if err == nil && !ahead && !behind {
-		behind, err = m.mayRewrite(ctx, ours, m.want.Branch)
+		behind, err = m.survey.mayRewrite(ctx, ours, m.survey.want.Branch)
 	}
 	if err != nil {
 		return nil, err
@@ -200,7 +198,7 @@ func (m *gitMerge) mergeCommits(ctx context.Context, merged *state.State) (map[t
 	if behind {
 		merged.Head = theirs
 	}
-	if _, err := r.Git(ctx, "read-tree", merged.Head); err != nil || ahead || behind {
+	if err := r.Do(ctx, "read-tree", merged.Head); err != nil || ahead || behind {
 		index, listErr := r.ListIndex(ctx)
 		return index, errors.Join(err, listErr)
 	}
@@ -245,11 +243,11 @@ type mergedFiles struct {
 
 func (m *gitMerge) mergeFiles(ctx context.Context, r *git.Repo) (files mergedFiles, err error) {
 	r = r.WithIndex(filepath.Join(m.dir, "files.index"))
-	theirs, err := snapshotFiles(ctx, r.WithWorkTree(m.theirs), m.want.Head, m.arriving)
+	theirs, err := snapshotFiles(ctx, r.WithWorkTree(m.theirs), m.survey.want.Head, m.arriving)
 	if err != nil {
 		return files, err
 	}
-	ours, err := snapshotFiles(ctx, r, m.here.Head, m.ours)
+	ours, err := snapshotFiles(ctx, r, m.survey.here.Head, m.ours)
 	if err != nil {
 		return files, err
 	}
@@ -279,10 +277,15 @@ func snapshotFiles(ctx context.Context, r *git.Repo, head string, changes map[tr
 			gone = append(gone, git.IndexStep{Path: p})
 		}
 	}
-	if _, err := r.Git(ctx, "read-tree", head); err != nil {
+	return commitFiles(ctx, r, head, gone, present)
+}
+
+// commitFiles commits head with steps applied, and with the files at paths as they are in r's working tree.
+func commitFiles(ctx context.Context, r *git.Repo, head string, steps []git.IndexStep, paths []tree.Path) (string, error) {
+	if err := r.Do(ctx, "read-tree", head); err != nil {
 		return "", err
 	}
-	if err := errors.Join(r.UpdateIndex(ctx, gone), r.Add(ctx, present)); err != nil {
+	if err := errors.Join(r.UpdateIndex(ctx, steps), r.Add(ctx, paths)); err != nil {
 		return "", err
 	}
 	return r.AsBaton().CommitIndex(ctx, "Files")
@@ -291,12 +294,12 @@ func snapshotFiles(ctx context.Context, r *git.Repo, head string, changes map[tr
 // snapshotBase commits the state that both sides descend from, as far as its
 // content is still known. With no such state it returns the commits that they share.
 func (m *gitMerge) snapshotBase(ctx context.Context, r *git.Repo) ([]string, error) {
-	if m.base == nil || m.base.Head == "" {
-		bases, err := r.Git(ctx, "merge-base", "--all", m.here.Head, m.want.Head)
+	if m.survey.base == nil || m.survey.base.Head == "" {
+		bases, err := r.Git(ctx, "merge-base", "--all", m.survey.here.Head, m.survey.want.Head)
 		return strings.Fields(bases), err
 	}
 	var ids []string
-	for _, c := range m.base.Changes {
+	for _, c := range m.survey.base.Changes {
 		if c.Work.Exists() {
 			ids = append(ids, c.Work.ID)
 		}
@@ -310,10 +313,10 @@ func (m *gitMerge) snapshotBase(ctx context.Context, r *git.Repo) ([]string, err
 	if err := os.Mkdir(r.Top, durable.DirMode); err != nil {
 		return nil, err
 	}
-	wiped, content := tree.SetOf(m.wiped), m.ledger.Content(m.base.ID)
+	wiped, content := tree.SetOf(m.survey.wiped), m.survey.ledger.Content(m.survey.base.ID)
 	var kept []tree.Path
 	var steps []git.IndexStep
-	for _, c := range m.base.Changes {
+	for _, c := range m.survey.base.Changes {
 		switch file := filepath.Join(content, c.Work.ID); {
 		case wiped[c.Path] || c.Index.Mode == tree.ModeGitlink:
 		case c.Work.Exists() && content != "" && tree.Exists(file):
@@ -326,13 +329,7 @@ func (m *gitMerge) snapshotBase(ctx context.Context, r *git.Repo) ([]string, err
 			steps = append(steps, git.IndexStep{Path: c.Path, New: git.Staged{Entry: c.Work}})
 		}
 	}
-	if _, err := r.Git(ctx, "read-tree", m.base.Head); err != nil {
-		return nil, err
-	}
-	if err := errors.Join(r.UpdateIndex(ctx, steps), r.Add(ctx, kept)); err != nil {
-		return nil, err
-	}
-	base, err := r.AsBaton().CommitIndex(ctx, "Base")
+	base, err := commitFiles(ctx, r, m.survey.base.Head, steps, kept)
 	return []string{base}, err
 }
 

@@ -70,7 +70,6 @@ func TestDamagedArrivalsChangeNothing(t *testing.T) {
 		"blob as commit":     func(s *snapshot) { s.Head = s.Changes[1].Work.ID },
 		"branch":             func(s *snapshot) { s.Branch = "../../config" },
 		"upstream":           func(s *snapshot) { s.Upstream = git.Upstream{Remote: "ext::true", Merge: "refs/heads/main"} },
-		"cut pack":           func(s *snapshot) { s.Pack = missing },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -115,19 +115,15 @@ func (h Host) haveOne(ctx context.Context, c checkout, shared []string) (have Ha
 	}
 	have.Commits = slices.Compact(slices.Sorted(slices.Values(append(strings.Fields(tips), shared...))))
 	have.Filters = c.repo.Config.Filters()
-	for _, oid := range git.LFSOf(c.repo).List() {
-		if len(have.LFS) < maxLFS {
-			have.LFS = append(have.LFS, oid[:lfsPrefix])
-		}
+	stored := git.LFSOf(c.repo).List()
+	for _, oid := range stored[:min(len(stored), maxLFS)] {
+		have.LFS = append(have.LFS, oid[:lfsPrefix])
 	}
 	if tree.Exists(c.Abs(".gitmodules")) {
 		modules, _ := c.repo.ReadConfig(ctx, "--file", ".gitmodules") // a damaged one costs only bytes
-		for setting, path := range modules {
-			if strings.HasSuffix(setting, ".path") {
-				nested = append(nested, tree.Path(path))
-			}
+		for _, name := range modules.Sections("submodule", "path") {
+			nested = append(nested, tree.Path(modules["submodule."+name+".path"]))
 		}
-		slices.Sort(nested)
 	}
 	have.Shallow, err = c.repo.Shallow()
 	return have, nested, err

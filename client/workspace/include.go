@@ -14,16 +14,12 @@ import (
 // worktree. Anyone can commit one, so it sends nothing to a cloud machine.
 const includeFile = ".worktreeinclude"
 
-// patterns returns the gitignore patterns that choose ignored files at the top of a checkout.
-func (d Departure) patterns(top checkout) []string {
-	return append(d.listedIn(top), d.Include...)
-}
-
+// listedIn returns the gitignore patterns in a checkout's includeFile.
 func (d Departure) listedIn(c checkout) (patterns []string) {
 	if d.ToCloud {
 		return nil
 	}
-	for line := range strings.Lines(strings.TrimPrefix(tree.ReadSettings(c.Abs(includeFile)), "\ufeff")) {
+	for _, line := range rules(tree.ReadSettings(c.Abs(includeFile))) {
 		if line = strings.TrimRight(line, " \t\r\n"); line != "" && line[0] != '#' {
 			patterns = append(patterns, line)
 		}
@@ -51,20 +47,20 @@ func patternsUnder(dir tree.Path, patterns []string) (inside []string) {
 
 // matching returns the untracked files that were asked for.
 func (s *scan) matching(ctx context.Context) (tree.Set, error) {
-	patterns, r := s.patterns(s.top), s.at.repo
+	patterns, r := append(s.capture.from.listedIn(s.capture.top), s.capture.from.Include...), s.at.repo
 	for i, pattern := range patterns {
 		if rest, typedAsPath := strings.CutPrefix(pattern, "./"); typedAsPath {
 			patterns[i] = "/" + rest
 		}
 	}
 	if s.part.Path != "" {
-		patterns = append(s.listedIn(s.at), patternsUnder(s.part.Path, patterns)...)
+		patterns = append(s.capture.from.listedIn(s.at), patternsUnder(s.part.Path, patterns)...)
 	}
 	if len(patterns) == 0 {
 		return nil, nil
 	}
 	if r == nil { // git reads the patterns for a plain folder too, through a repository of Baton's
-		r = git.At(s.tmp("plain"))
+		r = git.At(s.capture.tmp("plain"))
 		if err := git.Init(ctx, r.Top, tree.SHA1, nil, git.Author{}); err != nil {
 			return nil, fmt.Errorf("choosing files by pattern needs git: %w: install it, or drop --include", err)
 		}

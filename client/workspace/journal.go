@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 
 	"baton/client/workspace/internal/crash"
+	"baton/client/workspace/internal/git"
 	"baton/client/workspace/internal/state"
 	"baton/client/workspace/internal/swap"
 	"baton/client/workspace/internal/tree"
@@ -47,10 +49,6 @@ func journalFile(state string) string { return filepath.Join(state, "workspace.j
 
 // loadJournal returns a blank journal for a move that has done nothing.
 func (h Host) loadJournal(state string) (*journal, error) {
-	state, err := filepath.Abs(state)
-	if err != nil {
-		return nil, err
-	}
 	j, err := journalFormat.Load(journalFile(state))
 	if err != nil {
 		return &journal{host: h, state: state}, tree.IgnoreMissing(err)
@@ -84,7 +82,7 @@ func (h Host) withJournal(ctx context.Context, state string, step func(*journal)
 // started reports whether the journal has a plan.
 func (j *journal) started() bool { return j.Plan.Tag != "" }
 
-// save stores the journal, and claims the checkouts that it holds.
+// save stores the journal, and reserves the checkouts that it holds.
 func (j *journal) save() error {
 	crash.Point()
 	defer crash.Point()
@@ -94,22 +92,24 @@ func (j *journal) save() error {
 	if err := errors.Join(durable.MkdirAll(j.state), journalFormat.Save(journalFile(j.state), j)); err != nil || j.locks == nil {
 		return err
 	}
-	return j.locks.claim()
+	return j.locks.reserve()
 }
 
-// close removes the journal, which ends its claims.
+// close removes the journal, which ends its reservations.
 func (j *journal) close() error {
 	crash.Point()
 	if err := durable.RemoveAll(j.state); err != nil {
 		return err
 	}
-	j.locks.withdraw()
+	for _, name := range j.Locks {
+		_ = os.Remove(j.locks.reservationFile(name)) // one that stays costs a look for the journal
+	}
 	return nil
 }
 
 func (j *journal) incomingRef() string { return "refs/baton/incoming/" + j.Plan.Tag }
 
-// settle ends a restore that still claims a checkout which another step needs.
+// settle ends a restore that still reserves a checkout which another step needs.
 func (h Host) settle(ctx context.Context, state string) error {
 	return h.withJournal(ctx, state, func(j *journal) (err error) {
 		landed := j.Result != nil // a merge or a sweep has no chat to wait for
@@ -126,4 +126,63 @@ func (h Host) settle(ctx context.Context, state string) error {
 		}
 		return j.undo(ctx)
 	})
+}
+
+// done makes a restore final.
+func (j *journal) done(ctx context.Context) error {
+	if !j.started() {
+		return nil
+	} else if j.Result == nil {
+		return errors.New("the workspace was not restored")
+	}
+	if err := j.publishHeld(); err != nil {
+		return err
+	}
+	for _, l := range j.Landings {
+		c, err := j.host.reopen(ctx, l.Top, j.Plan.Repository == nil)
+		if errors.Is(err, git.ErrNoRepository) { // the person has deleted it
+			continue
+		} else if err != nil {
+			return err
+		}
+		if err := j.record(ctx, c, l); err != nil {
+			return err
+		}
+		if l.Made {
+			j.Pinned = append(j.Pinned, l.Top)
+		}
+		crash.Point()
+	}
+	if j.Landings[0].Top != j.Plan.Fresh {
+		if err := j.removeFresh(); err != nil {
+			return err
+		}
+	}
+	if err := errors.Join(j.unpin(ctx), j.expireSaved(ctx)); err != nil {
+		return err
+	}
+	return j.close()
+}
+
+// record enters a landing in its checkout's ledger, and clears its swap away.
+func (j *journal) record(ctx context.Context, c checkout, l *landing) error {
+	ledger, err := j.host.ledger(c)
+	if err != nil {
+		return err
+	}
+	if l.Arrival != nil {
+		if err := ledger.Arrived(*l.Arrival); err != nil {
+			return err
+		}
+	}
+	if l.Swap != nil {
+		if err := j.saveReplaced(ctx, c, l); err != nil {
+			return err
+		}
+		err = l.Swap.Tidy(c.repo)
+	}
+	if c.repo != nil {
+		err = errors.Join(err, os.RemoveAll(j.markFile(c.repo.GitDir)))
+	}
+	return errors.Join(err, os.RemoveAll(j.host.releasedDeparture(j.Plan.Chat, c.Top)))
 }

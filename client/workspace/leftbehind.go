@@ -56,14 +56,6 @@ func (f *findings) explore(t tree.Tree, dir tree.Path, ignored tree.Set) {
 	}
 }
 
-func (f *findings) askGit(ctx context.Context, r *git.Repo, have Have) error {
-	return inParallel(
-		func() (err error) { f.index, err = r.Unusual(ctx); return err },
-		func() (err error) { f.branches, err = unsentBranches(ctx, r, have.Commits); return err },
-		func() (err error) { f.stashes, err = r.Stashes(ctx); return err },
-	)
-}
-
 // strays returns the submodules that are not checked out, but have files. Git does not look at those.
 func (f *findings) strays(t tree.Tree) (folders []tree.Path) {
 	for p, in := range f.index {
@@ -100,13 +92,7 @@ func (s *scan) unsent() []string {
 	for _, c := range s.part.Changes {
 		sent[c.Path] = c.Work.Exists()
 	}
-	inPart := func(paths []tree.Path, why string) []string {
-		var full []tree.Path
-		for _, p := range paths {
-			full = append(full, s.part.Path.Join(p))
-		}
-		return name(full, why)
-	}
+	inPart := func(paths []tree.Path, why string) []string { return because(shown(s.part.Path, paths), why) }
 	ignored := collapse(slices.DeleteFunc(slices.Clone(s.status.Ignored), func(p tree.Path) bool { return allIn(sent, s.at.Tree, p) }))
 	unreadable := inPart(s.found.unreadable, "it cannot be read")
 	if s.at.repo == nil {
@@ -152,9 +138,9 @@ func (s *scan) unsentInGitDir() (unsent []string) {
 			unsent = append(unsent, fmt.Sprintf(format, where, count))
 		}
 	}
-	if !s.part.Linked && !s.local { // worktrees share these
+	if !s.part.Linked && !s.capture.from.local { // worktrees share these
 		branches := slices.DeleteFunc(s.found.branches, func(branch string) bool { return branch == s.part.Branch })
-		unsent = name(branches, "another branch"+where+", with commits that are not pushed")
+		unsent = because(shown("", branches), "another branch"+where+", with commits that are not pushed")
 		add(s.found.stashes, "git stash entries%s (%d)")
 		add(s.found.olderLFS, "Git LFS objects%s that the checked-out files do not use (%d)")
 	}
@@ -210,14 +196,21 @@ func collapse(paths []tree.Path) []tree.Path {
 	return short
 }
 
-// name returns a line for each of the first paths, and one for the rest.
-func name[S ~string](paths []S, why string) []string {
-	var named []string
+// shown returns the first paths under dir as people see them, and then how many more there are.
+func shown[S ~string](dir tree.Path, paths []S) (names []string) {
 	for _, p := range paths[:min(len(paths), maxNamed)] {
-		named = append(named, fmt.Sprintf("%s (%s)", tree.Show(p), why))
+		names = append(names, tree.Show(dir.Join(tree.Path(p))))
 	}
 	if len(paths) > maxNamed {
-		named = append(named, fmt.Sprintf("%d more (%s)", len(paths)-maxNamed, why))
+		names = append(names, fmt.Sprintf("%d more", len(paths)-maxNamed))
 	}
-	return named
+	return names
+}
+
+// because gives each of names a reason.
+func because(names []string, why string) []string {
+	for i := range names {
+		names[i] += " (" + why + ")"
+	}
+	return names
 }

@@ -3,12 +3,12 @@ package workspace
 import (
 	"context"
 	"errors"
-	"io"
 	"os"
 	"path/filepath"
 	"syscall"
 	"time"
 
+	"baton/client/workspace/internal/state"
 	"baton/client/workspace/internal/tree"
 	"baton/daemon/durable"
 	"baton/daemon/wait"
@@ -19,7 +19,7 @@ import (
 //
 // A lock is a file that a process holds with flock. A restore must keep its
 // checkouts past the end of its process, until it is done or undone, so it also
-// writes a claim into the file. Whoever finds a claim settles that move first.
+// leaves a reservation beside the file. Whoever finds one settles that move first.
 type locks struct {
 	host  Host
 	state string // the state folder of the restore that holds them, if one does
@@ -27,23 +27,27 @@ type locks struct {
 	names []string // in the order of their taking
 }
 
-// A claim names the state folder of a restore.
-type claim struct {
+// A reservation names the state folder of a restore.
+type reservation struct {
 	State string `json:"state"`
 }
 
-var claimFormat = durable.Format[claim]{Name: "baton.workspace.claim", Version: 1}
+var reservationFormat = durable.Format[reservation]{Name: "baton.workspace.reservation", Version: 1}
 
 func newLocks(h Host, state string) *locks {
 	return &locks{host: h, state: state, files: map[string]*os.File{}}
 }
 
-// take waits for a checkout.
-func (l *locks) take(ctx context.Context, c checkout) error {
-	if c.repo == nil {
-		return l.takeNamed(ctx, key(tree.Identity(c.Top)))
+// take waits for a checkout, and returns its ledger, which only the holder may change.
+func (l *locks) take(ctx context.Context, c checkout) (*state.Ledger, error) {
+	shared := c.Top
+	if c.repo != nil {
+		shared = c.repo.Common
 	}
-	return l.takeNamed(ctx, key(tree.Identity(c.repo.Common)))
+	if err := l.takeNamed(ctx, key(tree.Identity(shared))); err != nil {
+		return nil, err
+	}
+	return l.host.ledger(c)
 }
 
 func (l *locks) takeNamed(ctx context.Context, name string) error {
@@ -52,7 +56,7 @@ func (l *locks) takeNamed(ctx context.Context, name string) error {
 		if err != nil {
 			return err
 		}
-		other := readClaim(f)
+		other := l.reservedBy(name)
 		if other == l.state || other == "" || !tree.Exists(journalFile(other)) {
 			l.files[name], l.names = f, append(l.names, name)
 			break
@@ -84,34 +88,21 @@ func (l *locks) flock(ctx context.Context, name string) (*os.File, error) {
 	}
 }
 
-// readClaim returns "" for a claim that is cut short: nothing was changed under it.
-func readClaim(f *os.File) string {
-	data, _ := io.ReadAll(io.NewSectionReader(f, 0, 1<<16))
-	c, _ := claimFormat.Unmarshal(data)
-	return c.State
+func (l *locks) reservationFile(name string) string { return l.host.records("locks", name+".json") }
+
+func (l *locks) reservedBy(name string) string {
+	r, _ := reservationFormat.Load(l.reservationFile(name)) // most locks have none
+	return r.State
 }
 
-// claim keeps the checkouts for the restore until its journal is gone.
-func (l *locks) claim() error {
-	data, err := claimFormat.Marshal(claim{l.state})
-	var flush []string
-	for _, f := range l.files {
-		if err == nil && readClaim(f) != l.state {
-			_, err = f.WriteAt(data, 0)
-			err, flush = errors.Join(err, f.Truncate(int64(len(data)))), append(flush, f.Name())
+// reserve keeps the checkouts for the restore until its journal is gone.
+func (l *locks) reserve() (err error) {
+	for _, name := range l.names {
+		if l.reservedBy(name) != l.state {
+			err = errors.Join(err, reservationFormat.Save(l.reservationFile(name), reservation{l.state}))
 		}
 	}
-	if err != nil || len(flush) == 0 {
-		return err
-	}
-	return durable.SyncAll(append(flush, filepath.Dir(flush[0])))
-}
-
-// withdraw ends the claims, once nothing is left to do or undo.
-func (l *locks) withdraw() {
-	for _, f := range l.files {
-		_ = f.Truncate(0) // a claim that stays costs its move's journal a second look
-	}
+	return err
 }
 
 func (l *locks) release() {

@@ -94,17 +94,14 @@ func (h Host) Merge(ctx context.Context, dir string, inUse []string) (m Merged, 
 	for _, what := range leftBehind {
 		m.Notes = append(m.Notes, "Still only in "+tree.Show(m.Worktree)+": "+what+".")
 	}
-	return m, errors.Join(h.giveUpBranch(ctx, m), h.moveHeld(m.Worktree, m.Checkout), from.Done(ctx))
+	return m, errors.Join(m.giveUpBranch(ctx), h.moveHeld(m.Worktree, m.Checkout), from.Done(ctx))
 }
 
 // giveUpBranch detaches a worktree from the branch that its checkout is on now.
-func (h Host) giveUpBranch(ctx context.Context, m Merged) error {
-	worktree, err := git.At(m.Worktree).Position(ctx)
-	if err != nil || worktree.Head == "" {
-		return err
-	}
+func (m Merged) giveUpBranch(ctx context.Context) error {
+	worktree, worktreeErr := git.At(m.Worktree).Position(ctx)
 	checkout, err := git.At(m.Checkout).Position(ctx)
-	if err != nil || checkout.Branch != worktree.Branch {
+	if err := errors.Join(worktreeErr, err); err != nil || worktree.Head == "" || checkout.Branch != worktree.Branch {
 		return err
 	}
 	return git.At(m.Worktree).MoveHead(ctx, worktree, git.Position{Head: worktree.Head})

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	"baton/client/workspace/internal/crash"
+	"baton/client/workspace/internal/crash/crashtest"
 )
 
 // nest gives the source a submodule with a repository inside, and a worktree of its own, all with work.
@@ -123,7 +123,7 @@ func TestUndoAfterACrashKeepsACommitInANestedRepository(t *testing.T) {
 		p := newPair(t)
 		p.a.init("shop/data")
 		m := p.move().check().pass()
-		crashed = crash.At(n, func() { m.restore() })
+		crashed = crashtest.At(n, func() { m.restore() })
 		if p.dst.has("data/.git/index.lock") { // nobody can commit
 			continue
 		}

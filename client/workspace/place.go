@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -263,9 +264,7 @@ func (s *survey) planSettings() {
 	}
 	remote := up.Remote
 	if i := slices.IndexFunc(s.remotes, func(r git.Remote) bool { return r.Name == up.Remote }); i >= 0 {
-		if ours := s.at.repo.Config.RemoteFor(s.remotes[i]); ours != "" {
-			remote = ours
-		}
+		remote = cmp.Or(config.RemoteFor(s.remotes[i]), remote)
 	}
 	if remote != "." && config["remote."+remote+".url"] == "" {
 		s.notes = append(s.notes, "The branch"+s.want.where()+" has no upstream here, because there is no remote "+tree.Show(remote)+".")

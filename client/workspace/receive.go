@@ -1,11 +1,10 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 
@@ -19,13 +18,13 @@ import (
 func (r *restore) receive(ctx context.Context) error {
 	for _, p := range r.shipment.last().parts() {
 		store := r.store(p)
-		pinned := slices.Contains(r.Pinned, store) && git.HasRepository(store)
-		if pinned && p.Pack == "" && len(p.LFS) == 0 {
+		_, packed := r.shipment.pack(len(r.shipment.layers)-1, p)
+		if slices.Contains(r.journal.Pinned, store) && git.HasRepository(store) && !packed && len(p.LFS) == 0 {
 			continue
 		}
-		if !slices.Contains(r.Pinned, store) {
-			r.Pinned = append(r.Pinned, store)
-			if err := r.save(); err != nil {
+		if !slices.Contains(r.journal.Pinned, store) {
+			r.journal.Pinned = append(r.journal.Pinned, store)
+			if err := r.journal.save(); err != nil {
 				return err
 			}
 		}
@@ -33,11 +32,8 @@ func (r *restore) receive(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if err := r.takeObjects(ctx, c.repo, p); err != nil {
-			return err
-		}
 		if p.Head != "" && !p.Linked {
-			if _, err := c.repo.Git(ctx, "update-ref", r.incomingRef(), p.Head+"^{commit}"); err != nil {
+			if err := c.repo.Do(ctx, "update-ref", r.journal.incomingRef(), p.Head+"^{commit}"); err != nil {
 				return err
 			}
 		}
@@ -48,12 +44,12 @@ func (r *restore) receive(ctx context.Context) error {
 // store returns the checkout whose repository has a part's history: the one at
 // the part's place in the planned checkout, or else one that the move builds.
 func (r *restore) store(p part) string {
-	planned := tree.Tree{Top: r.Plan.Checkout}
+	planned := tree.Tree{Top: r.journal.Plan.Checkout}
 	switch {
 	case p.Path == "" && planned.Top != "":
 		return planned.Top
 	case p.Path == "":
-		return r.Plan.Fresh
+		return r.journal.Plan.Fresh
 	case planned.Top != "" && planned.IsDir(p.Path) && git.HasRepository(planned.Abs(p.Path)):
 		return planned.Abs(p.Path)
 	case p.Linked:
@@ -65,7 +61,7 @@ func (r *restore) store(p part) string {
 // spareDir is where a nested repository is made, before its .git moves into place.
 // Git names a worktree after its folder, so the name starts as the move's own does.
 func (r *restore) spareDir(p part) string {
-	return filepath.Join(r.state, "repositories", filepath.Base(r.Plan.Fresh)+"-"+key(p.Path))
+	return filepath.Join(r.journal.state, "repositories", filepath.Base(r.journal.Plan.Fresh)+"-"+key(p.Path))
 }
 
 // markFile is in each git folder that the move has made and completed, until the chat has landed.
@@ -73,17 +69,18 @@ func (j *journal) markFile(gitDir string) string {
 	return filepath.Join(gitDir, "baton-"+j.Plan.Tag+".clone")
 }
 
-// openStore opens a part's store, and builds it if it is the move's to build.
+// openStore opens a part's store with the part's objects in it, and builds it if it is the move's to build.
 func (r *restore) openStore(ctx context.Context, p part) (checkout, error) {
 	store := r.store(p)
-	if p.Linked && store == r.store(part{}) {
-		p = r.shipment.last().part
-	}
-	ours := store == r.Plan.Fresh || store == r.spareDir(p)
-	if ours && !tree.Exists(r.markFile(filepath.Join(store, ".git"))) && (!r.Kept || !git.HasRepository(store)) {
+	ours := store == r.journal.Plan.Fresh || store == r.spareDir(p)
+	if ours && !tree.Exists(r.journal.markFile(filepath.Join(store, ".git"))) && (!r.journal.Kept || !git.HasRepository(store)) {
 		return r.build(ctx, p, store)
 	}
-	return r.host.openTop(ctx, store)
+	c, err := r.journal.host.openTop(ctx, store)
+	if err != nil {
+		return c, err
+	}
+	return c, r.takeObjects(ctx, c.repo, p)
 }
 
 // build makes a repository for a part. A new clone is checked out at once, unless
@@ -91,20 +88,20 @@ func (r *restore) openStore(ctx context.Context, p part) (checkout, error) {
 func (r *restore) build(ctx context.Context, p part, dir string) (c checkout, err error) {
 	from := p.Repository
 	if p.Path == "" {
-		if from, err = r.Plan.Repository, r.claimFresh(); err != nil {
+		if from, err = r.journal.Plan.Repository, r.journal.ownFresh(); err != nil {
 			return c, err
 		}
 	}
 	if err := git.Init(ctx, dir, from.Format, from.Remotes, from.Author); err != nil {
 		return c, err
 	}
-	if c, err = r.host.openTop(ctx, dir); err != nil {
+	if c, err = r.journal.host.openTop(ctx, dir); err != nil {
 		return c, err
 	}
 	if err := r.takeObjects(ctx, c.repo, p); err != nil {
 		return c, err
 	}
-	if p.Path == "" && p.Head != "" && r.Plan.Plain == "" && !r.Plan.Untrusted {
+	if p.Path == "" && p.Head != "" && r.journal.Plan.Plain == "" && !r.journal.Plan.Untrusted {
 		err = errors.Join(c.repo.MoveHead(ctx, git.Position{}, git.Position{Head: p.Head}), c.repo.CheckOutHead(ctx))
 	} else {
 		err = c.Sync()
@@ -112,11 +109,11 @@ func (r *restore) build(ctx context.Context, p part, dir string) (c checkout, er
 	if err != nil {
 		return c, err
 	}
-	return c, durable.WriteFile(r.markFile(c.repo.GitDir), nil)
+	return c, durable.WriteFile(r.journal.markFile(c.repo.GitDir), nil)
 }
 
-// claimFresh journals that the plan's fresh folder is this move's to delete.
-func (j *journal) claimFresh() error {
+// ownFresh journals that the plan's fresh folder is this move's to delete.
+func (j *journal) ownFresh() error {
 	if j.Fresh {
 		return nil
 	}
@@ -132,21 +129,17 @@ func (j *journal) claimFresh() error {
 func (r *restore) takeObjects(ctx context.Context, repo *git.Repo, p part) error {
 	for i, s := range r.shipment.layers {
 		sent := s.at(p.Path)
-		if sent.Pack == "" || repo.Complete(ctx, append(sent.tips(), r.blobsInGit(sent)...)) {
+		file, packed := r.shipment.pack(i, p)
+		if !packed || repo.Complete(ctx, append(sent.tips(), r.blobsInGit(sent)...)) {
 			continue
 		}
-		file := layerOrder[i].pack(r.shipment.dir, p.Path)
-		err := sent.checkPack(file, repo.Format)
-		if err == nil {
-			err = errors.Join(durable.MkdirAll(r.state), repo.TakePack(ctx, file, sent.Shallow, filepath.Join(r.state, "shallow")))
-		}
-		if err != nil {
+		if err := repo.TakePack(ctx, file, sent.Shallow); err != nil {
 			return fmt.Errorf("the target rejected the repository's objects: %w: try again, or pass --no-workspace", err)
 		}
 	}
 	store, content := git.LFSOf(repo), swap.Content{Blobs: &r.shipment.blobs}
 	for _, oid := range p.LFS {
-		if _, err := os.Stat(store.File(oid)); !errors.Is(err, fs.ErrNotExist) {
+		if tree.Exists(store.File(oid)) {
 			continue
 		}
 		object, err := content.Open(ctx, lfsBlob(oid))
@@ -173,14 +166,10 @@ func (r *restore) blobsInGit(p part) (ids []string) {
 
 // checkObjects makes sure that neither a ref nor the index will name what is missing.
 func (r *restore) checkObjects(ctx context.Context, repo *git.Repo, p part) error {
-	check := func(kind string, ids []string) func() error {
-		return func() error {
-			found, err := repo.Present(ctx, kind, ids)
-			if err == nil && len(found) < len(ids) {
-				return fmt.Errorf("a %s of the chat's work did not arrive: move the chat again", kind)
-			}
-			return err
+	for kind, ids := range map[string][]string{"commit": p.tips(), "blob": r.blobsInGit(p)} {
+		if found, err := repo.Present(ctx, kind, ids); err != nil || len(found) < len(ids) {
+			return cmp.Or(err, fmt.Errorf("a %s of the chat's work did not arrive: move the chat again", kind))
 		}
 	}
-	return inParallel(check("commit", p.tips()), check("blob", r.blobsInGit(p)))
+	return nil
 }

@@ -39,7 +39,7 @@ func loadSnapshot(file string) (snapshot, error) {
 
 // saveReleasedDeparture records a capture that version 1 made, and whose move has landed since the upgrade.
 func (d Departure) saveReleasedDeparture(top string, left snapshot) error {
-	file := d.releasedDeparture(d.Chat, top)
+	file := d.Host.releasedDeparture(d.Chat, top)
 	if err := durable.MkdirAll(filepath.Dir(file)); err != nil {
 		return err
 	}

@@ -23,21 +23,25 @@ import (
 // A restore puts a shipment in place. It tries one destination after another,
 // and takes all of a try back if any repository in it meets an obstacle.
 type restore struct {
-	*journal
+	journal   *journal
 	shipment  *shipment
 	listInUse func() ([]string, error)
 	// resolve, if set, gets a survey that has met an obstacle, and may plan it anew.
 	resolve func(context.Context, *survey, swap.Obstacle) error
 	leaving string // a worktree that is about to give up its branch
 
-	inUse []string
-	notes []string
+	inUse     []string
+	standsFor string // the person's checkout, for which the planned one may itself stand in
+	notes     []string
 }
 
 // run leaves its result in the journal.
 func (r *restore) run(ctx context.Context) error {
 	if r.shipment.last().Partial {
 		return errors.New("the last part of the workspace did not arrive: move the chat again")
+	}
+	if err := r.journal.rollBack(ctx); err != nil { // an earlier try may have been cut
+		return err
 	}
 	planned, destinations, err := r.destinations(ctx)
 	if err != nil {
@@ -50,12 +54,12 @@ func (r *restore) run(ctx context.Context) error {
 			return r.conclude(top, why)
 		}
 		obstacle, isObstacle := errors.AsType[swap.Obstacle](err)
-		if i == len(destinations)-1 || ctx.Err() != nil || !isObstacle && top == r.Plan.top() {
+		if i == len(destinations)-1 || ctx.Err() != nil || !isObstacle && top == r.journal.Plan.top() {
 			return err
-		} else if top == r.Plan.top() {
+		} else if top == r.journal.Plan.top() {
 			why = obstacle
 		}
-		if err := r.rollBack(ctx); err != nil {
+		if err := r.journal.rollBack(ctx); err != nil {
 			return err
 		}
 	}
@@ -66,17 +70,14 @@ func (r *restore) run(ctx context.Context) error {
 // first. A folder of Baton's in which its siblings work comes before the planned
 // one if it shares a newer state with the chat.
 func (r *restore) destinations(ctx context.Context) (planned checkout, tops []string, err error) {
-	p, want := r.Plan, r.shipment.last()
+	p, want := r.journal.Plan, r.shipment.last()
 	own := &state.Ledger{}
 	if p.Checkout != "" || p.Plain != "" && p.Repository == nil {
-		if planned, err = r.host.reopen(ctx, p.top(), p.Repository == nil); err == nil {
-			err = r.locks.take(ctx, planned)
-		}
-		if err == nil {
-			own, err = r.host.ledger(planned)
+		if planned, err = r.journal.host.reopen(ctx, p.top(), p.Repository == nil); err == nil {
+			own, err = r.journal.locks.take(ctx, planned)
 		}
 	} else { // siblings that arrive together must not each get a clone
-		err = r.locks.takeNamed(ctx, key("from "+want.ID.Checkout))
+		err = r.journal.locks.takeNamed(ctx, key("from "+want.ID.Checkout))
 	}
 	if err == nil && r.listInUse != nil {
 		r.inUse, err = r.listInUse()
@@ -84,15 +85,16 @@ func (r *restore) destinations(ctx context.Context) (planned checkout, tops []st
 	if err != nil || r.resolve != nil {
 		return planned, []string{p.top()}, err
 	}
+	r.standsFor = cmp.Or(own.StandsFor, p.top())
 	var before, after []string
-	for _, l := range r.host.relatives(want.Descent) {
+	for _, l := range r.journal.host.relatives(want.Descent) {
 		sameKind := git.HasRepository(l.Top) == (p.Repository != nil)
 		newer := l.Descent.Shares(want.Descent) > own.Descent.Shares(want.Descent)
 		switch {
-		case !r.host.made(l.Top) || l.Top == p.top() || !sameKind:
+		case !r.journal.host.made(l.Top) || l.Top == p.top() || !sameKind:
 		case p.top() == p.Fresh: // any earlier folder is better than a new one
 			before = append(before, l.Top)
-		case l.StandsFor != cmp.Or(own.StandsFor, p.top()): // it belongs to another checkout
+		case l.StandsFor != r.standsFor: // it belongs to another checkout
 		case newer && !p.Chosen && worksIn(r.inUse, l.Top):
 			before = append(before, l.Top)
 		default:
@@ -107,7 +109,7 @@ func (r *restore) into(ctx context.Context, top string, planned checkout) error 
 	r.notes = nil
 	for _, p := range r.shipment.last().parts() {
 		l := &landing{Top: filepath.Join(top, string(p.Path))}
-		r.Landings = append(r.Landings, l)
+		r.journal.Landings = append(r.journal.Landings, l)
 		c, err := planned, error(nil)
 		if l.Top != planned.Top {
 			c, err = r.provide(ctx, tree.Tree{Top: top}, p, l)
@@ -126,23 +128,23 @@ func (r *restore) into(ctx context.Context, top string, planned checkout) error 
 
 // provide opens the checkout for a part under top, and makes it if there is none.
 func (r *restore) provide(ctx context.Context, top tree.Tree, p part, l *landing) (c checkout, err error) {
-	fresh := l.Top == r.Plan.Fresh
+	fresh := l.Top == r.journal.Plan.Fresh
 	if fresh {
-		err = r.claimFresh()
+		err = r.journal.ownFresh()
 	} else if p.Path != "" && top.Mkdir(p.Path, fs.ModePerm) != nil {
 		err = swap.Obstacle("a file stands in the repository's place")
 	}
 	switch {
 	case err != nil:
-	case r.Plan.Repository == nil:
+	case r.journal.Plan.Repository == nil:
 		err = durable.MkdirAll(l.Top)
-	case fresh && r.Plan.Checkout == "":
+	case fresh && r.journal.Plan.Checkout == "":
 		_, err = r.openStore(ctx, p)
-	case fresh && (!r.Kept || !git.HasRepository(l.Top)):
+	case fresh && (!r.journal.Kept || !git.HasRepository(l.Top)):
 		err = r.addWorktree(ctx, p)
-	case l.Top == r.Plan.Plain && git.HasRepository(l.Top):
+	case l.Top == r.journal.Plan.Plain && git.HasRepository(l.Top):
 		err = swap.Obstacle("it became a git repository during the move")
-	case !git.HasRepository(l.Top) && (p.Path != "" || l.Top == r.Plan.Plain):
+	case !git.HasRepository(l.Top) && (p.Path != "" || l.Top == r.journal.Plan.Plain):
 		if err = r.checkCover(ctx, top, p); err == nil {
 			err = r.addRepository(ctx, top, p, l)
 		}
@@ -150,14 +152,12 @@ func (r *restore) provide(ctx context.Context, top tree.Tree, p part, l *landing
 	if err != nil {
 		return c, err
 	}
-	if c, err = r.host.reopen(ctx, l.Top, r.Plan.Repository == nil); errors.Is(err, git.ErrNoRepository) {
+	if c, err = r.journal.host.reopen(ctx, l.Top, r.journal.Plan.Repository == nil); errors.Is(err, git.ErrNoRepository) {
 		return c, swap.Obstacle("its .git is damaged")
 	} else if err == nil && p.Repository != nil && c.Format != p.Repository.Format {
 		return c, swap.Obstacle("it is another repository")
-	} else if err != nil {
-		return c, err
 	}
-	return c, r.locks.take(ctx, c)
+	return c, err
 }
 
 // addWorktree makes a clean, detached worktree in the plan's fresh folder.
@@ -167,20 +167,20 @@ func (r *restore) addWorktree(ctx context.Context, p part) error {
 		return err
 	}
 	start := p.Head
-	if r.Plan.Untrusted { // agent configuration must start as the person has it
+	if r.journal.Plan.Untrusted { // agent configuration must start as the person has it
 		if start, err = store.repo.Commit(ctx, "HEAD"); err != nil {
 			return err
 		}
 	}
-	if err := errors.Join(r.takeObjects(ctx, store.repo, p), store.repo.AddWorktree(ctx, r.Plan.Fresh, start)); err != nil {
+	if err := store.repo.AddWorktree(ctx, r.journal.Plan.Fresh, start); err != nil {
 		return err
 	}
 	crash.Point()
-	c, err := r.host.openTop(ctx, r.Plan.Fresh)
+	c, err := r.journal.host.openTop(ctx, r.journal.Plan.Fresh)
 	if err != nil {
 		return err
 	}
-	return errors.Join(c.repo.CheckOutHead(ctx), durable.SyncPath(r.Plan.Workspaces))
+	return errors.Join(c.repo.CheckOutHead(ctx), durable.SyncPath(r.journal.Plan.Workspaces))
 }
 
 // addRepository gives the landing's folder a .git that has no files checked out:
@@ -188,7 +188,7 @@ func (r *restore) addWorktree(ctx context.Context, p part) error {
 func (r *restore) addRepository(ctx context.Context, top tree.Tree, p part, l *landing) (err error) {
 	var store checkout
 	if p.Linked && r.store(p) == r.store(part{}) {
-		store, err = r.host.openTop(ctx, top.Top)
+		store, err = r.journal.host.openTop(ctx, top.Top)
 	} else {
 		store, err = r.openStore(ctx, p)
 	}
@@ -199,18 +199,18 @@ func (r *restore) addRepository(ctx context.Context, top tree.Tree, p part, l *l
 	if l.Made = true; p.Path != "" && from != tree.Resolve(r.spareDir(p)) {
 		l.Store, from = store.Top, r.spareDir(p)
 	}
-	if err := r.save(); err != nil {
+	if err := r.journal.save(); err != nil {
 		return err
 	}
 	if l.Store != "" {
 		if err := errors.Join(os.RemoveAll(from), store.repo.AddWorktree(ctx, from, "")); err != nil {
 			return err
 		}
-		worktree, err := r.host.openTop(ctx, from)
+		worktree, err := r.journal.host.openTop(ctx, from)
 		if err != nil {
 			return err
 		}
-		if err := durable.WriteFile(r.markFile(worktree.repo.GitDir), nil); err != nil {
+		if err := durable.WriteFile(r.journal.markFile(worktree.repo.GitDir), nil); err != nil {
 			return err
 		}
 	}
@@ -218,7 +218,7 @@ func (r *restore) addRepository(ctx context.Context, top tree.Tree, p part, l *l
 		err = top.Chmod(p.Path, perm&0o775|0o700)
 	}
 	if err = errors.Join(err, moveGit(from, l.Top)); err == nil && l.Store != "" {
-		_, err = store.repo.Git(ctx, "worktree", "repair", l.Top)
+		err = store.repo.Do(ctx, "worktree", "repair", l.Top)
 	}
 	return err
 }
@@ -242,17 +242,12 @@ func moveGit(fromTop, toTop string) error {
 
 // land swaps one checkout to its part, or returns an obstacle.
 func (r *restore) land(ctx context.Context, c checkout, p part, l *landing) error {
-	if c.repo != nil {
-		if err := r.takeObjects(ctx, c.repo, p); err != nil {
-			return err
-		}
-	}
-	s, err := r.newSurvey(c, p, l)
+	s, err := r.newSurvey(ctx, c, p, l)
 	if err != nil {
 		return err
 	}
 	if c.repo != nil {
-		if err := r.checkObjects(ctx, c.repo, p); err != nil {
+		if err := cmp.Or(r.takeObjects(ctx, c.repo, p), r.checkObjects(ctx, c.repo, p)); err != nil {
 			return err
 		}
 	}
@@ -269,8 +264,8 @@ func (r *restore) land(ctx context.Context, c checkout, p part, l *landing) erro
 	}
 	l.Arrival = &state.Arrival{Named: p.Named, Descent: p.Descent, Apart: s.apartNow(), Nested: r.shipment.last().inside(p.Path)}
 	l.Arrival.On = s.line()
-	if l.Top == r.Plan.Fresh && r.Plan.top() != r.Plan.Fresh {
-		l.Arrival.StandsFor = r.standsFor()
+	if l.Top == r.journal.Plan.Fresh && r.journal.Plan.top() != r.journal.Plan.Fresh {
+		l.Arrival.StandsFor = r.standsFor
 	}
 	r.notes = append(r.notes, s.notes...)
 	if !s.fresh || c.repo == nil {
@@ -279,21 +274,22 @@ func (r *restore) land(ctx context.Context, c checkout, p part, l *landing) erro
 	return r.completeNew(ctx, c, p)
 }
 
-func (r *restore) newSurvey(c checkout, p part, l *landing) (*survey, error) {
-	ledger, err := r.host.ledger(c)
+// newSurvey locks a checkout, and finds the base for a part that is to land in it.
+func (r *restore) newSurvey(ctx context.Context, c checkout, p part, l *landing) (*survey, error) {
+	ledger, err := r.journal.locks.take(ctx, c)
 	if err != nil {
 		return nil, err
 	}
 	s := &survey{
-		at: c, want: p, ledger: ledger, tag: r.Plan.Tag, private: r.state, leaving: r.leaving,
+		at: c, want: p, ledger: ledger, tag: r.journal.Plan.Tag, private: r.journal.state, leaving: r.leaving,
 		content:   swap.Content{Blobs: &r.shipment.blobs, Repo: c.repo, Modes: p.modes()},
 		nested:    tree.SetOf(r.shipment.last().inside(p.Path)),
-		fresh:     l.Made || l.Top == r.Plan.Fresh,
-		shared:    !r.Plan.Chosen && worksIn(r.inUse, c.Top),
-		untrusted: r.Plan.Untrusted,
-		lent:      ledger.Lent(r.Plan.Chat, p.Descent),
+		fresh:     l.Made || l.Top == r.journal.Plan.Fresh,
+		shared:    !r.journal.Plan.Chosen && worksIn(r.inUse, c.Top),
+		untrusted: r.journal.Plan.Untrusted,
+		lent:      ledger.Lent(r.journal.Plan.Chat, p.Descent),
 	}
-	if from := cmp.Or(p.Repository, r.Plan.Repository); from != nil {
+	if from := cmp.Or(p.Repository, r.journal.Plan.Repository); from != nil {
 		s.remotes = from.Remotes
 	}
 	shared := ledger.Shared(p.Descent)
@@ -303,7 +299,7 @@ func (r *restore) newSurvey(c checkout, p part, l *landing) (*survey, error) {
 	case p.Base != nil && p.Base.ID.Time > shared.Time && ledger.Descent.Covers(p.Base.ID) && p.Descent.Covers(p.Base.ID):
 		s.base = p.Base
 	case shared == state.ID{}:
-		s.base = loadReleasedDeparture(r.host.releasedDeparture(r.Plan.Chat, c.Top), p)
+		s.base = loadReleasedDeparture(r.journal.host.releasedDeparture(r.journal.Plan.Chat, c.Top), p)
 		s.lent = s.base != nil
 	default:
 		s.base, err = ledger.Load(shared)
@@ -320,7 +316,7 @@ func (r *restore) apply(ctx context.Context, s *survey, l *landing) error {
 	for i, h := range s.held {
 		files[i] = h.File
 	}
-	if err := durable.MkdirAll(r.state); err != nil {
+	if err := durable.MkdirAll(r.journal.state); err != nil {
 		return err
 	}
 	heldAt, err := s.swap.Prepare(ctx, s.content, files)
@@ -329,33 +325,23 @@ func (r *restore) apply(ctx context.Context, s *survey, l *landing) error {
 	}
 	for i, h := range s.held {
 		h.File, h.At = files[i], heldAt[i]
-		r.Held = append(r.Held, h)
+		r.journal.Held = append(r.journal.Held, h)
 	}
 	l.Swap = s.swap
-	if err := r.save(); err != nil {
+	if err := r.journal.save(); err != nil {
 		return err
 	}
 	if err := s.swap.LockIndex(ctx, s.at.repo); err != nil {
 		l.Swap = nil // there is nothing to revert, which would need the lock too
-		return errors.Join(err, r.save(), s.swap.Tidy(s.at.repo))
+		return errors.Join(err, r.journal.save(), s.swap.Tidy(s.at.repo))
 	}
 	return s.swap.Apply(ctx, s.at.repo, s.indexStamp)
-}
-
-// standsFor returns the person's checkout, for which the planned one may itself stand in.
-func (r *restore) standsFor() string {
-	for _, l := range state.All(r.host.records("ledgers")) {
-		if l.Top == r.Plan.top() && l.StandsFor != "" {
-			return l.StandsFor
-		}
-	}
-	return r.Plan.top()
 }
 
 // completeNew gives a checkout that the move has made the source's permissions,
 // and its idea of where the upstream is.
 func (r *restore) completeNew(ctx context.Context, c checkout, p part) error {
-	if c.Top == r.Plan.Fresh { // git checked its files out
+	if c.Top == r.journal.Plan.Fresh { // git checked its files out
 		for _, m := range p.Modes {
 			if info, err := os.Lstat(c.Abs(m.Path)); err == nil && m.Path.Valid() {
 				_ = c.Chmod(m.Path, info.Mode().Perm()&(m.Perm|0o700)) // the folder around them is private anyway
@@ -367,13 +353,12 @@ func (r *restore) completeNew(ctx context.Context, c checkout, p part) error {
 	if !ok || up.Commit == "" || c.repo.Config["remote."+up.Remote+".url"] == "" || c.repo.GitDir != c.repo.Common {
 		return nil
 	}
-	_, err := c.repo.Git(ctx, "update-ref", "refs/remotes/"+up.Remote+"/"+branch, up.Commit+"^{commit}")
-	return err
+	return c.repo.Do(ctx, "update-ref", "refs/remotes/"+up.Remote+"/"+branch, up.Commit+"^{commit}")
 }
 
 // conclude journals the result of a restore under top. Why is what kept it from the planned folder.
 func (r *restore) conclude(top string, why swap.Obstacle) error {
-	p, result := r.Plan, Result{Dir: top, Held: heldNames(r.Held)}
+	p, result := r.journal.Plan, Result{Dir: top, Held: heldNames(r.journal.Held)}
 	// The chat's folder may be empty or ignored, and so not have come along.
 	if sub, _ := tree.Within(p.top(), p.Dir); (tree.Tree{Top: top}).Mkdir(sub, fs.ModePerm) == nil {
 		result.Dir = filepath.Join(top, string(sub))
@@ -399,7 +384,7 @@ func (r *restore) conclude(top string, why swap.Obstacle) error {
 	case top != p.top() || top == p.Fresh:
 		result.Notes = []string{"The chat's " + where}
 	}
-	result.Notes = slices.Concat(result.Notes, r.notes, r.savedNotes())
-	r.Result = &result
-	return r.save()
+	result.Notes = slices.Concat(result.Notes, r.notes, r.journal.savedNotes())
+	r.journal.Result = &result
+	return r.journal.save()
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -83,12 +84,12 @@ type save struct {
 	time time.Time
 }
 
-// saves lists the saves in a checkout's folder of them, newest first.
-func saves(dir string) (all []save) {
-	children, _ := os.ReadDir(dir) // most checkouts have none
-	for _, child := range children {
-		if info, err := child.Info(); err == nil {
-			all = append(all, save{filepath.Join(dir, child.Name()), info.ModTime()})
+// saves lists the saves under dir that match a pattern, newest first.
+func saves(dir, pattern string) (all []save) {
+	names, _ := fs.Glob(os.DirFS(dir), pattern) // most checkouts have none
+	for _, name := range names {
+		if info, err := os.Lstat(filepath.Join(dir, name)); err == nil {
+			all = append(all, save{filepath.Join(dir, name), info.ModTime()})
 		}
 	}
 	slices.SortFunc(all, func(a, b save) int { return b.time.Compare(a.time) })
@@ -98,10 +99,10 @@ func saves(dir string) (all []save) {
 // expireSaved drops a checkout's saves but for the newest.
 func (j *journal) expireSaved(ctx context.Context) (err error) {
 	top := j.Landings[0].Top
-	for i, s := range saves(j.host.savedIn(top)) {
+	for i, s := range saves(j.host.savedIn(top), "*") {
 		if i >= maxSaved || time.Since(s.time) > savedTime {
 			if c, notGit := j.host.openTop(ctx, top); notGit == nil {
-				_, _ = c.repo.Git(ctx, "update-ref", "-d", savedRefs+filepath.Base(s.dir)) // gc takes one that stays
+				_ = c.repo.Do(ctx, "update-ref", "-d", savedRefs+filepath.Base(s.dir)) // gc takes one that stays
 			}
 			err = errors.Join(err, os.RemoveAll(s.dir))
 		}

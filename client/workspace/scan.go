@@ -19,11 +19,11 @@ import (
 
 // A scan finds the state of one checkout for a capture, and hands it the content.
 type scan struct {
-	*capture
-	at     checkout
-	part   *part
-	ledger *state.Ledger
-	have   Have
+	capture *capture
+	at      checkout
+	part    *part
+	ledger  *state.Ledger
+	have    Have
 
 	status   git.Status
 	ignored  tree.Set
@@ -48,7 +48,7 @@ func (s *scan) run(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	s.leftBehind = append(s.leftBehind, s.unsent()...)
+	s.capture.leftBehind = append(s.capture.leftBehind, s.unsent()...)
 	return nil
 }
 
@@ -71,19 +71,24 @@ func (s *scan) look(ctx context.Context) error {
 	if !r.Format.ValidIDs(s.have.Commits...) || !r.Format.ValidIDs(s.have.Shallow...) {
 		s.have.History = History{} // the target has another kind of repository there
 	}
-	return inParallel(include, func() (err error) {
+	scan := func() (err error) {
 		if s.status, err = r.Status(ctx); err == nil {
 			s.ignored = tree.SetOf(s.status.Ignored)
 			s.found.explore(s.at.Tree, ".", s.ignored)
 		}
 		return err
-	}, func() error { return s.found.askGit(ctx, r, s.have) })
+	}
+	return inParallel(include, scan,
+		func() (err error) { s.found.index, err = r.Unusual(ctx); return err },
+		func() (err error) { s.found.branches, err = unsentBranches(ctx, r, s.have.Commits); return err },
+		func() (err error) { s.found.stashes, err = r.Stashes(ctx); return err },
+	)
 }
 
 // withheld reports whether the file at p must not travel.
 func (s *scan) withheld(at *site) bool {
 	private := at.hidden || !at.Index.Tracked() && s.ignored.Covers(at.Path)
-	return private && !s.included[at.Path] && (!s.carried[at.Path] || s.ToCloud)
+	return private && !s.included[at.Path] && (!s.carried[at.Path] || s.capture.from.ToCloud)
 }
 
 // readFiles fills in the changes and the unknown paths.
@@ -94,12 +99,12 @@ func (s *scan) readFiles(ctx context.Context) (err error) {
 		paths[p] = !strings.HasSuffix(string(p), "/")
 	}
 	maps.DeleteFunc(paths, func(p tree.Path, isFile bool) bool { return !isFile || !p.Valid() })
-	if err := s.count(s.at, slices.Collect(maps.Keys(paths))); err != nil {
+	if err := s.capture.count(s.at, slices.Collect(maps.Keys(paths))); err != nil {
 		return err
 	}
 	s.addCarried(paths)
 	if s.at.repo != nil { // the stored form of filtered files must not grow the person's repository
-		if s.at.repo, err = s.at.repo.WithObjects(s.tmp("objects-" + key(s.part.Path))); err != nil {
+		if s.at.repo, err = s.at.repo.WithObjects(s.capture.tmp("objects-" + key(s.part.Path))); err != nil {
 			return err
 		}
 	}
@@ -117,7 +122,8 @@ func (s *scan) readFiles(ctx context.Context) (err error) {
 	for _, at := range sites {
 		a, isApart := apart[at.Path]
 		unseen := at.denied != nil || s.carried[at.Path] && (s.withheld(at) || at.hidden && !at.disk.Exists())
-		if unseen && s.mayExist(at) || isApart && (!a.Held || a.Disk == at.disk) {
+		mayExist := at.hidden || at.denied != nil || unseen && tree.Exists(s.at.Abs(at.Path))
+		if unseen && mayExist || isApart && (!a.Held || a.Disk == at.disk) {
 			s.part.Unknown = append(s.part.Unknown, at.Path)
 		}
 		s.addChange(at)
@@ -140,11 +146,6 @@ func (s *scan) addCarried(paths tree.Set) {
 	for _, a := range s.ledger.Apart {
 		paths[a.Path] = true
 	}
-}
-
-// mayExist reports false only for a file that is known to be deleted.
-func (s *scan) mayExist(at *site) bool {
-	return at.hidden || at.denied != nil || tree.Exists(s.at.Abs(at.Path))
 }
 
 func (s *scan) addChange(at *site) {
@@ -192,7 +193,7 @@ func (s *scan) send(ctx context.Context, at *site) (e tree.Entry, err error) {
 		return s.at.Look(at.Path)
 	}
 	stamp, changed := tree.Stamp(s.at.Abs(at.Path))
-	if e, ok := s.base.Stamps[stamp]; ok && s.blobs.Has(e.ID) && s.at.IsDir(at.Path.Parent()) {
+	if e, ok := s.capture.base.Stamps[stamp]; ok && s.capture.blobs.Has(e.ID) && s.at.IsDir(at.Path.Parent()) {
 		return e, nil
 	}
 	var older string
@@ -205,9 +206,9 @@ func (s *scan) send(ctx context.Context, at *site) (e tree.Entry, err error) {
 		if b, err = s.at.Open(at.Path); err != nil {
 			return e, err
 		}
-		e, err = s.blobs.Add(b, s.at.Format, older, readOlder)
+		e, err = s.capture.blobs.Add(b, s.at.Format, older, readOlder)
 		if err == nil && b.Size >= large && time.Since(changed) > settled {
-			s.stamps[stamp] = e
+			s.capture.stamps[stamp] = e
 		}
 		if !errors.Is(err, tree.ErrShrank) {
 			break
@@ -228,14 +229,14 @@ func (s *scan) readRepository(ctx context.Context) (err error) {
 		if err != nil {
 			return err
 		}
-		e, err := s.blobs.Add(b, r.Format, "", nil)
+		e, err := s.capture.blobs.Add(b, r.Format, "", nil)
 		if p.Operation.Files[i].ID = e.ID; err != nil {
 			return err
 		}
 	}
 	p.Operation.Files = slices.DeleteFunc(p.Operation.Files, func(f git.OperationFile) bool { return f.ID == "" })
 	p.Position, p.Upstream = s.at.portable(position), r.Upstream(position.Branch)
-	if !s.live {
+	if !s.capture.live {
 		p.Line = s.ledger.LineOf(position.Branch)
 	}
 	p.Ignored = s.status.Ignored[:min(len(s.status.Ignored), maxIgnored)]
@@ -280,13 +281,13 @@ func (s *scan) addLFS(ctx context.Context) error {
 		if _, isWanted := slices.BinarySearch(wanted, oid); !isWanted || err != nil {
 			s.found.olderLFS++
 			continue
-		} else if s.size+info.Size() > protocol.MaxBundleBytes*3/4 {
+		} else if s.capture.size+info.Size() > protocol.MaxBundleBytes*3/4 {
 			s.found.largeLFS++
 			continue
 		}
-		s.size, s.part.LFS = s.size+info.Size(), append(s.part.LFS, oid)
-		if !s.blobs.Has(lfsBlob(oid)) {
-			if err := s.blobs.AddFile(lfsBlob(oid), store.File(oid)); err != nil {
+		s.capture.size, s.part.LFS = s.capture.size+info.Size(), append(s.part.LFS, oid)
+		if !s.capture.blobs.Has(lfsBlob(oid)) {
+			if err := s.capture.blobs.AddFile(lfsBlob(oid), store.File(oid)); err != nil {
 				return err
 			}
 		}

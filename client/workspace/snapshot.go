@@ -51,8 +51,7 @@ type part struct {
 
 	Commits []string `json:"commits,omitempty"` // that the operation needs
 	Shallow []string `json:"shallow,omitempty"`
-	Pack    string   `json:"pack,omitempty"` // the checksum that ends the pack; "" if there is none
-	Have    History  `json:"have,omitzero"`  // what the pack leaves out
+	Have    History  `json:"have,omitzero"` // what its pack leaves out
 
 	// The rest is for a nested repository.
 	Path       tree.Path   `json:"path,omitempty"`
@@ -174,6 +173,12 @@ func openShipment(dir string) (*shipment, error) {
 }
 
 func (s *shipment) last() snapshot { return s.layers[len(s.layers)-1] }
+
+// pack returns the file in which a layer has a part's objects, if it has any.
+func (s *shipment) pack(i int, p part) (file string, exists bool) {
+	file = layerOrder[i].pack(s.dir, p.Path)
+	return file, s.dir != "" && tree.Exists(file)
+}
 
 func (s *shipment) close() { s.blobs.Close() }
 

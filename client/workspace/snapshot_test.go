@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"baton/client/workspace/internal/state"
 	"baton/client/workspace/internal/tree"
 )
 
@@ -45,7 +46,7 @@ func FuzzSnapshot(f *testing.F) {
 		again, err := snapshotFormat.Unmarshal(written)
 		must(t, err)
 		same := func(a, b part) bool {
-			return a.Path == b.Path && a.Equal(b.State) && slices.Equal(a.Unknown, b.Unknown)
+			return a.Path == b.Path && state.SamePlace(a.State, b.State) && slices.Equal(a.Changes, b.Changes) && slices.Equal(a.Unknown, b.Unknown)
 		}
 		equal(t, "it reads back the same", slices.EqualFunc(again.parts(), s.parts(), same), true)
 	})

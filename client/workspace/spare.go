@@ -16,7 +16,7 @@ import (
 
 // A holding is what a checkout has, beside the state with which a chat last left it.
 type holding struct {
-	checkout
+	at     checkout
 	ledger *state.Ledger
 	left   *state.Named // nil if no chat has left, or one has arrived since
 	status git.Status
@@ -29,11 +29,8 @@ type holding struct {
 
 // inspect locks a checkout and compares it with the state that has landed elsewhere.
 func inspect(ctx context.Context, locks *locks, c checkout) (_ *holding, err error) {
-	has := &holding{checkout: c}
-	if err := locks.take(ctx, c); err != nil {
-		return nil, err
-	}
-	if has.ledger, err = locks.host.ledger(c); err != nil {
+	has := &holding{at: c}
+	if has.ledger, err = locks.take(ctx, c); err != nil {
 		return nil, err
 	}
 	var left map[tree.Path]state.Change
@@ -76,11 +73,11 @@ func (has *holding) onlyCopy(ctx context.Context) (string, error) {
 			sent[c.Path] = c.Work.Exists()
 		}
 	}
-	unsent := slices.IndexFunc(has.status.Ignored, func(p tree.Path) bool { return !allIn(sent, has.Tree, p) })
+	unsent := slices.IndexFunc(has.status.Ignored, func(p tree.Path) bool { return !allIn(sent, has.at.Tree, p) })
 	switch {
 	case has.unique != "":
 		return "it has uncommitted work that is nowhere else, such as " + tree.Show(has.unique), nil
-	case unsent >= 0 && has.repo == nil:
+	case unsent >= 0 && has.at.repo == nil:
 		return "it has files that never travelled", nil
 	case unsent >= 0:
 		return "it has ignored files that never travelled, such as " + tree.Show(has.status.Ignored[unsent]), nil
@@ -92,7 +89,7 @@ func (has *holding) onlyCopy(ctx context.Context) (string, error) {
 	}
 	if own, err := has.ownIgnored(); err != nil || own != "" {
 		return "it has ignored or included files that were made or changed here, such as " + tree.Show(own), err
-	} else if has.repo == nil {
+	} else if has.at.repo == nil {
 		return "", nil
 	}
 	return has.onlyInGit(ctx, tips)
@@ -113,7 +110,7 @@ func (has *holding) ownIgnored() (tree.Path, error) {
 		if !c.Ignored {
 			continue
 		}
-		here, err := has.Look(c.Path)
+		here, err := has.at.Look(c.Path)
 		switch {
 		case err != nil:
 			return "", err
@@ -122,7 +119,7 @@ func (has *holding) ownIgnored() (tree.Path, error) {
 		case has.standsFor == "":
 			return c.Path, nil
 		}
-		if theirs, _ := (tree.Tree{Top: has.standsFor, Format: has.Format}).Look(c.Path); theirs.ID != here.ID {
+		if theirs, _ := (tree.Tree{Top: has.standsFor, Format: has.at.Format}).Look(c.Path); theirs.ID != here.ID {
 			return c.Path, nil
 		}
 	}
@@ -132,21 +129,21 @@ func (has *holding) ownIgnored() (tree.Path, error) {
 // openFile returns a file to which a program may yet write, or "".
 func (has *holding) openFile() (open tree.Path) {
 	var files []string
-	_ = filepath.WalkDir(has.Top, func(path string, d fs.DirEntry, err error) error { // unreadable folders are known already
+	_ = filepath.WalkDir(has.at.Top, func(path string, d fs.DirEntry, err error) error { // unreadable folders are known already
 		if err == nil && d.Type().IsRegular() {
 			files = append(files, path)
 		}
 		return nil
 	})
 	if files = tree.OpenForWriting(files); len(files) > 0 {
-		open, _ = tree.Within(has.Top, files[0])
+		open, _ = tree.Within(has.at.Top, files[0])
 	}
 	return open
 }
 
 // onlyInGit is onlyCopy for what git keeps. The history of tips is elsewhere.
 func (has *holding) onlyInGit(ctx context.Context, tips []string) (string, error) {
-	r := has.repo
+	r := has.at.repo
 	op, _, err := r.Operation(ctx, has.status.Position)
 	if err != nil || op.Name() != "" && (has.left == nil || !op.Equal(has.left.Operation)) {
 		return fmt.Sprintf("a git %s is in progress in it", op.Name()), err
@@ -155,11 +152,11 @@ func (has *holding) onlyInGit(ctx context.Context, tips []string) (string, error
 		return "", err
 	}
 	for p, in := range has.found.index {
-		if e, _ := has.Look(p); in.Hidden && e.Exists() && e.ID != in.ID {
+		if e, _ := has.at.Look(p); in.Hidden && e.Exists() && e.ID != in.ID {
 			return tree.Show(p) + " in it has edits that git does not look at", nil
 		}
 	}
-	if strays := has.found.strays(has.Tree); len(strays) > 0 {
+	if strays := has.found.strays(has.at.Tree); len(strays) > 0 {
 		return "it has files in the submodule " + tree.Show(strings.TrimSuffix(string(strays[0]), "/")) + ", which is not checked out", nil
 	}
 	isClone := r.GitDir == r.Common
@@ -175,7 +172,7 @@ func (has *holding) onlyInGit(ctx context.Context, tips []string) (string, error
 	}
 	worktrees, err := r.Worktrees(ctx)
 	for _, w := range worktrees {
-		if !strings.HasPrefix(w.Top+"/", has.Top+"/") && tree.Exists(w.Top) {
+		if !strings.HasPrefix(w.Top+"/", has.at.Top+"/") && tree.Exists(w.Top) {
 			return "the worktree " + tree.Show(w.Top) + " needs it", err
 		}
 	}
@@ -192,16 +189,16 @@ func (has *holding) onlyInGit(ctx context.Context, tips []string) (string, error
 // folders stay inside the outer one's. All are the repositories that are checked out.
 func onlyInModules(ctx context.Context, all []*holding) (why string, err error) {
 	for _, has := range all {
-		if has.repo == nil || why != "" || err != nil {
+		if has.at.repo == nil || why != "" || err != nil {
 			break
 		}
-		err = filepath.WalkDir(filepath.Join(has.repo.GitDir, "modules"), func(dir string, d fs.DirEntry, err error) error {
+		err = filepath.WalkDir(filepath.Join(has.at.repo.GitDir, "modules"), func(dir string, d fs.DirEntry, err error) error {
 			if err != nil || !d.IsDir() || !tree.Exists(filepath.Join(dir, "HEAD")) {
 				return tree.IgnoreMissing(err)
-			} else if slices.ContainsFunc(all, func(in *holding) bool { return tree.SameFile(in.repo.GitDir, dir) }) {
+			} else if slices.ContainsFunc(all, func(in *holding) bool { return tree.SameFile(in.at.repo.GitDir, dir) }) {
 				return fs.SkipDir
 			}
-			module := has.repo.With("GIT_DIR="+dir, "GIT_WORK_TREE="+has.Top)
+			module := has.at.repo.With("GIT_DIR="+dir, "GIT_WORK_TREE="+has.at.Top)
 			if commit, err := module.Git(ctx, "rev-list", "--max-count=1", "--all", "--not", "--remotes", "--tags"); err != nil {
 				return err
 			} else if commit != "" {

@@ -35,11 +35,7 @@ type survey struct {
 	untrusted    bool
 	lent         bool // see [state.Ledger.Lent]
 
-	outcome
-}
-
-// An outcome is what a survey has found.
-type outcome struct {
+	// The rest is what a plan finds.
 	here       state.State // without changes, and under the branch's portable name
 	rows       []*row
 	wiped      []tree.Path
@@ -67,7 +63,8 @@ type row struct {
 }
 
 func (s *survey) plan(ctx context.Context) (err error) {
-	s.outcome = outcome{swap: swap.New(s.at.Tree, s.at.repo, s.tag, s.private), apart: map[tree.Path]state.Apart{}}
+	s.swap, s.apart = swap.New(s.at.Tree, s.at.repo, s.tag, s.private), map[tree.Path]state.Apart{}
+	s.rows, s.wiped, s.held, s.staged, s.kept, s.notes = nil, nil, nil, nil, nil, nil // a merge plans twice
 	var status git.Status
 	if r := s.at.repo; r != nil {
 		s.indexStamp, _ = tree.Stamp(r.IndexFile())
@@ -129,16 +126,7 @@ func (s *survey) rowAt(p tree.Path) (int, bool) {
 	return slices.BinarySearchFunc(s.rows, p, func(r *row, p tree.Path) int { return cmp.Compare(r.here.Path, p) })
 }
 
-func (s *survey) list(paths []tree.Path) string {
-	var names []string
-	for _, p := range paths[:min(len(paths), maxNamed)] {
-		names = append(names, tree.Show(s.want.Path.Join(p)))
-	}
-	if len(paths) > maxNamed {
-		names = append(names, fmt.Sprintf("and %d more", len(paths)-maxNamed))
-	}
-	return strings.Join(names, ", ")
-}
+func (s *survey) list(paths []tree.Path) string { return strings.Join(shown(s.want.Path, paths), ", ") }
 
 // readRows gathers every path at which the checkout and the arriving part may differ.
 func (s *survey) readRows(ctx context.Context, status git.Status) (err error) {
@@ -161,8 +149,7 @@ func (s *survey) readRows(ctx context.Context, status git.Status) (err error) {
 		base, unknownInBase = s.base.ByPath(), tree.SetOf(s.base.Unknown)
 	}
 	arriving, unknown, ignored := s.want.ByPath(), tree.SetOf(s.want.Unknown), tree.SetOf(s.want.Ignored)
-	paths := tree.SetOf(slices.Concat(status.Edited(), s.want.Unknown,
-		slices.Collect(maps.Keys(toArriving)), slices.Collect(maps.Keys(base)), slices.Collect(maps.Keys(arriving))))
+	paths := tree.SetOf(slices.Concat(status.Edited(), s.want.Unknown, keysOf(toArriving), keysOf(base), keysOf(arriving)))
 	for _, a := range s.ledger.Apart {
 		paths[a.Path], s.apart[a.Path] = true, a
 	}
@@ -248,11 +235,7 @@ func (s *survey) visit(r *row, place placing) error {
 		}
 		return swap.Obstaclef("%s cannot be read", tree.Show(p))
 	}
-	work := place.decide(r, func(base, here, arriving state.Change) state.Verdict {
-		return state.Decide(base, here, arriving, state.SameWork)
-	})
-	index := place.decide(r, state.DecideIndex)
-	work = s.protect(r, work)
+	work, index := s.protect(r, place.decide(r, state.DecideWork)), place.decide(r, state.DecideIndex)
 
 	own := !r.inBase && !at.Index.Tracked() && !at.head.Exists() // the other side has never seen a file here
 	stays := work == state.Keep || index == state.Keep

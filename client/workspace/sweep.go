@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -35,7 +36,7 @@ const keepSaved = 7 * 24 * time.Hour
 
 // A sweep is one run of [Host.Sweep].
 type sweep struct {
-	Host
+	host   Host
 	inUse  []string
 	dryRun bool
 
@@ -48,7 +49,7 @@ type sweep struct {
 // Sweep clears what moves have left behind and nothing needs, or with dryRun only
 // says what it would. It also lists what it keeps, and why. InUse are the chats' folders.
 func (h Host) Sweep(ctx context.Context, inUse []string, dryRun bool) ([]protocol.Leftover, error) {
-	s := &sweep{Host: h, inUse: inUse, dryRun: dryRun, repositories: map[string]*git.Repo{}}
+	s := &sweep{host: h, inUse: inUse, dryRun: dryRun, repositories: map[string]*git.Repo{}}
 	var made []string
 	for _, parent := range []string{h.Workspaces, h.Worktrees} {
 		children, _ := os.ReadDir(parent) // missing until the first move
@@ -58,7 +59,6 @@ func (h Host) Sweep(ctx context.Context, inUse []string, dryRun bool) ([]protoco
 			}
 		}
 	}
-	isClone := func(dir string) bool { return tree.IsDir(filepath.Join(dir, ".git")) }
 	for _, clones := range []bool{false, true} { // a clone is needed for as long as it has worktrees
 		for _, dir := range made {
 			if isClone(dir) == clones && tree.Exists(dir) {
@@ -66,7 +66,7 @@ func (h Host) Sweep(ctx context.Context, inUse []string, dryRun bool) ([]protoco
 			}
 		}
 	}
-	earlier := s.allSaves() // before the next step adds to them
+	earlier := saves(h.records("saved"), "*/*") // before the next step adds to them
 	var err error
 	for _, ledger := range state.All(h.records("ledgers")) {
 		if !inAny(made, ledger.Top) {
@@ -74,7 +74,7 @@ func (h Host) Sweep(ctx context.Context, inUse []string, dryRun bool) ([]protoco
 		}
 	}
 	for _, dir := range inUse {
-		if c, err := h.openTop(ctx, git.TopAbove(dir)); err == nil && filepath.IsAbs(dir) {
+		if c, err := h.openTop(ctx, git.TopAbove(dir)); err == nil {
 			s.repositories[c.repo.Common] = c.repo
 		}
 	}
@@ -87,9 +87,11 @@ func (h Host) Sweep(ctx context.Context, inUse []string, dryRun bool) ([]protoco
 	return s.found, errors.Join(err, ctx.Err())
 }
 
+func isClone(dir string) bool { return tree.IsDir(filepath.Join(dir, ".git")) }
+
 // inAny reports whether path is one of the folders or lies in one.
 func inAny(folders []string, path string) bool {
-	return slices.ContainsFunc(folders, func(dir string) bool { _, in := tree.Within(dir, path); return in })
+	return slices.ContainsFunc(folders, func(dir string) bool { return tree.Holds(dir, path) })
 }
 
 // add lists a leftover, and clears it unless there is a reason to keep it.
@@ -106,22 +108,20 @@ func (s *sweep) add(left protocol.Leftover, remove func() error) (cleared bool) 
 // chatIn reports whether a chat works in dir, or in a checkout that holds it.
 func (s *sweep) chatIn(dir string) bool {
 	return slices.ContainsFunc(s.inUse, func(folder string) bool {
-		_, inside := tree.Within(dir, tree.Resolve(folder))
 		top := git.TopAbove(folder)
-		_, around := tree.Within(top, dir)
-		return inside || around && !s.holdsHome(top)
+		return tree.Holds(dir, tree.Resolve(folder)) || tree.Holds(top, dir) && !s.host.holdsHome(top)
 	})
 }
 
 // folder sweeps a worktree, clone or plain folder that Baton made.
 func (s *sweep) folder(ctx context.Context, dir string) {
 	left := protocol.Leftover{Kind: LeftoverFolder, Name: dir, Bytes: durable.TreeSize(dir)}
-	if tree.IsDir(filepath.Join(dir, ".git")) {
+	if isClone(dir) {
 		left.Kind = LeftoverClone
 	} else if git.HasRepository(dir) {
 		left.Kind = LeftoverWorktree
 	}
-	locks := newLocks(s.Host, "")
+	locks := newLocks(s.host, "")
 	defer locks.release()
 	var all []*holding
 	var err error
@@ -132,14 +132,14 @@ func (s *sweep) folder(ctx context.Context, dir string) {
 	}
 	cleared := s.add(left, func() (err error) {
 		for _, has := range all {
-			if err = errors.Join(err, has.ledger.Forget()); has.repo != nil && has.repo.GitDir != has.repo.Common {
-				err = errors.Join(err, durable.RemoveAll(has.repo.GitDir))
+			if err = errors.Join(err, has.ledger.Forget()); has.at.repo != nil && has.at.repo.GitDir != has.at.repo.Common {
+				err = errors.Join(err, durable.RemoveAll(has.at.repo.GitDir))
 			}
 		}
 		return errors.Join(err, durable.RemoveAll(dir))
 	})
 	for _, has := range all {
-		if cleared && has.left != nil && has.ledger.LeftWith() != mergeChat {
+		if cleared && has.left != nil && has.ledger.Find(has.left.ID).Chat != mergeChat {
 			s.elsewhere = append(s.elsewhere, has.left.Tip())
 		}
 	}
@@ -151,7 +151,7 @@ func (s *sweep) folder(ctx context.Context, dir string) {
 // inspectAll inspects a folder of Baton's and the repositories in it, and says why it must stay, if it must.
 func (s *sweep) inspectAll(ctx context.Context, locks *locks, dir string, plain bool) (all []*holding, why string, err error) {
 	for tops := []string{dir}; len(tops) > 0 && why == ""; tops = tops[1:] {
-		c, err := s.reopen(ctx, tops[0], plain)
+		c, err := s.host.reopen(ctx, tops[0], plain)
 		if err != nil {
 			return nil, "", err
 		}
@@ -179,17 +179,17 @@ func (s *sweep) inspectAll(ctx context.Context, locks *locks, dir string, plain 
 }
 
 func (s *sweep) whyKeep(ctx context.Context, has *holding) (string, error) {
-	if r := has.repo; r != nil {
+	if r := has.at.repo; r != nil {
 		if marks, _ := filepath.Glob(filepath.Join(r.GitDir, "baton-*.clone")); len(marks) > 0 {
 			return "a chat is on its way into it, or stands by there", nil
 		}
 		if worktrees, err := r.Worktrees(ctx); err == nil && r.GitDir != r.Common {
-			if main, err := s.openTop(ctx, worktrees[0].Top); err == nil {
+			if main, err := s.host.openTop(ctx, worktrees[0].Top); err == nil {
 				s.repositories[r.Common] = main.repo
 			}
 		}
 	}
-	if info, err := os.Stat(has.Top); err == nil && len(has.ledger.Kept) == 0 && time.Since(info.ModTime()) < time.Hour {
+	if info, err := os.Stat(has.at.Top); err == nil && len(has.ledger.Kept) == 0 && time.Since(info.ModTime()) < time.Hour {
 		return "it is new, and a chat may be on its way into it", nil
 	}
 	if into := has.standsFor; into != "" && git.HasRepository(into) {
@@ -202,8 +202,8 @@ func (s *sweep) whyKeep(ctx context.Context, has *holding) (string, error) {
 
 // checkout sweeps the uncommitted work that a chat has taken along from a checkout of the person's.
 func (s *sweep) checkout(ctx context.Context, ledger *state.Ledger) error {
-	c, err := s.reopen(ctx, ledger.Top, !git.HasRepository(ledger.Top))
-	if err != nil || s.ledgerDir(c) != ledger.Dir {
+	c, err := s.host.reopen(ctx, ledger.Top, !git.HasRepository(ledger.Top))
+	if err != nil || s.host.ledgerDir(c) != ledger.Dir {
 		if info, err := os.Stat(ledger.Dir); err != nil || s.dryRun || time.Since(info.ModTime()) < savedTime {
 			return nil // its disk may only be unplugged
 		}
@@ -215,7 +215,7 @@ func (s *sweep) checkout(ctx context.Context, ledger *state.Ledger) error {
 	if s.repositories[c.repo.Common] = c.repo; ledger.Left.Time == 0 || s.chatIn(c.Top) {
 		return nil
 	}
-	locks := newLocks(s.Host, "")
+	locks := newLocks(s.host, "")
 	has, err := inspect(ctx, locks, c)
 	locks.release()
 	if err != nil || has.left == nil {
@@ -241,7 +241,7 @@ func (s *sweep) checkout(ctx context.Context, ledger *state.Ledger) error {
 		want := snapshot{part: part{Named: clean, Descent: has.ledger.Descent}}
 		r := &restore{shipment: &shipment{layers: []snapshot{want}}}
 		r.resolve = func(_ context.Context, _ *survey, why swap.Obstacle) error { return why }
-		if _, err := s.restoreHere(ctx, c, r); err != nil {
+		if _, err := s.host.restoreHere(ctx, c, r); err != nil {
 			return err
 		}
 		return has.ledger.Forget() // or the next chat to leave would take this for its own deletions
@@ -251,7 +251,7 @@ func (s *sweep) checkout(ctx context.Context, ledger *state.Ledger) error {
 
 // whyKeepEdits keeps work that began in this checkout, unless it is in the way of git pull.
 func whyKeepEdits(ctx context.Context, has *holding, paths []tree.Path) (string, error) {
-	op, at, err := has.repo.Operation(ctx, has.status.Position)
+	op, at, err := has.at.repo.Operation(ctx, has.status.Position)
 	_, trackedEdit := has.status.Edits[has.unique]
 	switch {
 	case err != nil:
@@ -260,15 +260,15 @@ func whyKeepEdits(ctx context.Context, has *holding, paths []tree.Path) (string,
 		return fmt.Sprintf("a git %s is in progress", op.Name()), nil
 	case trackedEdit || slices.Contains(paths, has.unique):
 		return tree.Show(has.unique) + " has changed since a chat took it along", nil
-	case has.portable(at) != has.left.Position:
+	case has.at.portable(at) != has.left.Position:
 		return "its HEAD has moved since a chat took it along", nil
 	case has.ledger.Visited:
 		return "", nil
 	}
-	upstream, _ := has.repo.Commit(ctx, "@{upstream}") // there may be none
+	upstream, _ := has.at.repo.Commit(ctx, "@{upstream}") // there may be none
 	var pulled map[tree.Path]tree.Entry
-	if contained, _ := has.repo.Contains(ctx, at.Head, upstream); !contained {
-		pulled, err = has.repo.Diff(ctx, at.Head, upstream)
+	if contained, _ := has.at.repo.Contains(ctx, at.Head, upstream); !contained {
+		pulled, err = has.at.repo.Diff(ctx, at.Head, upstream)
 	}
 	if slices.ContainsFunc(paths, func(p tree.Path) bool { _, changes := pulled[p]; return changes }) {
 		return "", err
@@ -297,23 +297,12 @@ func (s *sweep) branches(ctx context.Context, r *git.Repo) error {
 		case only != "":
 			left.Kept = "it has commits that are on no other branch"
 		}
-		s.add(left, func() error {
-			_, err := r.Git(ctx, "branch", "--delete", "--force", "--", name)
-			return err
-		})
+		s.add(left, func() error { return r.Do(ctx, "branch", "--delete", "--force", "--", name) })
 	}
 	return err
 }
 
 const youngSave = "it is less than a week old"
-
-func (s *sweep) allSaves() (all []save) {
-	checkouts, _ := os.ReadDir(s.records("saved")) // missing until something is replaced
-	for _, checkout := range checkouts {
-		all = append(all, saves(s.records("saved", checkout.Name()))...)
-	}
-	return all
-}
 
 // saved sweeps the files that restores have replaced, and what a cut merge has left.
 func (s *sweep) saved(all []save) {
@@ -327,7 +316,7 @@ func (s *sweep) saved(all []save) {
 			return os.RemoveAll(save.dir)
 		})
 	}
-	for _, scratch := range saves(s.records("local")) {
+	for _, scratch := range saves(s.host.records("local"), "*") {
 		if time.Since(scratch.time) > keepSaved && !tree.Exists(journalFile(scratch.dir)) {
 			left := protocol.Leftover{Kind: LeftoverFolder, Name: scratch.dir, Bytes: durable.TreeSize(scratch.dir)}
 			s.add(left, func() error { return os.RemoveAll(scratch.dir) })
@@ -342,20 +331,14 @@ func (s *sweep) savedRefs(ctx context.Context, r *git.Repo) error {
 		ref, date, _ := strings.Cut(strings.TrimSpace(line), " ")
 		seconds, _ := strconv.ParseInt(date, 10, 64)
 		saved := time.Unix(seconds, 0)
-		folders, _ := filepath.Glob(s.records("saved", "*", strings.TrimPrefix(ref, savedRefs)))
-		for _, folder := range folders {
-			if info, err := os.Stat(folder); err == nil {
-				saved = info.ModTime()
-			}
+		if folders := saves(s.host.records("saved"), "*/"+path.Base(ref)); len(folders) > 0 {
+			saved = folders[0].time
 		}
 		left := protocol.Leftover{Kind: LeftoverSaved, Name: ref + " in " + r.Top}
 		if time.Since(saved) < keepSaved {
 			left.Kept = youngSave
 		}
-		s.add(left, func() error {
-			_, err := r.Git(ctx, "update-ref", "-d", ref)
-			return err
-		})
+		s.add(left, func() error { return r.Do(ctx, "update-ref", "-d", ref) })
 	}
 	return err
 }

@@ -150,8 +150,7 @@ func (j *journal) forgetWorktrees(ctx context.Context, store, name string) error
 func (j *journal) unpin(ctx context.Context) (err error) {
 	for _, top := range j.Pinned {
 		err = errors.Join(err, j.inRepository(ctx, top, func(r *git.Repo) error {
-			_, err := r.Git(ctx, "update-ref", "-d", j.incomingRef())
-			return errors.Join(err, swap.New(r.Tree, r, j.Plan.Tag, "").Tidy(r))
+			return errors.Join(r.Do(ctx, "update-ref", "-d", j.incomingRef()), swap.New(r.Tree, r, j.Plan.Tag, "").Tidy(r))
 		}))
 	}
 	return err
@@ -159,14 +158,11 @@ func (j *journal) unpin(ctx context.Context) (err error) {
 
 // inRepository runs step on the checkout at top, if that is still there.
 func (j *journal) inRepository(ctx context.Context, top string, step func(*git.Repo) error) error {
-	if top == "" {
-		return nil
-	}
-	c, err := j.host.openTop(ctx, top)
+	r, err := git.OpenTop(ctx, top, j.host.Env)
 	if errors.Is(err, git.ErrNoRepository) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	return step(c.repo)
+	return step(r)
 }

@@ -4,7 +4,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"baton/client/workspace/internal/crash"
+	"baton/client/workspace/internal/crash/crashtest"
 	"baton/client/workspace/internal/tree"
 )
 
@@ -43,10 +43,10 @@ func TestCrashAtAnyPoint(t *testing.T) {
 			}
 			before, want := seen(), p.dst.work()
 			m := newMove(p.b, p.dst, to).into(cwd).check().capture()
-			for n := 1; crash.At(n, func() { m.restore() }); n++ {
+			for n := 1; crashtest.At(n, func() { m.restore() }); n++ {
 				if n%2 == 0 {
 					equal(t, "a repeated restore", folder{t, m.restore().Dir}.work("scratch.txt"), want)
-					crash.At(n/2, m.undo)
+					crashtest.At(n/2, m.undo)
 				}
 				m.undo()
 				equal(t, "after undo", seen(), before)
@@ -86,7 +86,7 @@ func TestEditDuringTheRestoreIsKept(t *testing.T) {
 		p.src.write("main.go", "by the chat", "api/api.go", "by the chat")
 		m := p.move().check().pass()
 		var result Result
-		crash.During(n, func() { result = m.finish() }, func() { p.dst.write("main.go", "by the person") })
+		crashtest.During(n, func() { result = m.finish() }, func() { p.dst.write("main.go", "by the person") })
 		equal(t, "the checkout, edited "+when, p.dst.read("main.go")+p.dst.read("api/api.go"), "by the personpackage api\n")
 		mentions(t, result.Notes, "main.go changed during the move")
 		equal(t, "the worktree", folder{t, result.Dir}.work(), p.src.work())

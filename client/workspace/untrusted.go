@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"io"
 	"path"
 	"slices"
 	"strings"
@@ -73,10 +72,10 @@ func (s *survey) exposes(ctx context.Context, f swap.File) (bool, error) {
 // checkCover refuses an untrusted machine a new repository around ignored files,
 // since the outer repository's rules would end at it.
 func (r *restore) checkCover(ctx context.Context, top tree.Tree, p part) error {
-	if !r.Plan.Untrusted || p.Path == "" || top.Top == r.Plan.Fresh {
+	if !r.journal.Plan.Untrusted || p.Path == "" || top.Top == r.journal.Plan.Fresh {
 		return nil
 	}
-	outer, err := git.Open(ctx, top.Abs(p.Path), r.host.Env)
+	outer, err := git.Open(ctx, top.Abs(p.Path), r.journal.host.Env)
 	if err != nil {
 		return err
 	}
@@ -118,15 +117,8 @@ func (s *survey) disarm(ctx context.Context, f git.OperationFile) ([]byte, error
 // arrivingContent returns the bytes of a file that must be checked, or none for the id "".
 func (s *survey) arrivingContent(ctx context.Context, id string) (content []byte, err error) {
 	const limit = 16 << 20
-	switch {
-	case id == "":
-	case !s.content.Blobs.Has(id):
-		content, err = s.at.repo.ReadBlob(ctx, id, limit+1)
-	default:
-		var r io.Reader
-		if r, err = s.content.Open(ctx, id); err == nil {
-			content, err = io.ReadAll(io.LimitReader(r, limit+1))
-		}
+	if id != "" {
+		content, err = s.content.Read(ctx, id, limit+1)
 	}
 	if len(content) > limit {
 		return nil, errors.New("a .gitignore, a .gitattributes or the rebase in progress is over 16 MiB: shrink or finish it, or pass --no-workspace")

@@ -25,7 +25,7 @@
 //	The source  departure, describe, capture (the files), scan (the state), include, leftbehind
 //	The target  check (where), have, arrival, journal, receive (objects), restore,
 //	            survey (the rule for paths), apart (its exceptions), place (the rule for the branch),
-//	            room (what is in the way), untrusted, undo, done
+//	            room (what is in the way), untrusted, undo
 //	Afterwards  held (agent configuration), saved (replaced work), merge and gitmerge,
 //	            sweep and spare (what may be cleared)
 //
@@ -38,6 +38,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"path/filepath"
+	"slices"
 
 	"baton/client/workspace/internal/git"
 	"baton/client/workspace/internal/tree"
@@ -91,9 +92,11 @@ func (h Host) releasedDeparture(chat, top string) string {
 }
 
 // holdsHome reports whether dir is the user's home or lies above it.
-func (h Host) holdsHome(dir string) bool {
-	_, ok := tree.Within(dir, tree.Resolve(h.Home))
-	return ok
+func (h Host) holdsHome(dir string) bool { return tree.Holds(dir, tree.Resolve(h.Home)) }
+
+// holdsKeys reports whether dir holds the user's home or Baton's, whose files never travel.
+func (h Host) holdsKeys(dir string) bool {
+	return h.holdsHome(dir) || tree.Holds(dir, tree.Resolve(h.Workspaces))
 }
 
 // made reports whether Baton made the checkout at top.
@@ -101,10 +104,5 @@ func (h Host) made(top string) bool { return filepath.Dir(top) == tree.Resolve(h
 
 // worksIn reports whether one of the chats' folders belongs to the checkout or the plain folder at top.
 func worksIn(folders []string, top string) bool {
-	for _, dir := range folders {
-		if above := git.TopAbove(dir); above == top || tree.Resolve(dir) == top {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(folders, func(dir string) bool { return git.TopAbove(dir) == top || tree.Resolve(dir) == top })
 }

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"baton/client/workspace"
-	"baton/client/workspace/internal/crash"
+	"baton/client/workspace/internal/crash/crashtest"
 )
 
 // This file makes all calls to package workspace, in the order that a link does.
@@ -17,7 +17,7 @@ type calls struct {
 	have workspace.Have
 }
 
-var crashAt = crash.At
+var crashAt = crashtest.At
 
 func (w *world) host(m *machine) workspace.Host {
 	return workspace.Host{

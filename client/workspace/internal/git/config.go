@@ -2,7 +2,6 @@ package git
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 )
@@ -10,18 +9,20 @@ import (
 // A Config is the settings that git sees, by their names in lower case but for a subsection.
 type Config map[string]string
 
-// Filters returns the names of the filters that c sets up.
-func (c Config) Filters() []string {
-	names := map[string]bool{}
-	for setting, command := range c {
-		for _, kind := range []string{".clean", ".process"} {
-			if name, ok := strings.CutSuffix(setting, kind); ok && command != "" && strings.HasPrefix(name, "filter.") {
-				names[strings.TrimPrefix(name, "filter.")] = true
-			}
+// Sections returns the names of the sections of a kind that set any of keys, in order.
+func (c Config) Sections(kind string, keys ...string) (names []string) {
+	for setting, value := range c {
+		rest, ofKind := strings.CutPrefix(setting, kind+".")
+		if dot := strings.LastIndexByte(rest, '.'); ofKind && dot >= 0 && slices.Contains(keys, rest[dot+1:]) && (value != "" || kind != "filter") {
+			names = append(names, rest[:dot])
 		}
 	}
-	return slices.Sorted(maps.Keys(names))
+	slices.Sort(names)
+	return slices.Compact(names)
 }
+
+// Filters returns the names of the filters that c sets up. One with no command is off.
+func (c Config) Filters() []string { return c.Sections("filter", "clean", "process") }
 
 // An Author is who commits are made as.
 type Author struct {
@@ -35,12 +36,4 @@ func (c Config) Author() Author {
 }
 
 // Submodules returns the names of the submodules that c has in use.
-func (c Config) Submodules() (names []string) {
-	for _, setting := range slices.Sorted(maps.Keys(c)) {
-		rest, isSubmodule := strings.CutPrefix(setting, "submodule.")
-		if dot := strings.LastIndexByte(rest, '.'); isSubmodule && dot > 0 && (rest[dot:] == ".url" || rest[dot:] == ".active") {
-			names = append(names, rest[:dot])
-		}
-	}
-	return slices.Compact(names)
-}
+func (c Config) Submodules() []string { return c.Sections("submodule", "url", "active") }

@@ -3,6 +3,7 @@ package git
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -12,25 +13,23 @@ import (
 )
 
 // Init makes dir an empty repository that has another's remotes and author.
-func Init(ctx context.Context, dir string, format tree.Format, remotes []Remote, author Author) error {
+func Init(ctx context.Context, dir string, format tree.Format, remotes []Remote, author Author) (err error) {
 	if err := errors.Join(os.RemoveAll(dir), durable.MkdirAll(dir)); err != nil {
 		return err
 	}
-	commands := [][]string{{"init", "--quiet", "--template=", "--object-format=" + string(format)}}
+	r := At(dir)
+	if err := r.Do(ctx, "init", "--quiet", "--template=", "--object-format="+string(format)); err != nil {
+		return err // or the rest would change a repository above dir
+	}
 	for _, remote := range CleanRemotes(remotes) {
-		commands = append(commands, []string{"remote", "add", "--", remote.Name, remote.URL})
+		err = errors.Join(err, r.Do(ctx, "remote", "add", "--", remote.Name, remote.URL))
 	}
 	for _, setting := range [][2]string{{"user.name", author.Name}, {"user.email", author.Email}} {
 		if value := setting[1]; value != "" && !strings.ContainsFunc(value, func(r rune) bool { return r < ' ' }) {
-			commands = append(commands, []string{"config", "--", setting[0], value})
+			err = errors.Join(err, r.Do(ctx, "config", "--", setting[0], value))
 		}
 	}
-	for _, args := range commands {
-		if _, err := At(dir).Git(ctx, args...); err != nil {
-			return err
-		}
-	}
-	return nil
+	return err
 }
 
 // AddWorktree makes dir a worktree with no files, detached at start, or at an empty commit if that is "".
@@ -40,7 +39,7 @@ func (r *Repo) AddWorktree(ctx context.Context, dir, start string) (err error) {
 			return err
 		}
 	}
-	if _, err := r.NotSparse().Git(ctx, "worktree", "add", "--quiet", "--no-checkout", "--detach", dir, start); err != nil {
+	if err := r.NotSparse().Do(ctx, "worktree", "add", "--quiet", "--no-checkout", "--detach", dir, start); err != nil {
 		return err
 	}
 	gitDir, err := At(dir).Git(ctx, "rev-parse", "--absolute-git-dir")
@@ -57,12 +56,9 @@ func (r *Repo) AddWorktree(ctx context.Context, dir, start string) (err error) {
 // ForgetWorktrees drops the records of the worktrees whose names start with prefix.
 // It is not git worktree prune, which would also forget worktrees on unplugged disks.
 func (r *Repo) ForgetWorktrees(prefix string) error {
-	dir := filepath.Join(r.Common, "worktrees")
-	children, err := os.ReadDir(dir)
-	for _, child := range children {
-		if strings.HasPrefix(child.Name(), prefix) {
-			err = errors.Join(err, durable.RemoveAll(filepath.Join(dir, child.Name())))
-		}
+	records, err := fs.Glob(os.DirFS(r.Common), "worktrees/"+prefix+"*")
+	for _, dir := range records {
+		err = errors.Join(err, durable.RemoveAll(filepath.Join(r.Common, dir)))
 	}
-	return tree.IgnoreMissing(err)
+	return err
 }

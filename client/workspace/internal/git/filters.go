@@ -29,9 +29,6 @@ func (r *Repo) FilterOf(ctx context.Context, paths []tree.Path) (map[tree.Path]s
 
 // HashFiles returns the ids of files as git would store them. The options are those of git hash-object.
 func (r *Repo) HashFiles(ctx context.Context, paths []tree.Path, options ...string) ([]string, error) {
-	if len(paths) == 0 {
-		return nil, nil
-	}
 	var list strings.Builder
 	for _, p := range paths {
 		fmt.Fprintf(&list, "\"%s\"\n", escapes.Replace(string(p)))

@@ -58,11 +58,8 @@ var fixedConfig = []string{
 func Env(config ...string) []string {
 	env := slices.DeleteFunc(os.Environ(), func(v string) bool {
 		name, _, _ := strings.Cut(v, "=")
-		switch name {
-		case "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_EXEC_PATH":
-			return false
-		}
-		return strings.HasPrefix(name, "GIT_")
+		return strings.HasPrefix(name, "GIT_") &&
+			!slices.Contains([]string{"GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_EXEC_PATH"}, name)
 	})
 	env = append(env, "LC_ALL=C", "GIT_ALLOW_PROTOCOL=none", "GIT_OPTIONAL_LOCKS=0", "GIT_LITERAL_PATHSPECS=1",
 		"GIT_NO_REPLACE_OBJECTS=1", "GIT_FLUSH=0", "GIT_COMMITTER_NAME=Baton", "GIT_COMMITTER_EMAIL=baton@localhost")
@@ -107,20 +104,22 @@ func Open(ctx context.Context, dir string, env []string) (*Repo, error) {
 	}
 	r.Tree = tree.Tree{Top: tree.Resolve(lines[0]), Format: tree.Format(lines[3])}
 	r.GitDir, r.Common, r.Config = lines[1], lines[2], config
-	r.env = append(Env(r.hooksOff()...), env...)
+	var hooksOff []string // git 2.54 and later runs the hooks in its configuration, whatever core.hooksPath says
+	for _, name := range config.Sections("hook", "event") {
+		hooksOff = append(hooksOff, "hook."+name+".enabled", "false")
+	}
+	r.env = append(Env(hooksOff...), env...)
 	return r, nil
 }
 
 // OpenTop is [Open] for a folder that must be the top of its checkout.
 func OpenTop(ctx context.Context, dir string, env []string) (*Repo, error) {
-	if !HasRepository(dir) {
-		return nil, fmt.Errorf("%q: %w", dir, ErrNoRepository)
+	if filepath.IsAbs(dir) && HasRepository(dir) {
+		if r, err := Open(ctx, dir, env); err != nil || tree.SameFile(r.Top, tree.Resolve(dir)) {
+			return r, err
+		}
 	}
-	r, err := Open(ctx, dir, env)
-	if err == nil && !tree.SameFile(r.Top, tree.Resolve(dir)) {
-		return nil, fmt.Errorf("%q: %w", dir, ErrNoRepository)
-	}
-	return r, err
+	return nil, fmt.Errorf("%q: %w", dir, ErrNoRepository)
 }
 
 // HasRepository reports, without running git, whether dir looks like the top of a checkout.
@@ -151,17 +150,6 @@ func (r *Repo) ReadConfig(ctx context.Context, options ...string) (Config, error
 	return config, err
 }
 
-// hooksOff returns the settings that turn off the hooks which are defined in the
-// configuration. Git 2.54 and later runs those whatever core.hooksPath says.
-func (r *Repo) hooksOff() (off []string) {
-	for name := range r.Config {
-		if hook, ok := strings.CutSuffix(name, ".event"); ok && strings.HasPrefix(name, "hook.") {
-			off = append(off, hook+".enabled", "false")
-		}
-	}
-	return off
-}
-
 // With returns r with more variables in git's environment.
 func (r *Repo) With(env ...string) *Repo {
 	c := *r
@@ -179,8 +167,8 @@ func (r *Repo) WithWorkTree(dir string) *Repo {
 	return c
 }
 
-// Run runs git on streams, either of which may be nil.
-func (r *Repo) Run(ctx context.Context, stdin io.Reader, stdout io.Writer, args ...string) error {
+// run runs git on streams, either of which may be nil.
+func (r *Repo) run(ctx context.Context, stdin io.Reader, stdout io.Writer, args ...string) error {
 	var stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, "git", args...)
 	cmd.Dir, cmd.Env = r.Top, r.env
@@ -198,20 +186,6 @@ func (r *Repo) Run(ctx context.Context, stdin io.Reader, stdout io.Writer, args 
 	return fmt.Errorf("git %s in %q: %w: %q", args[0], r.Top, err, said[max(0, len(said)-1000):])
 }
 
-// Pipe runs git on input, and hands its output to read as it comes.
-func (r *Repo) Pipe(ctx context.Context, input string, read func(io.Reader) error, args ...string) error {
-	pr, pw := io.Pipe()
-	done := make(chan error, 1)
-	go func() {
-		err := r.Run(ctx, strings.NewReader(input), pw, args...)
-		pw.CloseWithError(err)
-		done <- err
-	}()
-	readErr := read(pr)
-	pr.Close()
-	return cmp.Or(readErr, <-done)
-}
-
 // Feed runs git on input, and returns its output without the final newline.
 func (r *Repo) Feed(ctx context.Context, input string, args ...string) (string, error) {
 	var stdin io.Reader
@@ -219,7 +193,7 @@ func (r *Repo) Feed(ctx context.Context, input string, args ...string) (string, 
 		stdin = strings.NewReader(input)
 	}
 	var out strings.Builder
-	err := r.Run(ctx, stdin, &out, args...)
+	err := r.run(ctx, stdin, &out, args...)
 	return strings.TrimSuffix(out.String(), "\n"), err
 }
 
@@ -227,6 +201,9 @@ func (r *Repo) Feed(ctx context.Context, input string, args ...string) (string, 
 func (r *Repo) Git(ctx context.Context, args ...string) (string, error) {
 	return r.Feed(ctx, "", args...)
 }
+
+// Do runs git for its effect.
+func (r *Repo) Do(ctx context.Context, args ...string) error { return r.run(ctx, nil, nil, args...) }
 
 // Ask runs a git command that says "no" with exit status 1.
 func (r *Repo) Ask(ctx context.Context, args ...string) (out string, yes bool, err error) {
@@ -267,11 +244,7 @@ func pathList(paths []tree.Path) string {
 // each file with each argument, so with many paths the full listing is faster.
 func narrow(paths []tree.Path) []string {
 	if len(paths) > 32 {
-		return nil
+		paths = nil
 	}
-	args := []string{"--"}
-	for _, p := range paths {
-		args = append(args, string(p))
-	}
-	return args
+	return append([]string{"--"}, records(pathList(paths))...)
 }

@@ -51,16 +51,13 @@ func (r *Repo) NotSparse() *Repo { return r.With("GIT_CONFIG_PARAMETERS='core.sp
 // IndexFile returns the path of the checkout's index.
 func (r *Repo) IndexFile() string { return filepath.Join(r.GitDir, "index") }
 
-// Index returns what the index holds at paths, and possibly more.
+// Index returns what the index holds at paths.
 func (r *Repo) Index(ctx context.Context, paths []tree.Path) (map[tree.Path]Indexed, error) {
 	if len(paths) == 0 {
 		return nil, nil
 	}
-	if len(narrow(paths)) > 0 {
-		return r.ListIndex(ctx, narrow(paths)...)
-	}
 	wanted := tree.SetOf(paths)
-	return r.listIndex(ctx, func(p tree.Path, _ string) bool { return wanted[p] })
+	return r.listIndex(ctx, func(p tree.Path, _ string) bool { return wanted[p] }, narrow(paths)...)
 }
 
 // ListIndex returns the entries of the index that the arguments of git ls-files select.
@@ -198,7 +195,7 @@ func (r *Repo) CheckOutTo(ctx context.Context, dir string, paths []tree.Path) er
 
 // CheckOutHead fills a checkout that has just been made with the files of HEAD.
 func (r *Repo) CheckOutHead(ctx context.Context) error {
-	if _, err := r.Git(ctx, "read-tree", "--reset", "-u", "--no-sparse-checkout", "HEAD"); err != nil {
+	if err := r.Do(ctx, "read-tree", "--reset", "-u", "--no-sparse-checkout", "HEAD"); err != nil {
 		return err
 	}
 	return errors.Join(r.Sync(), durable.SyncPath(r.IndexFile()))

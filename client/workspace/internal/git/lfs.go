@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -43,14 +44,12 @@ func lfsPath(oid string) tree.Path { return tree.Path(oid[:2] + "/" + oid[2:4] +
 func (l LFS) File(oid string) string { return l.Abs(lfsPath(oid)) }
 
 // List returns the objects in the store, in order.
-func (l LFS) List() (oids []string) {
-	_ = filepath.WalkDir(l.Top, func(_ string, d os.DirEntry, err error) error { // what cannot be listed is sent again
-		if err == nil && !d.IsDir() && tree.SHA256.ValidIDs(d.Name()) {
-			oids = append(oids, d.Name())
-		}
-		return nil
-	})
-	return oids
+func (l LFS) List() []string {
+	oids, _ := fs.Glob(os.DirFS(l.Top), "*/*/*") // what cannot be listed is sent again
+	for i, file := range oids {
+		oids[i] = filepath.Base(file)
+	}
+	return slices.DeleteFunc(oids, func(oid string) bool { return !tree.SHA256.ValidIDs(oid) })
 }
 
 // Put adds an object, if content is what oid says.

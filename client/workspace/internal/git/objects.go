@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"cmp"
 	"context"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"baton/client/workspace/internal/tree"
 	"baton/daemon/durable"
@@ -52,26 +52,31 @@ func (r *Repo) ReadBlobs(ctx context.Context, ids []string, read func(i int, con
 	if len(ids) == 0 {
 		return nil
 	}
-	return r.Pipe(ctx, Lines("", ids), func(out io.Reader) error {
-		in := bufio.NewReaderSize(out, 64<<10)
-		for i, id := range ids {
-			header, err := in.ReadString('\n')
-			if err != nil {
-				return err
-			}
-			content := io.LimitedReader{R: in}
-			if _, err := fmt.Sscanf(header, id+" blob %d\n", &content.N); err != nil {
-				return fmt.Errorf("%s: %w", id, ErrNoBlob)
-			}
-			if err := read(i, &content); err != nil {
-				return err
-			}
-			if _, err := io.CopyN(io.Discard, in, content.N+1); err != nil {
-				return err
-			}
+	pr, pw := io.Pipe()
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer pr.Close()
+	running.Go(func() {
+		pw.CloseWithError(r.run(ctx, strings.NewReader(Lines("", ids)), pw, "cat-file", "--batch", "--buffer"))
+	})
+	in := bufio.NewReaderSize(pr, 64<<10)
+	for i, id := range ids {
+		header, err := in.ReadString('\n')
+		if err != nil {
+			return err
 		}
-		return nil
-	}, "cat-file", "--batch", "--buffer")
+		content := io.LimitedReader{R: in}
+		if _, err := fmt.Sscanf(header, id+" blob %d\n", &content.N); err != nil {
+			return fmt.Errorf("%s: %w", id, ErrNoBlob)
+		}
+		if err := read(i, &content); err != nil {
+			return err
+		}
+		if _, err := io.CopyN(io.Discard, in, content.N+1); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // ReadBlob returns the first limit bytes of a blob.
@@ -98,17 +103,22 @@ func (r *Repo) Shallow() ([]string, error) {
 	return strings.Fields(string(data)), tree.IgnoreMissing(err)
 }
 
-// cutAt returns r as if its history were cut at the given commits too. It
-// writes the list to file.
-func (r *Repo) cutAt(commits []string, file string) (*Repo, error) {
-	if len(commits) == 0 {
-		return r, nil
+// runCut runs git as if the repository's history were cut at the given commits too.
+func (r *Repo) runCut(ctx context.Context, cuts []string, stdin io.Reader, stdout io.Writer, args ...string) error {
+	if len(cuts) == 0 {
+		return r.run(ctx, stdin, stdout, args...)
 	}
-	own, err := r.Shallow()
+	f, err := os.CreateTemp("", "baton-shallow")
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return r.With("GIT_SHALLOW_FILE=" + file), os.WriteFile(file, []byte(Lines("", append(own, commits...))), durable.FileMode)
+	defer os.Remove(f.Name())
+	own, readErr := r.Shallow()
+	_, err = f.WriteString(Lines("", append(own, cuts...)))
+	if err := errors.Join(readErr, err, f.Close()); err != nil {
+		return err
+	}
+	return r.With("GIT_SHALLOW_FILE="+f.Name()).run(ctx, stdin, stdout, args...)
 }
 
 // A PackOrder says what goes into a pack.
@@ -119,31 +129,24 @@ type PackOrder struct {
 	Shallow []string             // where that history ends
 }
 
-// WritePack writes a flushed, thin pack to file. It returns the pack's checksum,
-// or "" if nothing needed packing, and the paths of the history's new objects.
-func (r *Repo) WritePack(ctx context.Context, file string, order PackOrder) (sum string, paths tree.Set, err error) {
-	var known, unknown []string
+// WritePack writes a flushed, thin pack to file, unless nothing needs packing.
+// It returns the paths of the history's new objects.
+func (r *Repo) WritePack(ctx context.Context, file string, order PackOrder) (paths tree.Set, err error) {
+	var objects, unknown strings.Builder
 	for _, tip := range order.Tips {
 		if slices.Contains(order.Known, tip) {
-			known = append(known, tip)
+			fmt.Fprintln(&objects, "-"+tip)
 		} else {
-			unknown = append(unknown, tip)
+			fmt.Fprintln(&unknown, tip)
 		}
 	}
-	if len(unknown)+len(order.Blobs) == 0 {
-		return "", nil, nil
-	}
-	defer os.Remove(file + ".shallow")
-	if r, err = r.cutAt(order.Shallow, file+".shallow"); err != nil {
-		return "", nil, err
-	}
-	var objects strings.Builder
-	objects.WriteString(Lines("-", known))
-	if len(unknown) > 0 {
-		wanted := strings.NewReader(Lines("", unknown) + Lines("^", order.Known))
-		if err := r.Run(ctx, wanted, &objects, "rev-list", "--objects-edge", "--ignore-missing", "--stdin"); err != nil {
-			return "", nil, err
+	if unknown.Len() > 0 {
+		wanted := strings.NewReader(unknown.String() + Lines("^", order.Known))
+		if err := r.runCut(ctx, order.Shallow, wanted, &objects, "rev-list", "--objects-edge", "--ignore-missing", "--stdin"); err != nil {
+			return nil, err
 		}
+	} else if len(order.Blobs) == 0 {
+		return nil, nil
 	}
 	paths = tree.Set{}
 	for line := range strings.SplitSeq(objects.String(), "\n") {
@@ -157,29 +160,10 @@ func (r *Repo) WritePack(ctx context.Context, file string, order PackOrder) (sum
 	}
 	f, err := os.OpenFile(file, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, durable.FileMode)
 	if err != nil {
-		return "", nil, err
+		return nil, err
 	}
-	err = r.Run(ctx, strings.NewReader(objects.String()), f, "pack-objects", "--stdout", "--quiet", "--delta-base-offset", "--compression=1")
-	if err = errors.Join(err, durable.Sync(f), f.Close()); err != nil {
-		return "", nil, err
-	}
-	sum, err = PackSum(file, r.Format)
-	return sum, paths, err
-}
-
-// PackSum returns the checksum with which a pack ends.
-func PackSum(file string, format tree.Format) (string, error) {
-	f, err := os.Open(file)
-	if err != nil {
-		return "", err
-	}
-	defer f.Close()
-	sum := make([]byte, format.Size())
-	if _, err := f.Seek(-int64(len(sum)), io.SeekEnd); err != nil {
-		return "", err
-	}
-	_, err = io.ReadFull(f, sum)
-	return hex.EncodeToString(sum), err
+	err = r.runCut(ctx, order.Shallow, strings.NewReader(objects.String()), f, "pack-objects", "--stdout", "--quiet", "--delta-base-offset", "--compression=1")
+	return paths, errors.Join(err, durable.Sync(f), f.Close())
 }
 
 // strict turns on git's checks of objects and their links, except for flaws of
@@ -188,19 +172,14 @@ const strict = "--strict=zeroPaddedFilemode=ignore,badFilemode=ignore,badTimezon
 	"badEmail=ignore,missingEmail=ignore,badName=ignore,missingNameBeforeEmail=ignore,missingSpaceBeforeEmail=ignore,missingSpaceBeforeDate=ignore"
 
 // TakePack checks a pack and adds it to the repository. The sender's history ends
-// at the commits in shallow. It may write a file at the path tmp.
-func (r *Repo) TakePack(ctx context.Context, file string, shallow []string, tmp string) error {
+// at the commits in shallow.
+func (r *Repo) TakePack(ctx context.Context, file string, shallow []string) error {
 	f, err := os.Open(file)
 	if err != nil {
 		return err
 	}
 	defer f.Close()
-	defer os.Remove(tmp)
-	cut, err := r.cutAt(shallow, tmp)
-	if err != nil {
-		return err
-	}
-	if err := cut.Run(ctx, f, nil, "index-pack", "--stdin", "--fix-thin", strict); err != nil {
+	if err := r.runCut(ctx, shallow, f, nil, "index-pack", "--stdin", "--fix-thin", strict); err != nil {
 		return err
 	}
 	return errors.Join(r.recordCuts(ctx, shallow), durable.SyncPath(filepath.Join(r.Common, "objects", "pack")))
@@ -216,7 +195,7 @@ func (r *Repo) recordCuts(ctx context.Context, commits []string) error {
 	own, err := r.Shallow()
 	all := own
 	for _, id := range commits {
-		if _, err := r.Git(ctx, "rev-list", "--no-walk", id+"^@", "--"); err != nil && !slices.Contains(all, id) {
+		if err := r.Do(ctx, "rev-list", "--no-walk", id+"^@", "--"); err != nil && !slices.Contains(all, id) {
 			all = append(all, id)
 		}
 	}

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -46,14 +48,14 @@ func (r *Repo) Position(ctx context.Context) (Position, error) {
 }
 
 // MoveHead points HEAD at a branch or a commit, and touches no file.
-func (r *Repo) MoveHead(ctx context.Context, from, to Position) (err error) {
+func (r *Repo) MoveHead(ctx context.Context, from, to Position) error {
 	switch {
 	case to.Attached() == "" && (from.Attached() != "" || from.Head != to.Head):
-		_, err = r.Git(ctx, "update-ref", "-m", reflogMessage, "--no-deref", "HEAD", to.Head)
+		return r.Do(ctx, "update-ref", "-m", reflogMessage, "--no-deref", "HEAD", to.Head)
 	case to.Attached() != from.Attached():
-		_, err = r.Git(ctx, "symbolic-ref", "-m", reflogMessage, "HEAD", Heads+to.Branch)
+		return r.Do(ctx, "symbolic-ref", "-m", reflogMessage, "HEAD", Heads+to.Branch)
 	}
-	return err
+	return nil
 }
 
 // Commit returns the commit that rev names, or "".
@@ -83,12 +85,7 @@ func (r *Repo) Rewrote(ctx context.Context, tip, old string) (bool, error) {
 			unmatched[strings.TrimPrefix(line, ">")]--
 		}
 	}
-	for _, n := range unmatched {
-		if n > 0 {
-			return false, err
-		}
-	}
-	return err == nil, err
+	return err == nil && slices.Max(slices.Collect(maps.Values(unmatched))) <= 0, err
 }
 
 // History returns HEAD, and then ever sparser ancestors, by which another copy can be recognised.
@@ -134,13 +131,11 @@ func (r *Repo) MoveRefs(ctx context.Context, steps []RefStep) error {
 
 // CheckedOut returns the worktree that is on a branch or is rebasing it, or "".
 func (r *Repo) CheckedOut(ctx context.Context, branch string) (string, error) {
-	linked, _ := os.ReadDir(filepath.Join(r.Common, "worktrees")) // most repositories have none
-	dirs := []string{r.Common}
-	for _, worktree := range linked {
-		dirs = append(dirs, filepath.Join(r.Common, "worktrees", worktree.Name()))
-	}
-	if i := slices.IndexFunc(dirs, func(dir string) bool { return rebasedBranch(dir) == branch }); i >= 0 {
-		return dirs[i], nil
+	linked, _ := fs.Glob(os.DirFS(r.Common), "worktrees/*") // most repositories have none
+	for _, dir := range append(linked, ".") {
+		if dir = filepath.Join(r.Common, dir); rebasedBranch(dir) == branch {
+			return dir, nil
+		}
 	}
 	worktrees, err := r.Worktrees(ctx)
 	if i := slices.IndexFunc(worktrees, func(w Worktree) bool { return w.Branch == branch }); i >= 0 {

@@ -1,7 +1,6 @@
 package git
 
 import (
-	"maps"
 	"net/url"
 	"regexp"
 	"slices"
@@ -20,11 +19,8 @@ type Remote struct {
 // Remotes returns those of the checkout's remotes that may travel.
 func (c Config) Remotes() []Remote {
 	var remotes []Remote
-	for _, setting := range slices.Sorted(maps.Keys(c)) {
-		name, isRemote := strings.CutPrefix(setting, "remote.")
-		if name, isURL := strings.CutSuffix(name, ".url"); isRemote && isURL {
-			remotes = append(remotes, Remote{name, c[setting]})
-		}
+	for _, name := range c.Sections("remote", "url") {
+		remotes = append(remotes, Remote{name, c["remote."+name+".url"]})
 	}
 	return CleanRemotes(remotes)
 }

@@ -1,6 +1,7 @@
 package git
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -55,7 +56,7 @@ func (r *Repo) status(ctx context.Context, options ...string) (Status, error) {
 	if err != nil {
 		return s, err
 	}
-	committed, err := r.Committed(ctx, s.Head, unsure)
+	committed, err := r.Diff(ctx, "", s.Head, unsure...)
 	for _, p := range unsure {
 		e := Edit{committed[p], index[p].Staged}
 		e.Index.Intent = s.Edits[p].Index.Intent || !e.Head.Exists() && !e.Index.Unmerged()
@@ -133,35 +134,16 @@ func parseEntry(mode, id string) tree.Entry {
 	return tree.Entry{Mode: mode, ID: id}
 }
 
-// Committed returns what a commit, which may be "", holds at paths, and possibly more.
-// With no paths it returns all.
-func (r *Repo) Committed(ctx context.Context, commit string, paths []tree.Path) (map[tree.Path]tree.Entry, error) {
-	entries := map[tree.Path]tree.Entry{}
-	if commit == "" {
-		return entries, nil
-	}
-	out, err := r.Git(ctx, append([]string{"ls-tree", "-r", "-z", commit}, narrow(paths)...)...)
-	for _, record := range records(out) {
-		info, p, _ := strings.Cut(record, "\t")
-		if f := strings.Fields(info); len(f) == 3 {
-			entries[tree.Path(p)] = tree.Entry{Mode: f[0], ID: f[2]}
-		}
-	}
-	return entries, err
-}
-
-// Diff returns what the commit to holds at each path where it differs from the
-// commit from. Either may be "".
-func (r *Repo) Diff(ctx context.Context, from, to string) (map[tree.Path]tree.Entry, error) {
-	entries := map[tree.Path]tree.Entry{}
+// Diff returns what the commit to holds where it differs from the commit from:
+// at paths and possibly more, or everywhere. For an empty commit, pass "".
+func (r *Repo) Diff(ctx context.Context, from, to string, paths ...tree.Path) (map[tree.Path]tree.Entry, error) {
+	entries, empty := map[tree.Path]tree.Entry{}, r.Format.Sum("tree", nil)
 	if from == to {
 		return entries, nil
 	}
-	ends := []string{from, to}
-	if i := slices.Index(ends, ""); i >= 0 {
-		ends[i] = r.Format.Sum("tree", nil)
-	}
-	out, err := r.Git(ctx, "diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", ends[0], ends[1], "--")
+	out, err := r.Git(ctx, append([]string{
+		"diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", cmp.Or(from, empty), cmp.Or(to, empty),
+	}, narrow(paths)...)...)
 	if err != nil {
 		return nil, err
 	}

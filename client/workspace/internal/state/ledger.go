@@ -109,13 +109,20 @@ func (l *Ledger) Shared(d Descent) (newest ID) {
 	return newest
 }
 
+// Find returns the entry of a kept state, which is blank for any other.
+func (l *Ledger) Find(id ID) Kept {
+	if i := slices.IndexFunc(l.Kept, func(k Kept) bool { return k.ID == id }); i >= 0 {
+		return l.Kept[i]
+	}
+	return Kept{}
+}
+
 // Load returns a kept state, or nil.
 func (l *Ledger) Load(id ID) (*Named, error) {
-	i := slices.IndexFunc(l.Kept, func(k Kept) bool { return k.ID == id })
-	if i < 0 {
+	if l.Find(id) == (Kept{}) {
 		return nil, nil
 	}
-	s, err := StateFormat.Load(l.stateFile(l.Kept[i]))
+	s, err := StateFormat.Load(l.stateFile(l.Find(id)))
 	return &Named{s, id}, err
 }
 
@@ -123,14 +130,6 @@ func (l *Ledger) Load(id ID) (*Named, error) {
 // that counts, because a chat took it along.
 func (l *Ledger) Lent(chat string, d Descent) bool {
 	return d.Covers(l.Left) || slices.ContainsFunc(l.Kept, func(k Kept) bool { return chat != "" && k.Chat == chat && d.Covers(k.ID) })
-}
-
-// LeftWith returns the chat that left with the state [Record.Left].
-func (l *Ledger) LeftWith() string {
-	if i := slices.IndexFunc(l.Kept, func(k Kept) bool { return k.ID == l.Left }); i >= 0 {
-		return l.Kept[i].Chat
-	}
-	return ""
 }
 
 // Carried returns the paths that the checkout's next state must account for:
@@ -220,10 +219,7 @@ func (l *Ledger) Arrived(a Arrival) error {
 	old := l.Descent.Covers(a.ID)
 	l.Visited = l.Visited || len(l.Kept) == 0
 	l.Descent, l.Apart, l.Left, l.Nested = l.Descent.join(a.Descent), a.Apart, ID{}, a.Nested
-	l.On = cmp.Or(a.On, l.On)
-	if a.StandsFor != "" {
-		l.StandsFor = a.StandsFor
-	}
+	l.On, l.StandsFor = cmp.Or(a.On, l.On), cmp.Or(a.StandsFor, l.StandsFor)
 	if old { // a sibling has brought a later state of that checkout
 		return RecordFormat.Save(recordFile(l.Dir), l.Record)
 	}
@@ -280,8 +276,8 @@ func (l *Ledger) contentDir(k Kept) string { return filepath.Join(l.Dir, k.Diges
 // Content returns the folder that may hold a kept state's uncommitted files, each
 // under its id, for as long as the state is kept. It is "" for any other state.
 func (l *Ledger) Content(id ID) string {
-	if i := slices.IndexFunc(l.Kept, func(k Kept) bool { return k.ID == id }); i >= 0 {
-		return l.contentDir(l.Kept[i])
+	if k := l.Find(id); k.Digest != "" {
+		return l.contentDir(k)
 	}
 	return ""
 }

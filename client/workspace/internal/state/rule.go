@@ -41,6 +41,9 @@ func SameWork(a, b Change) bool {
 	return a.Work.ID == b.Work.ID || a.Raw != "" && a.Raw == b.Work.ID || b.Raw != "" && b.Raw == a.Work.ID
 }
 
+// DecideWork is [Decide] for a file.
+func DecideWork(base, here, arriving Change) Verdict { return Decide(base, here, arriving, SameWork) }
+
 // DecideIndex is [Decide] for the index. To stage or commit a file as it was in
 // the base is no change that the other side's later version must yield to.
 func DecideIndex(base, here, arriving Change) Verdict {

@@ -67,13 +67,6 @@ func (s State) ByPath() map[tree.Path]Change {
 	return changes
 }
 
-// Equal reports whether two states hold the same work.
-func (s State) Equal(other State) bool {
-	return SamePlace(s, other) && slices.EqualFunc(s.Changes, other.Changes, func(a, b Change) bool {
-		return a.Path == b.Path && SameIndex(a, b) && SameWork(a, b)
-	})
-}
-
 // Validate checks a state from another machine. One of a plain folder has no position.
 func (s State) Validate(f tree.Format) error {
 	optional := func(id string) bool { return id == "" || f.ValidIDs(id) }

@@ -2,8 +2,8 @@ package swap
 
 import (
 	"errors"
-	"io"
 	"io/fs"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"syscall"
@@ -44,13 +44,11 @@ func (s fileSet) slot(i int) string { return s.slots + strconv.Itoa(i) }
 
 func (s fileSet) done(i int) bool { return tree.Inode(s.slot(i)) != s.files[i].Inode }
 
-func (s fileSet) inSlot(i int) (tree.Entry, error) {
-	b, err := tree.OpenBlob(s.slot(i))
-	if err != nil {
-		return tree.Entry{}, err
-	}
-	return s.tree.Format.Hash(b, io.Discard)
+func (s fileSet) slotFolder() tree.Tree {
+	return tree.Tree{Top: filepath.Dir(s.slots), Format: s.tree.Format}
 }
+
+func (s fileSet) slotName(i int) tree.Path { return tree.Path(filepath.Base(s.slot(i))) }
 
 // apply makes the files change places, and only then looks at what came out, so
 // that no write can slip in between the look and the change.
@@ -116,7 +114,7 @@ func (s fileSet) changedSlots() (changed []int, err error) {
 		if !tree.Exists(s.slot(i)) {
 			continue
 		}
-		now, err := s.inSlot(i)
+		now, err := s.slotFolder().Look(s.slotName(i))
 		if err != nil {
 			return nil, err
 		}

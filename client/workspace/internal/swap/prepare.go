@@ -83,14 +83,12 @@ func (s *Swap) Prepare(ctx context.Context, c Content, held []File) (heldAt []st
 
 // fill puts each new file in its slot, and notes what it has become.
 func (s *Swap) fill(ctx context.Context, c Content, set fileSet) error {
-	slots := tree.Tree{Top: filepath.Dir(set.slots), Format: s.Format}
-	slot := func(i int) tree.Path { return tree.Path(filepath.Base(set.slot(i))) }
 	if slices.ContainsFunc(set.files, func(f File) bool { return f.Source.Convert }) {
 		if err := s.convert(ctx, c, set); err != nil {
 			return err
 		}
 	}
-	if err := c.write(ctx, set.files, slots, slot); err != nil {
+	if err := c.write(ctx, set.files, set.slotFolder(), set.slotName); err != nil {
 		return err
 	}
 	for i := range set.files {
@@ -98,14 +96,14 @@ func (s *Swap) fill(ctx context.Context, c Content, set fileSet) error {
 		if !f.New.Exists() {
 			continue
 		}
-		made, err := slots.Look(slot(i))
+		made, err := set.slotFolder().Look(set.slotName(i))
 		if err != nil {
 			return err
 		} else if !f.Source.Convert && made.ID != f.New.ID {
 			return fmt.Errorf("the content of %q is damaged", f.Path)
 		}
 		f.New, f.Inode = made, tree.Inode(set.slot(i))
-		if err := setAccess(slots, slot(i), *f, set.tree.Abs(f.Path), c.Modes[f.Path]); err != nil {
+		if err := setAccess(set.slot(i), *f, set.tree.Abs(f.Path), c.Modes[f.Path]); err != nil {
 			return err
 		}
 	}
@@ -121,6 +119,18 @@ func (c Content) Open(ctx context.Context, id string) (io.Reader, error) {
 		return c.Repo.ReadBlob(ctx, id, blobs.MaxDelta)
 	}
 	return c.Blobs.Open(id, fromGit)
+}
+
+// Read returns the first limit bytes that an id names, among the blobs or in git.
+func (c Content) Read(ctx context.Context, id string, limit int64) ([]byte, error) {
+	if !c.Blobs.Has(id) {
+		return c.Repo.ReadBlob(ctx, id, limit)
+	}
+	content, err := c.Open(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	return io.ReadAll(io.LimitReader(content, limit))
 }
 
 // write makes those of files that git need not convert, each under the name that at gives.
@@ -217,14 +227,14 @@ func (s *Swap) withNewAttributes(ctx context.Context, c Content) (*git.Repo, err
 // setAccess gives a new file the owner and the permissions of the one that it
 // replaces, or else those that it had on the source. Nobody may read it who
 // could not read both.
-func setAccess(t tree.Tree, p tree.Path, f File, replaces string, onSource fs.FileMode) error {
+func setAccess(file string, f File, replaces string, onSource fs.FileMode) error {
 	if !f.New.IsRegular() || onSource == 0 && !f.Old.IsRegular() {
 		return nil
 	}
 	perm := onSource&0o775 | 0o400
 	if old, err := os.Lstat(replaces); err == nil && f.Old.IsRegular() {
 		perm = narrow(old.Mode().Perm(), onSource)
-		if owner, ok := old.Sys().(*syscall.Stat_t); ok && t.Chown(p, int(owner.Uid), int(owner.Gid)) != nil {
+		if owner, ok := old.Sys().(*syscall.Stat_t); ok && os.Lchown(file, int(owner.Uid), int(owner.Gid)) != nil {
 			perm &^= 0o070 &^ (perm & 0o007 << 3) // it is another group now
 		}
 	}
@@ -233,7 +243,7 @@ func setAccess(t tree.Tree, p tree.Path, f File, replaces string, onSource fs.Fi
 	} else if isExec && f.New.Mode == tree.ModeFile {
 		perm &^= 0o111
 	}
-	return t.Chmod(p, perm)
+	return os.Chmod(file, perm)
 }
 
 // narrow takes all rights from the group and from others, if they may not read under limit.

@@ -111,7 +111,7 @@ func (s *Swap) Apply(ctx context.Context, r *git.Repo, indexStamp string) error 
 	}
 	for _, set := range s.Settings {
 		crash.Point()
-		if _, err := r.Git(ctx, "config", "--local", "--", set.Name, set.Value); err != nil {
+		if err := r.Do(ctx, "config", "--local", "--", set.Name, set.Value); err != nil {
 			return err
 		}
 	}
@@ -119,7 +119,7 @@ func (s *Swap) Apply(ctx context.Context, r *git.Repo, indexStamp string) error 
 		return err
 	}
 	// Unlike other commands, git merge --abort fails on entries that have not been compared with their files.
-	_, _ = r.Git(ctx, "update-index", "-q", "--unmerged", "--refresh")
+	_ = r.Do(ctx, "update-index", "-q", "--unmerged", "--refresh")
 	return nil
 }
 
@@ -155,7 +155,7 @@ func (s *Swap) Revert(ctx context.Context, r *git.Repo) error {
 	}
 	for _, set := range slices.Backward(s.Settings) {
 		if r.Config[set.Name] == set.Value {
-			if _, err := r.Git(ctx, "config", "--local", "--unset", "--", set.Name); err != nil {
+			if err := r.Do(ctx, "config", "--local", "--unset", "--", set.Name); err != nil {
 				return err
 			}
 		}

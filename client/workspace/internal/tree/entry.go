@@ -59,9 +59,6 @@ func (f Format) hash() hash.Hash {
 	return sha1.New()
 }
 
-// Size is the length of an id in bytes.
-func (f Format) Size() int { return f.hash().Size() }
-
 // Sum returns the id of an object of a kind, such as "blob".
 func (f Format) Sum(kind string, content []byte) string {
 	h := f.hash()
@@ -71,11 +68,11 @@ func (f Format) Sum(kind string, content []byte) string {
 }
 
 // Zero is the id that stands for no object.
-func (f Format) Zero() string { return strings.Repeat("0", 2*f.Size()) }
+func (f Format) Zero() string { return strings.Repeat("0", 2*f.hash().Size()) }
 
 // ValidIDs reports whether each of ids is a full object id.
 func (f Format) ValidIDs(ids ...string) bool {
-	size := 2 * f.Size()
+	size := len(f.Zero())
 	return !slices.ContainsFunc(ids, func(id string) bool {
 		return len(id) != size || strings.Trim(id, "0123456789abcdef") != ""
 	})
@@ -89,8 +86,8 @@ type Blob struct {
 	Size          int64
 }
 
-// OpenBlob opens what is at path. A folder counts as nothing.
-func OpenBlob(path string) (Blob, error) {
+// openBlob opens what is at path. A folder counts as nothing.
+func openBlob(path string) (Blob, error) {
 	info, err := os.Lstat(path)
 	switch {
 	case err != nil || info.IsDir():

@@ -91,6 +91,12 @@ func Within(root, path string) (Path, bool) {
 	return Path(rel), true
 }
 
+// Holds reports whether path is root or lies under it.
+func Holds(root, path string) bool {
+	_, ok := Within(root, path)
+	return ok
+}
+
 // OpenForWriting returns those of paths that a process holds open for writing.
 func OpenForWriting(paths []string) []string {
 	paths = written(slices.Clone(paths))

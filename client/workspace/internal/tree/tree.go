@@ -50,7 +50,7 @@ func (t Tree) Open(p Path) (Blob, error) {
 	if isDir, err := t.checkDir(p.Parent()); !isDir {
 		return Blob{}, err
 	}
-	return OpenBlob(t.Abs(p))
+	return openBlob(t.Abs(p))
 }
 
 // Look returns what is at p.
@@ -99,11 +99,6 @@ func (t Tree) Chmod(p Path, perm fs.FileMode) error {
 	})
 }
 
-// Chown gives a file to an owner and a group.
-func (t Tree) Chown(p Path, uid, gid int) error {
-	return t.write(p, func(root *os.Root) error { return root.Lchown(string(p), uid, gid) })
-}
-
 // Create writes a new file or symlink with a git mode, and does not flush it.
 func (t Tree) Create(p Path, mode string, content io.Reader) error {
 	if err := t.Mkdir(p.Parent(), fs.ModePerm); err != nil {
@@ -133,7 +128,7 @@ func (t Tree) Create(p Path, mode string, content io.Reader) error {
 // Copy makes p a copy of the file or symlink at from, and does not flush it.
 // The tree must be private, since the copy gets its permissions last.
 func (t Tree) Copy(from string, p Path) error {
-	b, err := OpenBlob(from)
+	b, err := openBlob(from)
 	if err != nil || b.ReadCloser == nil {
 		return errors.Join(fmt.Errorf("cannot copy %q", from), err)
 	}
