@@ -18,8 +18,9 @@ import (
 // An Open is an offer that has no answer yet.
 type Open struct {
 	protocol.Offer
-	SessionID string `json:"sessionId"` // of the chat that made it
-	Chat      string `json:"chat"`      // that chat's name
+	SessionID string `json:"sessionId"`         // of the chat that made it
+	Chat      string `json:"chat"`              // that chat's name
+	Machine   string `json:"machine,omitempty"` // that has it, if that is another
 }
 
 // Describe says all that accepting p would start.
@@ -140,11 +141,10 @@ func start(ctx context.Context, c *client.Client, o Open, worktrees string) (chi
 		if err != nil {
 			return child, err
 		}
-		tree, err := repository{o.Cwd, protocol.AgentMark(daemon.Home)}.addWorktree(steady, worktrees, options.Name)
-		if err != nil {
+		repo := repository{o.Cwd, protocol.AgentMark(daemon.Home)}
+		if cwd, removeTree, err = repo.addWorktree(steady, worktrees, options.Name); err != nil {
 			return child, err
 		}
-		cwd, removeTree = tree.cwd, func() error { return tree.remove(steady) }
 	}
 	if child, err = c.NewChat(steady, cwd, options); err != nil {
 		return child, errors.Join(err, removeTree())

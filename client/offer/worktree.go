@@ -26,58 +26,43 @@ type repository struct {
 	mark string // see [protocol.AgentMark]
 }
 
-// A worktree is a second checkout of a repository, on a branch of its own.
-type worktree struct {
-	repo         repository
-	root, branch string
-	cwd          string // the place in it that matches the offer's folder
-}
-
-// addWorktree checks out HEAD in a new folder under parent.
-func (r repository) addWorktree(ctx context.Context, parent, name string) (worktree, error) {
-	if parent == "" {
-		return worktree{}, errors.New("the offer needs a worktree: accept it on the chat's own machine")
-	}
+// addWorktree checks out HEAD in a new folder under parent, on a branch of its own.
+// It returns the place in it that matches the repository's folder.
+func (r repository) addWorktree(ctx context.Context, parent, name string) (cwd string, remove func() error, err error) {
 	prefix, err := r.git(ctx, "rev-parse", "--show-prefix")
 	if err != nil {
-		return worktree{}, fmt.Errorf("the offer needs a worktree of %s: %w", r.dir, err)
+		return "", nil, fmt.Errorf("the offer needs a worktree of %s: %w", r.dir, err)
 	}
 	if _, err := r.git(ctx, "rev-parse", "--verify", "HEAD"); err != nil {
-		return worktree{}, fmt.Errorf("the offer needs a worktree, but %s has no commit yet", r.dir)
+		return "", nil, fmt.Errorf("the offer needs a worktree, but %s has no commit yet", r.dir)
 	}
 	if err := durable.MkdirAll(parent); err != nil {
-		return worktree{}, err
+		return "", nil, err
 	}
 	name = freeName(name, func(name string) bool {
 		_, noFolder := os.Lstat(filepath.Join(parent, name))
-		_, noBranch := r.git(ctx, "show-ref", "--verify", "refs/heads/"+branchPrefix+name)
-		return noFolder == nil || noBranch == nil
+		return noFolder == nil || r.run(ctx, "show-ref", "--verify", "refs/heads/"+branchPrefix+name) == nil
 	})
-	w := worktree{repo: r, root: filepath.Join(parent, name), branch: branchPrefix + name}
-	w.cwd = filepath.Join(w.root, prefix)
+	root, branch := filepath.Join(parent, name), branchPrefix+name
 	// Two steps, since git keeps a branch that it made for a checkout that then failed.
-	if _, err := r.git(ctx, "branch", "--no-track", w.branch, "HEAD"); err != nil {
-		return worktree{}, err
+	if err := r.run(ctx, "branch", "--no-track", branch, "HEAD"); err != nil {
+		return "", nil, err
 	}
-	if _, err := r.git(ctx, "worktree", "add", "--quiet", w.root, w.branch); err != nil {
-		return worktree{}, errors.Join(err, w.removeBranch(ctx))
+	if err := r.run(ctx, "worktree", "add", "--quiet", root, branch); err != nil {
+		return "", nil, errors.Join(err, r.run(ctx, "branch", "-D", branch))
 	}
-	// The offer's folder may hold no tracked file.
-	if err := os.MkdirAll(w.cwd, 0o777); err != nil {
-		return worktree{}, errors.Join(err, w.remove(ctx))
+	remove = func() error {
+		return cmp.Or(r.run(ctx, "worktree", "remove", "--force", root), r.run(ctx, "branch", "-D", branch))
 	}
-	return w, nil
+	cwd = filepath.Join(root, prefix)
+	if err := os.MkdirAll(cwd, 0o777); err != nil { // it may hold no tracked file
+		return "", nil, errors.Join(err, remove())
+	}
+	return cwd, remove, nil
 }
 
-func (w worktree) remove(ctx context.Context) error {
-	if _, err := w.repo.git(ctx, "worktree", "remove", "--force", w.root); err != nil {
-		return err
-	}
-	return w.removeBranch(ctx)
-}
-
-func (w worktree) removeBranch(ctx context.Context) error {
-	_, err := w.repo.git(ctx, "branch", "-D", w.branch)
+func (r repository) run(ctx context.Context, args ...string) error {
+	_, err := r.git(ctx, args...)
 	return err
 }
 

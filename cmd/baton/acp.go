@@ -28,6 +28,5 @@ they outlast the editor, show in "baton ls", and can be moved.`,
 		}),
 	}
 	a.takeAgentOptions(cmd, &defaults)
-	a.takePersonKey(cmd)
 	return cmd
 }

@@ -26,7 +26,14 @@ Quit the agent's own CLI first. "baton move" takes such an id too.`,
 		ValidArgsFunction: eachArg(a.fromDaemon(adoptableIDs)),
 		RunE: a.withDaemon(func(ctx context.Context, c *client.Client, args []string) error {
 			if len(args) == 0 {
-				return listAdoptable(ctx, a.voice, c)
+				chats, err := adoptableHere(ctx, c)
+				if err != nil {
+					return err
+				}
+				return list(a.voice, chats, "No chat was begun in this folder with an agent's own CLI, apart from any in `baton ls`.",
+					[]string{"ID", "AGENT", "UPDATED", "TITLE"}, func(chat protocol.AgentChat) []string {
+						return []string{chat.ID, chat.Harness, ago(time.UnixMilli(chat.UpdatedAt)), chat.Title}
+					})
 			}
 			chat, found, err := adopt(ctx, c, args[0], name)
 			if err != nil {
@@ -66,22 +73,4 @@ func adoptableHere(ctx context.Context, c *client.Client) ([]protocol.AgentChat,
 		return nil, err
 	}
 	return protocol.Adoptable.Call(ctx, c, protocol.AdoptableParams{Cwd: cwd})
-}
-
-func listAdoptable(ctx context.Context, v voice, c *client.Client) error {
-	chats, err := adoptableHere(ctx, c)
-	if err != nil {
-		return err
-	}
-	return v.result(chats, func() {
-		if len(chats) == 0 {
-			v.sayf("No chat was begun in this folder with an agent's own CLI, apart from any in `baton ls`.")
-			return
-		}
-		var rows [][]string
-		for _, chat := range chats {
-			rows = append(rows, []string{chat.ID, chat.Harness, ago(time.UnixMilli(chat.UpdatedAt)), chat.Title})
-		}
-		v.table([]string{"ID", "AGENT", "UPDATED", "TITLE"}, rows)
-	})
 }

@@ -43,7 +43,7 @@ func (a *app) withHome(work func(ctx context.Context, args []string) error) runE
 // withDaemon connects to this machine's daemon.
 func (a *app) withDaemon(work func(ctx context.Context, c *client.Client, args []string) error) runE {
 	return a.withHome(func(ctx context.Context, args []string) error {
-		return a.useDaemon(ctx, "", func(d fleet.Daemon) error { return work(ctx, d.Client, args) })
+		return a.useChat(ctx, "", func(d fleet.Daemon, _ string) error { return work(ctx, d.Client, args) })
 	})
 }
 
@@ -51,8 +51,7 @@ func (a *app) withDaemon(work func(ctx context.Context, c *client.Client, args [
 // to that machine's daemon, and passes the argument on without the prefix.
 func (a *app) withChat(work func(ctx context.Context, d fleet.Daemon, args []string) error) runE {
 	return a.withHome(func(ctx context.Context, args []string) error {
-		machine, chat := link.SplitChat(args[0])
-		return a.useDaemon(ctx, machine, func(d fleet.Daemon) error { return work(ctx, d, append([]string{chat}, args[1:]...)) })
+		return a.useChat(ctx, args[0], func(d fleet.Daemon, chat string) error { return work(ctx, d, append([]string{chat}, args[1:]...)) })
 	})
 }
 
@@ -76,13 +75,14 @@ func (a *app) withLink(work func(ctx context.Context, l *link.Client, args []str
 	})
 }
 
-func (a *app) useDaemon(ctx context.Context, machine string, work func(fleet.Daemon) error) error {
+func (a *app) useChat(ctx context.Context, key string, work func(d fleet.Daemon, chat string) error) error {
+	machine, chat := link.SplitChat(key)
 	d, err := a.reach(ctx, machine)
 	if err != nil {
 		return err
 	}
 	defer d.Close()
-	return work(d)
+	return work(d, chat)
 }
 
 func (a *app) useLink(ctx context.Context, work func(*link.Client) error) error {
@@ -135,10 +135,10 @@ func (a *app) announce(ctx context.Context, l *link.Client) {
 	}
 }
 
-// survey prints what [fleet.Survey] finds, after sift if there is one, and says which machines it left out.
+// survey shows what [fleet.Survey] finds, and says which machines it left out.
 func survey[T any](
 	ctx context.Context, a *app, onlyHere bool,
-	ask func(context.Context, fleet.Daemon) ([]T, error), sift func([]T, []fleet.Absence) []T, show func(voice, []T),
+	ask func(context.Context, fleet.Daemon) ([]T, error), show func([]T, []fleet.Absence) error,
 ) error {
 	found, absent, err := fleet.Survey(ctx, a.fleet, onlyHere, func(ctx context.Context, d fleet.Daemon) ([]T, error) {
 		a.noteVersion(d)
@@ -147,10 +147,7 @@ func survey[T any](
 	if err != nil {
 		return err
 	}
-	if sift != nil {
-		found = sift(found, absent)
-	}
-	err = a.result(found, func() { show(a.voice, found) })
+	err = show(found, absent)
 	for _, machine := range absent {
 		a.sayf("%s", machine)
 	}

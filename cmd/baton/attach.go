@@ -31,7 +31,6 @@ With --json it prints the chat's events, one a line.`,
 		}),
 	}
 	cmd.Flags().BoolVar(&all, "all", false, "show the whole history, not only its last page")
-	a.takePersonKey(cmd)
 	return cmd
 }
 

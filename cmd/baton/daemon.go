@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"log/slog"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -11,7 +12,7 @@ import (
 )
 
 func newDaemonCommand(a *app) *cobra.Command {
-	cmd := &cobra.Command{
+	return &cobra.Command{
 		Use:   "daemon",
 		Short: "Host this machine's chats, in the foreground",
 		Long: `Host this machine's chats, in the foreground. Other commands start the daemon
@@ -29,12 +30,10 @@ by themselves; run it this way under a service manager, or to watch its log.`,
 				Version:    version(),
 				Executable: executable,
 				PersonKey:  a.fleet.Options.PersonKey,
-				Log:        a.logger(),
+				Log:        a.logger(slog.LevelInfo),
 			})
 		}),
 	}
-	a.takePersonKey(cmd)
-	return cmd
 }
 
 func newScriptedAgentCommand(a *app) *cobra.Command {

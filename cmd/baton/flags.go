@@ -15,29 +15,26 @@ import (
 	"baton/daemon/protocol"
 )
 
-const personKeySize = 32
+const (
+	personKeyFlag = "person-key-fd"
+	personKeySize = 32
+)
 
-// takePersonKey gives cmd the flag that proves it to be the person's.
-func (a *app) takePersonKey(cmd *cobra.Command) {
-	const flag = "person-key-fd"
-	fd := cmd.Flags().Uint(flag, 0, "read the person key, 64 hex digits, from file descriptor `N`")
-	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
-		if !cmd.Flags().Changed(flag) {
-			return nil
-		}
-		f := os.NewFile(uintptr(*fd), fmt.Sprint("descriptor ", *fd))
-		defer f.Close() // no agent may inherit it
-		line, err := bufio.NewReader(io.LimitReader(f, 4*personKeySize)).ReadString('\n')
-		if err != nil && line == "" {
-			return fmt.Errorf("--%s: no key on descriptor %d: %w", flag, *fd, err)
-		}
-		key, err := hex.DecodeString(strings.TrimSpace(line))
-		if err != nil || len(key) != personKeySize {
-			return fmt.Errorf("--%s: the key must be %d hex digits", flag, 2*personKeySize)
-		}
-		a.fleet.Options.PersonKey = key
+// readPersonKey reads the key that proves a command to be the person's, if it was given one.
+func (a *app) readPersonKey(cmd *cobra.Command) error {
+	if !cmd.Flags().Changed(personKeyFlag) {
 		return nil
 	}
+	fd, _ := cmd.Flags().GetUint(personKeyFlag) // it is one
+	f := os.NewFile(uintptr(fd), fmt.Sprint("descriptor ", fd))
+	defer f.Close()                                                                 // no agent may inherit it
+	line, _ := bufio.NewReader(io.LimitReader(f, 4*personKeySize)).ReadString('\n') // the key is judged by what was read
+	key, err := hex.DecodeString(strings.TrimSpace(line))
+	if err != nil || len(key) != personKeySize {
+		return fmt.Errorf("--%s: descriptor %d must give a key of %d hex digits", personKeyFlag, fd, 2*personKeySize)
+	}
+	a.fleet.Options.PersonKey = key
+	return nil
 }
 
 // takeMachine gives cmd a flag that names a machine.

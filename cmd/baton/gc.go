@@ -9,7 +9,6 @@ import (
 
 	"baton/client"
 	"baton/client/link"
-	"baton/cmd/baton/internal/fleet"
 	"baton/cmd/baton/internal/terminal"
 	"baton/daemon/protocol"
 )
@@ -26,25 +25,24 @@ elsewhere. It never removes the only copy of anything, and says why it keeps
 what it keeps.`,
 		Example: "  baton gc --dry-run\n  baton gc",
 		RunE: a.withDaemon(func(ctx context.Context, c *client.Client, _ []string) error {
-			found, err := sweep(ctx, a.fleet, c, dryRun)
+			found, err := sweep(ctx, a, c, dryRun)
 			if err != nil && len(found) == 0 {
 				return err
 			}
-			return errors.Join(err, a.result(found, func() { listLeftovers(a.voice, found, dryRun) }))
+			return errors.Join(err, listLeftovers(a.voice, found, dryRun))
 		}),
 	}
 	cmd.Flags().BoolVarP(&dryRun, "dry-run", "n", false, "only list")
-	a.takePersonKey(cmd)
 	return cmd
 }
 
 // sweep returns what it has found so far, also with an error.
-func sweep(ctx context.Context, f fleet.Fleet, c *client.Client, dryRun bool) ([]protocol.Leftover, error) {
+func sweep(ctx context.Context, a *app, c *client.Client, dryRun bool) ([]protocol.Leftover, error) {
 	chats, err := c.Chats(ctx)
 	if err != nil {
 		return nil, err
 	}
-	holders, err := f.Holders(ctx, chats)
+	holders, err := a.fleet.Holders(ctx, chats)
 	if err != nil {
 		return nil, err
 	}
@@ -52,24 +50,18 @@ func sweep(ctx context.Context, f fleet.Fleet, c *client.Client, dryRun bool) ([
 	if err != nil {
 		return nil, err
 	}
-	moves, err := sweepMoves(ctx, f, dryRun)
-	if found = append(found, moves...); err != nil {
+	if link.Joined(a.fleet.Home) {
+		err = a.useLink(ctx, func(l *link.Client) error {
+			moves, err := l.Sweep(ctx, dryRun)
+			found = append(found, moves...)
+			return err
+		})
+	}
+	if err != nil {
 		return found, err
 	}
 	work, err := sweepWorkspaces(ctx, c, found, dryRun)
 	return append(found, work...), err
-}
-
-func sweepMoves(ctx context.Context, f fleet.Fleet, dryRun bool) ([]protocol.Leftover, error) {
-	if !link.Joined(f.Home) {
-		return nil, nil
-	}
-	l, err := f.Link(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer l.Close()
-	return l.Sweep(ctx, dryRun)
 }
 
 // sweepWorkspaces spares the folder of every chat but the old copies that swept
@@ -98,31 +90,28 @@ func sweepWorkspaces(ctx context.Context, c *client.Client, swept []protocol.Lef
 	return found, err
 }
 
-func listLeftovers(v voice, found []protocol.Leftover, dryRun bool) {
+func listLeftovers(v voice, found []protocol.Leftover, dryRun bool) error {
 	verdict, summary := "cleared", "Cleared %s, and kept %s."
 	if dryRun {
 		verdict, summary = "to be cleared", "`baton gc` would clear %s, and keep %s."
 	}
-	var rows [][]string
 	var cleared, kept int64
-	for _, left := range found {
-		row := []string{left.Kind, shortPath(left.Name), byteSize(left.Bytes), verdict}
-		if left.Kept == "" {
-			cleared += left.Bytes
-		} else {
-			kept, row[3] = kept+left.Bytes, "kept"
+	err := list(v, found, "Nothing is left behind.", []string{"KIND", "NAME", "SIZE", "STATE"}, func(left protocol.Leftover) []string {
+		state, total := verdict, &cleared
+		if left.Kept != "" {
+			state, total = "kept", &kept
 		}
-		rows = append(rows, row)
+		*total += left.Bytes
+		return []string{left.Kind, shortPath(left.Name), byteSize(left.Bytes), state}
+	})
+	if v.json || len(found) == 0 {
+		return err
 	}
-	if len(rows) == 0 {
-		v.sayf("Nothing is left behind.")
-		return
-	}
-	v.table([]string{"KIND", "NAME", "SIZE", "STATE"}, rows)
 	for _, left := range found { // under the table, where a terminal does not cut them
 		if left.Kept != "" {
 			v.printf("Kept %s %s: %s.", left.Kind, terminal.OneLine(shortPath(left.Name)), terminal.OneLine(left.Kept))
 		}
 	}
 	v.sayf(summary, byteSize(cleared), byteSize(kept))
+	return err
 }

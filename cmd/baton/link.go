@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"log/slog"
 
 	"github.com/spf13/cobra"
 
@@ -20,7 +21,7 @@ leave and arrive. Other commands start it in the background when they need it.`,
 			if err := refuseAgent(ctx, a.fleet.Home, "start the link"); err != nil {
 				return err
 			}
-			return link.Run(ctx, link.Options{Home: a.fleet.Home, Version: version(), Log: a.logger()})
+			return link.Run(ctx, link.Options{Home: a.fleet.Home, Version: version(), Log: a.logger(slog.LevelInfo)})
 		}),
 	}
 }

@@ -18,13 +18,8 @@ func newMachinesCommand(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.result(machines, func() {
-				var rows [][]string
-				for _, m := range machines {
-					rows = append(rows, []string{m.Name, string(m.Role), presence(m)})
-				}
-				a.table([]string{"NAME", "ROLE", "STATUS"}, rows)
-			})
+			return list(a.voice, machines, "This account has no machine.", []string{"NAME", "ROLE", "STATUS"},
+				func(m link.Machine) []string { return []string{m.Name, string(m.Role), presence(m)} })
 		}),
 	}
 	cmd.AddCommand(&cobra.Command{

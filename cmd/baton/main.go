@@ -1,6 +1,7 @@
 // Baton moves a live coding-agent chat to another machine.
 //
-// This package is the command line: flags in, one call out, a file per command.
+// This package is the command line: flags in, one call out, a file per command or
+// family of them.
 // The commands share these:
 //
 //	root.go      the tree of commands, and the run of one command line

@@ -24,7 +24,7 @@ type mergeResult struct {
 }
 
 func newMergeCommand(a *app) *cobra.Command {
-	cmd := &cobra.Command{
+	return &cobra.Command{
 		Use:   "merge CHAT",
 		Short: "Join a chat's worktree into your checkout, and continue the chat there",
 		Long: `Merge the worktree that a chat landed in into the checkout that it stands in for,
@@ -53,8 +53,6 @@ exit code is 1.`,
 				"see `git status` in %s, or ask the agent to resolve them", shortPath(r.Checkout))
 		}),
 	}
-	a.takePersonKey(cmd)
-	return cmd
 }
 
 func merge(ctx context.Context, d fleet.Daemon, chat protocol.Summary) (r mergeResult, err error) {

@@ -34,13 +34,14 @@ func orderMove(ctx context.Context, a *app, wait bool, order func(*link.Client) 
 // A follower shows the person one move.
 type follower struct {
 	voice
-	fleet    fleet.Fleet
-	bar      progressBar
-	toldLeft map[string]bool // what has been named as left behind
+	fleet fleet.Fleet
+	told  map[string]bool
+	phase move.Phase // that the bar shows
+	drawn time.Time
 }
 
 func newFollower(a *app) *follower {
-	return &follower{voice: a.voice, fleet: a.fleet, bar: progressBar{stderr: a.stderr}, toldLeft: map[string]bool{}}
+	return &follower{voice: a.voice, fleet: a.fleet, told: map[string]bool{}}
 }
 
 // seeThrough follows a move until it has ended or is parked. If the person
@@ -72,24 +73,22 @@ func (f *follower) seeThrough(ctx context.Context, l *link.Client, r move.Report
 
 // follow shows a move's progress until done, and outlasts a link that restarts.
 func (f *follower) follow(ctx context.Context, l *link.Client, r move.Report, done func(move.Report) bool) (move.Report, error) {
-	defer f.bar.clear()
+	defer f.clearBar()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	stalled := time.AfterFunc(stallTime, cancel)
 	defer stalled.Stop()
-	for stalling, toldDelay := true, false; !done(r); {
+	for stalling := true; !done(r); {
 		if stalling && r.Waiting == "" {
 			stalled.Stop()
 		} else if !stalling && r.Waiting != "" {
 			stalled.Reset(stallTime)
 		}
 		stalling = r.Waiting != ""
-		if r.Delay != "" && !toldDelay {
-			toldDelay = true
-			f.bar.clear()
-			f.sayf("%s", r.Delay)
+		if r.Delay != "" {
+			f.sayOnce(r.Delay)
 		}
-		f.bar.show(r.To, r.Progress, r.Waiting)
+		f.showBar(r.To, r.Progress, r.Waiting)
 
 		next, err := l.Watch(ctx, r)
 		if errors.Is(err, protocol.ErrClosed) {
@@ -156,11 +155,15 @@ func (f *follower) describe(r move.Report, waited bool) {
 // tellLeftBehind names each thing once, as soon as it is known: before the freeze, the person can still stop the move.
 func (f *follower) tellLeftBehind(r move.Report) {
 	for _, what := range r.LeftBehind {
-		if !f.toldLeft[what] {
-			f.toldLeft[what] = true
-			f.bar.clear()
-			f.sayf("Left behind: %s", what)
-		}
+		f.sayOnce("Left behind: " + what)
+	}
+}
+
+func (f *follower) sayOnce(text string) {
+	if !f.told[text] {
+		f.told[text] = true
+		f.clearBar()
+		f.sayf("%s", text)
 	}
 }
 

@@ -31,31 +31,18 @@ step of a move, and with --json that line is the move's object.`,
 			if err != nil {
 				return err
 			}
-			return a.result(reports, func() { listMoves(a.voice, reports) })
+			return listMoves(a.voice, reports, moveDetail)
 		}),
 	}
 	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "keep showing them as they change")
 	return cmd
 }
 
-const noMovesText = "No moves yet. Start one with `baton move CHAT --to MACHINE`."
-
-func listMoves(v voice, reports []move.Report) {
-	if len(reports) == 0 {
-		v.sayf(noMovesText)
-		return
-	}
-	moveTable(v, reports, moveDetail)
-}
-
-func moveTable(v voice, reports []move.Report, detail func(move.Report) string) {
-	var rows [][]string
-	for _, r := range reports {
-		rows = append(rows, []string{
-			client.ShortID(r.MoveID), r.Name, r.From, r.To, string(r.State), ago(time.UnixMilli(r.StartedAt)), detail(r),
+func listMoves(v voice, reports []move.Report, detail func(move.Report) string) error {
+	return list(v, reports, "No moves yet. Start one with `baton move CHAT --to MACHINE`.",
+		[]string{"MOVE", "CHAT", "FROM", "TO", "STATE", "STARTED", "DETAIL"}, func(r move.Report) []string {
+			return []string{client.ShortID(r.MoveID), r.Name, r.From, r.To, string(r.State), ago(time.UnixMilli(r.StartedAt)), detail(r)}
 		})
-	}
-	v.table([]string{"MOVE", "CHAT", "FROM", "TO", "STATE", "STARTED", "DETAIL"}, rows)
 }
 
 func moveDetail(r move.Report) string {

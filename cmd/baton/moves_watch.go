@@ -23,11 +23,11 @@ const watchPause = 250 * time.Millisecond
 // watchMoves shows the moves until the person interrupts: as a screen on a
 // terminal, and otherwise as a line for each step of a move.
 func watchMoves(ctx context.Context, a *app, l *link.Client) error {
-	show := (&moveLog{voice: a.voice}).show
+	show := moveLog{a.voice, map[string]string{}}.show
 	if isTerminal(a.stdout) && !a.json {
 		fmt.Fprint(a.stdout, ansi.SetModeAltScreenSaveCursor, ansi.ResetModeAutoWrap)
 		defer fmt.Fprint(a.stdout, ansi.SetModeAutoWrap, ansi.ResetModeAltScreenSaveCursor)
-		show = (&moveScreen{voice: a.voice}).show
+		show = moveScreen{a.voice, map[string]rate{}}.show
 	}
 	defer func() { l.Close() }()
 	for {
@@ -55,25 +55,16 @@ type moveLog struct {
 	seen map[string]string
 }
 
-func (w *moveLog) show(reports []move.Report, running bool) error {
-	if !running {
-		return nil
-	}
-	seen := map[string]string{}
+func (w moveLog) show(reports []move.Report, _ bool) (err error) {
 	for _, r := range slices.Backward(reports) {
-		seen[r.MoveID] = fmt.Sprintln(r.State, r.Progress.Phase, r.Waiting)
-		if seen[r.MoveID] == w.seen[r.MoveID] {
-			continue
-		}
-		err := w.result(r, func() {
-			w.printf("%s %s from %s to %s: %s, %s", client.ShortID(r.MoveID), r.Name, r.From, r.To, r.State, moveDetail(r))
-		})
-		if err != nil {
-			return err
+		if step := fmt.Sprintln(r.State, r.Progress.Phase, r.Waiting); step != w.seen[r.MoveID] && err == nil {
+			w.seen[r.MoveID] = step
+			err = w.result(r, func() {
+				w.printf("%s %s from %s to %s: %s, %s", client.ShortID(r.MoveID), r.Name, r.From, r.To, r.State, moveDetail(r))
+			})
 		}
 	}
-	w.seen = seen
-	return nil
+	return err
 }
 
 // A moveScreen fills the terminal with the moves, those that have not ended first.
@@ -99,7 +90,7 @@ func (r rate) next(wire int64) rate {
 	return r
 }
 
-func (s *moveScreen) show(reports []move.Report, running bool) error {
+func (s moveScreen) show(reports []move.Report, running bool) error {
 	fmt.Fprint(s.stdout, ansi.SetModeSynchronizedOutput, ansi.CursorHomePosition, ansi.EraseScreenBelow)
 	defer fmt.Fprint(s.stdout, ansi.ResetModeSynchronizedOutput)
 	if !running {
@@ -112,10 +103,6 @@ func (s *moveScreen) show(reports []move.Report, running bool) error {
 	}
 	s.printf("%d moving, %d parked, %d landed, %d given back. Ctrl-C ends the watch.\n",
 		counts[move.Moving], counts[move.Parked], counts[move.Landed], counts[move.GivenBack])
-	if len(reports) == 0 {
-		s.printf(noMovesText)
-		return nil
-	}
 	place := func(r move.Report) uint { return uint(slices.Index(order, r.State)) } // -1 wraps to last
 	slices.SortStableFunc(reports, func(a, b move.Report) int { return cmp.Compare(place(a), place(b)) })
 
@@ -123,13 +110,10 @@ func (s *moveScreen) show(reports []move.Report, running bool) error {
 	if _, height, err := term.GetSize(int(s.stdout.Fd())); err == nil && height > frame {
 		reports = reports[:min(len(reports), height-frame)]
 	}
-	rates := map[string]rate{}
-	moveTable(s.voice, reports, func(r move.Report) string {
-		rates[r.MoveID] = s.rates[r.MoveID].next(r.Progress.Wire)
-		return liveDetail(r, rates[r.MoveID])
+	return listMoves(s.voice, reports, func(r move.Report) string {
+		s.rates[r.MoveID] = s.rates[r.MoveID].next(r.Progress.Wire)
+		return liveDetail(r, s.rates[r.MoveID])
 	})
-	s.rates = rates
-	return nil
 }
 
 // liveDetail puts first what a narrow terminal should not cut off.

@@ -31,7 +31,6 @@ the agent sets to work in the background.`,
 	cmd.Flags().StringVar(&cwd, "cwd", ".", "the `DIR` that the agent works in")
 	a.takeMachine(cmd, &on, "on", "start it on `MACHINE`, in a folder that is there already")
 	a.takeAgentOptions(cmd, &options)
-	a.takePersonKey(cmd)
 	return cmd
 }
 

@@ -11,7 +11,7 @@ import (
 )
 
 func newPolicyCommand(a *app) *cobra.Command {
-	cmd := &cobra.Command{
+	return &cobra.Command{
 		Use:   "policy CHAT POLICY",
 		Short: "Set what a chat's agent may do without asking",
 		Long: "Set which permission requests are answered without you. From narrow to wide:\n" +
@@ -26,6 +26,4 @@ func newPolicyCommand(a *app) *cobra.Command {
 			return a.result(chat, func() { a.sayf("The policy of %s is now %s.", d.Key(chat.Name), args[1]) })
 		}),
 	}
-	a.takePersonKey(cmd)
-	return cmd
 }

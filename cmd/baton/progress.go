@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"os"
 	"strings"
 	"time"
 
@@ -18,26 +17,20 @@ const (
 	redrawPause = 50 * time.Millisecond
 )
 
-// A progressBar is one line on stderr that shows a move. Off a terminal it shows nothing.
-type progressBar struct {
-	stderr *os.File
-	phase  move.Phase
-	drawn  time.Time
-}
-
-func (b *progressBar) show(to string, p move.Progress, waiting string) {
-	width := widthOf(b.stderr)
-	if width == 0 || p.Phase == b.phase && waiting == "" && time.Since(b.drawn) < redrawPause {
+// showBar draws a move on one line of stderr. Off a terminal it shows nothing.
+func (f *follower) showBar(to string, p move.Progress, waiting string) {
+	width := widthOf(f.stderr)
+	if width == 0 || p.Phase == f.phase && waiting == "" && time.Since(f.drawn) < redrawPause {
 		return
 	}
-	b.phase, b.drawn = p.Phase, time.Now()
-	fmt.Fprint(b.stderr, "\r", ansi.Truncate(terminal.OneLine(progressText(to, p, waiting)), width-1, "…"), ansi.EraseLineRight)
+	f.phase, f.drawn = p.Phase, time.Now()
+	fmt.Fprint(f.stderr, "\r", ansi.Truncate(terminal.OneLine(progressText(to, p, waiting)), width-1, "…"), ansi.EraseLineRight)
 }
 
-func (b *progressBar) clear() {
-	if !b.drawn.IsZero() {
-		fmt.Fprint(b.stderr, "\r", ansi.EraseLineRight)
-		b.drawn = time.Time{}
+func (f *follower) clearBar() {
+	if !f.drawn.IsZero() {
+		fmt.Fprint(f.stderr, "\r", ansi.EraseLineRight)
+		f.drawn = time.Time{}
 	}
 }
 

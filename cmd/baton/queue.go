@@ -10,6 +10,7 @@ import (
 
 	"baton/client"
 	"baton/cmd/baton/internal/fleet"
+	"baton/cmd/baton/internal/terminal"
 	"baton/daemon/protocol"
 )
 
@@ -40,7 +41,7 @@ those that are held.`,
 			if err != nil {
 				return err
 			}
-			return a.result(append([]protocol.QueueEntry{}, chat.Queue...), func() { listQueue(a.voice, chat.Summary, c.Key(chat.Name)) })
+			return listQueue(a.voice, chat.Summary, c.Key(chat.Name))
 		}),
 	}
 }
@@ -56,21 +57,14 @@ func editQueue(ctx context.Context, v voice, c *client.Client, chat protocol.Sum
 	return err
 }
 
-func listQueue(v voice, chat protocol.Summary, key string) {
-	if len(chat.Queue) == 0 {
-		v.sayf("No prompt waits.")
-		return
+func listQueue(v voice, chat protocol.Summary, key string) error {
+	if chat.QueuePaused && !v.json {
+		defer v.sayf("`baton queue %s resume` runs the held prompts.", key)
 	}
-	var rows [][]string
-	for i, entry := range chat.Queue {
-		state := "queued"
-		if entry.Held {
-			state = "held"
-		}
-		rows = append(rows, []string{strconv.Itoa(i + 1), state, entry.Prompt})
-	}
-	v.table([]string{"N", "STATE", "PROMPT"}, rows)
-	if chat.QueuePaused {
-		v.sayf("`baton queue %s resume` runs the held prompts.", key)
-	}
+	n := 0
+	return list(v, append([]protocol.QueueEntry{}, chat.Queue...), "No prompt waits.", []string{"N", "STATE", "PROMPT"},
+		func(entry protocol.QueueEntry) []string {
+			n++
+			return []string{strconv.Itoa(n), terminal.QueueState(entry.Held), entry.Prompt}
+		})
 }

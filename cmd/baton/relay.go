@@ -26,7 +26,7 @@ Every flag has a variable: --public-url is BATON_PUBLIC_URL, and so on.`,
 			if err := f.Check(); err != nil {
 				return withExit(exitUsage, err)
 			}
-			if f.Log, err = f.logger(a.stderr, a.json); err != nil {
+			if f.Log, err = f.logger(a.voice); err != nil {
 				return err
 			}
 			return runRelay(cmd.Context(), a.voice, f.Options)

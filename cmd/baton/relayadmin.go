@@ -75,7 +75,10 @@ func newRelayAccountsCommand(a *app) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return a.result(accounts, func() { showAccounts(a.voice, accounts) })
+		return list(a.voice, accounts, "This relay has no account. Get a code that opens one with `baton relay invite`.",
+			[]string{"ID", "OPENED", "MOVES", "PARKED", "MACHINES"}, func(t relay.Account) []string {
+				return []string{t.ID[:relay.ShortAccount], ago(t.Opened), strconv.Itoa(t.Moves), byteSize(t.ParkedBytes), machineNames(t)}
+			})
 	})
 	cmd.AddCommand(withOperator(&cobra.Command{
 		Use:   "remove ID",
@@ -96,18 +99,6 @@ Put -- before an ID that starts with a dash.`,
 		})
 	}))
 	return cmd
-}
-
-func showAccounts(v voice, accounts []relay.Account) {
-	if len(accounts) == 0 {
-		v.sayf("This relay has no account. Get a code that opens one with `baton relay invite`.")
-		return
-	}
-	var rows [][]string
-	for _, t := range accounts {
-		rows = append(rows, []string{t.ID[:relay.ShortAccount], ago(t.Opened), strconv.Itoa(t.Moves), byteSize(t.ParkedBytes), machineNames(t)})
-	}
-	v.table([]string{"ID", "OPENED", "MOVES", "PARKED", "MACHINES"}, rows)
 }
 
 func machineNames(t relay.Account) string {

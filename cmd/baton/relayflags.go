@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net/netip"
 	"os"
@@ -94,15 +93,13 @@ func readVariables(flags *pflag.FlagSet) (err error) {
 	return err
 }
 
-func (f *relayFlags) logger(w io.Writer, json bool) (*slog.Logger, error) {
-	options := &slog.HandlerOptions{Level: f.logLevel}
-	switch format := strings.ToLower(f.logFormat); {
-	case format == "json", format == "" && json:
-		return slog.New(slog.NewJSONHandler(w, options)), nil
-	case format == "text", format == "":
-		return slog.New(slog.NewTextHandler(w, options)), nil
+func (f *relayFlags) logger(v voice) (*slog.Logger, error) {
+	if format := strings.ToLower(f.logFormat); format == "json" || format == "text" {
+		v.json = format == "json"
+	} else if format != "" {
+		return nil, usagef("--log-format is text or json, not %q", f.logFormat)
 	}
-	return nil, usagef("--log-format is text or json, not %q", f.logFormat)
+	return v.logger(f.logLevel), nil
 }
 
 // A countFlag is for a whole number from 1 up.

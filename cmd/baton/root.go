@@ -34,6 +34,7 @@ Exit codes: 0 done, 1 failed, 2 usage, 4 no such chat or machine,
 		SilenceUsage:  true,
 	}
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print the result as JSON")
+	root.PersistentFlags().Uint(personKeyFlag, 0, "read the person key, 64 hex digits, from file descriptor `N`")
 	root.SetVersionTemplate("baton {{.Version}}\n")
 
 	addGroup(root, "Chats",
@@ -77,7 +78,7 @@ Exit codes: 0 done, 1 failed, 2 usage, 4 no such chat or machine,
 		newOfferMCPCommand(a),
 		newScriptedAgentCommand(a),
 	)
-	walk(root, func(cmd *cobra.Command) { readUsage(a, cmd) })
+	readUsage(a, root.Commands())
 	return root
 }
 
@@ -101,13 +102,11 @@ func run(ctx context.Context, args []string) int {
 	root.SetArgs(args)
 	started := false
 	// Cobra's errors have no type, so this tells a faulty command line from a command that failed.
-	walk(root, func(cmd *cobra.Command) {
-		work := cmd.RunE
-		cmd.RunE = func(cmd *cobra.Command, args []string) error {
-			started = true
-			return work(cmd, args)
-		}
-	})
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		err := cmp.Or(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups(), a.readPersonKey(cmd))
+		started = err == nil
+		return err
+	}
 
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
@@ -127,29 +126,24 @@ func run(ctx context.Context, args []string) int {
 	return cmp.Or(f.exit, exitFailed)
 }
 
-// walk calls visit for every command under parent.
-func walk(parent *cobra.Command, visit func(*cobra.Command)) {
-	for _, cmd := range parent.Commands() {
-		visit(cmd)
-		walk(cmd, visit)
-	}
-}
-
-// readUsage has a command check and complete the arguments that its usage line
-// names before any flag, unless it has a way of its own.
-func readUsage(a *app, cmd *cobra.Command) {
-	usage, _, _ := strings.Cut(cmd.Use, "--")
-	names := strings.Fields(strings.TrimSuffix(usage, "["))[1:]
-	if cmd.Args == nil {
-		cmd.Args = takes(names...)
-	}
-	if cmd.ValidArgsFunction == nil && len(names) > 0 {
-		switch strings.Trim(names[0], "[]") {
-		case "CHAT", "MOVE":
-			cmd.ValidArgsFunction = eachArg(a.fromDaemon(chatNames))
-		case "OFFER":
-			cmd.ValidArgsFunction = eachArg(a.fromDaemon(offerIDs))
+// readUsage has commands check and complete the arguments that their usage lines
+// name before any flag, unless they have a way of their own.
+func readUsage(a *app, commands []*cobra.Command) {
+	for _, cmd := range commands {
+		usage, _, _ := strings.Cut(cmd.Use, "--")
+		names := strings.Fields(strings.TrimSuffix(usage, "["))[1:]
+		if cmd.Args == nil {
+			cmd.Args = takes(names...)
 		}
+		if cmd.ValidArgsFunction == nil && len(names) > 0 {
+			switch strings.Trim(names[0], "[]") {
+			case "CHAT", "MOVE":
+				cmd.ValidArgsFunction = eachArg(a.fromDaemon(chatNames))
+			case "OFFER":
+				cmd.ValidArgsFunction = eachArg(a.fromDaemon(offerIDs))
+			}
+		}
+		readUsage(a, cmd.Commands())
 	}
 }
 

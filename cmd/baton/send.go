@@ -42,7 +42,6 @@ waits in the queue while another turn runs, and runs on if you interrupt this.`,
 		}),
 	}
 	cmd.Flags().BoolVar(&noWait, "no-wait", false, "return as soon as the prompt is recorded")
-	a.takePersonKey(cmd)
 	return cmd
 }
 

@@ -91,15 +91,6 @@ func listStandbys(ctx context.Context, v voice, l *link.Client) error {
 	if err != nil {
 		return err
 	}
-	return v.result(standbys, func() {
-		if len(standbys) == 0 {
-			v.sayf("No chat is on standby. Start with `baton standby CHAT --on MACHINE`.")
-			return
-		}
-		var rows [][]string
-		for _, s := range standbys {
-			rows = append(rows, []string{s.Name, s.On, string(s.State), s.Problem})
-		}
-		v.table([]string{"CHAT", "ON", "STATE", "NOTE"}, rows)
-	})
+	return list(v, standbys, "No chat is on standby. Start with `baton standby CHAT --on MACHINE`.",
+		[]string{"CHAT", "ON", "STATE", "NOTE"}, func(s move.Standby) []string { return []string{s.Name, s.On, string(s.State), s.Problem} })
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -14,7 +15,7 @@ import (
 func (v voice) promptText(ctx context.Context, words []string) (string, error) {
 	text := strings.Join(words, " ")
 	if text == "-" {
-		input, err := interruptible(ctx, func() ([]byte, error) { return io.ReadAll(io.LimitReader(v.stdin, terminal.MaxPrompt+1)) })
+		input, err := io.ReadAll(io.LimitReader(v.input(ctx), terminal.MaxPrompt+1))
 		if err != nil {
 			return "", err
 		} else if len(input) > terminal.MaxPrompt {
@@ -29,21 +30,15 @@ func (v voice) promptText(ctx context.Context, words []string) (string, error) {
 	return text, nil
 }
 
-// interruptible lets Ctrl-C end the wait for a read, which nothing can cancel.
-func interruptible[T any](ctx context.Context, read func() (T, error)) (none T, _ error) {
-	var input T
-	done := make(chan error, 1)
+// input is stdin, in a form that lets Ctrl-C end the wait for a read.
+func (v voice) input(ctx context.Context) io.Reader {
+	r, w := io.Pipe()
+	context.AfterFunc(ctx, func() { w.CloseWithError(ctx.Err()) })
 	go func() {
-		var err error
-		input, err = read()
-		done <- err
+		_, err := io.Copy(w, v.stdin)
+		w.CloseWithError(err)
 	}()
-	select {
-	case <-ctx.Done():
-		return none, ctx.Err()
-	case err := <-done:
-		return input, err
-	}
+	return r
 }
 
 // readCode reads the first line that is not blank.
@@ -51,19 +46,17 @@ func (v voice) readCode(ctx context.Context) (string, error) {
 	if isTerminal(v.stdin) {
 		v.promptf("Code: ")
 	}
-	return interruptible(ctx, func() (string, error) {
-		for lines := bufio.NewScanner(io.LimitReader(v.stdin, 4<<10)); lines.Scan(); {
-			if code := strings.TrimSpace(lines.Text()); code != "" {
-				return code, nil
-			}
+	for lines := bufio.NewScanner(io.LimitReader(v.input(ctx), 4<<10)); lines.Scan(); {
+		if code := strings.TrimSpace(lines.Text()); code != "" {
+			return code, nil
 		}
-		return "", usagef("no code was given: type it when asked, or pass it on stdin")
-	})
+	}
+	return "", cmp.Or(ctx.Err(), usagef("no code was given: type it when asked, or pass it on stdin"))
 }
 
 // saysYes reads an answer. Ctrl-C and Ctrl-D say no.
 func (v voice) saysYes(ctx context.Context) bool {
-	line, _ := interruptible(ctx, func() (string, error) { return bufio.NewReader(v.stdin).ReadString('\n') })
+	line, _ := bufio.NewReader(v.input(ctx)).ReadString('\n')
 	word := strings.ToLower(strings.TrimSpace(line))
 	return word == "y" || word == "yes"
 }

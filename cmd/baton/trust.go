@@ -60,7 +60,6 @@ come from a cloud machine are set aside. This lists them, and --accept puts them
 		}),
 	}
 	cmd.Flags().BoolVar(&accept, "accept", false, "put the changes in place")
-	a.takePersonKey(cmd)
 	return cmd
 }
 
@@ -68,12 +67,7 @@ func describeTrust(v voice, chat string, r trustResult) {
 	for _, change := range slices.Concat(r.Files, r.Memory) {
 		v.printf("%s", change)
 	}
-	var folders []string
-	for _, folder := range []string{r.Folder, r.MemoryFolder} {
-		if folder != "" {
-			folders = append(folders, shortPath(folder))
-		}
-	}
+	folders := slices.DeleteFunc([]string{shortPath(r.Folder), shortPath(r.MemoryFolder)}, func(folder string) bool { return folder == "" })
 	switch {
 	case len(r.Files)+len(r.Memory) == 0:
 		v.sayf("Nothing of %s is set aside.", chat)

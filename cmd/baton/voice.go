@@ -37,11 +37,11 @@ func (v voice) promptf(format string, args ...any) {
 }
 
 // logger is for a service that runs in the foreground.
-func (v voice) logger() *slog.Logger {
+func (v voice) logger(level slog.Level) *slog.Logger {
 	if v.json {
-		return slog.New(slog.NewJSONHandler(v.stderr, nil))
+		return slog.New(slog.NewJSONHandler(v.stderr, &slog.HandlerOptions{Level: level}))
 	}
-	return slog.New(slog.NewTextHandler(v.stderr, nil))
+	return slog.New(slog.NewTextHandler(v.stderr, &slog.HandlerOptions{Level: level}))
 }
 
 // result prints value under --json, and otherwise lets plain tell it.
@@ -74,9 +74,19 @@ func (v voice) fail(f failure) {
 	}
 }
 
-// table prints rows in columns. On a terminal, the last is cut to fit.
-func (v voice) table(header []string, rows [][]string) {
-	rows = append([][]string{header}, rows...)
+// list prints items as JSON, or in columns, of which a terminal cuts the last to fit.
+// In place of an empty table it says none.
+func list[T any](v voice, items []T, none string, header []string, row func(T) []string) error {
+	if v.json {
+		return v.printJSON(items)
+	} else if len(items) == 0 {
+		v.sayf("%s", none)
+		return nil
+	}
+	rows := [][]string{header}
+	for _, item := range items {
+		rows = append(rows, row(item))
+	}
 	widths := make([]int, len(header))
 	for _, row := range rows {
 		for i := range row {
@@ -100,7 +110,8 @@ func (v voice) table(header []string, rows [][]string) {
 		}
 		out.WriteString(line + "\n")
 	}
-	fmt.Fprint(v.stdout, out.String())
+	_, err := fmt.Fprint(v.stdout, out.String())
+	return err
 }
 
 func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }

@@ -37,6 +37,7 @@ func (f Fleet) Link(ctx context.Context) (*link.Client, error) {
 type Daemon struct {
 	*client.Client
 	Machine string
+	role    trust.Role // of another machine, in a survey
 }
 
 // Key is how a person names one of the daemon's chats, or offers, from here.
@@ -118,13 +119,7 @@ func (f Fleet) search(ctx context.Context, id string) (d Daemon, found bool) {
 	if err != nil || len(seen) == 0 {
 		return d, false
 	}
-	others, err := f.others(ctx)
-	if err != nil {
-		return d, false
-	}
-	personal := slices.IndexFunc(seen, func(s sighting) bool {
-		return !slices.ContainsFunc(others, func(m link.Machine) bool { return m.Name == s.machine && m.Role != trust.Personal })
-	})
+	personal := slices.IndexFunc(seen, func(s sighting) bool { return s.role != trust.Cloud })
 	d, err = f.Reach(ctx, seen[max(personal, 0)].machine)
 	return d, err == nil
 }

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"baton/client"
-	"baton/client/link"
 	"baton/client/trust"
 	"baton/daemon/protocol"
 )
@@ -15,6 +14,7 @@ import (
 type sighting struct {
 	protocol.Detail
 	machine string
+	role    trust.Role
 }
 
 // Holders finds out, by id, who has each of this machine's chats that have left.
@@ -28,12 +28,6 @@ func (f Fleet) Holders(ctx context.Context, chats []protocol.Summary) (map[strin
 	if err != nil {
 		return nil, err
 	}
-	var others []link.Machine
-	if len(seen) > 0 {
-		if others, err = f.others(ctx); err != nil {
-			return nil, err
-		}
-	}
 	holders := map[string]protocol.Holder{}
 	for _, chat := range left {
 		holders[chat.SessionID] = protocol.Holder{Doubt: doubt(chat, absent)}
@@ -42,7 +36,7 @@ func (f Fleet) Holders(ctx context.Context, chats []protocol.Summary) (map[strin
 		}
 	}
 	for _, s := range seen {
-		if slices.ContainsFunc(others, func(m link.Machine) bool { return m.Name == s.machine && m.Role == trust.Personal }) {
+		if s.role == trust.Personal {
 			holders[s.SessionID] = s.holder()
 		} else if holders[s.SessionID].Arrivals == nil {
 			holders[s.SessionID] = protocol.Holder{Doubt: "the chat is on " + s.machine + ", and a cloud machine may vanish"}
@@ -58,7 +52,7 @@ func sight(ctx context.Context, d Daemon, chats []protocol.Summary) (seen []sigh
 		if err != nil && !client.IsNoChat(err) {
 			return nil, err
 		} else if theirs.SessionID == chat.SessionID && theirs.MovedTo == nil && theirs.Fault == "" {
-			seen = append(seen, sighting{theirs, d.Machine})
+			seen = append(seen, sighting{theirs, d.Machine, d.role})
 		}
 	}
 	return seen, nil

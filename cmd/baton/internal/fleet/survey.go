@@ -31,16 +31,17 @@ func (a Absence) String() string {
 func Survey[T any](
 	ctx context.Context, f Fleet, onlyHere bool, ask func(context.Context, Daemon) ([]T, error),
 ) (found []T, absent []Absence, err error) {
-	askOne := func(ctx context.Context, machine string) (items []T, person bool, err error) {
-		d, err := f.Reach(ctx, machine)
+	askOne := func(ctx context.Context, m link.Machine) (items []T, person bool, err error) {
+		d, err := f.Reach(ctx, m.Name)
 		if err != nil {
 			return nil, false, err
 		}
 		defer d.Close()
+		d.role = m.Role
 		items, err = ask(ctx, d)
 		return items, d.IsPerson(), err
 	}
-	here, person, err := askOne(ctx, "")
+	here, person, err := askOne(ctx, link.Machine{})
 	found = append([]T{}, here...)
 	if err != nil || onlyHere || !person || !link.Joined(f.Home) {
 		return found, nil, err
@@ -57,7 +58,7 @@ func Survey[T any](
 	for i, m := range others {
 		failures[i] = errors.New("it is offline")
 		if m.Online {
-			asking.Go(func() { answers[i], _, failures[i] = askOne(ctx, m.Name) })
+			asking.Go(func() { answers[i], _, failures[i] = askOne(ctx, m) })
 		}
 	}
 	asking.Wait()

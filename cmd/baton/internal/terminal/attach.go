@@ -6,8 +6,6 @@ import (
 	"math"
 	"sync"
 
-	"baton/client"
-	"baton/client/link"
 	"baton/cmd/baton/internal/fleet"
 	"baton/daemon/protocol"
 )
@@ -74,13 +72,9 @@ type attachment struct {
 	options    AttachOptions
 	changes    <-chan change
 	transcript transcript
-	client     *client.Client // nil while the daemon is away
-	machine    string         // that holds the chat; empty for this one
+	daemon     fleet.Daemon // that holds the chat; without a client while it is away
 	chat       protocol.Detail
 }
-
-// key is how the person names a chat of the attached machine.
-func (a *attachment) key(name string) string { return link.JoinChat(a.machine, name) }
 
 func (a *attachment) apply(c change) {
 	if c.cut {
@@ -94,12 +88,10 @@ func (a *attachment) apply(c change) {
 	}
 	switch {
 	case c.lost:
-		a.client = nil
-		if c.notice != "" {
-			a.transcript.note(roleNotice, c.notice)
-		}
-	case c.client != nil:
-		a.client, a.machine = c.client, c.machine
+		a.daemon.Client = nil
+		a.transcript.note(roleNotice, c.notice)
+	case c.daemon.Client != nil:
+		a.daemon = c.daemon
 		if c.head == 0 {
 			a.transcript.settle(a.chat.Pending)
 		}

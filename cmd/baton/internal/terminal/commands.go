@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"baton/client/offer"
-	"baton/cmd/baton/internal/fleet"
 	"baton/daemon/protocol"
 )
 
@@ -30,19 +29,18 @@ type job func(context.Context) (notice string, err error)
 func (a *attachment) command(line string) job {
 	name, arg, _ := strings.Cut(strings.TrimSpace(line), " ")
 	arg = strings.TrimSpace(arg)
-	c, chat, q, offers := a.client, a.chat.Summary, a.transcript.question(), offer.Of(a.chat)
-	d := fleet.Daemon{Client: c, Machine: a.machine}
+	d, chat, q, offers := a.daemon, a.chat.Summary, a.transcript.question(), offer.Of(a.chat)
 	work := map[string]job{
-		"/stop":   func(ctx context.Context) (string, error) { return "", c.Cancel(ctx, chat.SessionID) },
-		"/resume": func(ctx context.Context) (string, error) { return "", c.ResumeQueue(ctx, chat.SessionID) },
+		"/stop":   func(ctx context.Context) (string, error) { return "", d.Cancel(ctx, chat.SessionID) },
+		"/resume": func(ctx context.Context) (string, error) { return "", d.ResumeQueue(ctx, chat.SessionID) },
 		"/answer": func(ctx context.Context) (string, error) {
 			if q.id == "" {
 				return "", errors.New("no permission request is open")
 			}
-			return "", q.answer(ctx, c, chat.SessionID, arg)
+			return "", q.answer(ctx, d, chat.SessionID, arg)
 		},
 		"/drop": func(ctx context.Context) (string, error) {
-			dropped, err := c.Drop(ctx, chat, arg)
+			dropped, err := d.Drop(ctx, chat, arg)
 			return fmt.Sprintf("Dropped %d of %d waiting prompts.", len(dropped), len(chat.Queue)), err
 		},
 		"/dismiss": func(ctx context.Context) (string, error) {
@@ -50,7 +48,7 @@ func (a *attachment) command(line string) job {
 			if err != nil {
 				return "", err
 			}
-			return "", offer.Dismiss(ctx, c, o)
+			return "", offer.Dismiss(ctx, d.Client, o)
 		},
 		"/accept": func(ctx context.Context) (string, error) {
 			o, err := offer.Pick(offers, arg)
@@ -61,7 +59,7 @@ func (a *attachment) command(line string) job {
 			return fmt.Sprintf("Started it in %s. Join it with `baton attach %s`.", child.Cwd, d.Key(child.Name)), err
 		},
 	}[name]
-	if work != nil && c == nil {
+	if work != nil && d.Client == nil {
 		return func(context.Context) (string, error) { return "", errDaemonAway }
 	}
 	return work

@@ -36,11 +36,10 @@ type change struct {
 	err    error  // the follower has ended
 
 	// Set when the chat has just been attached to.
-	client  *client.Client
-	machine string
-	draft   string
-	cut     bool  // older events were left out
-	head    int64 // if the events do not reach up to detail yet, the seq at which they will
+	daemon fleet.Daemon
+	draft  string
+	cut    bool  // older events were left out
+	head   int64 // if the events do not reach up to detail yet, the seq at which they will
 }
 
 // A movedError says where a chat has gone.
@@ -60,6 +59,7 @@ type follower struct {
 }
 
 func (f *follower) run(ctx context.Context, d fleet.Daemon) {
+	defer close(f.changes)
 	for {
 		err := f.follow(ctx, d)
 		moved, left := errors.AsType[movedError](err)
@@ -75,39 +75,28 @@ func (f *follower) run(ctx context.Context, d fleet.Daemon) {
 			deliver(ctx, f.changes, change{err: err})
 			return
 		}
-		if d, err = f.redial(ctx, cmp.Or(moved.machine, d.Machine), left); err != nil {
+		if d, err = f.redial(ctx, cmp.Or(moved.machine, d.Machine)); err != nil {
 			return
 		}
 	}
 }
 
-// redial tries until it reaches the machine, or ctx ends.
-func (f *follower) redial(ctx context.Context, machine string, afterMove bool) (fleet.Daemon, error) {
-	lost := change{lost: true, notice: "Lost the daemon. Waiting for it to come back."}
+// redial tries until it reaches the machine, or ctx ends. The person is told only if they must wait.
+func (f *follower) redial(ctx context.Context, machine string) (fleet.Daemon, error) {
+	notice := "Lost the daemon. Waiting for it to come back."
 	pause := wait.Backoff{First: redialPause, Last: redialPause}
 	if machine != "" {
-		lost.notice = "Cannot reach " + OneLine(machine) + ". Waiting for it."
-		pause.Last = maxRedialPause
+		notice, pause.Last = "Cannot reach "+OneLine(machine)+". Waiting for it.", maxRedialPause
 	}
-	// After a move the person is told of a loss only if its target cannot be reached.
-	told := !afterMove
-	if told {
-		deliver(ctx, f.changes, lost)
-	} else {
-		deliver(ctx, f.changes, change{lost: true})
+	deliver(ctx, f.changes, change{lost: true})
+	d, err := f.fleet.Redial(ctx, machine)
+	if err != nil {
+		deliver(ctx, f.changes, change{lost: true, notice: notice})
 	}
-	for {
-		d, err := f.fleet.Redial(ctx, machine)
-		if err == nil {
-			return d, nil
-		}
-		if !told {
-			told = deliver(ctx, f.changes, lost)
-		}
-		if !pause.Wait(ctx) {
-			return d, ctx.Err()
-		}
+	for err != nil && pause.Wait(ctx) {
+		d, err = f.fleet.Redial(ctx, machine)
 	}
+	return d, err
 }
 
 func (f *follower) follow(ctx context.Context, d fleet.Daemon) error {
@@ -137,7 +126,7 @@ func (f *follower) follow(ctx context.Context, d fleet.Daemon) error {
 		return err
 	}
 	first := change{
-		client: c, machine: d.Machine, detail: &feed.Session, events: feed.Events, draft: draft, cut: f.after == nil && feed.HasMore,
+		daemon: d, detail: &feed.Session, events: feed.Events, draft: draft, cut: f.after == nil && feed.HasMore,
 	}
 	if f.after != nil && feed.HasMore {
 		if first.head, err = feed.Head(ctx); err != nil {

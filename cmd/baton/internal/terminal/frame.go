@@ -75,11 +75,7 @@ func (s *screen) offerRows() (rows []string) {
 
 func (s *screen) queueRows() (rows []string) {
 	for i, entry := range s.chat.Queue {
-		state := "queued"
-		if entry.Held {
-			state = "held"
-		}
-		rows = append(rows, fmt.Sprintf("%s%s %d: %s", looks[roleQueued].mark, state, i+1, entry.Prompt))
+		rows = append(rows, fmt.Sprintf("%s%s %d: %s", looks[roleQueued].mark, QueueState(entry.Held), i+1, entry.Prompt))
 	}
 	return s.list(faint, rows)
 }
@@ -105,7 +101,7 @@ func (s *screen) statusRow() string {
 	var parts []string
 	state, chat := State(s.chat.Summary), s.chat.Summary
 	switch {
-	case s.client == nil:
+	case s.daemon.Client == nil:
 		parts = []string{"the daemon is not running", "Ctrl-C leaves"}
 	case chat.Moving || movedAway(chat):
 		parts = []string{state, "Ctrl-C leaves"}
@@ -125,7 +121,7 @@ func (s *screen) statusRow() string {
 		parts = []string{state, "/help"}
 	}
 	row := "  " + parts[0]
-	for _, part := range append(parts[1:], s.key(chat.Name), chat.Harness, chat.Cwd) {
+	for _, part := range append(parts[1:], s.daemon.Key(chat.Name), chat.Harness, chat.Cwd) {
 		longer := row + " · " + OneLine(part)
 		if ansi.StringWidth(longer) >= s.page.width {
 			break

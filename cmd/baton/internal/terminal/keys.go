@@ -32,55 +32,57 @@ type answerKeys struct {
 	armed    armedDigit
 }
 
-// show notes that everything about q has been printed.
-func (k *answerKeys) show(q question) tea.Cmd {
-	if q.id == k.question.id {
-		return nil
+// showQuestion notes that everything about the open question has been printed.
+func (s *screen) showQuestion() {
+	if q := s.transcript.question(); q.id != s.keys.question.id {
+		s.keys = answerKeys{question: q}
+		s.after(readingTime, func() { s.keys.read = s.keys.read || s.keys.question.id == q.id })
 	}
-	*k = answerKeys{question: q}
-	return after(readingTime, func() { k.read = k.read || k.question.id == q.id })
 }
 
 func (k *answerKeys) disarm() { k.tabbed, k.armed = false, armedDigit{} }
 
-func (s *screen) press(key tea.KeyPressMsg) tea.Cmd {
+func (s *screen) press(key tea.KeyPressMsg) {
 	name, before := key.String(), s.keys
-	if name == "enter" && before.armed.digit != "" {
-		return s.answer()
-	}
 	s.keys.disarm()
 	empty := s.composer.area.Length() == 0
 	switch {
 	case name == "ctrl+c", name == "ctrl+d" && empty:
-		return s.leave()
+		s.leave()
 	case name == "ctrl+z":
-		return tea.Suspend
+		s.cmds = append(s.cmds, tea.Suspend)
 	case name == "ctrl+l":
-		return tea.ClearScreen
+		s.cmds = append(s.cmds, tea.ClearScreen)
 	case name == "esc" && s.chat.Turn != nil:
-		return s.do(s.command("/stop"), s.report)
+		s.do(s.command("/stop"), s.report)
+	case name == "enter" && before.armed.digit != "":
+		s.answer(before.armed.digit)
 	case name == "enter":
-		return s.submit()
+		s.submit()
 	case name == "tab" && before.question.id != "":
 		s.keys.tabbed = true
-		return nil
+	default:
+		s.composer.press(key)
+		if _, picks := before.question.pick(name); picks && (empty || before.tabbed) && before.read {
+			s.arm(armedDigit{name, time.Now()})
+		}
 	}
-	s.composer.press(key)
-	if _, picks := before.question.pick(name); picks && (empty || before.tabbed) && before.read {
-		armed := armedDigit{name, time.Now()}
-		s.keys.armed = armed
-		return tea.Tick(answerDelay, func(time.Time) tea.Msg { return armed })
-	}
-	return nil
 }
 
-// answer takes the armed digit out of the editor, and answers with it.
-func (s *screen) answer() tea.Cmd {
-	digit := s.keys.armed.digit
+func (s *screen) arm(armed armedDigit) {
+	s.keys.armed = armed
+	s.after(answerDelay, func() {
+		if s.keys.armed == armed {
+			s.answer(armed.digit)
+		}
+	})
+}
+
+// answer takes the armed digit out of the editor, and answers with it unless that was done elsewhere.
+func (s *screen) answer(digit string) {
 	s.keys.disarm()
 	s.composer.press(tea.KeyPressMsg{Code: tea.KeyBackspace})
-	if s.keys.question.id != s.transcript.question().id {
-		return nil // answered elsewhere
+	if s.keys.question.id == s.transcript.question().id {
+		s.do(s.command("/answer "+digit), s.report)
 	}
-	return s.do(s.command("/answer "+digit), s.report)
 }

@@ -36,11 +36,11 @@ func (a *attachment) runLines(ctx context.Context, first change) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	input, ended := make(chan string), make(chan error, 1)
-	reading.Go(func() { ended <- readLines(ctx, a.options.In, input) })
+	reading.Go(func() { ended <- readLines(ctx, a.options.In, func(line string) { deliver(ctx, input, line) }) })
 
 	for current := first.head == 0; p.out.err == nil && (ended != nil || len(p.waiting) > 0 || !current); {
 		lines := input
-		if a.client == nil {
+		if a.daemon.Client == nil {
 			if ended == nil { // nobody is there to start it
 				return fmt.Errorf("lost the daemon, which has the prompts on disk: %w", protocol.ErrClosed)
 			}
@@ -103,7 +103,7 @@ func (p *piped) track(e protocol.Event) {
 	case protocol.KindQueuePaused:
 		for _, id := range decode[protocol.QueuePaused](e.Msg).Held {
 			if p.waiting[id] && p.failed == nil {
-				p.failed = fmt.Errorf("a prompt is held in the queue; `baton attach %s` shows why", p.key(p.chat.Name))
+				p.failed = fmt.Errorf("a prompt is held in the queue; `baton attach %s` shows why", p.daemon.Key(p.chat.Name))
 			}
 			delete(p.waiting, id)
 		}
@@ -123,7 +123,7 @@ func (p *piped) obey(ctx context.Context, line string) error {
 		}
 		p.out.note(roleNotice, notice)
 	case strings.TrimSpace(line) != "":
-		prompt, err := p.client.Send(ctx, p.chat.SessionID, line)
+		prompt, err := p.daemon.Send(ctx, p.chat.SessionID, line)
 		if err != nil {
 			return err
 		}

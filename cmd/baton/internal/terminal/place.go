@@ -41,3 +41,11 @@ func destination(chat protocol.Summary) string {
 func placeName(p protocol.Place) string {
 	return OneLine(cmp.Or(p.Machine, p.Socket, p.Cwd, "another machine"))
 }
+
+// QueueState is the word for prompts that wait.
+func QueueState(held bool) string {
+	if held {
+		return "held"
+	}
+	return "queued"
+}

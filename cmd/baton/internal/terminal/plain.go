@@ -19,6 +19,7 @@ var (
 
 	looks = map[role]look{
 		rolePrompt:     {"> ", bold},
+		roleReply:      {"  ", nil}, // indented, so that only Baton's own marks stand in the first column
 		roleThought:    {"~ ", ansi.Style{}.Faint().Italic(true)},
 		rolePlan:       {"  ", faint},
 		roleQueued:     {"+ ", faint},

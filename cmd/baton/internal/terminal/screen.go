@@ -31,6 +31,7 @@ type screen struct {
 	keys     answerKeys
 	height   int // 0 until the terminal's size is known
 	first    *change
+	cmds     []tea.Cmd // what this update has started
 
 	reading, printing, ticking bool // a command of this sort is under way
 
@@ -50,8 +51,13 @@ type screen struct {
 // An action is a message that changes the screen.
 type action func()
 
-func after(d time.Duration, do action) tea.Cmd {
-	return tea.Tick(d, func(time.Time) tea.Msg { return do })
+// start runs work in the background, and then the action that it returns.
+func (s *screen) start(work func() action) {
+	s.cmds = append(s.cmds, func() tea.Msg { return work() })
+}
+
+func (s *screen) after(d time.Duration, do action) {
+	s.cmds = append(s.cmds, tea.Tick(d, func(time.Time) tea.Msg { return do }))
 }
 
 func (a *attachment) runScreen(ctx context.Context, first change) error {
@@ -61,7 +67,7 @@ func (a *attachment) runScreen(ctx context.Context, first change) error {
 	a.transcript.display = s.page
 
 	program := tea.NewProgram(s, tea.WithInput(a.options.In), tea.WithOutput(a.options.Out), tea.WithoutSignalHandler())
-	defer context.AfterFunc(ctx, func() { program.Send(leaveMsg{}) })()
+	defer context.AfterFunc(ctx, func() { program.Send(action(s.leave)) })()
 	_, err := program.Run()
 
 	s.page.end()
@@ -69,8 +75,8 @@ func (a *attachment) runScreen(ctx context.Context, first change) error {
 		s.page.note(roleError, "This text could not be kept as the draft:")
 		s.page.rows = append(s.page.rows, Harmless(draft))
 	}
-	if s.err == nil && s.client != nil && !movedAway(s.chat.Summary) {
-		s.page.note(roleNotice, fmt.Sprintf("Come back with `baton attach %s`.", s.key(s.chat.Name)))
+	if s.err == nil && s.daemon.Client != nil && !movedAway(s.chat.Summary) {
+		s.page.note(roleNotice, fmt.Sprintf("Come back with `baton attach %s`.", s.daemon.Key(s.chat.Name)))
 	}
 	for _, row := range s.page.rows {
 		fmt.Fprintln(a.options.Out, row)
@@ -78,38 +84,30 @@ func (a *attachment) runScreen(ctx context.Context, first change) error {
 	return errors.Join(err, s.err, ctx.Err())
 }
 
-type leaveMsg struct{}
-
 func (s *screen) Init() tea.Cmd { return nil }
 
 func (s *screen) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
-	var cmd tea.Cmd
+	s.cmds = nil
 	switch msg := msg.(type) {
 	case tea.WindowSizeMsg:
 		s.resize(msg.Width, msg.Height)
 	case tea.KeyPressMsg:
-		cmd = s.press(msg)
+		s.press(msg)
 	case tea.PasteMsg:
 		s.keys.disarm()
 		s.composer.insert(msg.Content)
-	case change:
-		s.reading = false
-		cmd = s.hear(msg)
-	case armedDigit:
-		if msg == s.keys.armed {
-			cmd = s.answer()
-		}
-	case draftDue:
-		cmd = s.saveDraft()
-	case leaveMsg:
-		cmd = s.leave()
 	case action:
 		msg()
 	}
-	if s.height == 0 {
-		return s, cmd
+	if s.height > 0 {
+		s.flow()
+		s.tick()
+		s.watchDraft()
 	}
-	return s, tea.Batch(cmd, s.flow(), s.tick(), s.watchDraft(), s.quitWhenDone())
+	if s.left = s.left || s.leaving && s.jobs == 0 && !s.saving && !s.printing; s.left {
+		return s, tea.Quit
+	}
+	return s, tea.Batch(s.cmds...)
 }
 
 func (s *screen) resize(width, height int) {
@@ -126,41 +124,39 @@ func (s *screen) resize(width, height int) {
 
 // flow prints finished rows, and reads on once they are all out. So a fast
 // agent waits in the daemon's log, and not in this process.
-func (s *screen) flow() tea.Cmd {
+func (s *screen) flow() {
 	switch {
 	case s.printing || s.leaving:
 	case len(s.page.rows) > 0:
 		s.printing = true
 		// Bubble Tea can print only as many rows at once as fit above the frame, and no empty text.
 		rows := s.page.take(max(s.height-s.frameHeight(), 1))
-		return tea.Sequence(tea.Println(strings.Join(rows, "\n")+" "), func() tea.Msg { return action(func() { s.printing = false }) })
+		printed := func() tea.Msg { return action(func() { s.printing = false }) }
+		s.cmds = append(s.cmds, tea.Sequence(tea.Println(strings.Join(rows, "\n")+" "), printed))
 	case !s.reading:
 		s.reading = true
-		return tea.Batch(s.keys.show(s.transcript.question()), func() tea.Msg {
-			select {
-			case c := <-s.changes:
-				return c
-			case <-s.ctx.Done():
-				return nil
-			}
+		s.showQuestion()
+		s.start(func() action {
+			c := <-s.changes // closed once the follower has ended
+			return func() { s.hear(c) }
 		})
 	}
-	return nil
 }
 
 // tick keeps the running turn's clock going.
-func (s *screen) tick() tea.Cmd {
-	if s.ticking || s.chat.Turn == nil {
-		return nil
+func (s *screen) tick() {
+	if !s.ticking && s.chat.Turn != nil {
+		s.ticking = true
+		s.after(clockTick, func() { s.ticking = false })
 	}
-	s.ticking = true
-	return after(clockTick, func() { s.ticking = false })
 }
 
-func (s *screen) hear(c change) tea.Cmd {
+func (s *screen) hear(c change) {
+	s.reading = false
 	if c.err != nil {
-		s.err, s.client = c.err, nil
-		return s.leave()
+		s.err, s.daemon.Client = c.err, nil
+		s.leave()
+		return
 	}
 	wasHere := !movedAway(s.chat.Summary)
 	s.apply(c)
@@ -173,67 +169,63 @@ func (s *screen) hear(c change) tea.Cmd {
 		}
 	}
 	// Text that was saved follows the daemon's draft: it leaves with the chat, and comes back with it.
-	if c.client != nil || wasHere && movedAway(s.chat.Summary) {
+	if c.daemon.Client != nil || wasHere && movedAway(s.chat.Summary) {
 		if s.composer.draft() == s.saved && c.draft != s.saved {
 			s.composer.setText(c.draft)
 			c.draft = s.composer.draft()
 		}
 		s.saved = c.draft
 	}
-	return nil
 }
 
 // do runs work after the jobs before it, so that prompts and drafts arrive in order.
-func (s *screen) do(work job, then func(notice string, err error)) tea.Cmd {
+func (s *screen) do(work job, then func(notice string, err error)) {
 	before, done := s.lastJob, make(chan struct{})
 	s.lastJob = done
 	s.jobs++
-	return func() tea.Msg {
+	s.start(func() action {
 		defer close(done)
 		if before != nil {
 			<-before
 		}
 		notice, err := work(s.ctx)
-		return action(func() {
+		return func() {
 			s.jobs--
 			then(notice, err)
-		})
-	}
+		}
+	})
 }
 
-func (s *screen) submit() tea.Cmd {
+func (s *screen) submit() {
 	text := s.composer.text()
 	switch work := s.command(text); {
 	case strings.TrimSpace(text) == "":
-		return nil
 	case strings.TrimSpace(text) == "/quit":
 		s.composer.submit()
-		return s.leave()
+		s.leave()
 	case strings.TrimSpace(text) == "/help":
 		s.composer.submit()
 		s.page.note(rolePlan, keyHelp+"\n\n"+commandHelp)
-		return nil
 	case work != nil:
 		s.composer.submit()
-		return s.do(work, s.report)
-	case s.client == nil:
+		s.do(work, s.report)
+	case s.daemon.Client == nil:
 		s.report("", errDaemonAway)
-		return nil
 	case len(text) > MaxPrompt:
 		s.report("", fmt.Errorf("a prompt may hold %d MiB: save the text in the chat's folder, and name the file", MaxPrompt>>20))
-		return nil
+	default:
+		s.send(s.composer.submit())
 	}
-	return s.send(s.composer.submit())
 }
 
-func (s *screen) send(text string) tea.Cmd {
-	c, params := s.client, protocol.PromptParams{SessionID: s.chat.SessionID, Text: text}
+func (s *screen) send(text string) {
+	c, params := s.daemon, protocol.PromptParams{SessionID: s.chat.SessionID, Text: text}
 	id := rand.Text()
 	if text == s.unsure.text {
 		id, s.unsure.text = s.unsure.id, ""
 	}
 	params.Meta.Acpmux.PromptID = id
-	return s.do(func(ctx context.Context) (string, error) {
+	s.do(func(ctx context.Context) (string, error) {
 		_, err := c.SendPrompt(ctx, params)
 		return "", err
 	}, func(_ string, err error) {
@@ -249,29 +241,25 @@ func (s *screen) send(text string) tea.Cmd {
 	})
 }
 
-type draftDue struct{}
-
 func (s *screen) canSave() bool {
 	draft := s.composer.draft()
-	return s.client != nil && !s.chat.Moving && !movedAway(s.chat.Summary) && draft != s.saved &&
+	return s.daemon.Client != nil && !s.chat.Moving && !movedAway(s.chat.Summary) && draft != s.saved &&
 		(s.refused == nil || draft != *s.refused)
 }
 
-func (s *screen) watchDraft() tea.Cmd {
-	if s.saving || !s.canSave() {
-		return nil
+func (s *screen) watchDraft() {
+	if !s.saving && s.canSave() {
+		s.saving = true
+		s.after(draftDelay, s.saveDraft)
 	}
-	s.saving = true
-	return tea.Tick(draftDelay, func(time.Time) tea.Msg { return draftDue{} })
 }
 
-func (s *screen) saveDraft() tea.Cmd {
-	s.saving = s.canSave()
-	if !s.saving {
-		return nil
+func (s *screen) saveDraft() {
+	if s.saving = s.canSave(); !s.saving {
+		return
 	}
-	c, id, text := s.client, s.chat.SessionID, s.composer.draft()
-	return s.do(func(ctx context.Context) (string, error) { return "", c.SetDraft(ctx, id, text) }, func(_ string, err error) {
+	c, id, text := s.daemon, s.chat.SessionID, s.composer.draft()
+	s.do(func(ctx context.Context) (string, error) { return "", c.SetDraft(ctx, id, text) }, func(_ string, err error) {
 		s.saving = false
 		if err == nil {
 			s.saved = text
@@ -282,15 +270,7 @@ func (s *screen) saveDraft() tea.Cmd {
 }
 
 // leave ends the program once the last prompt and the draft have reached the daemon.
-func (s *screen) leave() tea.Cmd {
+func (s *screen) leave() {
 	s.left, s.leaving = s.leaving, true // the second time, at once
-	return after(leaveTime, func() { s.left = true })
-}
-
-func (s *screen) quitWhenDone() tea.Cmd {
-	s.left = s.left || s.leaving && s.jobs == 0 && !s.saving && !s.printing
-	if s.left {
-		return tea.Quit
-	}
-	return nil
+	s.after(leaveTime, func() { s.left = true })
 }

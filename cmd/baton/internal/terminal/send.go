@@ -2,6 +2,7 @@ package terminal
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,13 +10,14 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
+	"sync/atomic"
 
 	"github.com/muesli/cancelreader"
 
 	"baton/client"
 	"baton/cmd/baton/internal/fleet"
 	"baton/daemon/protocol"
+	"baton/daemon/wait"
 )
 
 // SendOptions say where [Send] shows a turn.
@@ -68,15 +70,34 @@ func Send(ctx context.Context, d fleet.Daemon, chat, text string, options SendOp
 	}
 	out := &plain{reply: options.Reply, notes: options.Notes}
 	defer out.end()
-	s := &sending{
-		daemon: d, feed: feed, prompt: prompt, out: out, transcript: transcript{display: out},
-		keyboard: options.Keyboard, outcome: OutcomeOf(prompt),
-	}
+	s := &sending{daemon: d, feed: feed, prompt: prompt, out: out, transcript: transcript{display: out}, outcome: OutcomeOf(prompt)}
 	if prompt.Queued && feed.Session.Turn != nil {
 		out.note(roleNotice, fmt.Sprintf("Queued as number %d, behind the running turn.", prompt.Position))
 	}
 	s.transcript.settle(feed.Session.Pending)
-	err = s.watch(ctx)
+
+	var background sync.WaitGroup
+	defer background.Wait()
+	unanswered, answered := context.WithCancel(ctx)
+	defer answered()
+	background.Go(func() {
+		defer answered()
+		s.result, s.failure = prompt.Wait(unanswered)
+	})
+	if options.Keyboard != nil && d.IsPerson() {
+		// The keyboard is left alone until there is a question, so that typing ahead still reaches the shell.
+		s.listen = sync.OnceFunc(func() { background.Go(func() { s.takeAnswers(unanswered, options) }) })
+	}
+	// A prompt that is held gets no answer.
+	for err == nil && s.outcome.Status != Held {
+		err = s.showNext(unanswered)
+	}
+	if err != nil && !errors.Is(err, unanswered.Err()) {
+		return s.outcome, err
+	}
+	answered()
+	background.Wait()
+	err = s.conclude(ctx)
 	return s.outcome, err
 }
 
@@ -87,98 +108,55 @@ type sending struct {
 	prompt     *client.Prompt
 	out        *plain
 	transcript transcript
-	keyboard   io.Reader
+
+	listen func()                   // to the keyboard; nil without one
+	shown  string                   // the id of the question that was shown last
+	asked  atomic.Pointer[question] // the one that the keyboard answers
 
 	running bool // the prompt's own turn is under way
+	result  protocol.PromptResult
+	failure error
 	outcome Outcome
 }
 
-// A reply is the daemon's answer to the prompt, and how far the log had got by then.
-type reply struct {
-	result protocol.PromptResult
-	err    error
-	head   int64
+// showNext asks the question that is open, and then waits for events and shows them.
+func (s *sending) showNext(ctx context.Context) error {
+	if q := s.transcript.question(); q.id != s.shown {
+		s.shown = q.id
+		s.ask(ctx, q)
+	}
+	events, err := s.feed.Next(ctx)
+	for _, e := range events {
+		s.show(e)
+	}
+	return cmp.Or(s.out.err, err)
 }
 
-func (s *sending) watch(ctx context.Context) error {
-	var background sync.WaitGroup
-	defer background.Wait()
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-
-	batches, replies, typed := make(chan []protocol.Event), make(chan reply, 1), make(chan string)
-	background.Go(func() {
-		for {
-			events, err := s.feed.Next(ctx)
-			if err != nil || !deliver(ctx, batches, events) {
-				cancel(err)
-				return
-			}
-		}
-	})
-	background.Go(func() {
-		var r reply
-		r.result, r.err = s.prompt.Wait(ctx)
-		r.head, _ = s.feed.Head(ctx) // without it there is no more to wait for
-		replies <- r
-	})
-	// The keyboard is left alone until there is a question, so that typing ahead still reaches the shell.
-	listen := sync.OnceFunc(func() { background.Go(func() { _ = readLines(ctx, s.keyboard, typed) }) })
-
-	var (
-		seen    = s.feed.LastSeq
-		replied *reply
-		asked   question
-		reading <-chan time.Time // nil once the question has stood for readingTime
-	)
-	for (replied == nil || seen < replied.head) && s.out.err == nil {
-		if q := s.transcript.question(); q.id != asked.id {
-			asked, reading = q, nil
-			if q.id != "" && s.ask(q) {
-				reading = time.After(readingTime)
-				listen()
-			}
-		}
-		select {
-		case events := <-batches:
-			for _, e := range events {
-				s.show(e)
-				seen = e.Seq
-			}
-			if s.outcome.Status == Held && replied == nil {
-				// No reply will come, but the reason may still be on its way.
-				head, err := s.feed.Head(ctx)
-				replied = &reply{err: err, head: head}
-			}
-		case r := <-replies:
-			replied = &r
-		case <-reading:
-			reading = nil
-			s.out.note(roleQuestion, "Type a number, then Enter.")
-		case line := <-typed:
-			if asked.id != "" && reading == nil {
-				if err := asked.answer(ctx, s.daemon, s.prompt.SessionID, line); err != nil {
-					s.out.note(roleError, err.Error())
-				}
-			}
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
-	}
-	if s.out.err != nil {
-		return s.out.err
-	}
-	return s.conclude(ctx, *replied)
-}
-
-// ask shows the choices or says where to answer, and reports whether that is at the keyboard.
-func (s *sending) ask(q question) bool {
-	if s.keyboard == nil || !s.daemon.IsPerson() {
+// ask shows the choices, or says where to answer.
+func (s *sending) ask(ctx context.Context, q question) {
+	s.asked.Store(nil)
+	switch {
+	case q.id == "":
+	case s.listen == nil:
 		s.out.note(roleNotice, fmt.Sprintf("The turn waits for your answer. Give it in `baton attach %s`.", s.daemon.Key(s.feed.Session.Name)))
-		return false
+	default:
+		s.out.note(roleDetail, strings.Join(q.choices(), "\n"))
+		s.listen()
+		if wait.For(ctx, readingTime) {
+			s.asked.Store(&q)
+			s.out.note(roleQuestion, "Type a number, then Enter.")
+		}
 	}
-	s.out.note(roleDetail, strings.Join(q.choices(), "\n"))
-	return true
+}
+
+func (s *sending) takeAnswers(ctx context.Context, options SendOptions) {
+	_ = readLines(ctx, options.Keyboard, func(line string) { // without the keyboard, attach can still answer
+		if q := s.asked.Load(); q != nil {
+			if err := q.answer(ctx, s.daemon, s.prompt.SessionID, line); err != nil && ctx.Err() == nil {
+				(&plain{notes: options.Notes}).note(roleError, err.Error())
+			}
+		}
+	})
 }
 
 // show shows the prompt's own turn, and of other turns only the questions that hold it up.
@@ -204,33 +182,37 @@ func (s *sending) show(e protocol.Event) {
 	}
 }
 
-func (s *sending) conclude(ctx context.Context, r reply) error {
-	if s.outcome.Status == Held {
-		return r.err
-	}
-	if r.err != nil {
-		if _, refused := errors.AsType[*protocol.Error](r.err); refused {
-			s.outcome.Status = Fate(protocol.TurnFailed)
+// conclude shows what the daemon's answer has overtaken, and settles the outcome.
+func (s *sending) conclude(ctx context.Context) error {
+	head, _ := s.feed.Head(ctx) // without it there is no more to wait for
+	for s.feed.Seq() < head {
+		if err := s.showNext(ctx); err != nil {
+			return err
 		}
-		return r.err
 	}
-	s.outcome.Status, s.outcome.StopReason = Fate(protocol.TurnCompleted), r.result.StopReason
-	if r.result.StopReason != "cancelled" {
-		return nil
-	}
-	s.outcome.Status = Fate(protocol.TurnCancelled)
-	chat, err := s.daemon.Chat(ctx, s.prompt.SessionID)
+	_, refused := errors.AsType[*protocol.Error](s.failure)
 	switch {
-	case err == nil && (chat.Moving || movedAway(chat.Summary)):
-		s.outcome.Status, s.outcome.MovedTo = Moved, destination(chat.Summary)
-	case r.result.Meta.Acpmux.Withdrawn:
-		s.outcome.Status = Withdrawn
+	case s.outcome.Status == Held:
+		return nil
+	case refused:
+		s.outcome.Status = Fate(protocol.TurnFailed)
+	case s.failure != nil:
+	case s.result.StopReason != "cancelled":
+		s.outcome.Status = Fate(protocol.TurnCompleted)
+	default:
+		s.outcome.Status = Fate(protocol.TurnCancelled)
+		if chat, err := s.daemon.Chat(ctx, s.prompt.SessionID); err == nil && (chat.Moving || movedAway(chat.Summary)) {
+			s.outcome.Status, s.outcome.MovedTo = Moved, destination(chat.Summary)
+		} else if s.result.Meta.Acpmux.Withdrawn {
+			s.outcome.Status = Withdrawn
+		}
 	}
-	return nil
+	s.outcome.StopReason = s.result.StopReason
+	return s.failure
 }
 
-// readLines delivers the lines of r until it or ctx ends, and says which.
-func readLines(ctx context.Context, r io.Reader, lines chan<- string) error {
+// readLines passes on the lines of r until it or ctx ends.
+func readLines(ctx context.Context, r io.Reader, take func(line string)) error {
 	// A regular file cannot be watched, and never keeps its reader waiting.
 	if cancellable, err := cancelreader.NewReader(r); err == nil {
 		defer cancellable.Close()
@@ -239,12 +221,10 @@ func readLines(ctx context.Context, r io.Reader, lines chan<- string) error {
 	}
 	scanner := bufio.NewScanner(r)
 	scanner.Buffer(nil, MaxPrompt)
-	for scanner.Scan() {
-		if !deliver(ctx, lines, scanner.Text()) {
-			return ctx.Err()
-		}
+	for ctx.Err() == nil && scanner.Scan() {
+		take(scanner.Text())
 	}
-	return scanner.Err()
+	return cmp.Or(ctx.Err(), scanner.Err())
 }
 
 // deliver reports whether v was taken before ctx ended.

@@ -64,15 +64,7 @@ func (t *typesetter) begin(r role) {
 	if r != roleDetail {
 		t.topic = r
 	}
-	t.last, t.open, t.lead, t.hang = r, true, t.look(r).mark, -1
-}
-
-// look indents a reply, so that only Baton's own marks stand in the first column.
-func (t *typesetter) look(r role) look {
-	if r == roleReply {
-		return look{mark: "  "}
-	}
-	return looks[r]
+	t.last, t.open, t.lead, t.hang = r, true, looks[r].mark, -1
 }
 
 func (t *typesetter) end() {
@@ -109,7 +101,7 @@ func (t *typesetter) breakRows() {
 
 func (t *typesetter) finishRow(text string) {
 	t.rows = append(t.rows, t.set(text)...)
-	t.lead, t.gap = t.look(t.last).indent(), false
+	t.lead, t.gap = looks[t.last].indent(), false
 }
 
 // set draws text as the next row, after the empty one that may be due.
@@ -117,7 +109,7 @@ func (t *typesetter) set(text string) (rows []string) {
 	if t.gap {
 		rows = append(rows, "")
 	}
-	return append(rows, t.paint(t.look(t.last).style, t.lead+strings.Repeat(" ", max(t.hang, 0))+text))
+	return append(rows, t.paint(looks[t.last].style, t.lead+strings.Repeat(" ", max(t.hang, 0))+text))
 }
 
 // unfinished draws the row that is still being written, if there is one.
