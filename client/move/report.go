@@ -36,6 +36,9 @@ type Report struct {
 // End makes the report final, at the given time in Unix milliseconds.
 func (r *Report) End(state State, now int64) {
 	r.State, r.TotalMs, r.Progress, r.Waiting, r.Delay = state, now-r.StartedAt, Progress{}, "", ""
+	if state == Landed { // in spite of an attempt to give it up
+		r.Reason, r.Error = "", ""
+	}
 	if r.FrozenAt != 0 {
 		r.FrozenMs = now - r.FrozenAt
 	}

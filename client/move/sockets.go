@@ -91,20 +91,19 @@ func (s *sockets) Open(ctx context.Context, _ Request) (Page, error) {
 	s.report.MoveID, s.report.Bytes, s.report.Notes = s.manifest.TransferID, s.manifest.Size(), s.manifest.Warnings
 	s.report.LeftBehind = append(s.report.LeftBehind, s.manifest.LeftBehind...)
 	s.report.FrozenAt = time.Now().UnixMilli()
-	s.cut()
+	s.pieces, s.inOrder = cut(s.manifest.Files), NewSequencer(0)
 	return Page{Total: s.report.Bytes, Last: len(s.pieces) == 0, Data: raw}, nil
 }
 
-func (s *sockets) cut() {
+func cut(files []protocol.BundleFile) (pieces []piece) {
 	var done int64
-	for _, f := range s.manifest.Files {
+	for _, f := range files {
 		for offset := int64(0); offset < f.Size; offset += socketPage {
-			size := min(socketPage, f.Size-offset)
-			done += size
-			s.pieces = append(s.pieces, piece{f.Path, offset, size, done})
+			pieces = append(pieces, piece{f.Path, offset, min(socketPage, f.Size-offset), done + min(offset+socketPage, f.Size)})
 		}
+		done += f.Size
 	}
-	s.inOrder = NewSequencer(0)
+	return pieces
 }
 
 func (s *sockets) Read(ctx context.Context, _ string, index int) (Page, error) {

@@ -54,9 +54,6 @@ func (t Transfer) Run(ctx context.Context, observe func(Progress)) (Report, erro
 			return s.report, fmt.Errorf("%s, and then: %w", why.Text, err)
 		}
 	}
-	if result.State == Landed {
-		s.report.Reason, s.report.Error = "", ""
-	}
 	s.report.End(result.State, time.Now().UnixMilli())
 	return s.report, nil
 }

@@ -113,17 +113,15 @@ func (m *Mover) Failed(id uuid.UUID, err error) error {
 	return &move.Refusal{Reason: refusal.Reason, Sealed: e.Secret.seal(forRefusal, refusal.Text)}
 }
 
-// isTransient reports whether err may go away by itself.
-func isTransient(err error) bool {
-	causes := []error{context.Canceled, protocol.ErrClosed, client.ErrUnavailable, move.ErrStale, trust.ErrBehind}
-	return slices.ContainsFunc(causes, func(cause error) bool { return errors.Is(err, cause) })
-}
+// transient are the errors that may go away by themselves.
+var transient = []error{context.Canceled, protocol.ErrClosed, client.ErrUnavailable, move.ErrStale, trust.ErrBehind}
 
 // refuse makes err end the move for the given reason, unless it has a reason already or is transient.
 func (m *Mover) refuse(reason move.Reason, err error) error {
 	err = move.FromDaemon(err)
+	passing := slices.ContainsFunc(transient, func(cause error) bool { return errors.Is(err, cause) })
 	// A git that was killed because the link stops looks like any other failure.
-	if _, refused := errors.AsType[*move.Refusal](err); err == nil || refused || isTransient(err) || m.ctx.Err() != nil {
+	if _, refused := errors.AsType[*move.Refusal](err); err == nil || refused || passing || m.ctx.Err() != nil {
 		return err
 	}
 	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {

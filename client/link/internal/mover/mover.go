@@ -115,7 +115,9 @@ func (m *Mover) Start() {
 	m.background.Go(func() {
 		m.expire()
 		m.endRemoved()
-		m.giveBackWithdrawn()
+		for _, e := range m.journal.list(Entry.withdrawn) {
+			_, _ = m.sourceOf(e.Move.ID).insist(e.Report.Reason, e.Report.Error, false)
+		}
 	})
 	m.background.Go(m.keepTidy)
 	for _, e := range m.journal.list(Entry.standsBy) {

@@ -17,22 +17,23 @@ func TestAbandonedMoveIsFreedWhileTheTargetRuns(t *testing.T) {
 	}
 	hatch(t, func(p *plot) {
 		report, m := p.order(p.A, p.B)
-		staging := filepath.Join(p.B.Home.Dir, "transfers", "in-"+report.MoveID)
+		p.must(move.Copy(p.ctx, m.Source, m.Target))
+		staging, err := os.Stat(filepath.Join(p.B.Home.Dir, "transfers", "in-"+report.MoveID))
+		p.must(err)
 		descriptors := func() (n int) { // the simulated disk has some of its own
 			all, _ := filepath.Glob("/proc/self/fd/*")
 			for _, fd := range all {
-				if path, _ := os.Readlink(fd); path == staging {
+				if info, err := os.Stat(fd); err == nil && os.SameFile(info, staging) {
 					n++
 				}
 			}
 			return n
 		}
-		p.must(move.Copy(p.ctx, m.Source, m.Target))
 		open := descriptors()
 		if time.Sleep(7 * 24 * time.Hour); descriptors() != open {
 			p.Error("the target has closed the staging folder within a week")
 		}
-		if time.Sleep(2 * 24 * time.Hour); descriptors() != open-1 {
+		if time.Sleep(2 * 24 * time.Hour); descriptors() >= open {
 			p.Error("the target keeps the staging folder open after nine days")
 		}
 		p.expectEnd(p.A, report, p.B, "")

@@ -1,7 +1,6 @@
 package mover
 
 import (
-	"cmp"
 	"errors"
 	"time"
 
@@ -86,13 +85,7 @@ func (m *Mover) push(o opened, prompt string) error {
 	if why, refused := errors.AsType[*move.Refusal](err); refused {
 		reason = why.Reason
 	}
-	withdraw := func() error {
-		_, err := s.withdraw(reason, text, false)
-		return err
-	}
-	if withdraw() != nil { // no relay drives this move, so nobody else would try again
-		m.background.Go(func() { m.persist(withdraw) })
-	}
+	_, _ = s.insist(reason, text, false)
 	return nil
 }
 
@@ -118,10 +111,9 @@ func (m *Mover) Hurry(id uuid.UUID) (_ move.Report, err error) {
 // it asks for the target's receipt, or goes without by force, or lets the move go on (R9).
 func (m *Mover) Cancel(e Entry, force, ifUnreleased bool) (move.Report, error) {
 	s := m.sourceOf(e.Move.ID)
-	result, err := s.withdraw(errCancelled.Reason, errCancelled.Text, force)
+	result, err := s.insist(errCancelled.Reason, errCancelled.Text, force)
 	switch {
 	case err != nil:
-		m.background.Go(m.giveBackWithdrawn)
 	case !result.State.Ended() && ifUnreleased:
 		return m.report(s.id), nil
 	case !result.State.Ended():
@@ -134,26 +126,17 @@ func (m *Mover) Cancel(e Entry, force, ifUnreleased bool) (move.Report, error) {
 	return m.report(s.id), err
 }
 
-// giveBackWithdrawn gives back every chat whose move is withdrawn. That needs only
-// the daemon, so it does not wait for the relay.
-func (m *Mover) giveBackWithdrawn() {
-	m.persist(func() (err error) {
-		for _, e := range m.Unsettled() {
-			if e.withdrawn() {
-				_, failed := m.sourceOf(e.Move.ID).withdraw(e.Report.Reason, e.Report.Error, false)
-				err = cmp.Or(err, failed)
+// insist withdraws a move, and after a failure tries again until the link stops.
+// That needs only the disk and the daemon, and no relay may be driving the move.
+func (s *source) insist(reason move.Reason, text string, force bool) (move.Result, error) {
+	result, err := s.withdraw(reason, text, force)
+	if err != nil {
+		s.mover.background.Go(func() {
+			backoff := wait.Backoff{First: 200 * time.Millisecond, Last: 20 * time.Second}
+			for failed := err; failed != nil && backoff.Wait(s.mover.ctx); {
+				_, failed = s.withdraw(reason, text, false)
 			}
-		}
-		return err
-	})
-}
-
-// persist repeats a step until it succeeds or the link stops.
-func (m *Mover) persist(step func() error) {
-	backoff := wait.Backoff{First: 200 * time.Millisecond, Last: 20 * time.Second}
-	for step() != nil {
-		if !backoff.Wait(m.ctx) {
-			return
-		}
+		})
 	}
+	return result, err
 }

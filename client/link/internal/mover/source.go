@@ -111,22 +111,16 @@ func (s *source) withdraw(reason move.Reason, text string, force bool) (move.Res
 		e.Step = withdrawn
 	case e.Step == released && force:
 		e.Step, reason, text = forced, move.ReasonForced, "taken back by force: "+e.Report.To+" may have the chat too"
+	case e.withdrawn():
+		return s.giveBackLocked(e)
 	default:
-		return s.resultLocked(e)
+		return e.result(), nil
 	}
 	e.Report.Reason, e.Report.Error = reason, text
 	if err := s.mover.journal.put(e); err != nil {
 		return move.Result{}, err
 	}
 	return s.giveBackLocked(e)
-}
-
-// resultLocked says how a move stands, after giving the chat back if the journal says so.
-func (s *source) resultLocked(e Entry) (move.Result, error) {
-	if e.withdrawn() {
-		return s.giveBackLocked(e)
-	}
-	return e.result(), nil
 }
 
 // giveBackLocked has the daemon end the freeze, and settles the move.
@@ -138,7 +132,6 @@ func (s *source) giveBackLocked(e Entry) (move.Result, error) {
 		if outcome, _ := s.mover.outcome(params.TransferID); outcome.State != protocol.OutcomeCommitted {
 			return move.Result{}, err
 		}
-		e.Report.Reason, e.Report.Error = "", ""
 		return s.settleLocked(e, move.Landed)
 	}
 	e.Report.Released = false
@@ -163,8 +156,10 @@ func (s *source) Settle(ctx context.Context, data []byte) (move.Result, error) {
 	defer s.stateMu.Unlock()
 	e := s.entry()
 	switch {
-	case e.withdrawn(), e.Step == settled:
-		return s.resultLocked(e)
+	case e.withdrawn():
+		return s.giveBackLocked(e)
+	case e.Step == settled:
+		return e.result(), nil
 	case unverified != nil:
 		return move.Result{}, unverified
 	case receipt.Landed && e.Step != released:

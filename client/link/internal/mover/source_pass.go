@@ -76,7 +76,10 @@ func (s *source) Open(ctx context.Context, r move.Request) (move.Page, error) {
 		}
 	}
 	if r.Final && e.live() && have.Pass == "" && len(have.Files) > 0 {
-		s.planAhead(ctx, e, have.Files)
+		// The target has much of the chat. Comparing now leaves the freeze only what changes meanwhile.
+		if manifest, err := s.list(ctx, e); err == nil {
+			_, _ = s.sender.Plan(bundleFiles(manifest), have.Files) // the pass itself reports any fault
+		}
 	}
 	s.keeper.Copying()
 	page, err := s.openPass(ctx, e, r, have)
@@ -88,14 +91,6 @@ func (s *source) Open(ctx context.Context, r move.Request) (move.Page, error) {
 		return page, err // the agent replaced a file just now
 	}
 	return page, s.mover.refuse(move.ReasonFailed, err)
-}
-
-// planAhead compares the live chat with a target that has much of it, so that
-// only what changes from now on is read while the chat is frozen.
-func (s *source) planAhead(ctx context.Context, e Entry, have pass.Inventory) {
-	if manifest, err := s.list(ctx, e); err == nil {
-		_, _ = s.sender.Plan(bundleFiles(manifest), have) // the pass itself reports any fault
-	}
 }
 
 // hashAhead hashes a chat that may be on its way back, while the target hashes its old copy.

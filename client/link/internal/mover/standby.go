@@ -228,12 +228,8 @@ func (m *Mover) bothAreMembers(e Entry) bool {
 
 // askRelay has the relay refresh or drop the copy, and waits for as long as the copy takes.
 func (s *source) askRelay(e Entry, drop bool) (result relayproto.Refreshed, err error) {
-	select {
-	case s.mover.refreshes <- struct{}{}:
-		defer func() { <-s.mover.refreshes }()
-	case <-s.mover.ctx.Done():
-		return result, s.mover.ctx.Err()
-	}
+	s.mover.refreshes <- struct{}{}
+	defer func() { <-s.mover.refreshes }()
 	conn, err := s.mover.options.Relay.Connection(s.mover.ctx)
 	if err == nil {
 		result, err = relayproto.Refresh.Call(s.mover.ctx, conn, relayproto.RefreshParams{Order: e.Order, Drop: drop})
@@ -254,14 +250,12 @@ func (s *source) forget(e Entry) error {
 		}
 	}
 	s.stateMu.Lock()
+	defer s.stateMu.Unlock()
 	if s.entry().Step != dropped { // an order came too late, and ends as any other does
-		s.stateMu.Unlock()
 		return nil
+	} else if err := s.mover.journal.remove(s.id); err != nil {
+		return err
 	}
-	err := s.mover.journal.remove(s.id)
-	s.stateMu.Unlock()
-	if err == nil {
-		s.cleanUp()
-	}
-	return err
+	s.mover.background.Go(s.cleanUp)
+	return nil
 }

@@ -90,13 +90,11 @@ func (m *Mover) sweepFolders(
 }
 
 func (m *Mover) sweepSource(id uuid.UUID, dryRun bool) (over bool, _ error) {
-	if e, known := m.journal.get(id); known && e.Step != settled {
-		return false, nil
-	}
-	if !dryRun {
+	e, known := m.journal.get(id)
+	if over = !known || e.Step == settled; over && !dryRun {
 		m.sourceOf(id).cleanUp()
 	}
-	return true, nil
+	return over, nil
 }
 
 func (m *Mover) sweepTarget(move uuid.UUID, dryRun bool) (over bool, _ error) {
