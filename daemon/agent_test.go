@@ -19,6 +19,7 @@ import (
 	"baton/daemon"
 	"baton/daemon/config"
 	"baton/daemon/daemontest"
+	"baton/daemon/durable/durabletest"
 	"baton/daemon/protocol"
 	"baton/daemon/unixsock"
 )
@@ -163,6 +164,37 @@ func TestAgentThatDiesOrPrintsJunk(t *testing.T) {
 	equal(t, "queue", h.queue(id), "p1*")
 	h.resume(id)
 	equal(t, "ran", h.ran(), "p1")
+}
+
+func TestATurnThatCannotBeLoggedFailsWhateverItsAgentAnswers(t *testing.T) {
+	// It says enough for the log to be flushed, and answers only once it is being ended.
+	const script = `read -r _; echo '{"id":1,"result":{}}'; read -r _; echo '{"id":2,"result":{"sessionId":"s"}}'; read -r _
+		say() { printf '{"method":"session/update","params":{"update":{"sessionUpdate":"agent_message_chunk","content":{"text":"%*s"}}}}\n' $1 waiting; }
+		say 0; until [ -e go ]; do sleep 0.01; done
+		say 9000000; say 9000000; say 9000000; cat >/dev/null; echo '{"id":3,"result":{"stopReason":"'$0'"}}'`
+	for _, answer := range []string{"cancelled", "end_turn"} {
+		t.Run(answer, func(t *testing.T) {
+			h := start(t)
+			h.Configure(map[string]config.Harness{daemontest.Harness: {Argv: []string{"/bin/sh", "-c", script, answer}}})
+			id := h.newChat("fix")
+			running := h.startTurn(id, "hello", "waiting")
+			h.enqueue(id, "p1")
+			var wasFull atomic.Bool
+			disk, err := durabletest.Mount(h.UserHome, func(step durabletest.Step, do func() error) error {
+				if step.Path == h.logFile(id) && !wasFull.Swap(true) {
+					return syscall.ENOSPC
+				}
+				return do()
+			})
+			check(t, err)
+			defer disk.Unmount()
+			defer h.Stop()
+			h.unblock()
+			_, err = running()
+			contains(t, fmt.Sprint(err), "no space left on device")
+			equal(t, "queue", h.queue(id), "p1*")
+		})
+	}
 }
 
 func TestAgentThatCannotStartLosesNoPrompt(t *testing.T) {

@@ -129,12 +129,13 @@ func (t *turn) call(params agent.PromptParams, sent chan<- struct{}) (result jso
 		defer t.forwardCancel(params.SessionID)() // only now can it not overtake the prompt
 		err = wait(context.Background(), &result) // at the latest, until the agent is gone
 	}
-	if err != nil && t.run.stopped() == nil {
-		err = a.Explain(err)
-	} else if err != nil {
-		err = t.run.stopped()
+	switch {
+	case t.run.ctx.Err() != nil: // an agent that is being ended may answer anything, even that it has finished
+		return nil, t.run.stopped()
+	case err != nil:
+		return nil, a.Explain(err)
 	}
-	return result, err
+	return result, nil
 }
 
 // forwardCancel tells the agent if the turn is cancelled before stop is called.
@@ -171,7 +172,6 @@ func (ts *turns) finishLocked(t *turn) {
 	result := protocol.TurnResult{
 		Status: protocol.TurnCompleted, StopReason: cmp.Or(gjson.GetBytes(t.result, "stopReason").Str, "end_turn"),
 	}
-	// An agent that is being ended may answer anything, even that it has finished.
 	stopping := c.home.Ctx.Err() != nil && t.cancelled.Err() == nil
 	switch {
 	case stopping:
