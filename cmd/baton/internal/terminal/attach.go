@@ -31,10 +31,20 @@ type AttachOptions struct {
 	Out   io.Writer
 	Color bool
 	All   bool // show the whole history, not only its last page
+	// Greeting is a notice under the history.
+	Greeting string
 
 	// Fleet reaches the chat again after a lost connection, and after a move.
 	Fleet fleet.Fleet
 }
+
+// Open is how [Attach] ends when the person asks for the chat in its agent's own UI.
+type Open struct {
+	Chat      string // its id, with "MACHINE:" in front if it is elsewhere
+	Interrupt bool   // cut the running turn
+}
+
+func (o *Open) Error() string { return "continue with `baton open " + o.Chat + "`" }
 
 // Attach shows a chat and takes prompts until the person leaves, or, from a
 // pipe, until the input and the turns it started have ended. The agent runs on.

@@ -10,6 +10,7 @@ const keyHelp = `Enter          send, or queue
 Ctrl-J         new line
 Up, Down       earlier prompts
 Esc            stop the running turn
+Ctrl-O         go on in the agent's own UI
 Ctrl-C         leave, keeping your text`
 
 // answerDelay is how long a digit must stay the last key to count as an answer,
@@ -49,6 +50,8 @@ func (s *screen) press(key tea.KeyPressMsg) {
 	switch {
 	case name == "ctrl+c", name == "ctrl+d" && empty:
 		s.leave()
+	case name == "ctrl+o":
+		s.open(false)
 	case name == "ctrl+z":
 		s.cmds = append(s.cmds, tea.Suspend)
 	case name == "ctrl+l":

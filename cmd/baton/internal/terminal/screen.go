@@ -1,6 +1,7 @@
 package terminal
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -81,7 +82,7 @@ func (a *attachment) runScreen(ctx context.Context, first change) error {
 	for _, row := range s.page.rows {
 		fmt.Fprintln(a.options.Out, row)
 	}
-	return errors.Join(err, s.err, ctx.Err())
+	return cmp.Or(err, ctx.Err(), s.err)
 }
 
 func (s *screen) Init() tea.Cmd { return nil }
@@ -119,6 +120,7 @@ func (s *screen) resize(width, height int) {
 	if s.first != nil {
 		s.hear(*s.first)
 		s.first = nil
+		s.page.note(roleNotice, s.options.Greeting)
 	}
 }
 
@@ -203,6 +205,9 @@ func (s *screen) submit() {
 	case strings.TrimSpace(text) == "/quit":
 		s.composer.submit()
 		s.leave()
+	case strings.TrimSpace(text) == "/open", strings.TrimSpace(text) == "/open --interrupt":
+		s.composer.submit()
+		s.open(strings.Contains(text, "--"))
 	case strings.TrimSpace(text) == "/help":
 		s.composer.submit()
 		s.page.note(rolePlan, keyHelp+"\n\n"+commandHelp)
@@ -267,6 +272,11 @@ func (s *screen) saveDraft() {
 			s.refused = &text
 		}
 	})
+}
+
+func (s *screen) open(interrupt bool) {
+	s.err = &Open{Chat: s.daemon.Key(s.chat.SessionID), Interrupt: interrupt}
+	s.leave()
 }
 
 // leave ends the program once the last prompt and the draft have reached the daemon.
