@@ -24,15 +24,14 @@ type Claim struct {
 	To protocol.Place
 
 	chat  *Chat
-	ended chan struct{}
-
-	// Guarded by the chat's mutex.
-	users   int
-	keptFor map[context.Context]bool
+	life  context.Context // its cause is an [EndedError]
+	end   context.CancelCauseFunc
+	users int // guarded by the chat's mutex
 }
 
 func (c *Chat) newClaim(id string, to protocol.Place) *Claim {
-	return &Claim{ID: id, To: to, chat: c, ended: make(chan struct{}), keptFor: map[context.Context]bool{}}
+	life, end := context.WithCancelCause(context.Background())
+	return &Claim{ID: id, To: to, chat: c, life: life, end: end}
 }
 
 // A Standing says where a chat stands with moves.
@@ -126,32 +125,21 @@ func (cm *Claim) Release() {
 func (cm *Claim) KeepFor(ctx context.Context) {
 	cm.chat.mu.Lock()
 	defer cm.chat.mu.Unlock()
-	if cm.keptFor[ctx] {
-		return
-	}
-	cm.keptFor[ctx] = true
 	cm.users++
 	cm.chat.home.Tasks.Go(func() {
 		select {
 		case <-ctx.Done():
 			cm.Release()
-		case <-cm.ended:
+		case <-cm.Done():
 		}
 	})
 }
 
 // Done is closed when the claim ends.
-func (cm *Claim) Done() <-chan struct{} { return cm.ended }
+func (cm *Claim) Done() <-chan struct{} { return cm.life.Done() }
 
 // Err is nil until then.
-func (cm *Claim) Err() error {
-	select {
-	case <-cm.ended:
-		return EndedError(cm.ID)
-	default:
-		return nil
-	}
-}
+func (cm *Claim) Err() error { return context.Cause(cm.life) }
 
 // EndedError says that a move is over.
 func EndedError(transferID string) error {
@@ -165,7 +153,7 @@ func (cm *Claim) endLocked() {
 		return
 	}
 	c.claim = nil
-	close(cm.ended)
+	cm.end(EndedError(cm.ID))
 	if c.listed {
 		c.Readers.announceLocked("move", c.log.State.LastSeq)
 		c.Queue.advanceLocked()
@@ -205,7 +193,7 @@ func (cm *Claim) AwaitTurn(ctx context.Context, p protocol.BeginParams, force bo
 			return protocol.RefusedBusy.Errorf("the agent of chat %s did not stop within %v: close the chat to end it",
 				name, c.host.InterruptTimeout)
 		}
-	case <-cm.ended:
+	case <-cm.Done():
 		return cm.Err()
 	case <-ctx.Done():
 		return ctx.Err()

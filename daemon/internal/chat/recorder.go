@@ -58,8 +58,11 @@ func (r *recorder) flush() {
 			continue
 		case c.turns.current.repeats(record):
 			record.Kind += chatlog.ReplaySuffix
+		case r.run.ready && chatlog.Displayable(record.Kind):
+			r.run.noteWork(record)
+			c.turns.noteAnsweringLocked()
 		case r.run.ready:
-			c.Runner.noteUpdateLocked(r.run, record)
+			c.Runner.noteSettingsLocked(record)
 		}
 		kept = append(kept, record)
 	}

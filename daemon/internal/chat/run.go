@@ -24,7 +24,7 @@ type Runner struct {
 	chat        *Chat
 	run         *run
 	died        bool // the last run ended by itself
-	loadCrashes int  // runs in a row that died loading the agent's memory
+	loadCrashes int  // runs in a row that died loading the agent's memory; only a starting run uses it
 }
 
 // errStopped means that the daemon ended an agent on purpose.
@@ -181,15 +181,6 @@ func (rn *Runner) release(r *run) {
 	defer rn.chat.mu.Unlock()
 	r.users--
 	r.busyUntil(time.Now())
-}
-
-// noteUpdateLocked follows what an agent sends once it is ready.
-func (rn *Runner) noteUpdateLocked(r *run, record protocol.Record) {
-	if chatlog.Displayable(record.Kind) {
-		r.noteWork(record)
-		rn.chat.turns.noteAnsweringLocked()
-	}
-	rn.noteSettingsLocked(record)
 }
 
 func (rn *Runner) start(r *run, open opener) error {
