@@ -29,7 +29,6 @@ func traffic(p *rig.Process) (total int64) {
 
 func TestAFreezeCostsOnlyTheTail(t *testing.T) {
 	const size, tail = 24e6, 4e6 // the agent's store alone is a third of the size
-	const rewrite = 2 * size / 3 // the target reads the store, and writes it with its own paths
 	ctx := t.Context()
 	check := func(err error) {
 		t.Helper()
@@ -92,8 +91,7 @@ func TestAFreezeCostsOnlyTheTail(t *testing.T) {
 	await(func(r move.Report) bool { return r.State == move.Landed })
 	// The turn changed the store, so the source reads that again.
 	spent("while frozen", tail+size/3, "laptop's link")
-	spent("while frozen", tail, "laptop's daemon")
-	spent("while frozen", tail+rewrite, "desktop's daemon")
+	spent("while frozen", tail, "daemon")
 	spent("while frozen", tail, "desktop's link")
 
 	trip.from, trip.to, trip.turn = trip.to, trip.from, "more"
@@ -110,7 +108,7 @@ func TestAFreezeCostsOnlyTheTail(t *testing.T) {
 			t.Errorf("%s, %d bytes were sent", what, report.WireBytes)
 		}
 	}
-	moveAgain("in a whole move to a standby", tail, "link")
+	moveAgain("in a whole move to a standby", tail, "")
 
 	// On a way back each link reads its copy once.
 	trip.from, trip.to = trip.to, trip.from

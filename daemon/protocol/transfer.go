@@ -228,6 +228,8 @@ type WriteResult struct {
 type StageParams struct {
 	ReceiveID string `json:"receiveId"`
 	Key       string `json:"key,omitempty"` // see [Staging]
+	// Cwd is where the chat is expected to land. With it, the agent's memory is rewritten now too.
+	Cwd string `json:"cwd,omitempty"`
 }
 
 // FinishParams are the params of [TransferFinish].

@@ -131,6 +131,7 @@ func refileSubagents(prepared, cwd string) error {
 		meta, err := readHead(filepath.Join(prepared, rel), headerSize)
 		if old := gjson.GetBytes(meta, field).Str; err == nil && old != "" {
 			worktree := filepath.Join(checkoutOf(cwd).main, claudeWorktrees, filepath.Base(filepath.Clean("/"+old)))
+			// A new file, because the prepared one may be a link to the bundle's.
 			err = durable.WriteFile(filepath.Join(prepared, rel), setField(meta, field, `"`+escape(worktree)+`"`))
 		}
 		if err != nil {

@@ -17,7 +17,11 @@ import (
 
 // Prepare gives each thread one rollout that holds its whole history.
 func (s *codexStore) Prepare(ctx context.Context, chat Chat, from Origin, bundle string) (Plan, []Warning, error) {
-	plan, warnings, err := s.files.Prepare(ctx, chat, from, bundle)
+	return s.prepare(ctx, chat, from, bundle, new(Headstart))
+}
+
+func (s *codexStore) prepare(ctx context.Context, chat Chat, from Origin, bundle string, h *Headstart) (Plan, []Warning, error) {
+	plan, warnings, err := s.files.prepare(ctx, chat, from, bundle, h)
 	if err != nil || plan.Empty() {
 		return plan, warnings, err
 	}

@@ -42,12 +42,16 @@ func (p Plan) Discard() error {
 }
 
 func (s *fileStore) Prepare(ctx context.Context, chat Chat, from Origin, bundle string) (Plan, []Warning, error) {
+	return s.prepare(ctx, chat, from, bundle, new(Headstart))
+}
+
+func (s *fileStore) prepare(ctx context.Context, chat Chat, from Origin, bundle string, h *Headstart) (Plan, []Warning, error) {
 	from = s.layout.checked(from)
 	plan, items, warnings, err := s.layout.arrival(chat, from.project(), bundle)
 	if err != nil || len(items) == 0 {
 		return plan, warnings, err
 	}
-	nuls, err := s.write(ctx, &plan, from, items)
+	nuls, err := s.write(ctx, &plan, from, items, h)
 	for _, r := range plan.Renames {
 		if err == nil && s.layout.refile != nil {
 			err = s.layout.refile(r.From, plan.Chat.Cwd)
@@ -103,7 +107,7 @@ func existingFolder(dir string) (string, error) {
 
 // write fills in the plan and writes its files. Each part is written beside its
 // destination, so that whatever can go wrong there goes wrong now.
-func (s *fileStore) write(ctx context.Context, plan *Plan, from Origin, items []item) (nuls int64, err error) {
+func (s *fileStore) write(ctx context.Context, plan *Plan, from Origin, items []item, h *Headstart) (nuls int64, err error) {
 	project, err := s.claimProject(plan.Chat.Cwd)
 	if err != nil {
 		return 0, err
@@ -126,7 +130,11 @@ func (s *fileStore) write(ctx context.Context, plan *Plan, from Origin, items []
 		}
 		plan.Renames = append(plan.Renames, Rename{temps[it.top], to})
 	}
-	e := s.layout.edit(plan.Chat.ID, from, s.origin(transcript, plan.Chat.Cwd))
+	r := route{s.root, plan.Chat.ID, from, s.origin(transcript, plan.Chat.Cwd)}
+	if nuls, done := h.finish(ctx, s, r, items, temps); done {
+		return nuls, nil
+	}
+	e := s.layout.edit(r.id, r.from, r.to)
 	for _, it := range items {
 		n, err := writeItem(temps[it.top]+strings.TrimPrefix(it.rel, it.top), it, e.of(it))
 		if err = cmp.Or(err, ctx.Err()); err != nil {

@@ -218,7 +218,7 @@ func (im *importer) prepareMemory() (warnings []agentstore.Warning, err error) {
 		origin = bundle.ReadOrigin(im.source, im.session)
 	}
 	memory := agentstore.Chat{ID: im.about.AgentSessionID, Cwd: im.about.Cwd, Untrusted: im.params.Untrusted}
-	im.plan, warnings, err = store.Prepare(im.home.Ctx, memory, origin, im.source)
+	im.plan, warnings, err = im.staging.headstart.Prepare(im.home.Ctx, store, memory, origin, im.source)
 	if errors.Is(err, agentstore.ErrBadID) {
 		return []agentstore.Warning{{Kind: agentstore.Missing, Text: err.Error()}}, nil
 	}

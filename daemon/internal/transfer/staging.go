@@ -13,6 +13,7 @@ import (
 
 	"baton/daemon/config"
 	"baton/daemon/durable"
+	"baton/daemon/internal/agentstore"
 	"baton/daemon/internal/bundle"
 	"baton/daemon/internal/chat"
 	"baton/daemon/internal/chatlog"
@@ -33,9 +34,10 @@ type staging struct {
 
 	// foldMu guards what is known of the staged files. It is apart from mu so that
 	// pages can be written while earlier ones are folded.
-	foldMu  sync.Mutex
-	folded  chatlog.State
-	flushed int64 // bytes of the log
+	foldMu    sync.Mutex
+	folded    chatlog.State
+	flushed   int64 // bytes of the log
+	headstart agentstore.Headstart
 
 	mu sync.Mutex
 	// Changing these takes both mutexes.
@@ -56,7 +58,7 @@ func (t *Target) newStaging(id string, record stagingRecord) *staging {
 	dir := t.home.Path(home.TransfersDir, inbound+id)
 	return &staging{
 		target: t, home: t.home, harnesses: t.harnesses, id: id, transferID: record.Manifest.TransferID, byLink: record.ByLink,
-		dir: dir, record: record,
+		dir: dir, record: record, headstart: agentstore.Headstart{Dir: filepath.Join(dir, "memory")},
 	}
 }
 
@@ -211,6 +213,7 @@ func (st *staging) cutLocked(keep map[string]int64) error {
 		} else {
 			err = os.Truncate(local, size)
 		}
+		st.headstart.Cut(local, size)
 		if path == bundle.LogFile {
 			st.flushed = 0
 			if size < st.folded.Size {
@@ -236,8 +239,8 @@ func (st *staging) foldLog() (torn int64, err error) {
 	return torn, err
 }
 
-// workAhead flushes and folds the log, so that finish has only its tail to do.
-func (st *staging) workAhead() error {
+// workAhead flushes and folds the log and, if the chat's folder is known, rewrites the agent's memory for it.
+func (st *staging) workAhead(cwd string) error {
 	st.foldMu.Lock()
 	defer st.foldMu.Unlock()
 	if st.ended {
@@ -246,6 +249,14 @@ func (st *staging) workAhead() error {
 	st.touch()
 	var g errgroup.Group
 	g.Go(st.flushLog)
+	if m := st.record.Manifest; cwd != "" {
+		g.Go(func() error {
+			store, _ := st.harnesses.StoreFor(m.Session.Harness, m.Session.Family)
+			// Finish meets any fault again, and reports it.
+			_ = st.headstart.Advance(st.home.Ctx, store, agentstore.Chat{ID: m.Session.AgentSessionID, Cwd: cwd}, m.Origin, st.staged(""))
+			return nil
+		})
+	}
 	_, err := st.foldLog()
 	return errors.Join(err, g.Wait())
 }

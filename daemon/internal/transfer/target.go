@@ -220,7 +220,7 @@ func (t *Target) Stage(p protocol.StageParams) (none protocol.Empty, err error) 
 	if err != nil {
 		return none, err
 	}
-	return none, st.workAhead()
+	return none, st.workAhead(p.Cwd)
 }
 
 // Finish lands a chat, and starts its queue. Only the person may bring one with a wide policy.

@@ -152,14 +152,14 @@ func (t *target) apply(r *passReader, receiver *pass.Receiver, stream io.Reader)
 	return t.refusal(cmp.Or(g.Wait(), err))
 }
 
-// flush has the daemon flush and fold what has arrived so far.
+// flush has the daemon flush, fold and rewrite what has arrived so far.
 func (t *target) flush() error {
 	_, err := protocol.TransferStage.Call(t.mover.ctx, t.mover.daemon, t.stageParams())
 	return err
 }
 
 func (t *target) stageParams() protocol.StageParams {
-	return protocol.StageParams{ReceiveID: t.id(), Key: t.mover.key}
+	return protocol.StageParams{ReceiveID: t.id(), Key: t.mover.key, Cwd: t.place.Plan.Dir}
 }
 
 // openReceiver hashes the staging folder, where the daemon may have put an old
