@@ -3,11 +3,13 @@ package daemon
 import (
 	"context"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/tidwall/gjson"
 
 	"baton/daemon/internal/chat"
+	"baton/daemon/internal/folder"
 	"baton/daemon/protocol"
 )
 
@@ -70,4 +72,8 @@ func (cl *client) offer(r *chat.Call) (any, error) {
 
 func (d *Daemon) answerOffer(c *chat.Chat, r *chat.Call, p protocol.RespondParams) (protocol.OfferDecision, error) {
 	return c.AnswerOffer(r, p, d.chats.Resolve)
+}
+
+func (d *Daemon) files(c *chat.Chat, r *chat.Call, p protocol.FilesParams) ([]string, error) {
+	return folder.Find(r.Context(), c.About().Cwd, append(slices.Clip(d.harnesses.Env), d.harnesses.AgentMark()), p.Query, protocol.MaxFiles), nil
 }

@@ -15,7 +15,7 @@ var remoteMethods = []string{
 	string(protocol.SessionLoad), string(protocol.SessionResume),
 	string(protocol.Events), string(protocol.Attach), string(protocol.Detach),
 	string(protocol.SessionPrompt), string(protocol.SessionCancel), string(protocol.QueueEdit), string(protocol.QueueRemove),
-	string(protocol.DraftGet), string(protocol.DraftSet),
+	string(protocol.DraftGet), string(protocol.DraftSet), string(protocol.Files),
 	string(protocol.SessionSetMode), string(protocol.SessionSetModel), string(protocol.SessionSetOption),
 	string(protocol.SetPolicy), string(protocol.PermissionRespond), string(protocol.OfferRespond),
 }

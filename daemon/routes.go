@@ -44,6 +44,7 @@ func (d *Daemon) route() {
 	serve(d, protocol.SessionClose, on(whole, (*chat.Chat).Close))
 	serve(d, protocol.DraftGet, on(whole, (*chat.Chat).Draft))
 	serve(d, protocol.DraftSet, on(whole, (*chat.Chat).SetDraft))
+	serve(d, protocol.Files, on(whole, d.files))
 	serve(d, protocol.OfferRespond, on(whole, d.answerOffer))
 	d.methods[string(protocol.OfferSession)] = (*client).offer
 	serve(d, protocol.SessionLoad, on(readers, (*chat.Readers).Replay))

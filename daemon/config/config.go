@@ -30,6 +30,7 @@ type Config struct {
 	DefaultHarness string // empty only if there is none
 	Policy         protocol.Policy
 	Roots          []string      // absolute
+	Offers         bool          // agents get the tool that offers chats
 	IdleTimeout    time.Duration // how long an idle agent lives; 0 is for ever
 }
 

@@ -34,13 +34,14 @@ type file struct {
 	DefaultAgent   string             `json:"defaultAgent"`
 	Policy         protocol.Policy    `json:"permissionPolicy"`
 	Roots          []string           `json:"roots"`
+	Offers         *bool              `json:"offers"`
 	IdleTimeout    string             `json:"idleTimeout"`
 }
 
 // The members that an object may have. Those that the types above lack are
 // acpmux's, and are accepted so that one file serves both programs.
 const (
-	fileMembers    = "harnesses defaultHarness permissionPolicy roots idleTimeout agents defaultAgent store"
+	fileMembers    = "harnesses defaultHarness permissionPolicy roots idleTimeout offers agents defaultAgent store"
 	harnessMembers = "argv env family model effort policy description kind models fallback"
 )
 
@@ -76,6 +77,8 @@ func parse(data []byte, home string, env []string) (*Config, *fault) {
 			c.DefaultHarness, strings.Join(c.Names(), ", "))
 	}
 	c.DefaultHarness = cmp.Or(c.DefaultHarness, c.preferred())
+
+	c.Offers = *cmp.Or(f.Offers, new(agent.Getenv(env, "ACPMUX_OFFER_TOOLS") == "1"))
 
 	var err error
 	if c.Policy, err = cmp.Or(f.Policy, protocol.PolicyAsk).Canonical(); err != nil {

@@ -74,7 +74,13 @@ type PermissionRequest struct {
 	PermissionID   string          `json:"permissionId"`
 	AgentRequestID json.RawMessage `json:"agentRequestId"`
 	Request        json.RawMessage `json:"request"` // the params of ACP's session/request_permission
+	// Elicitation has the params of ACP's elicitation/create, if the agent asks for the
+	// answers to a form. Request then only names it, and has the one option [OptionSkip].
+	Elicitation json.RawMessage `json:"elicitation,omitempty"`
 }
+
+// OptionSkip lets an agent go on without the answers to its form.
+const OptionSkip = "skip"
 
 // PermissionPending announces a [PermissionRequest].
 type PermissionPending struct {
@@ -84,12 +90,12 @@ type PermissionPending struct {
 	Via       string `json:"via"` // "attach" or "watch"
 }
 
-// A PermissionAnswer picks an option. With none, it cancels the request.
+// A PermissionAnswer picks an option, or fills in a form. With neither, it cancels the request.
 type PermissionAnswer struct {
 	SessionID    string          `json:"sessionId"`
 	PermissionID string          `json:"permissionId"`
 	OptionID     string          `json:"optionId,omitempty"`
-	Answers      json.RawMessage `json:"answers,omitempty"`
+	Answers      json.RawMessage `json:"answers,omitempty"` // for a form, an object with a member for each field that is filled in
 }
 
 // A Proposal is a separate chat that an agent suggests.

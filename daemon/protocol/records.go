@@ -108,6 +108,7 @@ type PermissionAuto struct {
 type PermissionDecision struct {
 	PermissionID string            `json:"permissionId"`
 	Outcome      PermissionOutcome `json:"outcome"`
+	Answers      json.RawMessage   `json:"answers,omitempty"`
 }
 
 // A PermissionOutcome is an answer as ACP spells it.

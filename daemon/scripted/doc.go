@@ -23,6 +23,7 @@
 //	/big N             send one update of N bytes
 //	/ask [KIND]        ask permission for a tool of that kind (default "execute"),
 //	                   then say "allowed", "rejected" or "cancelled"
+//	/form SCHEMA       ask for the answers to a form, then say the action and the content
 //	/run COMMAND       run COMMAND with sh, and print its output
 //	/update JSON       send JSON as an update
 //	/junk              print a line that is not JSON
@@ -36,6 +37,7 @@
 //	SCRIPTED_LOAD=error|error-once       refuse it with an internal error, always or once in each run
 //	SCRIPTED_MODE=MODE                   open each chat in that mode
 //	SCRIPTED_STEER=1                     take prompts into a running turn
+//	SCRIPTED_STEER=OUTCOME               answer _session/steering with that outcome, and do nothing
 //
 // It has the modes "default" and "bypass", the models "small" and "large", and
 // the option "effort". It forgets all three between runs, as some real agents

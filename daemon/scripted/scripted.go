@@ -111,6 +111,11 @@ func (s *server) methods() jsonrpc.Mux {
 	})
 	jsonrpc.ServeRequest(mux, agent.Load, s.load)
 	jsonrpc.ServeRequest(mux, agent.Prompt, s.prompt)
+	if outcome := agent.Getenv(s.env, "SCRIPTED_STEER"); outcome != "1" {
+		jsonrpc.Serve(mux, agent.Steer, func(context.Context, agent.SteerParams) (agent.SteerResult, error) {
+			return agent.SteerResult{Outcome: outcome}, nil
+		})
+	}
 	jsonrpc.Serve(mux, protocol.SessionSetMode, func(_ context.Context, p protocol.ModeParams) (json.RawMessage, error) {
 		if p.ModeID != "default" && p.ModeID != "bypass" {
 			return nil, protocol.Errorf(protocol.CodeInvalidParams, "no mode %q", p.ModeID)
@@ -144,8 +149,8 @@ func (s *server) initialize(ctx context.Context, _ protocol.InitializeParams) (a
 	}
 	return agent.Greeting{ProtocolVersion: agent.Version, Hello: agent.Hello{
 		AgentInfo:    json.RawMessage(`{"name":"scripted","title":"Baton's scripted agent","version":"1"}`),
-		Capabilities: fmt.Appendf(nil, `{"loadSession":%t}`, agent.Getenv(s.env, "SCRIPTED_LOAD") != "unsupported"),
-		Meta:         fmt.Appendf(nil, `{"steering":{"supported":%t}}`, agent.Getenv(s.env, "SCRIPTED_STEER") == "1"),
+		Capabilities: fmt.Appendf(nil, `{"loadSession":%t,"promptCapabilities":{"image":true}}`, agent.Getenv(s.env, "SCRIPTED_LOAD") != "unsupported"),
+		Meta:         fmt.Appendf(nil, `{"steering":{"supported":%t}}`, agent.Getenv(s.env, "SCRIPTED_STEER") != ""),
 	}}, nil
 }
 

@@ -135,6 +135,8 @@ func (t *turn) obey(ctx context.Context, name, arg string) error {
 		return t.update(ctx, chunk("agent_message_chunk", strings.Repeat("x", int(n))))
 	case "ask":
 		return t.ask(ctx, cmp.Or(arg, "execute"))
+	case "form":
+		return t.form(ctx, arg)
 	case "run":
 		return t.tool(ctx, "execute", arg, func() error { return t.run(ctx, arg) })
 	case "update":
@@ -199,6 +201,15 @@ func (t *turn) ask(ctx context.Context, kind string) error {
 		return err
 	}
 	return t.say(ctx, cmp.Or(answer.Outcome.OptionID, answer.Outcome.Outcome))
+}
+
+func (t *turn) form(ctx context.Context, schema string) error {
+	const request = `{"sessionId":%q,"mode":"form","message":"Fill this in","requestedSchema":%s}`
+	answer, err := agent.Elicit.Call(ctx, t.conn, fmt.Appendf(nil, request, t.id, schema))
+	if err != nil {
+		return err
+	}
+	return t.say(ctx, strings.TrimSpace(answer.Action+" "+string(answer.Content)))
 }
 
 // say adds a line to the answer.

@@ -17,9 +17,19 @@ const (
 	Fork       protocol.Method[SessionParams, Session]              = "session/fork"
 	Prompt     protocol.Method[PromptParams, json.RawMessage]       = "session/prompt"
 	AuthStatus protocol.Method[protocol.Empty, Auth]                = "auth/status"
-	// RequestPermission is the one call that an agent may make.
-	RequestPermission protocol.Method[json.RawMessage, PermissionResult] = "session/request_permission"
+	Steer      protocol.Method[SteerParams, SteerResult]            = "_session/steering"
 )
+
+// The calls that an agent may make.
+const (
+	RequestPermission protocol.Method[json.RawMessage, PermissionResult] = "session/request_permission"
+	Elicit            protocol.Method[json.RawMessage, ElicitResult]     = "elicitation/create"
+	// NotifyWithdraw says that it no longer wants the answer to one of them.
+	NotifyWithdraw = "$/cancel_request"
+)
+
+// ClientCapabilities are what Baton offers an agent.
+const ClientCapabilities = `{"elicitation":{"form":{}}}`
 
 // Version is the version of ACP that Baton speaks.
 const Version = 1
@@ -143,6 +153,32 @@ type PromptParams struct {
 // PromptMeta marks a prompt that joins the running turn.
 type PromptMeta struct {
 	Steer bool `json:"steer"`
+}
+
+// SteerParams are the params of [Steer].
+type SteerParams struct {
+	SessionID string            `json:"sessionId"`
+	Prompt    []json.RawMessage `json:"prompt"`
+	Meta      json.RawMessage   `json:"_meta"`
+}
+
+// Steer returns the prompt as a steer, which must not start a turn that nobody waits for.
+func (p PromptParams) Steer() SteerParams {
+	return SteerParams{p.SessionID, p.Prompt, json.RawMessage(`{"steering":{"idleBehavior":"promptRequired"}}`)}
+}
+
+// SteerResult is the result of [Steer].
+type SteerResult struct {
+	Outcome string `json:"outcome"`
+}
+
+// Taken reports whether the agent has the prompt.
+func (r SteerResult) Taken() bool { return r.Outcome == "injected" || r.Outcome == "startedNewTurn" }
+
+// ElicitResult is the result of [Elicit].
+type ElicitResult struct {
+	Action  string          `json:"action"` // "accept", "decline" or "cancel"
+	Content json.RawMessage `json:"content,omitempty"`
 }
 
 // PermissionResult is the result of [RequestPermission].

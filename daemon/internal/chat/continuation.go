@@ -43,7 +43,7 @@ func readCutTurn(log chatlog.View, open *chatlog.Turn) (cut cutTurn, err error) 
 			return cut, nil // an earlier attempt to end the turn got this far
 		case e.Is(protocol.KindUserMessage):
 			cut.prompts = append(cut.prompts, e.Msg("text").Str)
-		case e.Dir == protocol.DirOut && e.Kind == string(agent.Prompt):
+		case e.Dir == protocol.DirOut && (e.Kind == string(agent.Prompt) || e.Kind == string(agent.Steer)):
 			for _, block := range e.Msg(`params.prompt.#(type!="text")#`).Array() {
 				cut.attachments = append(cut.attachments, json.RawMessage(block.Raw))
 			}

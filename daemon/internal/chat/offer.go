@@ -2,10 +2,15 @@ package chat
 
 import (
 	"cmp"
+	"encoding/json"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
+	"github.com/tidwall/gjson"
+
+	"baton/daemon/config"
+	"baton/daemon/internal/agent"
 	"baton/daemon/internal/chatlog"
 	"baton/daemon/internal/home"
 	"baton/daemon/protocol"
@@ -119,4 +124,37 @@ func (c *Chat) startFor(parentID string, offer chatlog.Offer) error {
 	}
 	c.Readers.announceLocked(protocol.KindOfferDecision, c.log.State.LastSeq)
 	return nil
+}
+
+// The names under which an agent knows the offer tool.
+const (
+	offerServer = "cmux-sessions"
+	offerTool   = "offer_session"
+)
+
+// toolServers returns the MCP server through which the agent of a run offers chats, if it may.
+func (c *Chat) toolServers(cfg *config.Config, r *run) []agent.MCPServer {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	r.offers = cfg.Offers && agent.Getenv(c.harnesses.EnvOf(r.harness), "ACPMUX_AGENT_TOOLS") != "0" &&
+		c.host.Executable != "" && !c.meta.RemoteOrigin && !slices.Contains(r.harness.Argv, "--strict-mcp-config")
+	if !r.offers {
+		return []agent.MCPServer{}
+	}
+	return []agent.MCPServer{{
+		Name: offerServer, Command: c.host.Executable, Args: []string{"offer-mcp"},
+		Env: []agent.EnvVar{{Name: "ACPMUX_OFFER_SESSION", Value: c.id}, {Name: "ACPMUX_SOCKET", Value: c.host.Socket}},
+	}}
+}
+
+// asksToOffer reports whether a permission request is for the offer tool. It goes only by
+// what the model cannot choose: the title of a command is its own, but not that of an MCP tool.
+func asksToOffer(family string, request json.RawMessage) bool {
+	switch call := gjson.GetBytes(request, "toolCall"); family {
+	case "claude":
+		return call.Get("_meta.claudeCode.toolName").Str == "mcp__"+offerServer+"__"+offerTool
+	case "gemini":
+		return call.Get("kind").Str == "other" && call.Get("title").Str == offerTool+" ("+offerServer+" MCP Server)"
+	}
+	return false
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -17,7 +18,7 @@ import (
 	"baton/daemon/protocol"
 )
 
-// Permissions answers an agent's requests for permission: by the chat's policy, or by asking.
+// Permissions answers an agent's requests for permission, and its forms: by the chat's policy, or by asking.
 type Permissions struct {
 	chat    *Chat
 	pending []*question
@@ -74,12 +75,38 @@ func decide(policy protocol.Policy, request json.RawMessage) (optionID string, d
 	return optionID, optionID != ""
 }
 
-// ask serves the agent's permission request. It waits with no timeout.
+// ask serves the agent's permission request.
 func (ps *Permissions) ask(ctx context.Context, r *jsonrpc.Request, request json.RawMessage) (agent.PermissionResult, error) {
-	q := &question{
-		asked:  protocol.PermissionRequest{PermissionID: uuid.NewString(), AgentRequestID: r.ID, Request: request},
-		answer: make(chan agent.PermissionResult, 1),
+	return ps.await(ctx, protocol.PermissionRequest{AgentRequestID: r.ID, Request: request})
+}
+
+// elicit serves the agent's form. It waits as a permission request does, so a client
+// that knows only those sees it too, and can skip it.
+func (ps *Permissions) elicit(ctx context.Context, r *jsonrpc.Request, params json.RawMessage) (agent.ElicitResult, error) {
+	form := gjson.ParseBytes(params)
+	if form.Get("mode").Str != "form" {
+		return agent.ElicitResult{}, protocol.Invalidf("only a form can be shown")
 	}
+	const request = `{"sessionId":%s,"toolCall":{"toolCallId":%s,"title":%s,"kind":"other"},` +
+		`"options":[{"optionId":%q,"name":"Skip","kind":"reject_once"}]}`
+	text := func(member string) []byte { return rawjson.Must(form.Get(member).Str) }
+	answer, err := ps.await(ctx, protocol.PermissionRequest{
+		AgentRequestID: r.ID, Elicitation: params,
+		Request: fmt.Appendf(nil, request, text("sessionId"), text("toolCallId"), text("message"), protocol.OptionSkip),
+	})
+	switch {
+	case answer.Answers != nil:
+		return agent.ElicitResult{Action: "accept", Content: answer.Answers}, err
+	case answer.Outcome.OptionID == protocol.OptionSkip:
+		return agent.ElicitResult{Action: "decline"}, err
+	}
+	return agent.ElicitResult{Action: "cancel"}, err
+}
+
+// await returns the answer to a request. It waits with no timeout.
+func (ps *Permissions) await(ctx context.Context, request protocol.PermissionRequest) (agent.PermissionResult, error) {
+	request.PermissionID = uuid.NewString()
+	q := &question{asked: request, answer: make(chan agent.PermissionResult, 1)}
 	if err := ps.pose(q); err != nil {
 		return dismissed(), err
 	}
@@ -104,7 +131,12 @@ func (ps *Permissions) pose(q *question) error {
 		q.answer <- dismissed()
 		return nil
 	}
-	if optionID, decided := decide(cmp.Or(c.meta.Policy, c.harnesses.DefaultPolicy(c.meta.Harness)), q.asked.Request); decided {
+	policy := cmp.Or(c.meta.Policy, c.harnesses.DefaultPolicy(c.meta.Harness))
+	// An offer is itself a question to the person, and starts nothing.
+	if r := c.Runner.run; r != nil && r.offers && policy != protocol.PolicyDenyAll && asksToOffer(c.meta.Family, q.asked.Request) {
+		policy = protocol.PolicyApproveAll
+	}
+	if optionID, decided := decide(policy, q.asked.Request); decided { // a form has no option that allows
 		q.answer <- selected(optionID)
 		return c.appendLocked(chatlog.Mux(protocol.KindPermissionAuto, protocol.PermissionAuto{
 			PermissionID: q.asked.PermissionID, OptionID: optionID, Request: q.asked.Request,
@@ -120,12 +152,20 @@ func (ps *Permissions) pose(q *question) error {
 	return nil
 }
 
+// withdrawLocked dismisses the question that a notification from the agent takes back.
+func (ps *Permissions) withdrawLocked(notification json.RawMessage) {
+	id := gjson.GetBytes(notification, "params.requestId").Raw
+	if i := slices.IndexFunc(ps.pending, func(q *question) bool { return string(q.asked.AgentRequestID) == id }); i >= 0 {
+		ps.chat.home.Warn("cannot log a dismissal", ps.answerOneLocked(i, dismissed()))
+	}
+}
+
 // answerOneLocked gives the agent an answer, or a dismissal if that cannot be logged.
 func (ps *Permissions) answerOneLocked(i int, answer agent.PermissionResult) error {
 	q := ps.pending[i]
 	ps.pending = slices.Delete(ps.pending, i, i+1)
 	err := ps.chat.commitLocked(chatlog.Mux(protocol.KindPermissionDecision, protocol.PermissionDecision{
-		PermissionID: q.asked.PermissionID, Outcome: answer.Outcome,
+		PermissionID: q.asked.PermissionID, Outcome: answer.Outcome, Answers: answer.Answers,
 	}))
 	if err != nil {
 		answer = dismissed()
@@ -151,7 +191,14 @@ func (ps *Permissions) Answer(r *Call, p protocol.PermissionAnswer) (none protoc
 			"no permission request %.80q is waiting: it was answered, or its turn has ended", p.PermissionID)
 	}
 	answer := selected(p.OptionID)
-	if p.OptionID != "" {
+	if ps.pending[i].asked.Elicitation != nil && p.Answers != nil {
+		if !gjson.ParseBytes(p.Answers).IsObject() {
+			return none, protocol.Invalidf("answers must be an object, with a member for each field that is filled in")
+		} else if err := r.RequirePerson("answer an agent's question"); err != nil {
+			return none, err
+		}
+		answer = agent.PermissionResult{Outcome: protocol.PermissionOutcome{Outcome: "selected"}, Answers: p.Answers}
+	} else if p.OptionID != "" {
 		options := gjson.GetBytes(ps.pending[i].asked.Request, "options").Array()
 		chosen := slices.IndexFunc(options, func(o gjson.Result) bool { return o.Get("optionId").Str == p.OptionID })
 		if chosen < 0 {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"baton/daemon/internal/agent"
 	"baton/daemon/internal/chatlog"
 	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
@@ -61,6 +62,8 @@ func (r *recorder) flush() {
 		case r.run.ready && chatlog.Displayable(record.Kind):
 			r.run.noteWork(record)
 			c.turns.noteAnsweringLocked()
+		case record.Kind == agent.NotifyWithdraw:
+			c.Permissions.withdrawLocked(record.Msg)
 		case r.run.ready:
 			c.Runner.noteSettingsLocked(record)
 		}

@@ -13,7 +13,6 @@ import (
 	"baton/daemon/config"
 	"baton/daemon/internal/agent"
 	"baton/daemon/internal/agentstore"
-	"baton/daemon/internal/bundle"
 	"baton/daemon/internal/chatlog"
 	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
@@ -47,6 +46,7 @@ type run struct {
 
 	// Guarded by the chat's mutex.
 	ready   bool
+	offers  bool      // its agent has the offer tool
 	worked  bool      // a turn has started on it
 	loading bool      // its updates are a replay of the history
 	replay  *replay   // takes them, if the log may lack any
@@ -202,6 +202,7 @@ func (rn *Runner) start(r *run, open opener) error {
 	c.home.Warn("cannot refresh an agent's memory", agentstore.Refresh(store, agentstore.Chat{ID: m.AgentSessionID, Cwd: cwd}))
 	traffic, questions := &recorder{chat: c, run: r}, jsonrpc.Mux{}
 	jsonrpc.ServeRequest(questions, agent.RequestPermission, c.Permissions.ask)
+	jsonrpc.ServeRequest(questions, agent.Elicit, c.Permissions.elicit)
 	governed, err := c.harnesses.Governed(r.ctx, r.harness, cwd)
 	if err != nil {
 		return err
@@ -217,7 +218,7 @@ func (rn *Runner) start(r *run, open opener) error {
 		return err
 	}
 	r.hello = greeting.Hello
-	session, err := open(r, agent.SessionParams{SessionID: m.AgentSessionID, Cwd: cwd, MCPServers: rn.toolServers(r.harness, m)})
+	session, err := open(r, agent.SessionParams{SessionID: m.AgentSessionID, Cwd: cwd, MCPServers: c.toolServers(cfg, r)})
 	if err != nil {
 		return err
 	}
@@ -229,19 +230,6 @@ func startupCall[P, R any](r *run, m protocol.Method[P, R], params P) (R, error)
 	ctx, cancel := context.WithTimeout(r.ctx, r.startTimeout)
 	defer cancel()
 	return m.Call(ctx, r.agent, params)
-}
-
-// toolServers returns the MCP server through which the agent offers chats.
-func (rn *Runner) toolServers(h config.Harness, m bundle.Chat) []agent.MCPServer {
-	c := rn.chat
-	if agent.Getenv(c.harnesses.Env, "ACPMUX_OFFER_TOOLS") != "1" || agent.Getenv(c.harnesses.EnvOf(h), "ACPMUX_AGENT_TOOLS") == "0" ||
-		c.host.Executable == "" || m.RemoteOrigin || slices.Contains(h.Argv, "--strict-mcp-config") {
-		return []agent.MCPServer{}
-	}
-	return []agent.MCPServer{{
-		Name: "cmux-sessions", Command: c.host.Executable, Args: []string{"offer-mcp"},
-		Env: []agent.EnvVar{{Name: "ACPMUX_OFFER_SESSION", Value: c.id}, {Name: "ACPMUX_SOCKET", Value: c.host.Socket}},
-	}}
 }
 
 // noteCutLocked tells the person, and later the model, which commands ended with the agent.

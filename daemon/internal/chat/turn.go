@@ -31,6 +31,7 @@ type turn struct {
 	cancel    context.CancelFunc
 	told      context.Context // ends once the cancel is on its way to the agent, or the turn is over
 	tell      context.CancelFunc
+	answered  chan struct{} // closed once the agent has answered the first prompt
 	done      chan struct{}
 	briefed   bool // its prompt comes with the briefing
 	command   bool // its prompt begins with a slash
@@ -55,7 +56,7 @@ func (ts *turns) startLocked(p protocol.PromptRecord, before ...protocol.Record)
 	if err := ts.chat.commitLocked(append(before, userMessage(p), chatlog.Mux(protocol.KindTurnStarted, started))...); err != nil {
 		return err
 	}
-	t := &turn{id: p.TurnID, run: ts.chat.Runner.run, done: make(chan struct{}), command: strings.HasPrefix(p.Text, "/")}
+	t := &turn{id: p.TurnID, run: ts.chat.Runner.run, answered: make(chan struct{}), done: make(chan struct{}), command: strings.HasPrefix(p.Text, "/")}
 	t.cancelled, t.cancel = context.WithCancel(context.Background())
 	t.told, t.tell = context.WithCancel(context.Background())
 	ts.current, ts.chat.Runner.run.worked = t, true
@@ -100,10 +101,13 @@ func (ts *turns) callAgentLocked(t *turn, p protocol.PromptRecord, prefix func()
 		blocks, err := prefix()
 		var result json.RawMessage
 		params.Prompt = slices.Concat(blocks, p.Prompt)
-		if err == nil {
-			result, err = t.call(params, sent)
-		} else {
+		if err != nil || p.Steer && t.inject(params) {
 			close(sent)
+		} else {
+			result, err = t.call(params, sent)
+		}
+		if !p.Steer {
+			close(t.answered)
 		}
 		c.home.Warn("cannot tell where an agent works", c.Memory.followAgent())
 
@@ -119,6 +123,17 @@ func (ts *turns) callAgentLocked(t *turn, p protocol.PromptRecord, prefix func()
 			ts.finishLocked(t)
 		}
 	})
+}
+
+// inject reports whether the agent took a steer into its running turn. If not, the steer is
+// to go as a prompt: at once to an agent without the method, as acpmux sends it, and to
+// any other when that turn has ended.
+func (t *turn) inject(params agent.PromptParams) bool {
+	result, err := agent.Steer.Call(t.cancelled, t.run.agent, params.Steer())
+	if !result.Taken() && protocol.Code(err) != protocol.CodeUnknownMethod {
+		<-t.answered
+	}
+	return result.Taken() || t.cancelled.Err() != nil
 }
 
 func (t *turn) call(params agent.PromptParams, sent chan<- struct{}) (result json.RawMessage, err error) {

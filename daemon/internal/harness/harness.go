@@ -80,7 +80,7 @@ func (s *Set) Start(h config.Harness, cwd string, hooks agent.Hooks) (*agent.Age
 // Greeting returns the first words to an agent.
 func (s *Set) Greeting() protocol.InitializeParams {
 	return protocol.InitializeParams{
-		ProtocolVersion: agent.Version, ClientCapabilities: []byte("{}"),
+		ProtocolVersion: agent.Version, ClientCapabilities: []byte(agent.ClientCapabilities),
 		ClientInfo: protocol.Program{Name: "baton", Version: cmp.Or(s.Version, "dev")},
 	}
 }
