@@ -47,8 +47,16 @@ func TestComposeHasNoDefaultPasswordAndOnePublicPort(t *testing.T) {
 	}
 }
 
-func TestKubernetes(t *testing.T) {
-	out := run(t, nil, "kustomize", "build", "kubernetes")
+func TestKubernetesAdmitsEveryPodAsRestricted(t *testing.T) {
+	t.Parallel()
+	out := run(t, nil, "check/kubernetes")
+	if strings.Count(out, "pod/baton-relay-") != 3 || strings.Count(out, "pod/baton-nats-") != 3 {
+		t.Errorf("there are not three pods of each kind:\n%s", out)
+	}
+}
+
+func TestKubernetesSettings(t *testing.T) {
+	out := run(t, nil, "kubectl", "kustomize", "kubernetes")
 	if strings.Contains(out, "kind: Secret") || strings.Count(out, "kind: PodDisruptionBudget") != 2 {
 		t.Errorf("there is a secret, or a budget is missing:\n%s", out)
 	}

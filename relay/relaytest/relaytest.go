@@ -61,7 +61,13 @@ func Start(t testing.TB, setup ...func(*relay.Options)) *Site {
 // StartCluster starts nodes on a NATS cluster of three.
 func StartCluster(t testing.TB, nodes int, setup ...func(*relay.Options)) *Site {
 	t.Helper()
-	s := &Site{t: t, NATS: Must(natstest.New(t.TempDir(), 3, ""))(t)}
+	return StartOn(t, Must(natstest.New(t.TempDir(), 3, ""))(t), nodes, setup...)
+}
+
+// StartOn starts those NATS servers, and nodes on them.
+func StartOn(t testing.TB, servers *natstest.Cluster, nodes int, setup ...func(*relay.Options)) *Site {
+	t.Helper()
+	s := &Site{t: t, NATS: servers}
 	t.Cleanup(s.NATS.Stop)
 	Check(t, s.NATS.Start())
 	for range nodes {
