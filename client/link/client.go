@@ -117,9 +117,9 @@ type OrderParams struct {
 	NoWorkspace bool   `json:"noWorkspace,omitempty"`
 	// Include has gitignore patterns for the ignored files, or those of a plain folder, that travel.
 	Include []string `json:"include,omitempty"`
-	// Prompt is queued, for a chat on this machine, once the move holds its queue back.
-	// If the chat is given back, the prompt runs here.
-	Prompt string `json:"prompt,omitempty"`
+	// SendDraft queues the chat's draft once the move holds its queue back.
+	// If the chat is given back, that prompt runs where it is.
+	SendDraft bool `json:"sendDraft,omitempty"`
 }
 
 // CheckTarget says whether an order could name this machine as its target.
@@ -168,8 +168,9 @@ func notFound(format string, args ...any) error {
 }
 
 // Accept starts a chat that an agent on another machine offered, on that machine.
-func (c *Client) Accept(ctx context.Context, machine string, o offer.Open) (protocol.Summary, error) {
-	return acceptMethod.Call(ctx, c.conn, acceptParams{machine, o})
+// With asDraft it is [offer.Prepare].
+func (c *Client) Accept(ctx context.Context, machine string, o offer.Open, asDraft bool) (protocol.Summary, error) {
+	return acceptMethod.Call(ctx, c.conn, acceptParams{machine, o, asDraft})
 }
 
 // Joined reports whether a home has ever joined a relay, without asking its link.

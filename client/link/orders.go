@@ -52,7 +52,7 @@ func (l *Link) order(ctx context.Context, p OrderParams) (none move.Report, err 
 	}
 	t := mover.Terms{
 		SessionID: chat.SessionID, Chat: chat.Name, Name: p.Name, Cwd: p.Cwd, Interrupt: p.Interrupt,
-		NoWorkspace: p.NoWorkspace, Include: p.Include,
+		NoWorkspace: p.NoWorkspace, Include: p.Include, SendDraft: p.SendDraft,
 	}
 	var up mover.TakeUp // without it, the move only takes longer
 	if self := l.account.Get(); source.Key == self.Key {
@@ -60,12 +60,12 @@ func (l *Link) order(ctx context.Context, p OrderParams) (none move.Report, err 
 	} else if source.Role == trust.Personal && (target.Key != self.Key || l.mover.HasCopy(t.SessionID)) {
 		up, _ = callMachine(ctx, l, source, linkService, takeUpMethod, takeUpParams{t, target.Key})
 	}
-	return l.mover.Order(source, target, t, up, p.Prompt)
+	return l.mover.Order(source, target, t, up)
 }
 
 // repeats reports whether p asks for nothing, but for an interrupt, that a move on these terms would not do.
 func (p OrderParams) repeats(t mover.Terms) bool {
-	return p.Prompt == "" && cmp.Or(p.Name, t.Name) == t.Name && cmp.Or(p.Cwd, t.Cwd) == t.Cwd &&
+	return !p.SendDraft && cmp.Or(p.Name, t.Name) == t.Name && cmp.Or(p.Cwd, t.Cwd) == t.Cwd &&
 		(t.NoWorkspace || !p.NoWorkspace) && (p.Include == nil || slices.Equal(p.Include, t.Include))
 }
 

@@ -200,6 +200,7 @@ func (l *Link) serveDaemon(conn net.Conn) {
 type acceptParams struct {
 	Machine string     `json:"machine"`
 	Offer   offer.Open `json:"offer"`
+	AsDraft bool       `json:"asDraft,omitempty"`
 }
 
 // acceptOn has an offer accepted on the machine that holds it, where its worktree must be made.
@@ -217,5 +218,8 @@ func (l *Link) accept(ctx context.Context, p acceptParams) (protocol.Summary, er
 		return protocol.Summary{}, err
 	}
 	defer c.Close()
+	if p.AsDraft {
+		return offer.Prepare(ctx, c, p.Offer, l.options.Home.Worktrees())
+	}
 	return offer.Accept(ctx, c, p.Offer, l.options.Home.Worktrees())
 }

@@ -98,22 +98,12 @@ func respond(ctx context.Context, c *client.Client, o Open, outcome, child strin
 // Until the daemon has recorded the answer, a failure undoes everything and
 // leaves the offer open.
 func Accept(ctx context.Context, c *client.Client, o Open, worktrees string) (protocol.Summary, error) {
-	return AcceptWith(ctx, c, o, worktrees, func(ctx context.Context, child string) error {
-		_, err := c.Send(ctx, child, o.Prompt)
-		return err
-	})
-}
-
-// AcceptWith is [Accept] with another way to give the new chat its prompt.
-func AcceptWith(
-	ctx context.Context, c *client.Client, o Open, worktrees string, send func(ctx context.Context, child string) error,
-) (protocol.Summary, error) {
 	child, err := start(ctx, c, o, worktrees)
 	if err != nil {
 		return protocol.Summary{}, err
 	}
 	ctx = context.WithoutCancel(ctx) // the offer is answered, so its prompt is owed
-	if err := send(ctx, child.SessionID); err != nil {
+	if _, err := c.Send(ctx, child.SessionID, o.Prompt); err != nil {
 		if c.SetDraft(ctx, child.SessionID, o.Prompt) == nil {
 			err = fmt.Errorf("%w; it is kept as that chat's draft", err)
 		}
@@ -121,6 +111,15 @@ func AcceptWith(
 	}
 	detail, err := c.Chat(ctx, child.SessionID)
 	return detail.Summary, err
+}
+
+// Prepare is [Accept], but leaves the prompt as the new chat's draft.
+func Prepare(ctx context.Context, c *client.Client, o Open, worktrees string) (protocol.Summary, error) {
+	child, err := start(ctx, c, o, worktrees)
+	if err != nil {
+		return child, err
+	}
+	return child, c.SetDraft(context.WithoutCancel(ctx), child.SessionID, o.Prompt)
 }
 
 // start makes the child, and answers the offer with it.

@@ -23,8 +23,8 @@ func newOffersCommand(a *app) *cobra.Command {
 		Use:   "offers [CHAT]",
 		Short: "List the parallel chats that agents have offered",
 		Long: `List the parallel chats that agents have offered, on all machines or by one chat,
-each with its whole prompt. Agents get the tool for this if the daemon starts
-with ACPMUX_OFFER_TOOLS=1.`,
+each with its whole prompt. Agents get the tool for this if config.json has
+"offers": true.`,
 		Example: "  baton offers\n  baton offers cloud:fix",
 		RunE: a.withHome(func(ctx context.Context, args []string) error {
 			if len(args) == 0 {
@@ -76,7 +76,7 @@ func newAcceptCommand(a *app) *cobra.Command {
 		Long: `Start a chat that an agent offered, send it the offer's prompt, and print its
 name. If the offer asks for a git worktree, the chat gets one, on a new branch.
 OFFER is an id from "baton offers", or a unique prefix of one.`,
-		Example: "  baton accept 3fa9\n  baton accept 3fa9 --on cloud",
+		Example: "  baton accept 3fa9\n  baton accept desktop:3fa9 --on cloud",
 		RunE: a.withOffer(func(ctx context.Context, d fleet.Daemon, o offer.Open) error {
 			if on != "" {
 				return orderMove(ctx, a, true, func(l *link.Client) (move.Report, error) { return a.fleet.AcceptOn(ctx, l, d, o, on) })
@@ -130,8 +130,8 @@ func newOfferMCPCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "offer-mcp",
 		Short: "Serve an agent the offer_session tool, over MCP on stdio",
-		Long: `Serve an agent the offer_session tool, over MCP on stdio. A daemon that starts
-with ACPMUX_OFFER_TOOLS=1 has each agent run this by itself.`,
+		Long: `Serve an agent the offer_session tool, over MCP on stdio. With "offers": true
+in config.json, each agent runs this by itself.`,
 		Example: "  " + offer.EnvSession + "=CHAT_ID baton offer-mcp",
 		RunE: a.withHome(func(ctx context.Context, _ []string) error {
 			chat := os.Getenv(offer.EnvSession)

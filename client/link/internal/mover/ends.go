@@ -43,7 +43,11 @@ func (m *Mover) Source(ctx context.Context, ref relayproto.Ref) (move.Source, er
 			" ago: check both machines' clocks, and move again"
 	}
 	s := m.sourceOf(ref.Move)
-	_, err = s.accept(e)
+	isNew, err := s.accept(e)
+	if isNew && err == nil && o.Terms.SendDraft {
+		_, _ = s.Describe(m.ctx) // holds the queue back; the relay's own call hears of a failure
+		err = m.sendDraft(o.Terms.SessionID)
+	}
 	return s, err
 }
 

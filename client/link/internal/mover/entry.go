@@ -45,7 +45,8 @@ type Terms struct {
 	Interrupt   bool     `json:"interrupt,omitempty"`
 	NoWorkspace bool     `json:"noWorkspace,omitempty"`
 	Include     []string `json:"include,omitempty"`
-	Standby     bool     `json:"standby,omitempty"` // copy, and never freeze
+	Standby     bool     `json:"standby,omitempty"`   // copy, and never freeze
+	SendDraft   bool     `json:"sendDraft,omitempty"` // queue the draft once the move keeps it from starting
 }
 
 // An opened order is one that this machine has verified and can read.

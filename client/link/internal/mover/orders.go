@@ -17,16 +17,15 @@ import (
 // orderTime is how long an order can start a move. It allows for clocks that disagree.
 const orderTime = time.Hour
 
-// Order starts a move, which takes up a standby unless up is zero. A prompt is
-// queued once the move keeps this machine's chat from starting it.
-func (m *Mover) Order(source, target trust.Machine, t Terms, up TakeUp, prompt string) (move.Report, error) {
+// Order starts a move, which takes up a standby unless up is zero.
+func (m *Mover) Order(source, target trust.Machine, t Terms, up TakeUp) (move.Report, error) {
 	a := m.account()
 	o, err := signOrder(a, source, target, t, up)
 	if err != nil {
 		return move.Report{}, err
 	}
 	if source.Key == a.Key {
-		err = m.push(o, prompt)
+		err = m.push(o)
 	} else {
 		err = m.pull(o)
 	}
@@ -60,7 +59,7 @@ func (m *Mover) newEntry(o opened, at step) Entry {
 
 // push journals an order for a chat on this machine and hands it to the relay.
 // If that fails, the chat is given back, and the report says why.
-func (m *Mover) push(o opened, prompt string) error {
+func (m *Mover) push(o opened) error {
 	s := m.sourceOf(o.Move.ID)
 	e := m.newEntry(o, accepted)
 	if isNew, err := s.accept(e); err != nil {
@@ -70,8 +69,8 @@ func (m *Mover) push(o opened, prompt string) error {
 	}
 	// From here on no queued prompt starts, however long the relay takes.
 	chat, err := s.Describe(m.ctx)
-	if prompt != "" { // even after a failure, when it runs here
-		err = errors.Join(err, m.enqueue(o.Terms.SessionID, prompt))
+	if o.Terms.SendDraft { // even after a failure, when it runs here
+		err = errors.Join(err, m.sendDraft(o.Terms.SessionID))
 	}
 	if err == nil {
 		_, err = relayproto.Drive.Call(m.ctx, m.options.Relay, relayproto.DriveParams{
@@ -89,14 +88,20 @@ func (m *Mover) push(o opened, prompt string) error {
 	return nil
 }
 
-func (m *Mover) enqueue(chat, prompt string) error {
+func (m *Mover) sendDraft(chat string) error {
 	c, err := m.options.Dial(m.ctx)
 	if err != nil {
 		return err
 	}
 	defer c.Close()
-	_, err = c.Send(m.ctx, chat, prompt)
-	return err
+	draft, err := c.Draft(m.ctx, chat)
+	if err != nil {
+		return err
+	}
+	if _, err = c.Send(m.ctx, chat, draft); err != nil {
+		return err
+	}
+	return c.SetDraft(m.ctx, chat, "")
 }
 
 // Hurry has a move from this machine cut the running turn, and not wait for it.

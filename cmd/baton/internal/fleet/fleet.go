@@ -134,21 +134,28 @@ func (f Fleet) Accept(ctx context.Context, d Daemon, o offer.Open) (protocol.Sum
 		return protocol.Summary{}, err
 	}
 	defer l.Close()
-	return l.Accept(ctx, d.Machine, o)
+	return l.Accept(ctx, d.Machine, o, false)
 }
 
-// AcceptOn starts an offered chat here, and orders it moved to another machine
-// with its folder. Its prompt first runs there.
+// AcceptOn starts an offered chat on the machine that has the offer, and orders
+// it moved to another with its folder. Its prompt first runs there.
 func (f Fleet) AcceptOn(ctx context.Context, l *link.Client, d Daemon, o offer.Open, machine string) (report move.Report, err error) {
-	if d.Machine != "" {
-		return report, fmt.Errorf("the offer is on %s, so accept it there first, and then move the new chat", d.Machine)
-	}
 	if err := l.CheckTarget(ctx, machine); err != nil {
 		return report, err
 	}
-	_, err = offer.AcceptWith(ctx, d.Client, o, f.Home.Worktrees(), func(ctx context.Context, child string) (err error) {
-		report, err = l.Order(ctx, link.OrderParams{Chat: child, To: machine, Prompt: o.Prompt})
-		return err
-	})
+	var child protocol.Summary
+	if d.Machine == "" {
+		child, err = offer.Prepare(ctx, d.Client, o, f.Home.Worktrees())
+	} else {
+		child, err = l.Accept(ctx, d.Machine, o, true)
+	}
+	if err != nil {
+		return report, err
+	}
+	// The offer is answered, so its prompt is owed.
+	report, err = l.Order(context.WithoutCancel(ctx), link.OrderParams{Chat: d.Key(child.SessionID), To: machine, SendDraft: true})
+	if err != nil {
+		err = fmt.Errorf("started the chat %s with the prompt as its draft, but did not move it: %w", d.Key(child.Name), err)
+	}
 	return report, err
 }
