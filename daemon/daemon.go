@@ -20,6 +20,7 @@ import (
 	"baton/daemon/internal/home"
 	"baton/daemon/internal/person"
 	"baton/daemon/internal/registry"
+	"baton/daemon/internal/setup"
 	"baton/daemon/internal/transfer"
 	"baton/daemon/unixsock"
 )
@@ -149,6 +150,7 @@ func assemble(o Options) *Daemon {
 	d.harnesses = &harness.Set{Home: d.home, Env: o.Env, Version: o.Version, Launch: o.Launch, StartTimeout: o.Timeouts.AgentStart}
 	d.host = &chat.Host{
 		Home: d.home, Harnesses: d.harnesses, Executable: o.Executable, Socket: o.Socket, InterruptTimeout: o.Timeouts.Interrupt,
+		Setups:     &setup.Runner{Harnesses: d.harnesses},
 		ResumeMove: func(c *chat.Chat) error { return d.transfers.Source.Resume(c) },
 	}
 	d.chats = registry.New(d.host)

@@ -32,6 +32,7 @@ type Config struct {
 	Roots          []string      // absolute
 	Offers         bool          // agents get the tool that offers chats
 	IdleTimeout    time.Duration // how long an idle agent lives; 0 is for ever
+	SetupTimeout   time.Duration // how long a set-up command may take
 }
 
 // A Harness is one way to run an agent.

@@ -36,12 +36,13 @@ type file struct {
 	Roots          []string           `json:"roots"`
 	Offers         *bool              `json:"offers"`
 	IdleTimeout    string             `json:"idleTimeout"`
+	SetupTimeout   string             `json:"setupTimeout"`
 }
 
 // The members that an object may have. Those that the types above lack are
 // acpmux's, and are accepted so that one file serves both programs.
 const (
-	fileMembers    = "harnesses defaultHarness permissionPolicy roots idleTimeout offers agents defaultAgent store"
+	fileMembers    = "harnesses defaultHarness permissionPolicy roots idleTimeout setupTimeout offers agents defaultAgent store"
 	harnessMembers = "argv env family model effort policy description kind models fallback"
 )
 
@@ -86,6 +87,9 @@ func parse(data []byte, home string, env []string) (*Config, *fault) {
 	}
 	if c.IdleTimeout, err = time.ParseDuration(cmp.Or(f.IdleTimeout, "10m")); err != nil || c.IdleTimeout < 0 {
 		return nil, faultAt(root.Get("idleTimeout"), `"idleTimeout" must be a time such as "90s" or "10m", or "0" for never`)
+	}
+	if c.SetupTimeout, err = time.ParseDuration(cmp.Or(f.SetupTimeout, "15m")); err != nil || c.SetupTimeout <= 0 {
+		return nil, faultAt(root.Get("setupTimeout"), `"setupTimeout" must be a time such as "90s" or "1h"`)
 	}
 	if f.Roots == nil && filepath.IsAbs(userHome) {
 		f.Roots = []string{userHome}

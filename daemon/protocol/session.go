@@ -88,6 +88,8 @@ type Summary struct {
 
 	RemoteOrigin bool `json:"remoteOrigin,omitempty"`
 	OpenOffers   int  `json:"openOffers,omitempty"`
+	// Setup is the set-up command that runs, and that the queue waits for. [SessionCancel] stops it.
+	Setup string `json:"setup,omitempty"`
 	// Fault says why the chat has stopped until its files can be read or written again.
 	Fault string `json:"fault,omitempty"`
 	// Move is the move that holds the queue back, from prepare or begin on.

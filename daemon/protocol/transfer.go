@@ -246,6 +246,9 @@ type FinishParams struct {
 	LeftBehind []string `json:"leftBehind,omitempty"` // the source's words
 	Notes      []string `json:"notes,omitempty"`      // on how the workspace landed
 
+	// Setup, which only the link may give, runs before the queue does.
+	Setup *Setup `json:"setup,omitempty"`
+
 	// Untrusted lands the chat with its queue held, and takes its policy, mode
 	// and origin from this daemon's old copy, or else the narrow defaults.
 	Untrusted bool `json:"untrusted,omitempty"`

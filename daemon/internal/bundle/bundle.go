@@ -116,6 +116,7 @@ type Hop struct {
 	To         string   `json:"to,omitempty"`
 	LeftBehind []string `json:"leftBehind,omitempty"`
 	Notes      []string `json:"notes,omitempty"`
+	Setup      []string `json:"setup,omitempty"`  // how the set-up command ended
 	Merged     bool     `json:"merged,omitempty"` // it went only from a worktree to its checkout
 }
 

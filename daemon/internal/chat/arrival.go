@@ -21,11 +21,12 @@ type Arrival struct {
 	Log       *chatlog.State    // folded from the log that came with it
 	Opening   []protocol.Record // the first to follow that log
 	HoldQueue bool
+	Setup     *protocol.Setup
 }
 
 // Write makes the chat's folder in dir, flushed, all but its log.
 func (a Arrival) Write(dir string) error {
-	m := meta{Chat: a.About, ArrivedAt: a.Log.LastSeq, Opening: a.Opening}
+	m := meta{Chat: a.About, ArrivedAt: a.Log.LastSeq, Opening: a.Opening, Setup: a.Setup}
 	if a.HoldQueue {
 		m.holdOnOpening(a.Log.Queue)
 	}

@@ -96,6 +96,7 @@ func arrivalNote(m meta) string {
 			list("These stayed behind on "+machine(hop.From)+", so do not count on them here", hop.LeftBehind)
 		}
 		list("On how the files arrived", last.Notes)
+		list("On how the folder was set up", last.Setup)
 	}
 	list("These commands of yours were cut off while they ran. Start them again if you still need them", m.CutCommands)
 	return note.String()

@@ -20,13 +20,15 @@ import (
 
 const metaFile = "chat.json"
 
-var metaFormat = durable.Format[meta]{Name: "baton.chat", Version: 2}
+var metaFormat = durable.Format[meta]{Name: "baton.chat", Version: 3}
 
 // meta is what this daemon has decided about a chat. It is kept apart from the
 // log because a log can be a stranger's, and these fields carry authority.
 type meta struct {
 	bundle.Chat
 	OfferID string `json:"offerId,omitempty"` // the offer that it was started for
+	// Setup is what the order that brought it has yet to run.
+	Setup *protocol.Setup `json:"setup,omitempty"`
 
 	// Opening are the records that follow seq ArrivedAt in a log that came from
 	// elsewhere. They are written when the chat is first opened, so that a
@@ -43,6 +45,7 @@ type Chat struct {
 	Memory      Memory
 	Readers     Readers
 	turns       turns
+	preparation preparation
 
 	host      *Host
 	home      *home.Home
@@ -62,6 +65,7 @@ func newChat(host *Host, id string) *Chat {
 	c := &Chat{host: host, home: host.Home, harnesses: host.Harnesses, id: id, dir: host.Home.ChatDir(id)}
 	c.Queue, c.Readers = Queue{chat: c, promises: map[string]*promise{}}, Readers{chat: c, subscribers: Subscribers{}}
 	c.Permissions.chat, c.Runner.chat, c.Memory.chat, c.turns.chat = c, c, c, c
+	c.preparation.chat = c
 	return c
 }
 

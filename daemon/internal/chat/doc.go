@@ -8,6 +8,7 @@
 //	             summary, draft, offer
 //	Queue        prompt (accept one), queue (what runs next)
 //	turns        turn (run one), continuation (if it is cut), briefing (what the model is told first)
+//	preparation  setup (the order's command, which the queue waits for)
 //	Permissions  permission (the agent's questions and forms, and the policy)
 //	Runner       run (one life of the agent), idle (its end), resume (give it its session),
 //	             settings, recorder (its traffic into the log), replay (which turns the log lacks)

@@ -12,6 +12,7 @@ import (
 	"baton/daemon/internal/harness"
 	"baton/daemon/internal/home"
 	"baton/daemon/internal/rawjson"
+	"baton/daemon/internal/setup"
 	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
 )
@@ -20,6 +21,7 @@ import (
 type Host struct {
 	Home      *home.Home
 	Harnesses *harness.Set
+	Setups    *setup.Runner
 	// Executable serves an agent's offer tool, and reaches the daemon at Socket.
 	Executable, Socket string
 	// InterruptTimeout is how long a cancelled turn has to end before a move.

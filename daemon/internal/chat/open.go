@@ -83,7 +83,7 @@ func (c *Chat) Rest() bool {
 	err := c.log.Rest()
 	c.home.Warn("cannot flush a chat's log", err)
 	_, waiting := c.log.State.Queue.Next()
-	return err == nil && !waiting && c.log.State.Turn == nil && c.log.State.Frozen == nil
+	return err == nil && !waiting && c.preparation.pendingLocked() == "" && c.log.State.Turn == nil && c.log.State.Frozen == nil
 }
 
 // stallRetry is how often a stalled chat tries its disk again.

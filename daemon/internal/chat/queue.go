@@ -20,7 +20,7 @@ type Queue struct {
 func (q *Queue) advanceLocked() {
 	c := q.chat
 	defer c.noteStatusLocked()
-	if !q.mayStartLocked() {
+	if c.preparation.advanceLocked(); !q.mayStartLocked() {
 		return
 	}
 	switch next, waiting := c.log.State.Queue.Next(); {
@@ -35,7 +35,10 @@ func (q *Queue) advanceLocked() {
 	}
 }
 
-func (q *Queue) mayStartLocked() bool {
+func (q *Queue) mayStartLocked() bool { return q.chat.meta.Setup == nil && q.freeLocked() }
+
+// freeLocked reports whether the chat is this daemon's to work in, and is in no turn.
+func (q *Queue) freeLocked() bool {
 	c := q.chat
 	return c.turns.current == nil && c.claim == nil && !c.log.State.Closed() && c.home.Ctx.Err() == nil && c.mutableLocked() == nil
 }
@@ -147,10 +150,13 @@ func (q *Queue) withdrawAllLocked(queue chatlog.Queue) {
 	}
 }
 
-// Cancel cancels the running turn.
+// Cancel cancels the running turn, or the set-up command.
 func (q *Queue) Cancel(*Call, protocol.SessionRef) (protocol.Empty, error) {
 	q.chat.mu.Lock()
 	defer q.chat.mu.Unlock()
+	if q.chat.preparation.cancelLocked() {
+		return protocol.Empty{}, nil
+	}
 	// A prompt that was accepted as not queued waits only for the agent to start.
 	// To its sender, it is the running turn.
 	if next, ok := q.chat.log.State.Queue.Next(); ok && next.PromptID == q.starting && q.mayStartLocked() {

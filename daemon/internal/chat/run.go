@@ -131,9 +131,10 @@ func (rn *Runner) supervise(r *run, open opener) {
 	close(r.gone)
 }
 
-// stop returns once the chat's agent is gone. Unless the caller has
-// stopped the queue, another may start.
+// stop returns once the chat's agent and its set-up command are gone. Unless
+// the caller has stopped the queue, another may start.
 func (rn *Runner) stop() {
+	rn.chat.preparation.stop()
 	rn.chat.mu.Lock()
 	r := rn.run
 	rn.chat.mu.Unlock()

@@ -143,6 +143,9 @@ func (im *importer) check() (err error) {
 		return err
 	}
 	s, m, p, guarded := &im.session, im.staging.record.Manifest, im.params, im.staging.byLink
+	if p.Setup != nil && !guarded {
+		return errNotTheLink
+	}
 	if s.ID != m.SessionID || guarded && (s.Harness != m.Session.Harness || s.AgentSessionID != m.Session.AgentSessionID) {
 		return protocol.Invalidf("the bundle's %s describes another chat than its manifest does", bundle.SessionFile)
 	}
@@ -293,5 +296,6 @@ func (im *importer) writeChat() error {
 	}
 	return chat.Arrival{
 		About: im.about, Draft: *cmp.Or(im.session.Draft, new(string)), Log: &st.folded, Opening: opening, HoldQueue: im.held,
+		Setup: im.params.Setup,
 	}.Write(dir)
 }
