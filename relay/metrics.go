@@ -43,7 +43,7 @@ const noReason = "none"
 type metrics struct {
 	registry *prometheus.Registry
 
-	moves, refusals           *prometheus.CounterVec
+	moves, refusals, wakes    *prometheus.CounterVec
 	relayed, resumes          prometheus.Counter
 	duration, frozen, wireLen prometheus.Observer
 	phases                    *prometheus.HistogramVec
@@ -65,6 +65,7 @@ func newMetrics(version string, stored prometheus.Collector) *metrics {
 		registry: registry,
 		moves:    counter("baton_moves_total", "Moves that have ended.", "outcome", "reason"),
 		refusals: counter("baton_refusals_total", "Requests that the relay turned away.", "reason"),
+		wakes:    counter("baton_wake_calls_total", "Calls of the wake URL.", "outcome"),
 		relayed:  counter("baton_relayed_bytes_total", "Sealed page bytes delivered to a target or to the store.").With(nil),
 		resumes:  counter("baton_move_resumes_total", "Times that a move went on sending after a break.").With(nil),
 		duration: histogram("baton_move_duration_seconds", "Time from a move's order to its end.", seconds).With(nil),
@@ -83,6 +84,8 @@ func newMetrics(version string, stored prometheus.Collector) *metrics {
 	for _, reason := range move.Reasons {
 		m.moves.WithLabelValues(string(move.GivenBack), string(reason))
 	}
+	m.wakes.WithLabelValues(wakeOK)
+	m.wakes.WithLabelValues(wakeFailed)
 	for _, why := range refusals {
 		m.refusals.WithLabelValues(string(why))
 	}

@@ -28,6 +28,9 @@ const (
 	maxWakes = 32
 )
 
+// The outcomes of a call, as metrics label them.
+const wakeOK, wakeFailed = "ok", "failed"
+
 // A WakeCall is the body of a POST to the wake URL.
 type WakeCall struct {
 	Account trust.Hash `json:"account"`
@@ -103,9 +106,11 @@ func (w *waker) wake(ctx context.Context, target cluster.Address, m store.Move) 
 	}
 	failure := w.post(ctx, WakeCall{Account: m.Account, Machine: m.To, Key: m.Target, Move: m.ID, Attempt: attempt})
 	if failure == nil {
+		w.node.metrics.wakes.WithLabelValues(wakeOK).Inc()
 		w.node.log.Info("asked for a machine to be started", "account", m.Account, "machine", m.To, "attempt", attempt)
 		return nil
 	}
+	w.node.metrics.wakes.WithLabelValues(wakeFailed).Inc()
 	backoff := wait.Backoff{First: time.Second, Last: bootTime, Tries: attempt - 1}
 	retry := backoff.Next()
 	return errors.Join(failure, w.node.store.Moves.Update(storing, m.Move, func(now *store.Move) {

@@ -37,6 +37,7 @@ type ErrorData struct {
 	SessionID  string          `json:"sessionId,omitempty"`  // the id or name that matches no chat
 	TransferID json.RawMessage `json:"transferId,omitempty"` // a string, or null for "no move"
 	Harness    string          `json:"harness,omitempty"`
+	Machine    string          `json:"machine,omitempty"` // of a link's error
 	Size       *int64          `json:"size,omitempty"`
 	MovedTo    json.RawMessage `json:"movedTo,omitempty"`
 }
