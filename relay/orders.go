@@ -24,6 +24,7 @@ func (m *member) takeOrder(ctx context.Context, p relayproto.DriveParams) (none 
 	order, err := roster.PastOrder(p.Order)
 	from, isMember := roster.Machine(order.Source)
 	to, known := roster.Ever(order.Target)
+	known = known || order.Uses > 0 // the roster may have forgotten a machine that was replaced, and the move must still end
 	switch {
 	case err != nil, m.at.Machine != order.Source && m.at.Machine != p.Order.Signer:
 		return none, n.refuse(refusedOrder, "the order is not this machine's to give")

@@ -27,6 +27,11 @@ const (
 	joinMethod     protocol.Method[JoinParams, Status]               = "join"
 	inviteMethod   protocol.Method[inviteParams, Invitation]         = "invite"
 	removeMethod   protocol.Method[named, Machine]                   = "remove"
+	grantMethod    protocol.Method[inviteParams, Invitation]         = "grant"
+	renameMethod   protocol.Method[renameParams, Machine]            = "rename"
+	leaveMethod    protocol.Method[protocol.Empty, Departure]        = "leave"
+	codesMethod    protocol.Method[protocol.Empty, []Code]           = "codes"
+	revokeMethod   protocol.Method[named, Code]                      = "revoke"
 	orderMethod    protocol.Method[OrderParams, move.Report]         = "order"
 	cancelMethod   protocol.Method[CancelParams, move.Report]        = "cancel"
 	clockMethod    protocol.Method[protocol.Empty, time.Duration]    = "clock"
@@ -44,6 +49,11 @@ type named struct {
 
 type inviteParams struct {
 	Role trust.Role `json:"role"`
+}
+
+type renameParams struct {
+	Old string `json:"old"`
+	New string `json:"new"`
 }
 
 type sweepParams struct {
@@ -85,6 +95,10 @@ func (l *Link) controlMethods(socket net.Conn) jsonrpc.Mux {
 	jsonrpc.Serve(mux, joinMethod, l.join)
 	jsonrpc.Serve(mux, inviteMethod, l.invite)
 	jsonrpc.Serve(mux, removeMethod, l.removeMachine)
+	jsonrpc.Serve(mux, grantMethod, l.grant)
+	jsonrpc.Serve(mux, renameMethod, l.renameMachine)
+	jsonrpc.Serve(mux, leaveMethod, l.leave)
+	jsonrpc.Serve(mux, revokeMethod, l.revoke)
 	jsonrpc.Serve(mux, orderMethod, l.order)
 	jsonrpc.Serve(mux, cancelMethod, l.cancel)
 	jsonrpc.Serve(mux, acceptMethod, l.acceptOn)
@@ -103,6 +117,7 @@ func (l *Link) controlMethods(socket net.Conn) jsonrpc.Mux {
 
 	jsonrpc.Serve(mux, statusMethod, l.status)
 	jsonrpc.Serve(mux, machinesMethod, l.machines)
+	jsonrpc.Serve(mux, codesMethod, l.codes)
 	jsonrpc.Serve(mux, clockMethod, l.clockSkew)
 	jsonrpc.Serve(mux, targetMethod, l.checkTarget)
 	jsonrpc.Serve(mux, movesMethod, func(context.Context, protocol.Empty) ([]move.Report, error) { return l.mover.Reports(), nil })

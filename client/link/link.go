@@ -8,6 +8,7 @@
 //	link.go, control.go, client.go   the process, its socket, and the socket's client
 //	connect.go, uplink.go            dialling the relay, and calling it
 //	pairing.go, roster.go            joining an account, and who is in it
+//	standing.go, leave.go            codes that need no inviter online; leaving an account
 //	orders.go, find.go               commands about moves; finding a chat or a machine
 //	remote.go                        tunnels to the account's other machines
 //	internal/account                 the keys and the roster on disk

@@ -17,6 +17,8 @@ import (
 // InviteTime is how long a machine's code can be used.
 const InviteTime = 10 * time.Minute
 
+var errOtherAccount = errors.New("this machine is in another account: run `baton leave` here first, which keeps its chats")
+
 func (l *Link) invite(ctx context.Context, p inviteParams) (Invitation, error) {
 	a := l.account.Get()
 	if _, err := a.Personal("invite another"); err != nil {
@@ -65,16 +67,16 @@ func (l *Link) admit(ctx context.Context, application trust.Application) (trust.
 		return trust.Welcome{}, fmt.Errorf("the code has expired, since it lasts %.0f minutes: get a new one with `baton invite`",
 			InviteTime.Minutes())
 	case !member && len(theirs.Machines()) > 1:
-		return trust.Welcome{}, errors.New("this machine is in another account: remove it there first, with `baton machines remove`")
+		return trust.Welcome{}, errOtherAccount
 	}
 	// A name that is taken does not spend the code.
-	if _, err := a.Roster.Append(trust.Sign(a.Signing, trust.Entry{Previous: a.Roster.Head(), Add: &machine})); err != nil && !member {
+	if _, err := a.Roster.Change(a.Signing, trust.Entry{Add: &machine}); err != nil && !member {
 		return trust.Welcome{}, err
 	}
 	invite.UsedBy = machine.Key
 	err = l.keep(invite)
 	if err == nil && !member {
-		err = l.changeRoster(ctx, trust.Entry{Add: &machine})
+		err = l.changeRoster(ctx, always(trust.Entry{Add: &machine}))
 	}
 	if err != nil {
 		l.log.Warn("cannot admit a machine", "error", err)
@@ -108,31 +110,45 @@ func (l *Link) join(ctx context.Context, p JoinParams) (Status, error) {
 func (l *Link) pair(ctx context.Context, url string, code trust.Code, p JoinParams) error {
 	l.rosterMu.Lock()
 	defer l.rosterMu.Unlock()
+	if before := l.account.Get(); p.CA == "" && before.Relay == url {
+		p.CA = before.CA
+	}
 	own, err := l.ownRoster(p)
 	if err != nil {
 		return err
 	}
-	key := l.account.Get().Key
 	ctx, cancel := context.WithTimeout(ctx, 2*callTime)
 	defer cancel()
-	if before := l.account.Get(); p.CA == "" && before.Relay == url {
-		p.CA = before.CA
+	var roster trust.Roster
+	if code.Standing() {
+		roster, err = l.enrol(ctx, url, code, own, p)
+	} else {
+		roster, err = apply(ctx, l.relay(url, p.CA), code, l.account.Get().Key, own)
 	}
-	welcome, err := l.relay(url, p.CA).Join(ctx, code.Apply(key, own))
 	if err != nil {
 		return err
 	}
-	roster, err := code.Welcomed(key, welcome)
-	if err != nil {
-		return fmt.Errorf("the answer does not match the code, so somebody between the machines changed it, and nothing was joined: %w", err)
-	}
 	return l.account.Update(func(a *account.Account) bool {
-		if roster.Account() == a.Roster.Account() && roster.Len() < a.Roster.Len() {
-			roster = a.Roster
+		mark := roster.Mark()
+		if merged, err := a.Roster.Merge(roster.Chain()); err == nil && a.Roster.Len() > 0 {
+			roster, mark = merged, a.Mark // it was a member already
 		}
-		a.File, a.Roster = account.File{Relay: url, CA: p.CA, Announced: roster.Len()}, roster
+		a.File, a.Roster = account.File{Relay: url, CA: p.CA, Mark: mark}, roster
 		return true
 	})
+}
+
+// apply joins with a code whose maker answers.
+func apply(ctx context.Context, relay Relay, code trust.Code, key trust.Key, own trust.Roster) (trust.Roster, error) {
+	welcome, err := relay.Join(ctx, code.Apply(key, own))
+	if err != nil {
+		return trust.Roster{}, err
+	}
+	roster, err := code.Welcomed(key, welcome)
+	if err != nil {
+		err = fmt.Errorf("the answer does not match the code, so somebody between the machines changed it, and nothing was joined: %w", err)
+	}
+	return roster, err
 }
 
 // ownRoster is the roster to apply with. A member brings its account along, so
@@ -144,7 +160,7 @@ func (l *Link) ownRoster(p JoinParams) (trust.Roster, error) {
 	case err == nil && (p.Name == "" || p.Name == self.Name):
 		return a.Roster, nil
 	case err == nil && len(a.Roster.Machines()) > 1:
-		return a.Roster, fmt.Errorf("this machine has joined already, as %s: to change its name, run `baton machines remove %[1]s` first", self.Name)
+		return a.Roster, fmt.Errorf("this machine has joined already, as %s: change its name with `baton machines rename %[1]s NAME`, or run `baton leave` first", self.Name)
 	case err != nil && !errors.Is(err, account.ErrNotJoined):
 		// The account will never take these keys again.
 		if err := l.account.Reset(); err != nil {
@@ -153,5 +169,5 @@ func (l *Link) ownRoster(p JoinParams) (trust.Roster, error) {
 		a = l.account.Get()
 	}
 	self = trust.Machine{Name: cmp.Or(p.Name, p.DefaultName), Role: trust.Personal, Key: a.Key, SealKey: a.Sealing.PublicKey().Bytes()}
-	return trust.Roster{}.Append(trust.Sign(a.Signing, trust.Entry{Add: &self}))
+	return trust.Roster{}.Change(a.Signing, trust.Entry{Add: &self})
 }

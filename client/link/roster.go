@@ -28,14 +28,14 @@ func (l *Link) adopt(chain trust.Chain) error {
 			a.Fork = refused.Error()
 			return true
 		}
-		news := merged.Changes()[a.Roster.Len():]
-		for _, change := range news {
+		for _, change := range merged.Since(a.Roster.Mark()) {
 			l.log.Info("the roster has changed", "change", change)
 		}
+		changed := merged.Tip() != a.Roster.Tip()
 		a.Roster = merged
-		return len(news) > 0
+		return changed
 	})
-	if now := l.account.Get(); now.Roster.Len() > before.Roster.Len() || now.Fork != before.Fork {
+	if now := l.account.Get(); now.Roster.Tip() != before.Roster.Tip() || now.Fork != before.Fork {
 		l.mover.RosterChanged()
 	}
 	if err = errors.Join(refused, err); err != nil {
@@ -53,17 +53,16 @@ func (l *Link) syncRoster(ctx context.Context, offer trust.Roster) error {
 	return l.adopt(theirs.Chain)
 }
 
-// changeRoster appends an entry. It counts only once the relay has stored it, so
+// changeRoster appends the entry that is made for the roster. It counts only once the relay has stored it, so
 // two machines that make a change at once cannot fork the roster. The caller
 // holds l.rosterMu.
-func (l *Link) changeRoster(ctx context.Context, entry trust.Entry) error {
+func (l *Link) changeRoster(ctx context.Context, entry func(trust.Roster) trust.Entry) error {
 	for range 3 {
 		a := l.account.Get()
 		if _, err := a.Personal("change the roster"); err != nil {
 			return err
 		}
-		entry.Previous = a.Roster.Head()
-		next, err := a.Roster.Append(trust.Sign(a.Signing, entry))
+		next, err := a.Roster.Change(a.Signing, entry(a.Roster))
 		if err != nil {
 			return err
 		}
@@ -75,6 +74,11 @@ func (l *Link) changeRoster(ctx context.Context, entry trust.Entry) error {
 		}
 	}
 	return errors.New("the relay did not take the change to the roster: try again")
+}
+
+// always is an entry that suits any roster.
+func always(entry trust.Entry) func(trust.Roster) trust.Entry {
+	return func(trust.Roster) trust.Entry { return entry }
 }
 
 func names(machines []trust.Machine) string {
@@ -112,18 +116,42 @@ func (l *Link) removeMachine(ctx context.Context, p named) (Machine, error) {
 	if err != nil {
 		return Machine{}, err
 	}
-	err = l.changeRoster(ctx, trust.Entry{Remove: gone.Key})
+	return Machine{Name: gone.Name, Role: gone.Role, Here: gone.Key == a.Key}, l.remove(ctx, gone)
+}
+
+// remove takes a member out of the roster. The caller holds l.rosterMu.
+func (l *Link) remove(ctx context.Context, gone trust.Machine) error {
+	err := l.changeRoster(ctx, always(trust.Entry{Remove: gone.Key}))
 	// A machine that removes itself may be hung up on before it gets the reply.
 	if _, still := l.account.Get().Roster.Machine(gone.Key); still {
-		return Machine{}, fmt.Errorf("%s was not removed: %w", gone.Name, err)
+		return fmt.Errorf("%s was not removed: %w", gone.Name, err)
 	}
-	return Machine{Name: gone.Name, Role: gone.Role, Here: gone.Key == a.Key}, nil
+	return nil
+}
+
+// Rename gives a machine another name.
+func (c *Client) Rename(ctx context.Context, from, to string) (Machine, error) {
+	return renameMethod.Call(ctx, c.conn, renameParams{from, to})
+}
+
+func (l *Link) renameMachine(ctx context.Context, p renameParams) (Machine, error) {
+	l.rosterMu.Lock()
+	defer l.rosterMu.Unlock()
+	a := l.account.Get()
+	if _, err := a.Personal("rename a machine"); err != nil {
+		return Machine{}, err
+	}
+	m, err := findMachine(a, p.Old)
+	if err == nil && m.Name != p.New {
+		err = l.changeRoster(ctx, always(trust.Entry{Rename: &trust.Rename{Key: m.Key, Name: p.New}}))
+	}
+	return Machine{Name: p.New, Role: m.Role, Here: m.Key == a.Key}, err
 }
 
 // news returns the changes to the roster that the person has not been shown.
 func (l *Link) news(context.Context, protocol.Empty) (news []string, err error) {
 	err = l.account.Update(func(a *account.Account) bool {
-		news, a.Announced = a.Roster.Changes()[min(a.Announced, a.Roster.Len()):], a.Roster.Len()
+		news, a.Mark = a.Roster.Since(a.Mark), a.Roster.Mark()
 		return len(news) > 0
 	})
 	return news, err

@@ -16,7 +16,7 @@ import (
 )
 
 // Version is the version of this protocol. Both ends must have the same.
-const Version = 1
+const Version = 2
 
 // Paths under a relay's URL.
 const (
@@ -33,7 +33,8 @@ const (
 
 // What a link calls on its relay.
 const (
-	// Login comes first. Each side offers its roster, and both keep the longer.
+	// Login comes first. Each side offers its roster, and both merge them. A signer that
+	// is a standing code, or a removed machine, is given the roster and nothing else.
 	Login protocol.Method[LoginParams, Roster] = "relay.login"
 	// SyncRoster does the same for the rosters later on.
 	SyncRoster protocol.Method[Roster, Roster] = "relay.roster"
@@ -66,6 +67,8 @@ const NotifyUpdate = "link.update"
 // LoginParams are the params of [Login].
 type LoginParams struct {
 	Login trust.Signed[trust.Login] `json:"login"`
+	// Visit asks only for the rosters to be merged: the machine does not come online.
+	Visit bool `json:"visit,omitempty"`
 	Roster
 }
 

@@ -1,12 +1,14 @@
 package trust
 
 import (
+	"bytes"
 	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/base32"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode"
 )
@@ -17,54 +19,65 @@ const (
 	codeGroup    = 5
 	codeIDLen    = 1 * codeGroup
 	codeLen      = 5 * codeGroup // the id, then a secret of 100 bits
+	standingLen  = codeLen + 52  // and then the account's id
 )
+
+var codeText = base32.NewEncoding(codeAlphabet).WithPadding(base32.NoPadding)
 
 // A Code lets one machine join. The relay sees only its ID, which is
 // independent of the secret.
 type Code struct {
 	ID     string `json:"id"`
 	Secret string `json:"secret"`
+	// Account is part of a standing code, since nobody is online to name it.
+	Account Hash `json:"account,omitzero"`
 }
 
 // NewCode returns a random code.
 func NewCode() Code {
 	random := make([]byte, codeLen)
 	rand.Read(random)
-	code := base32.NewEncoding(codeAlphabet).EncodeToString(random)
+	code := codeText.EncodeToString(random)
 	return Code{ID: code[:codeIDLen], Secret: code[codeIDLen:codeLen]}
 }
 
 // Text spells the code for a person. It is not String, which loggers would call.
 func (c Code) Text() string {
-	groups := []string{c.ID}
-	for rest := c.Secret; rest != ""; rest = rest[codeGroup:] {
-		groups = append(groups, rest[:codeGroup])
+	code := []byte(c.ID + c.Secret)
+	if c.Standing() {
+		code = codeText.AppendEncode(code, c.Account[:])
 	}
-	return strings.Join(groups, "-")
+	return string(bytes.Join(slices.Collect(slices.Chunk(code, codeGroup)), []byte("-")))
 }
 
 var lookalikes = strings.NewReplacer("O", "0", "I", "1", "L", "1")
 
-// ParseCode reads a code as people type or paste it: in any case, with any
+// Spell reads a code or an id as people type or paste it: in any case, with any
 // spacing or punctuation, and with O for 0 or I and L for 1.
-func ParseCode(typed string) (Code, error) {
-	code := strings.Map(func(r rune) rune {
+func Spell(typed string) string {
+	return lookalikes.Replace(strings.Map(func(r rune) rune {
 		if unicode.IsLetter(r) || unicode.IsDigit(r) {
 			return unicode.ToUpper(r)
 		}
 		return -1
-	}, typed)
-	code = lookalikes.Replace(code)
+	}, typed))
+}
+
+// ParseCode reads a code, however [Spell] takes it.
+func ParseCode(typed string) (Code, error) {
+	code := Spell(typed)
 	for _, r := range code {
 		if !strings.ContainsRune(codeAlphabet, r) {
 			return Code{}, fmt.Errorf("a code has no %q in it: check it and type it again", r)
 		}
 	}
-	if len(code) != codeLen {
-		return Code{}, fmt.Errorf("a code has %d letters and digits, in groups of %d, and this one has %d: check it and type it again",
-			codeLen, codeGroup, len(code))
+	if len(code) != codeLen && len(code) != standingLen {
+		return Code{}, fmt.Errorf("a code has %d letters and digits, or %d if it is a standing one, and this one has %d: check it and type it again",
+			codeLen, standingLen, len(code))
 	}
-	return Code{ID: code[:codeIDLen], Secret: code[codeIDLen:]}, nil
+	parsed := Code{ID: code[:codeIDLen], Secret: code[codeIDLen:codeLen]}
+	_, err := codeText.Decode(parsed.Account[:], []byte(code[codeLen:]))
+	return parsed, err
 }
 
 // ValidCodeID reports whether id can be the ID of a code.
@@ -112,10 +125,15 @@ func (c Code) Welcomed(machine Key, w Welcome) (Roster, error) {
 	return c.verify("baton.welcome.v1", machine, w.Roster, w.Proof)
 }
 
-// proof covers the roster's head, and so every key, name and role in it.
+// proof covers the roster's tip, and so every key, name and role in it.
 func (c Code) proof(context string, machine Key, roster Roster) Hash {
+	return c.derive(context, machine, roster.Account(), roster.Tip())
+}
+
+// derive makes a value that only the holders of the secret can.
+func (c Code) derive(context string, parts ...any) Hash {
 	mac := hmac.New(sha256.New, []byte(c.Secret))
-	fmt.Fprintln(mac, context, c.ID, machine, roster.Account(), roster.Head())
+	fmt.Fprintln(mac, append([]any{context, c.ID}, parts...)...)
 	return Hash(mac.Sum(nil))
 }
 

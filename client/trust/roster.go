@@ -1,6 +1,7 @@
 package trust
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -47,16 +48,6 @@ func checkName(name string) error {
 	return nil
 }
 
-// An Entry changes a roster: it adds a machine or removes one.
-type Entry struct {
-	Previous Hash     `json:"previous,omitzero"`
-	Add      *Machine `json:"add,omitempty"`
-	Remove   Key      `json:"remove,omitzero"`
-}
-
-// Context implements [Statement].
-func (Entry) Context() string { return "baton.roster-entry.v1" }
-
 // A Chain is a roster as it is stored and sent, not yet verified.
 type Chain []Signed[Entry]
 
@@ -68,132 +59,74 @@ var ErrFork = errors.New("the roster has forked")
 
 // A Roster is the verified history of an account. It never changes. The zero
 // Roster has no account, and takes a personal machine that adds itself.
+//
+// Its entries form a chain, and last for good. The exception is the uses of reusable
+// codes since the latest lasting entry. Only the newest for each name is kept, so
+// replacing a machine every day takes no room. The next lasting entry fixes them.
 type Roster struct {
 	chain   Chain
-	heads   []Hash
+	changes []change // one for each entry of chain
+	heads   []Hash   // of the lasting entries
 	members []Machine
 	removed []Machine
-	changes []string
+	codes   []StandingCode // also those that have ended
 }
 
 // Verify checks every entry of c.
-func (c Chain) Verify() (Roster, error) {
+func (c Chain) Verify() (r Roster, err error) {
 	if len(c) == 0 {
-		return Roster{}, errors.New("the roster is empty")
+		return r, errors.New("the roster is empty")
 	}
-	return Roster{}.Merge(c)
+	return r.appendAll(c)
 }
 
-// Merge returns the longer of r and c, if it extends the other.
-func (r Roster) Merge(c Chain) (Roster, error) {
-	merged := r
-	for i, entry := range c {
-		var err error
-		if i >= len(r.heads) {
-			merged, err = merged.Append(entry)
-		} else if hashOf(entry) != r.heads[i] {
-			err = r.diverges(c[:i+1])
-		}
-		if err != nil {
+func (r Roster) appendAll(c Chain) (next Roster, err error) {
+	next = r
+	for _, entry := range c {
+		if next, err = next.Append(entry); err != nil {
 			return r, err
 		}
 	}
-	return merged, nil
-}
-
-// diverges explains a chain whose last entry is not ours. Only one that
-// verifies is a fork: anybody can make up one that does not.
-func (r Roster) diverges(c Chain) error {
-	other, err := c.Verify()
-	switch {
-	case err != nil:
-		return err
-	case other.Account() != r.Account():
-		return errors.New("the roster is of another account")
-	}
-	return fmt.Errorf("%w: change %d is %q here and %q elsewhere", ErrFork, len(c), r.changes[len(c)-1], other.changes[len(c)-1])
-}
-
-func hashOf(entry Signed[Entry]) Hash {
-	return sha256.Sum256(append(entry.Signer[:], entry.message()...))
-}
-
-// Append returns r with one more entry.
-func (r Roster) Append(signed Signed[Entry]) (Roster, error) {
-	entry, err := signed.Open()
-	if err != nil {
-		return r, err
-	}
-	signer, _ := r.Machine(signed.Signer)
-	if len(r.chain) == 0 && entry.Add != nil && entry.Add.Key == signed.Signer {
-		signer = *entry.Add
-	}
-	next := r
-	switch {
-	case len(r.chain) == MaxEntries:
-		err = fmt.Errorf("the roster has reached its limit of %d changes: open a new account", MaxEntries)
-	case entry.Previous != r.Head():
-		err = errors.New("a roster entry is out of place")
-	case signer.Role != Personal:
-		err = errors.New("only a personal machine of the account can change its roster")
-	case entry.Add != nil && entry.Remove == Key{}:
-		err = next.add(*entry.Add, signer)
-	case entry.Add == nil:
-		err = next.remove(entry.Remove, signer)
-	default:
-		err = errors.New("a roster entry both adds and removes")
-	}
-	if err != nil {
-		return r, err
-	}
-	next.chain = grow(r.chain, signed)
-	next.heads = grow(r.heads, hashOf(signed))
 	return next, nil
 }
 
-// grow appends without touching an array that an earlier Roster shares.
-func grow[S ~[]E, E any](s S, e E) S { return append(slices.Clip(s), e) }
-
-func (r *Roster) add(m Machine, by Machine) error {
-	if err := checkName(m.Name); err != nil {
-		return err
+// Merge returns whichever of r and c has more lasting entries, if it extends the
+// other. So no use of a code can stand in the way of revoking it. If they have the
+// same, the result has the uses of both.
+func (r Roster) Merge(c Chain) (Roster, error) {
+	if len(c) <= len(r.chain) && c.Equal(r.chain[:len(c)]) {
+		return r, nil
 	}
-	if _, taken := r.Named(m.Name); taken {
-		return fmt.Errorf("the account already has a machine called %q: join with another --name", m.Name)
+	other, err := c.Verify() // anybody can make up a fork that does not verify
+	switch {
+	case err != nil:
+		return r, err
+	case other.Head() == r.Head():
+		return r.appendAll(other.chain[other.fixed():])
+	case r.Len() == 0 || other.Knows(r.Head()):
+		return other, nil
+	case r.Knows(other.Head()):
+		return r, nil
+	case other.Account() != r.Account():
+		return r, errors.New("the roster is of another account")
 	}
-	if _, known := r.Ever(m.Key); known {
-		return errors.New("the account has had a machine with this key")
+	same := 0
+	for r.heads[same] == other.heads[same] {
+		same++
 	}
-	if m.Role != Personal && m.Role != Cloud || len(m.SealKey) != sealKeySize {
-		return fmt.Errorf("machine %q has an unknown role or kind of key", m.Name)
-	}
-	r.members = grow(r.members, m)
-	r.changes = grow(r.changes, fmt.Sprintf("%s added the %s machine %s", by.Name, m.Role, m.Name))
-	return nil
+	return r, fmt.Errorf("%w: change %d is %q here and %q elsewhere", ErrFork, same+1, r.describe(r.heads[same]), other.describe(other.heads[same]))
 }
 
-func (r *Roster) remove(key Key, by Machine) error {
-	gone, ok := r.Machine(key)
-	if !ok {
-		return errors.New("a roster entry removes a machine that is not in it")
-	}
-	r.members = slices.DeleteFunc(slices.Clone(r.members), func(m Machine) bool { return m.Key == key })
-	if !slices.ContainsFunc(r.members, func(m Machine) bool { return m.Role == Personal }) {
-		return fmt.Errorf("%s is the last personal machine of the account: invite another before you remove it", gone.Name)
-	}
-	r.removed = grow(r.removed, gone)
-	r.changes = grow(r.changes, fmt.Sprintf("%s removed the machine %s", by.Name, gone.Name))
-	return nil
+// Equal reports whether c and other have the same entries in the same order.
+func (c Chain) Equal(other Chain) bool {
+	return slices.EqualFunc(c, other, func(a, b Signed[Entry]) bool { return a.Body == b.Body && a.Signer == b.Signer })
 }
 
 // Chain returns the entries, for storing or sending.
 func (r Roster) Chain() Chain { return r.chain }
 
-// Len is the number of entries.
+// Len is the number of entries. A roster can change and keep its Len, but not its [Roster.Tip].
 func (r Roster) Len() int { return len(r.chain) }
-
-// Changes describes each entry in words.
-func (r Roster) Changes() []string { return r.changes }
 
 // Account identifies the account: it is the hash of the first entry.
 func (r Roster) Account() Hash {
@@ -203,7 +136,7 @@ func (r Roster) Account() Hash {
 	return r.heads[0]
 }
 
-// Head is the hash of the latest entry.
+// Head is the hash of the latest lasting entry.
 func (r Roster) Head() Hash {
 	if len(r.heads) == 0 {
 		return Hash{}
@@ -211,7 +144,32 @@ func (r Roster) Head() Hash {
 	return r.heads[len(r.heads)-1]
 }
 
-// Knows reports whether head is the hash of one of the entries.
+// Tip is a hash of the whole roster: its head, and the uses since in any order.
+func (r Roster) Tip() Hash {
+	if len(r.recent()) == 0 {
+		return r.Head()
+	}
+	var hashes [][]byte
+	for _, use := range r.recent() {
+		hashes = append(hashes, use.hash[:])
+	}
+	slices.SortFunc(hashes, bytes.Compare)
+	return sha256.Sum256(bytes.Join(hashes, nil)) // each of them names the head
+}
+
+// fixed counts the entries up to the head.
+func (r Roster) fixed() int {
+	n := len(r.changes)
+	for n > 0 && r.changes[n-1].turn > 0 {
+		n--
+	}
+	return n
+}
+
+// recent returns the uses of reusable codes since the head.
+func (r Roster) recent() []change { return r.changes[r.fixed():] }
+
+// Knows reports whether head is the hash of a lasting entry.
 func (r Roster) Knows(head Hash) bool { return slices.Contains(r.heads, head) }
 
 // Machines lists the members in the order in which they joined.
@@ -222,7 +180,8 @@ func (r Roster) Machine(key Key) (Machine, bool) {
 	return find(r.members, func(m Machine) bool { return m.Key == key })
 }
 
-// Ever finds a machine by key, whether it is a member or was removed.
+// Ever finds a machine by key, whether it is a member or was removed. One that a
+// reusable code added and another use replaced may be forgotten.
 func (r Roster) Ever(key Key) (Machine, bool) {
 	return find(slices.Concat(r.members, r.removed), func(m Machine) bool { return m.Key == key })
 }
@@ -232,9 +191,9 @@ func (r Roster) Named(name string) (Machine, bool) {
 	return find(r.members, func(m Machine) bool { return strings.EqualFold(m.Name, name) })
 }
 
-func find(machines []Machine, match func(Machine) bool) (Machine, bool) {
-	if i := slices.IndexFunc(machines, match); i >= 0 {
-		return machines[i], true
+func find[T any](all []T, match func(T) bool) (found T, ok bool) {
+	if i := slices.IndexFunc(all, match); i >= 0 {
+		return all[i], true
 	}
-	return Machine{}, false
+	return found, false
 }

@@ -19,7 +19,8 @@ type Move struct {
 // A Scope opens every statement about a move.
 type Scope struct {
 	Move
-	Head Hash `json:"head"` // of the signer's roster
+	Head Hash `json:"head"`           // of the signer's roster
+	Uses int  `json:"uses,omitempty"` // of reusable codes, since that head
 }
 
 func (s Scope) scope() Scope { return s }
@@ -75,7 +76,7 @@ func (Login) Context() string { return "baton.login.v1" }
 var ErrBehind = errors.New("the signer has a newer or different roster")
 
 // Scope returns the scope of a statement about m, signed on this roster.
-func (r Roster) Scope(m Move) Scope { return Scope{Move: m, Head: r.Head()} }
+func (r Roster) Scope(m Move) Scope { return Scope{Move: m, Head: r.Head(), Uses: r.uses()} }
 
 // Order verifies that a personal machine of the account ordered a move between
 // two of its members.
@@ -133,7 +134,7 @@ func (r Roster) knows(s Scope) error {
 	switch {
 	case s.Account != r.Account():
 		return errors.New("the statement is from another account")
-	case !r.Knows(s.Head):
+	case !r.Knows(s.Head), s.Head == r.Head() && s.Uses > r.uses():
 		return ErrBehind
 	}
 	return nil

@@ -77,7 +77,7 @@ func TestRosterRefuses(t *testing.T) {
 		"a reserved name":               {laptop, Entry{Add: renamed("Here")}, "--to here"},
 		"the last personal machine":     {laptop, Entry{Remove: laptop.Key}, "last personal machine"},
 		"an unknown machine is removed": {laptop, Entry{Remove: stranger.Key}, "not in it"},
-		"two changes in one":            {laptop, Entry{Add: &stranger.Machine, Remove: vm.Key}, "both adds and removes"},
+		"two changes in one":            {laptop, Entry{Add: &stranger.Machine, Remove: vm.Key}, "exactly one change"},
 	} {
 		_, err := tc.by.change(r, tc.entry)
 		wantError(t, what, err, tc.want)

@@ -11,6 +11,7 @@ import (
 
 	"baton/client/link"
 	"baton/client/relayproto"
+	"baton/client/trust"
 )
 
 func newJoinCommand(a *app) *cobra.Command {
@@ -46,10 +47,15 @@ relay answers that it speaks no TLS.`,
 			if err != nil {
 				return err
 			}
-			return a.result(status, func() { a.printf("Joined %s as the %s machine %s.", status.Relay, status.Role, status.Name) })
+			return a.result(status, func() {
+				a.printf("Joined %s as the %s machine %s.", status.Relay, status.Role, status.Name)
+				if status.Role == trust.Personal {
+					suggestRecovery(ctx, a.voice, l)
+				}
+			})
 		}),
 	}
-	cmd.Flags().StringVar(&p.Name, "name", "", "this machine's `NAME` (default: its host name)")
+	cmd.Flags().StringVar(&p.Name, "name", "", "this machine's `NAME` (default: its host name, or \"cloud\" with a reusable code)")
 	cmd.Flags().StringVar(&caFile, "ca-file", "", "also trust the authorities in this PEM `FILE`, from now on")
 	return cmd
 }

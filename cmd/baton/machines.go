@@ -26,7 +26,7 @@ func newMachinesCommand(a *app) *cobra.Command {
 		Use:   "remove NAME",
 		Short: "Take a machine out of this account",
 		Long: `Take a machine out of this account. Nothing that it signs counts from then on.
-The chats that are on it stay there.`,
+The standing codes that it made end too. The chats that are on it stay there.`,
 		Example:           `  baton machines remove old-laptop`,
 		ValidArgsFunction: eachArg(a.completeMachines),
 		RunE: a.withLink(func(ctx context.Context, l *link.Client, args []string) error {
@@ -35,6 +35,18 @@ The chats that are on it stay there.`,
 				return err
 			}
 			return a.result(gone, func() { a.printf("Removed %s.", gone.Name) })
+		}),
+	}, &cobra.Command{
+		Use:               "rename OLD NEW",
+		Short:             "Give a machine another name",
+		Example:           `  baton machines rename ip-10-0-3-7 builder`,
+		ValidArgsFunction: eachArg(a.completeMachines),
+		RunE: a.withLink(func(ctx context.Context, l *link.Client, args []string) error {
+			renamed, err := l.Rename(ctx, args[0], args[1])
+			if err != nil {
+				return err
+			}
+			return a.result(renamed, func() { a.printf("Renamed %s to %s.", args[0], renamed.Name) })
 		}),
 	})
 	return cmd

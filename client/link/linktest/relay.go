@@ -121,12 +121,12 @@ func (r *Relay) merge(ctx context.Context, from *Machine, offered relayproto.Ros
 		r.views[from], _ = view.Merge(offered.Chain) // a refusal leaves it as it was
 		return relayproto.Roster{Chain: r.views[from].Chain()}
 	}
-	before := r.roster.Len()
+	before := r.roster.Tip()
 	r.roster, _ = r.roster.Merge(offered.Chain)
 	now := relayproto.Roster{Chain: r.roster.Chain()}
 	var told []*Machine
 	for m := range r.conns {
-		if _, apart := r.views[m]; !apart && m != from && len(now.Chain) > before {
+		if _, apart := r.views[m]; !apart && m != from && r.roster.Tip() != before {
 			told = append(told, m)
 		}
 	}

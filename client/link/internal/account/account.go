@@ -19,17 +19,17 @@ import (
 // FileName is the file that a machine has once it has joined.
 const FileName = "account.json"
 
-var accountFormat = durable.Format[File]{Name: "baton.link.account", Version: 1}
+var accountFormat = durable.Format[File]{Name: "baton.link.account", Version: 2}
 
 // A File is an account as it is stored.
 type File struct {
 	Relay string      `json:"relay"`
 	CA    string      `json:"ca,omitempty"` // PEM
 	Chain trust.Chain `json:"roster"`
-	// Announced counts the roster's changes that the person has been shown.
-	Announced int      `json:"announced"`
-	Fork      string   `json:"fork,omitempty"`
-	Invites   []Invite `json:"invites,omitempty"`
+	// Mark is how much of the roster the person has been shown.
+	trust.Mark
+	Fork    string   `json:"fork,omitempty"`
+	Invites []Invite `json:"invites,omitempty"`
 }
 
 // An Invite is a code that this machine made.
@@ -53,11 +53,11 @@ var ErrNotJoined = errors.New("this machine has not joined a relay: run `baton j
 // Self returns this machine's entry, or says why it is no member.
 func (a Account) Self() (trust.Machine, error) {
 	machine, member := a.Roster.Machine(a.Key)
-	switch _, ever := a.Roster.Ever(a.Key); {
+	switch {
 	case member:
 		return machine, nil
-	case ever:
-		return machine, errors.New("this machine was removed from its account: run `baton join URL` with a new code")
+	case a.Roster.Len() > 0:
+		return machine, errors.New("this machine was removed from its account, or replaced: run `baton join URL` with a new code")
 	}
 	return machine, ErrNotJoined
 }
@@ -135,7 +135,7 @@ func (s *Store) Reset() error {
 		return err
 	}
 	s.now = Account{identity: k.identity()}
-	return nil
+	return durable.RemoveAll(s.accountPath)
 }
 
 // Get returns the account as it is now.
