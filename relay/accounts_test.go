@@ -38,33 +38,35 @@ func TestTheOperatorRemovesAnAccount(t *testing.T) {
 	desktop := site.Join("desktop", laptop.Invite(trust.Cloud))
 	desktop.Sleep()
 	laptop.AwaitPeer(desktop, false)
-	report := laptop.Await(laptop.Move(laptop.Chat("fix", 100<<10), desktop), "parked")
+	laptop.Await(laptop.Move(laptop.Chat("fix", 100<<10), desktop), "parked")
 	other := site.Connect(site.Puppets(1)[0], at.URL)
 
 	accounts := rt.Must(operator.Accounts(ctx))(t)
-	want := []relay.AccountMachine{{Name: "laptop", Role: trust.Personal}, {Name: "desktop", Role: trust.Cloud}}
-	if first := accounts[0]; len(accounts) != 2 || !slices.Equal(first.Machines, want) || first.Moves != 1 ||
+	if first := accounts[0]; len(accounts) != 2 || len(first.Machines) != 2 || first.Moves != 1 ||
 		first.ParkedBytes < 100<<10 {
 		t.Fatalf("the accounts are %+v", accounts)
 	}
-	matches(t, errorOf(operator.RemoveAccount(ctx, "")), "too little of an id")
+	matches(t, errorOf(operator.RemoveAccount(ctx, "")), "too little of the account.s id")
 	matches(t, errorOf(operator.RemoveAccount(ctx, "no/such/account")), "no account has the id")
 	pass := node.Store().Passes.Of(node.Store().Moves.All()[0].Move)
-	rt.Must(operator.RemoveAccount(ctx, accounts[0].ID[:relay.ShortAccount]))(t)
+	rt.Must(operator.RemoveAccount(ctx, accounts[0].ID[:8]))(t)
 
-	rt.Eventually(t, "the laptop is told", func() bool { return found(laptop.Status().Problem, "does not have this account") })
+	rt.Eventually(t, "the laptop is told", func() bool { return found(laptop.Status().Problem, "has removed this account") })
 	matches(t, errorOf(pass.LastPage(ctx)), "not found")
 	if left := rt.Must(operator.Accounts(ctx))(t); len(left) != 1 || left[0].ID != accounts[1].ID {
 		t.Errorf("the accounts are %+v", left)
 	}
 	rt.Must(relayproto.Online.Call(ctx, other, protocol.Empty{}))(t)
 
-	// Its first code does not bring it back. A new one does, and no chat was lost.
-	matches(t, errorOf(laptop.Link.Join(ctx, link.JoinParams{URL: at.URL, Code: code})), "the code has been used")
-	rt.Must(laptop.Link.Join(ctx, link.JoinParams{URL: at.URL, Code: site.Code()}))(t)
+	// No code brings it back, also after a restart, and the one that was tried is not spent.
+	node.Restart()
+	unused := site.Code()
+	for _, code := range []string{code, unused} {
+		matches(t, errorOf(laptop.Link.Join(ctx, link.JoinParams{URL: node.URL(), Code: code})), "has removed this account")
+	}
 	desktop.Wake()
-	laptop.AwaitPeer(desktop, true)
-	laptop.Lands(report, desktop)
+	rt.Eventually(t, "the desktop is told", func() bool { return found(desktop.Status().Problem, "has removed this account") })
+	site.Join("other", unused)
 }
 
 func TestNodesShareAnAdminTokenFromAFile(t *testing.T) {
@@ -75,7 +77,7 @@ func TestNodesShareAnAdminTokenFromAFile(t *testing.T) {
 	one, two, own := rt.Start(t, shared).Nodes[0], rt.Start(t, shared).Nodes[0], rt.Start(t).Nodes[0]
 	operator := one.Operator()
 	operator.Address = two.AdminAddress()
-	rt.Must(operator.Invite(t.Context()))(t)
+	rt.Must(operator.Invite(t.Context(), ""))(t)
 	operator.Address = own.AdminAddress()
 	matches(t, errorOf(operator.Accounts(t.Context())), "token")
 

@@ -5,7 +5,6 @@ import (
 
 	"baton/client/move"
 	"baton/client/trust"
-	"baton/relay"
 	rt "baton/relay/relaytest"
 )
 
@@ -53,9 +52,9 @@ func TestThreeNodesActAsOne(t *testing.T) {
 
 	t.Log("an account that is removed on one node is gone from all")
 	id := rt.Must(site.Nodes[1].Operator().Accounts(t.Context()))(t)[0].ID
-	rt.Must(site.Nodes[1].Operator().RemoveAccount(t.Context(), id[:relay.ShortAccount]))(t)
+	rt.Must(site.Nodes[1].Operator().RemoveAccount(t.Context(), id))(t)
 	for _, m := range []*rt.Machine{laptop, desktop} {
-		rt.Eventually(t, m.Name+" is told", func() bool { return found(m.Status().Problem, "does not have this account") })
+		rt.Eventually(t, m.Name+" is told", func() bool { return found(m.Status().Problem, "has removed this account") })
 	}
 }
 

@@ -13,7 +13,7 @@
 //	A move          driver.go retries, attempt.go chooses the two ends, tracker.go reports,
 //	                window.go bounds memory, storetarget.go parks, storesource.go delivers
 //	Between nodes   signal.go sends news, sweep.go makes up for lost news, wake.go starts cloud machines
-//	The operator    admin.go and accounts.go serve operator.go; monitor.go, metrics.go, gauges.go
+//	The operator    admin.go routes to [operator.Server] and the dashboard; monitor.go, metrics.go, gauges.go, clients.go
 //
 // # Lock order
 //

@@ -22,18 +22,12 @@ var (
 // A storeFault is the relay's own failure. The applicant is neither told its cause nor charged a failed join.
 type storeFault struct{ error }
 
-// newCode makes a code that opens one account.
-func newCode(ctx context.Context, s *store.Store) (trust.Code, error) {
-	for {
-		code := trust.NewCode()
-		if err := s.Codes.Add(ctx, code.ID, store.Code{Secret: code.Secret}); !errors.Is(err, store.ErrExists) {
-			return code, err
-		}
-	}
-}
-
 func (p publicAPI) join(w http.ResponseWriter, request *http.Request) {
 	if relayproto.CheckVersion(w, request) != nil {
+		return
+	}
+	if p.node.store.Lost() {
+		http.Error(w, lostText, http.StatusServiceUnavailable)
 		return
 	}
 	client := p.gate.client(request)
@@ -78,14 +72,16 @@ func (p publicAPI) admit(ctx context.Context, a trust.Application) (none trust.W
 	}
 	code, err := p.node.store.Codes.Get(ctx, a.CodeID)
 	if err == nil && code.Secret != "" {
-		return p.openAccount(ctx, trust.Code{ID: a.CodeID, Secret: code.Secret}, a)
+		return p.openAccount(ctx, trust.Code{ID: a.CodeID, Secret: code.Secret}, code.Label, a)
 	}
 	var roster trust.Roster
 	if err == nil {
-		roster, err = p.node.store.Accounts.Roster(ctx, code.Account)
+		roster, err = p.node.store.Accounts.RosterFor(ctx, code.Account, a.Machine)
 	}
 	if errors.Is(err, store.ErrNotFound) {
 		return none, errNoCode
+	} else if shut := shutOut(err); shut != nil {
+		return none, shut
 	} else if err != nil {
 		return none, storeFault{err}
 	}
@@ -101,7 +97,7 @@ func (p publicAPI) admit(ctx context.Context, a trust.Application) (none trust.W
 	return welcome, err
 }
 
-func (p publicAPI) openAccount(ctx context.Context, code trust.Code, a trust.Application) (none trust.Welcome, err error) {
+func (p publicAPI) openAccount(ctx context.Context, code trust.Code, label string, a trust.Application) (none trust.Welcome, err error) {
 	roster, err := code.Applicant(a)
 	if err == nil {
 		err = p.node.checkMachines(len(roster.Machines()))
@@ -109,11 +105,16 @@ func (p publicAPI) openAccount(ctx context.Context, code trust.Code, a trust.App
 	if err != nil {
 		return none, err
 	}
-	if err := p.node.store.Codes.Redeem(ctx, code.ID, roster); errors.Is(err, store.ErrExists) {
+	switch err := p.node.store.Codes.Redeem(ctx, code.ID, a.Machine, roster); {
+	case errors.Is(err, store.ErrExists):
 		return none, errUsed
-	} else if err != nil {
+	case shutOut(err) != nil:
+		return none, shutOut(err)
+	case errors.Is(err, store.ErrNotFound):
+		return none, errNoCode
+	case err != nil:
 		return none, storeFault{err}
 	}
-	p.node.log.Info("account opened", "account", roster.Account())
+	p.node.log.Info("account opened", store.Account{ID: roster.Account(), Label: label}.Attr(), "code", code.ID)
 	return code.Welcome(a.Machine, roster), nil
 }

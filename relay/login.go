@@ -71,7 +71,7 @@ func (s *session) authenticate(ctx context.Context, p relayproto.LoginParams) (t
 	if err := s.checkAddress(login.Address); err != nil {
 		return trust.Roster{}, err
 	}
-	roster, err := s.node.mergeRoster(ctx, login.Account, p.Chain)
+	roster, err := s.node.mergeRoster(ctx, cluster.Address{Account: login.Account, Machine: p.Login.Signer}, p.Chain)
 	if err != nil {
 		return roster, err
 	}

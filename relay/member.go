@@ -20,6 +20,7 @@ type member struct {
 	at      cluster.Address
 	name    string
 	role    trust.Role
+	version string // of its baton, or empty
 	account *localAccount
 	drivers driverSet
 }
@@ -38,7 +39,7 @@ func (m *member) caller(machine trust.Key) protocol.Caller {
 }
 
 func (m *member) syncRoster(ctx context.Context, p relayproto.Roster) (relayproto.Roster, error) {
-	roster, err := m.node.mergeRoster(ctx, m.at.Account, p.Chain)
+	roster, err := m.node.mergeRoster(ctx, m.at, p.Chain)
 	return relayproto.Roster{Chain: roster.Chain()}, err
 }
 

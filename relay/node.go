@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 
+	"baton/client/trust"
 	"baton/daemon/protocol"
 	"baton/relay/cluster"
 	"baton/relay/store"
@@ -22,6 +23,9 @@ type node struct {
 	// ctx is for work that must outlast a connection. It ends just after the last one.
 	ctx context.Context
 }
+
+// account names an account in a log line.
+func (n *node) account(id trust.Hash) slog.Attr { return n.store.Accounts.Attr(id) }
 
 // refuse counts a refusal, and returns it as the answer to a call.
 func (n *node) refuse(why refusal, format string, args ...any) error {

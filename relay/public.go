@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"baton/client/relayproto"
+	"baton/relay/store"
 )
 
 const (
@@ -50,6 +51,8 @@ func (r *registry) serveReadiness(w http.ResponseWriter, _ *http.Request) {
 	switch {
 	case r.draining.Load():
 		http.Error(w, drainingText, http.StatusServiceUnavailable)
+	case r.node.store.Lost():
+		http.Error(w, store.ErrLost.Error(), http.StatusServiceUnavailable)
 	case !r.node.store.Ready():
 		http.Error(w, "the store is unreachable, or cannot write", http.StatusServiceUnavailable)
 	default:
@@ -57,7 +60,10 @@ func (r *registry) serveReadiness(w http.ResponseWriter, _ *http.Request) {
 	}
 }
 
-const drainingText = "the relay is shutting down"
+const (
+	drainingText = "the relay is shutting down"
+	lostText     = "the relay has lost its data, and waits for its operator to restore it: your chats are safe, and this machine reconnects by itself"
+)
 
 func (p publicAPI) acceptLink(w http.ResponseWriter, request *http.Request) {
 	if relayproto.CheckVersion(w, request) != nil {
@@ -65,6 +71,10 @@ func (p publicAPI) acceptLink(w http.ResponseWriter, request *http.Request) {
 	}
 	if p.registry.draining.Load() {
 		http.Error(w, drainingText, http.StatusServiceUnavailable)
+		return
+	}
+	if p.node.store.Lost() {
+		http.Error(w, lostText, http.StatusServiceUnavailable)
 		return
 	}
 	endHandshake, release, over := p.gate.connect(p.gate.client(request))

@@ -18,6 +18,7 @@ const burstTime = 10
 // A registry holds the sessions that have logged in to this node, by account.
 type registry struct {
 	node     *node
+	clients  *clients
 	draining atomic.Bool  // no new session is taken
 	changes  atomic.Int64 // to accounts, heard of so far
 
@@ -84,7 +85,8 @@ func (r *registry) enter(s *session) (replaced *session, err error) {
 	m.account.sessions[m.at.Machine] = s
 	s.loggedIn.Store(true)
 	r.node.metrics.connected(m.role, +1)
-	r.node.log.Debug("machine connected", "account", m.at.Account, "machine", m.name)
+	r.clients.count(m, +1)
+	r.node.log.Debug("machine connected", r.node.account(m.at.Account), "machine", m.name)
 	return replaced, nil
 }
 
@@ -102,7 +104,8 @@ func (r *registry) leave(s *session) {
 		delete(m.account.sessions, m.at.Machine)
 	}
 	r.node.metrics.connected(m.role, -1)
-	r.node.log.Debug("machine left", "account", m.at.Account, "machine", m.name)
+	r.clients.count(m, -1)
+	r.node.log.Debug("machine left", r.node.account(m.at.Account), "machine", m.name)
 }
 
 // accountChanged has the account's sessions act on a change that any node made.

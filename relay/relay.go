@@ -22,6 +22,7 @@ import (
 	"baton/daemon/durable"
 	"baton/daemon/unixsock"
 	"baton/relay/cluster"
+	"baton/relay/operator"
 	"baton/relay/store"
 )
 
@@ -71,11 +72,11 @@ func Open(ctx context.Context, o Options) (_ *Relay, err error) {
 	if r.admin, err = r.listen(o.Admin, "--admin"); err != nil {
 		return nil, err
 	}
-	if r.token, err = saveOperator(o, r.AdminAddress()); err != nil {
+	if r.token, err = operator.SaveAccess(o.Data, r.AdminAddress(), o.AdminTokenFile); err != nil {
 		return nil, err
 	}
 	n.store, err = store.Open(ctx, store.Options{
-		NATS: o.NATS, Dir: filepath.Join(o.Data, "store"), Log: o.Log,
+		NATS: o.NATS, Dir: filepath.Join(o.Data, "store"), Witness: filepath.Join(o.Data, "witness.json"), Log: o.Log,
 		ParkTime: o.Limits.ParkTime, ParkedBytes: o.Limits.StoreBytes, AccountChanged: r.registry.accountChanged,
 	})
 	if err != nil {
@@ -94,6 +95,7 @@ func Open(ctx context.Context, o Options) (_ *Relay, err error) {
 	r.closers = append(r.closers, n.router.Close)
 	r.monitor = newMonitor(n, r.registry)
 	n.metrics = newMetrics(o.Version, prometheus.CollectorFunc(r.monitor.collect))
+	r.registry.clients = newClients(n)
 	r.background.Go(r.monitor.run)
 	return r, nil
 }
@@ -120,22 +122,17 @@ func (r *Relay) close() {
 func (r *Relay) URL() string { return r.node.url }
 
 // NewCode makes a code that opens one account, within a day.
-func (r *Relay) NewCode(ctx context.Context) (trust.Code, error) { return newCode(ctx, r.node.store) }
-
-// Address is where this node takes machines' connections.
-func (r *Relay) Address() string { return dialable(r.public.Addr().String()) }
-
-// AdminAddress is where /metrics and the operator's API are served.
-func (r *Relay) AdminAddress() string { return dialable(r.admin.Addr().String()) }
-
-func dialable(address string) string {
-	if host, port, err := net.SplitHostPort(address); err == nil && (host == "" || net.ParseIP(host).IsUnspecified()) {
-		return "127.0.0.1:" + port
-	}
-	return address
+func (r *Relay) NewCode(ctx context.Context) (trust.Code, error) {
+	return r.node.store.Codes.New(ctx, "")
 }
 
-// Unused reports whether the relay has no account.
+// Address is where this node takes machines' connections.
+func (r *Relay) Address() string { return operator.Dialable(r.public.Addr().String()) }
+
+// AdminAddress is where /metrics and the operator's API are served.
+func (r *Relay) AdminAddress() string { return operator.Dialable(r.admin.Addr().String()) }
+
+// Unused reports whether the relay has never had an account.
 func (r *Relay) Unused(ctx context.Context) (bool, error) { return r.node.store.Accounts.Empty(ctx) }
 
 // Serve serves until ctx ends, and then drains and closes everything. Moves that

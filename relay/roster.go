@@ -8,21 +8,37 @@ import (
 	"baton/client/relayproto"
 	"baton/client/trust"
 	"baton/daemon/protocol"
+	"baton/relay/cluster"
 	"baton/relay/store"
 )
 
 const noAccountText = "the relay does not have this account: get a code from its operator's `baton relay invite`, and run `baton join` with it on one of the account's machines"
 
+// shutOut returns what to tell a machine that the operator keeps from the relay, or nil if err means something else.
+func shutOut(err error) error {
+	switch {
+	case errors.Is(err, store.ErrRemoved):
+		return protocol.Errorf(protocol.CodeRefused,
+			"the relay's operator has removed this account: your chats are still here, and after `baton leave` a new code opens a new account")
+	case errors.Is(err, store.ErrBarred):
+		return protocol.Errorf(protocol.CodeRefused,
+			"the relay's operator has barred this machine, or the one that added it: your chats are still here; ask the operator why")
+	}
+	return nil
+}
+
 // mergeRoster keeps the longer of the stored roster and a machine's. On a fork
 // it returns the stored one, so that the machine sees the fork for itself.
-func (n *node) mergeRoster(ctx context.Context, account trust.Hash, chain trust.Chain) (trust.Roster, error) {
-	roster, err := n.store.Accounts.MergeRoster(ctx, account, chain, func(before, after trust.Roster) error {
+func (n *node) mergeRoster(ctx context.Context, from cluster.Address, chain trust.Chain) (trust.Roster, error) {
+	roster, err := n.store.Accounts.MergeRoster(ctx, from.Account, from.Machine, chain, func(before, after trust.Roster) error {
 		if count := len(after.Machines()); count > len(before.Machines()) {
 			return n.checkMachines(count)
 		}
 		return nil
 	})
 	switch {
+	case shutOut(err) != nil:
+		return roster, shutOut(err)
 	case errors.Is(err, store.ErrNotFound):
 		return roster, protocol.Errorf(protocol.CodeRefused, "%s", noAccountText)
 	case errors.Is(err, trust.ErrFork):
@@ -44,9 +60,9 @@ func (s *session) review() {
 
 // pushRoster gives the link the stored roster, and hangs up if it is not in it.
 func (s *session) pushRoster(ctx context.Context) error {
-	roster, err := s.node.store.Accounts.Roster(ctx, s.member.at.Account)
-	if errors.Is(err, store.ErrNotFound) {
-		s.dismiss(noAccountText)
+	roster, err := s.node.store.Accounts.RosterFor(ctx, s.member.at.Account, s.member.at.Machine)
+	if shut := shutOut(err); shut != nil {
+		s.dismiss(shut.Error())
 		return nil
 	} else if err != nil {
 		return err

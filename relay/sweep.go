@@ -27,5 +27,11 @@ func sweep(n *node, r *registry) {
 		}
 		w.sweep(moves)
 		r.forgetIdle()
+		r.clients.sweep(r)
+		if n.store.Lost() {
+			for _, s := range r.all() {
+				s.conn.Close() // its next try is told why
+			}
+		}
 	}
 }

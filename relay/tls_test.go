@@ -91,7 +91,7 @@ func TestNATSOverMutualTLS(t *testing.T) {
 	node := rt.Start(t, func(o *relay.Options) {
 		o.NATS = store.NATS{URL: server.URL, CAFile: authority.File, CertFile: cert, KeyFile: key}
 	}).Nodes[0]
-	rt.Must(node.Operator().Invite(t.Context()))(t)
+	rt.Must(node.Operator().Invite(t.Context(), ""))(t)
 
 	node.Stop()
 	node.Options.NATS.CAFile = rt.NewAuthority(t).File

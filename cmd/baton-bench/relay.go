@@ -12,7 +12,7 @@ import (
 
 	"baton/client/relayproto"
 	"baton/cmd/internal/rig"
-	"baton/relay"
+	"baton/relay/operator"
 	"baton/relay/relaytest"
 )
 
@@ -74,13 +74,13 @@ func (r *relayBench) startRelay(ctx context.Context, name string, flags ...strin
 
 // openAccounts returns so many accounts, each of size light links.
 func openAccounts(ctx context.Context, at *rig.Rig, count, size int) ([][]*relaytest.Puppet, error) {
-	operator, err := relay.OperatorOf(at.RelayData())
+	admin, err := operator.Local(at.RelayData())
 	if err != nil {
 		return nil, err
 	}
 	accounts := make([][]*relaytest.Puppet, count)
 	return accounts, inParallel(count, func(i int) error {
-		invitation, err := operator.Invite(ctx)
+		invitation, err := admin.Invite(ctx, "")
 		if err == nil {
 			accounts[i], err = relaytest.NewPuppets(size)
 		}

@@ -33,7 +33,10 @@ Every flag has a variable: --public-url is BATON_PUBLIC_URL, and so on.`,
 		},
 	}
 	f.define(cmd.Flags())
-	cmd.AddCommand(newRelayInviteCommand(a), newRelayDashboardCommand(a), newRelayAccountsCommand(a))
+	cmd.AddCommand(
+		newRelayInviteCommand(a), newRelayCodesCommand(a), newRelayAccountsCommand(a), newRelayMachinesCommand(a),
+		newRelayDashboardCommand(a),
+	)
 	return cmd
 }
 

@@ -16,6 +16,8 @@ import (
 	"baton/relay"
 )
 
+const defaultAdmin = "127.0.0.1:7421"
+
 // relayFlags are all that configures a relay.
 type relayFlags struct {
 	relay.Options
@@ -28,7 +30,7 @@ func (f *relayFlags) define(flags *pflag.FlagSet) {
 	flags.StringVar(&f.Listen, "listen", ":7420", "the `ADDR` that machines connect to")
 	flags.StringVar(&f.PublicURL, "public-url", "", "the `URL` at which machines reach the relay")
 	flags.Func("trusted-proxies", "believe X-Forwarded-For from these addresses or `CIDRS`", f.addProxies)
-	flags.StringVar(&f.Admin, "admin", "127.0.0.1:7421", "the `ADDR` of the metrics and the operator's API")
+	flags.StringVar(&f.Admin, "admin", defaultAdmin, "the `ADDR` of the metrics and the operator's API")
 	flags.StringVar(&f.AdminTokenFile, "admin-token-file", "", "a `FILE` with the admin token (default: one made for this node)")
 	defineDataFlag(flags, &f.Data)
 

@@ -25,6 +25,7 @@ import (
 	"time"
 
 	"baton/relay"
+	"baton/relay/operator"
 	"baton/relay/store/natstest"
 )
 
@@ -156,9 +157,9 @@ func (n *Node) Stop() {
 }
 
 // Operator returns a client of the node's admin listener.
-func (n *Node) Operator() relay.Operator {
+func (n *Node) Operator() operator.Client {
 	n.site.t.Helper()
-	return Must(relay.OperatorOf(n.Options.Data))(n.site.t)
+	return Must(operator.Local(n.Options.Data))(n.site.t)
 }
 
 // Metric returns the value of a series, such as `baton_moves_active{phase="parked"}`.

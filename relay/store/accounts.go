@@ -2,64 +2,92 @@ package store
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"slices"
 	"time"
-
-	"github.com/nats-io/nats.go/jetstream"
 
 	"baton/client/trust"
 	"baton/daemon/durable"
 )
 
-var accountFormat = durable.Format[account]{Name: "baton.relay.account", Version: 1}
+var (
+	// ErrRemoved means that the operator has removed the account. It is an [ErrNotFound].
+	ErrRemoved = fmt.Errorf("the account was removed: %w", ErrNotFound)
+	// ErrBarred means that the operator has barred the machine.
+	ErrBarred = errors.New("the machine is barred")
+)
 
+var accountFormat = durable.Format[account]{Name: "baton.relay.account", Version: 2}
+
+// An account's record is never deleted. A removal leaves all of it but the roster.
 type account struct {
-	Roster trust.Chain `json:"roster"`
-	Opened time.Time   `json:"opened"`
+	Roster  trust.Chain `json:"roster"`
+	Opened  time.Time   `json:"opened"`
+	Label   string      `json:"label,omitempty"`
+	Barred  []trust.Key `json:"barred,omitempty"`
+	Removed time.Time   `json:"removed,omitzero"`
 }
 
-// An Account is an account as its operator sees it.
-type Account struct {
-	Roster trust.Roster
-	Opened time.Time
-}
-
-func decodeAccount(data []byte) (Account, error) {
-	a, err := accountFormat.Unmarshal(data)
-	if err != nil {
-		return Account{}, err
+func (a *account) bar(machine trust.Key) {
+	if !slices.Contains(a.Barred, machine) {
+		a.Barred = append(a.Barred, machine)
 	}
-	roster, err := a.Roster.Verify()
-	return Account{Roster: roster, Opened: a.Opened}, err
 }
 
-// Accounts are the rosters of the accounts that the relay serves.
+// Accounts are the rosters of the accounts that the relay serves, and what its operator has said of them.
 type Accounts struct {
-	table   table[account]
-	rosters rosterCache
-	moves   *Moves
+	table     table[account]
+	rosters   rosterCache
+	directory directory
+	moves     *Moves
+	sightings *Sightings
 }
 
-// open stores the roster of a new account.
-func (s *Accounts) open(ctx context.Context, roster trust.Roster) error {
-	_, err := s.table.create(ctx, roster.Account().String(), account{Roster: roster.Chain(), Opened: time.Now()})
-	return err
+// open stores the roster of a new account. One that exists only takes the label, if there is one.
+func (s *Accounts) open(ctx context.Context, roster trust.Roster, label string) error {
+	_, err := s.table.create(ctx, roster.Account().String(), account{Roster: roster.Chain(), Opened: time.Now(), Label: label})
+	if !errors.Is(err, ErrExists) {
+		return err
+	} else if label == "" {
+		return nil
+	}
+	return s.SetLabel(ctx, roster.Account(), label)
+}
+
+func (s *Accounts) read(ctx context.Context, id trust.Hash) (verified, error) {
+	entry, err := s.table.entry(ctx, id.String())
+	if err != nil {
+		return verified{}, err
+	}
+	a, err := s.rosters.read(id, entry)
+	if !a.Removed.IsZero() {
+		return verified{}, ErrRemoved
+	}
+	return a, err
 }
 
 // Roster returns an account's roster.
 func (s *Accounts) Roster(ctx context.Context, id trust.Hash) (trust.Roster, error) {
-	entry, err := s.table.entry(ctx, id.String())
-	if err != nil {
-		return trust.Roster{}, err
-	}
-	return s.rosters.read(id, entry)
+	a, err := s.read(ctx, id)
+	return a.roster, err
 }
 
-// MergeRoster stores chain if it extends the account's roster and allow agrees,
+// RosterFor is Roster for one machine, and returns [ErrBarred] if the relay must not serve that.
+func (s *Accounts) RosterFor(ctx context.Context, id trust.Hash, machine trust.Key) (trust.Roster, error) {
+	a, err := s.read(ctx, id)
+	if slices.Contains(a.Barred, machine) {
+		return trust.Roster{}, ErrBarred
+	}
+	return a.roster, err
+}
+
+// MergeRoster stores a machine's chain if it extends the account's roster and allow agrees,
 // and returns the roster as it then stands. On [trust.ErrFork] that is the stored one.
 func (s *Accounts) MergeRoster(
-	ctx context.Context, id trust.Hash, chain trust.Chain, allow func(before, after trust.Roster) error,
+	ctx context.Context, id trust.Hash, from trust.Key, chain trust.Chain, allow func(before, after trust.Roster) error,
 ) (trust.Roster, error) {
-	before, err := s.Roster(ctx, id)
+	before, err := s.RosterFor(ctx, id, from)
 	if err != nil {
 		return before, err
 	}
@@ -67,7 +95,7 @@ func (s *Accounts) MergeRoster(
 	if err != nil || after.Len() == before.Len() {
 		return before, err
 	}
-	_, _, err = s.table.update(ctx, id.String(), func(a *account) (err error) {
+	err = s.change(ctx, id, func(a *account) (err error) {
 		if before, err = a.Roster.Verify(); err != nil {
 			return err
 		}
@@ -75,6 +103,11 @@ func (s *Accounts) MergeRoster(
 			return err
 		}
 		a.Roster = after.Chain()
+		for _, entry := range a.Roster[before.Len():] {
+			if slices.Contains(a.Barred, entry.Signer) {
+				return ErrBarred // or it would come back under a key that it adds
+			}
+		}
 		return allow(before, after)
 	})
 	if err != nil {
@@ -84,39 +117,52 @@ func (s *Accounts) MergeRoster(
 	for _, m := range s.moves.Of(id) {
 		if _, member := after.Machine(m.Source); !member {
 			if err := s.moves.Delete(ctx, m); err != nil {
-				s.table.backend.log.Warn("a removed machine's move stays until it expires", "move", m.ID, "error", err)
+				s.table.backend.log.Warn("a removed machine's move stays until it expires", s.Attr(id), "move", m.ID, "error", err)
 			}
 		}
 	}
 	return after, nil
 }
 
-// All lists every account.
-func (s *Accounts) All(ctx context.Context) (accounts []Account, err error) {
-	entries, err := s.table.entries(ctx, jetstream.IgnoreDeletes())
-	for _, entry := range entries {
-		a, err := decodeAccount(entry.Value())
-		if err != nil {
-			return nil, err
+// change updates an account that has not been removed.
+func (s *Accounts) change(ctx context.Context, id trust.Hash, change func(*account) error) error {
+	_, _, err := s.table.update(ctx, id.String(), func(a *account) error {
+		if !a.Removed.IsZero() {
+			return ErrRemoved
 		}
-		accounts = append(accounts, a)
-	}
-	return accounts, err
+		return change(a)
+	})
+	return err
 }
 
-// Empty reports whether the store has no account.
-func (s *Accounts) Empty(ctx context.Context) (bool, error) {
-	entries, err := s.table.entries(ctx, jetstream.IgnoreDeletes(), jetstream.MetaOnly())
-	return len(entries) == 0 && err == nil, err
+// SetLabel says whose an account is.
+func (s *Accounts) SetLabel(ctx context.Context, id trust.Hash, label string) error {
+	return s.change(ctx, id, func(a *account) error {
+		a.Label = label
+		return nil
+	})
 }
 
-// Remove deletes an account with its moves and parked passes. The account goes
-// after them, so that a removal that broke off can be repeated.
+// Bar keeps one of an account's machines from the relay for good. Only the account's
+// own machines can take it out of the roster.
+func (s *Accounts) Bar(ctx context.Context, id trust.Hash, machine trust.Key) error {
+	return s.change(ctx, id, func(a *account) error {
+		a.bar(machine)
+		return nil
+	})
+}
+
+// Remove closes an account for good, and deletes its roster, moves and parked passes.
+// The account is closed after the rest, so that a removal that broke off can be repeated.
 func (s *Accounts) Remove(ctx context.Context, id trust.Hash) error {
-	if err := s.moves.deleteAllOf(ctx, id); err != nil {
+	if err := errors.Join(s.moves.deleteAllOf(ctx, id), s.sightings.table.delete(ctx, id.String())); err != nil {
 		return err
 	}
-	if err := s.table.delete(ctx, id.String()); err != nil {
+	err := s.change(ctx, id, func(a *account) error {
+		a.Roster, a.Barred, a.Removed = nil, nil, time.Now()
+		return nil
+	})
+	if err != nil && !errors.Is(err, ErrRemoved) {
 		return err
 	}
 	return s.moves.deleteAllOf(ctx, id) // those that its machines made meanwhile

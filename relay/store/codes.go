@@ -4,14 +4,17 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
 
 	"baton/client/trust"
 	"baton/daemon/durable"
 )
 
 var (
-	codeFormat    = durable.Format[Code]{Name: "baton.relay.code", Version: 1}
+	codeFormat    = durable.Format[Code]{Name: "baton.relay.code", Version: 2}
 	invitesFormat = durable.Format[invites]{Name: "baton.relay.invites", Version: 1}
 )
 
@@ -22,8 +25,10 @@ type Code struct {
 	Secret  string     `json:"secret,omitempty"`
 	Account trust.Hash `json:"account,omitzero"`
 	Inviter trust.Key  `json:"inviter,omitzero"`
-	// Opened means that the code has made its account, and must not bring it back once it is removed.
+	// Opened means that the code has made its account, and must not make it again in a store that has lost it.
 	Opened bool `json:"opened,omitempty"`
+	// Label is for the account that the code opens.
+	Label string `json:"label,omitempty"`
 }
 
 // Codes are the codes of the last day.
@@ -42,11 +47,59 @@ func (s *Codes) Add(ctx context.Context, id string, code Code) error {
 // Get looks a code up.
 func (s *Codes) Get(ctx context.Context, id string) (Code, error) { return s.table.get(ctx, id) }
 
-// Redeem spends an operator's code on opening an account. It may be repeated
-// while that account exists, and otherwise returns [ErrExists].
-func (s *Codes) Redeem(ctx context.Context, id string, roster trust.Roster) error {
+// New makes a code that opens one account, within a day.
+func (s *Codes) New(ctx context.Context, label string) (trust.Code, error) {
+	for {
+		code := trust.NewCode()
+		if err := s.Add(ctx, code.ID, Code{Secret: code.Secret, Label: label}); !errors.Is(err, ErrExists) {
+			return code, err
+		}
+	}
+}
+
+// An UnusedCode is an operator's code that can still open an account.
+type UnusedCode struct {
+	ID, Label string
+	Expires   time.Time
+}
+
+// Unused lists the operator's codes that can still open an account, oldest first.
+func (s *Codes) Unused(ctx context.Context) (codes []UnusedCode, err error) {
+	entries, err := s.table.entries(ctx, jetstream.IgnoreDeletes())
+	for _, entry := range entries {
+		if c, err := s.table.format.Unmarshal(entry.Value()); err == nil && c.Secret != "" && c.Account == (trust.Hash{}) {
+			codes = append(codes, UnusedCode{entry.Key(), c.Label, entry.Created().Add(codeTime)})
+		}
+	}
+	slices.SortFunc(codes, func(a, b UnusedCode) int { return a.Expires.Compare(b.Expires) })
+	return codes, err
+}
+
+// Revoke voids an operator's code, and returns it as it was. One that has been used gives [ErrExists].
+func (s *Codes) Revoke(ctx context.Context, id string) (was Code, err error) {
+	_, _, err = s.table.update(ctx, id, func(c *Code) error {
+		switch was = *c; {
+		case c.Secret == "":
+			return ErrNotFound
+		case c.Account != trust.Hash{}:
+			return ErrExists
+		}
+		*c = Code{} // a delete could undo a join that came in between
+		return nil
+	})
+	return was, err
+}
+
+// Redeem spends an operator's code on opening an account for a machine. It may be repeated while that
+// account exists, and otherwise returns [ErrExists]. [ErrRemoved] and [ErrBarred] leave the code unspent.
+func (s *Codes) Redeem(ctx context.Context, id string, machine trust.Key, roster trust.Roster) error {
+	if _, err := s.accounts.RosterFor(ctx, roster.Account(), machine); errors.Is(err, ErrRemoved) || errors.Is(err, ErrBarred) {
+		return err
+	}
 	code, _, err := s.table.update(ctx, id, func(c *Code) error {
-		if c.Account != (trust.Hash{}) && c.Account != roster.Account() {
+		if c.Secret == "" {
+			return ErrNotFound
+		} else if c.Account != (trust.Hash{}) && c.Account != roster.Account() {
 			return ErrExists
 		}
 		c.Account = roster.Account()
@@ -61,7 +114,7 @@ func (s *Codes) Redeem(ctx context.Context, id string, roster trust.Roster) erro
 		}
 		return err
 	}
-	if err := s.accounts.open(ctx, roster); err != nil && !errors.Is(err, ErrExists) {
+	if err := s.accounts.open(ctx, roster, code.Label); err != nil {
 		return err
 	}
 	_, _, err = s.table.update(ctx, id, func(c *Code) error {

@@ -11,7 +11,10 @@ func TestStoredFormats(t *testing.T) {
 	durabletest.Pin(t, codeFormat)
 	durabletest.Pin(t, endedFormat)
 	durabletest.Pin(t, invitesFormat)
+	durabletest.Pin(t, lossFormat)
 	durabletest.Pin(t, moveFormat)
 	durabletest.Pin(t, pageFormat)
 	durabletest.Pin(t, secretFormat)
+	durabletest.Pin(t, sightingsFormat)
+	durabletest.Pin(t, witnessFormat)
 }

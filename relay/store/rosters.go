@@ -25,21 +25,43 @@ type rosterCache struct {
 }
 
 type cachedRoster struct {
-	trust.Roster
-	revision uint64
-	written  time.Time // revisions start again if the stream does
+	verified
+	stamp stamp
 }
 
-func (c *rosterCache) read(id trust.Hash, record jetstream.KeyValueEntry) (trust.Roster, error) {
+// verified is an account whose roster's signatures have been checked.
+type verified struct {
+	account
+	roster trust.Roster
+}
+
+func verifyAccount(data []byte) (v verified, err error) {
+	if v.account, err = accountFormat.Unmarshal(data); err == nil && v.Removed.IsZero() {
+		v.roster, err = v.Roster.Verify()
+	}
+	return v, err
+}
+
+// A stamp tells one write of a record from any other. Revisions alone start again if the stream does.
+type stamp struct {
+	revision uint64
+	written  int64
+}
+
+func stampOf(record jetstream.KeyValueEntry) stamp {
+	return stamp{record.Revision(), record.Created().UnixNano()}
+}
+
+func (c *rosterCache) read(id trust.Hash, record jetstream.KeyValueEntry) (verified, error) {
 	c.mu.Lock()
 	known := c.rosters[id]
 	c.mu.Unlock()
-	if known.revision == record.Revision() && known.written.Equal(record.Created()) {
-		return known.Roster, nil
+	if known.stamp == stampOf(record) {
+		return known.verified, nil
 	}
-	a, err := decodeAccount(record.Value())
+	a, err := verifyAccount(record.Value())
 	if err != nil {
-		return trust.Roster{}, err
+		return verified{}, err
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -47,9 +69,9 @@ func (c *rosterCache) read(id trust.Hash, record jetstream.KeyValueEntry) (trust
 		c.rosters, c.entries = map[trust.Hash]cachedRoster{}, 0
 		time.AfterFunc(cacheTime, c.clear)
 	}
-	c.entries += a.Roster.Len() - c.rosters[id].Len()
-	c.rosters[id] = cachedRoster{a.Roster, record.Revision(), record.Created()}
-	return a.Roster, nil
+	c.entries += a.roster.Len() - c.rosters[id].roster.Len()
+	c.rosters[id] = cachedRoster{a, stampOf(record)}
+	return a, nil
 }
 
 func (c *rosterCache) clear() {

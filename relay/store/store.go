@@ -1,7 +1,9 @@
 // Package store owns all that a relay keeps, in JetStream: on a NATS cluster, or
 // on a server in this process. A node keeps nothing of its own.
 //
-//	accounts.go, codes.go, secrets.go   who may connect, and the relay's own keys
+//	accounts.go, rosters.go, codes.go   who may connect
+//	directory.go, sightings.go          the accounts as their operator sees them
+//	loss.go, secrets.go                 a store that was wiped, and the relay's own keys
 //	move.go, standing.go                the record of a move, and what follows from it
 //	moves.go, mirror.go, watch.go       the unsettled moves, and each node's copy of them
 //	passes.go, history.go               parked pages, and moves that have ended
@@ -15,7 +17,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -35,11 +36,13 @@ var (
 	ErrFull = errors.New("the relay's store is full")
 )
 
-// Options say where the store is. Log, and Dir or the URL of NATS, are required.
+// Options say where the store is. Log, Witness, and Dir or the URL of NATS, are required.
 type Options struct {
 	NATS NATS
 	// Dir holds the data of the embedded server.
 	Dir string
+	// Witness is a file outside the store, by which a node remembers that the store has had accounts.
+	Witness string
 
 	ParkTime    time.Duration // how long a parked pass is kept
 	ParkedBytes int64         // of all accounts; 0 is as much as fits
@@ -51,14 +54,16 @@ type Options struct {
 
 // A Store is one node's view of the relay's state.
 type Store struct {
-	Accounts Accounts
-	Codes    Codes
-	Moves    Moves
-	Passes   Passes
-	History  History
-	Secrets  Secrets
+	Accounts  Accounts
+	Codes     Codes
+	Moves     Moves
+	Passes    Passes
+	History   History
+	Secrets   Secrets
+	Sightings Sightings
 
 	backend  backend
+	loss     lossWatch
 	streams  []jetstream.StreamConfig
 	answered atomic.Pointer[time.Time] // when JetStream last did
 
@@ -97,11 +102,18 @@ func Open(ctx context.Context, o Options) (_ *Store, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot set up JetStream, of NATS 2.11 or later, with --nats-replicas %d: %w", o.NATS.Replicas, err)
 	}
-	w := &watcher{backend: b, moves: &s.Moves, accounts: &s.Accounts, changed: o.AccountChanged, lastAccount: math.MaxUint64}
+	w := &watcher{backend: b, moves: &s.Moves, accounts: &s.Accounts, changed: o.AccountChanged}
 	if err := b.await(ctx, w.load); err != nil {
 		return nil, fmt.Errorf("cannot read the stored moves: %w", err)
 	}
+	if err = s.loss.load(); err == nil {
+		err = b.await(ctx, s.loss.check)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot check the stored accounts: %w", err)
+	}
 	s.answered.Store(new(time.Now()))
+	s.background.Go(func() { s.saveSightings(running) })
 	s.background.Go(func() { w.run(running) })
 	s.background.Go(func() { s.supervise(running) })
 	return s, nil
@@ -116,8 +128,12 @@ func (s *Store) bind(ctx context.Context, o Options) (err error) {
 		}
 		return kv
 	}
-	codes := bucket(codeBucket)
-	s.Accounts = Accounts{table: table[account]{b, bucket(accountBucket), accountFormat}, moves: &s.Moves}
+	accounts, codes := bucket(accountBucket), bucket(codeBucket)
+	s.Accounts = Accounts{table: table[account]{b, accounts, accountFormat}, moves: &s.Moves, sightings: &s.Sightings}
+	s.loss = lossWatch{table: table[loss]{b, accounts, lossFormat}, accounts: &s.Accounts, witness: o.Witness}
+	s.Sightings = Sightings{
+		table: table[sightings]{b, bucket(sightingBucket), sightingsFormat}, accounts: &s.Accounts, unsaved: map[trust.Hash]sightings{},
+	}
 	s.Codes = Codes{table[Code]{b, codes, codeFormat}, table[invites]{b, codes, invitesFormat}, &s.Accounts}
 	s.Moves = Moves{table: table[Move]{b, bucket(moveBucket), moveFormat}, passes: &s.Passes}
 	s.Passes = Passes{backend: b, moves: &s.Moves, limit: o.ParkedBytes}
@@ -137,7 +153,7 @@ func (s *Store) supervise(ctx context.Context) {
 			continue
 		}
 		interval = checkInterval
-		if b.read(ctx, func(ctx context.Context) error { return b.restoreStreams(ctx, s.streams) }) == nil {
+		if b.read(ctx, func(ctx context.Context) error { return b.restoreStreams(ctx, s.streams) }) == nil && s.loss.check(ctx) == nil {
 			s.answered.Store(new(time.Now()))
 			if b.embedded == nil {
 				interval = 5 * checkInterval // every node asks the same servers
@@ -146,9 +162,19 @@ func (s *Store) supervise(ctx context.Context) {
 	}
 }
 
+// saveSightings runs until ctx ends, and then saves those of the machines that have just been let go.
+func (s *Store) saveSightings(ctx context.Context) {
+	for wait.For(ctx, checkInterval) {
+		s.Sightings.save(ctx)
+	}
+	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), firstTry)
+	defer cancel()
+	s.Sightings.save(last)
+}
+
 // Ready reports whether the node can use the store. One election does not make it unready.
 func (s *Store) Ready() bool {
-	return s.backend.conn.IsConnected() && time.Since(*s.answered.Load()) < patience && !s.backend.broken()
+	return s.backend.conn.IsConnected() && time.Since(*s.answered.Load()) < patience && !s.backend.broken() && !s.Lost()
 }
 
 // Conn is the connection to NATS, over which nodes also reach each other.

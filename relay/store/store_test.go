@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -46,6 +47,7 @@ func tryOpen(t *testing.T, o Options) (*Store, error) {
 	if o.NATS.URL == "" && o.Dir == "" {
 		o.Dir = t.TempDir()
 	}
+	o.Witness = cmp.Or(o.Witness, filepath.Join(t.TempDir(), "witness"))
 	s, err := Open(ctx, o)
 	if err == nil {
 		t.Cleanup(s.Close)

@@ -20,12 +20,13 @@ const (
 )
 
 const (
-	accountBucket = "baton_accounts"
-	codeBucket    = "baton_codes"
-	moveBucket    = "baton_moves"
-	historyBucket = "baton_history"
-	secretBucket  = "baton_secrets"
-	parkedStream  = "baton_parked"
+	accountBucket  = "baton_accounts"
+	codeBucket     = "baton_codes"
+	moveBucket     = "baton_moves"
+	historyBucket  = "baton_history"
+	secretBucket   = "baton_secrets"
+	sightingBucket = "baton_sightings"
+	parkedStream   = "baton_parked"
 )
 
 // streams describes all that the store has in JetStream. The buckets are spelt
@@ -47,7 +48,7 @@ func streams(o Options) []jetstream.StreamConfig {
 		MaxAge: o.ParkTime, MaxBytes: cmp.Or(o.ParkedBytes, -1), Discard: jetstream.DiscardNew,
 	}
 	streams := []jetstream.StreamConfig{
-		bucket(accountBucket, 0), bucket(codeBucket, codeTime), bucket(secretBucket, 0), moves, history, parked,
+		bucket(accountBucket, 0), bucket(codeBucket, codeTime), bucket(secretBucket, 0), bucket(sightingBucket, 0), moves, history, parked,
 	}
 	for i := range streams {
 		streams[i].MaxMsgsPerSubject, streams[i].Replicas, streams[i].AllowDirect = 1, o.NATS.Replicas, o.NATS.Replicas == 1

@@ -10,7 +10,7 @@ import (
 	"baton/daemon/wait"
 )
 
-// A watcher keeps the mirror of the moves up to date, and reports changes to accounts.
+// A watcher keeps the mirror of the moves and the accounts' labels up to date, and reports changes to accounts.
 // Unlike a signal between nodes, it loses nothing: JetStream sends again what did not arrive.
 type watcher struct {
 	backend  *backend
@@ -20,6 +20,7 @@ type watcher struct {
 
 	// The latest revisions that it knows of.
 	lastMove, lastAccount uint64
+	accountsMade          time.Time // the stream that lastAccount counts in
 }
 
 // run follows from where load left off, and starts again after each break, until ctx ends.
@@ -43,8 +44,9 @@ func (w *watcher) load(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// The first watch starts at the end, and so does one on a stream that was made anew.
-	w.lastAccount = min(w.lastAccount, accounts.CachedInfo().State.LastSeq)
+	if info := accounts.CachedInfo(); !info.Created.Equal(w.accountsMade) || info.State.LastSeq < w.lastAccount {
+		w.lastAccount, w.accountsMade = 0, info.Created
+	}
 	entries, err := w.moves.table.entries(ctx)
 	if err != nil {
 		return err
@@ -64,7 +66,7 @@ func (w *watcher) follow(ctx context.Context) {
 	defer cancel()
 	unanswered := time.AfterFunc(patience, cancel)
 	defer unanswered.Stop()
-	accounts, err := w.accounts.table.kv.WatchAll(ctx, jetstream.MetaOnly(), jetstream.ResumeFromRevision(w.lastAccount+1))
+	accounts, err := w.accounts.table.kv.WatchAll(ctx, jetstream.ResumeFromRevision(w.lastAccount+1))
 	if err != nil {
 		return
 	}
@@ -88,12 +90,24 @@ func (w *watcher) follow(ctx context.Context) {
 				w.apply(&w.moves.mirror, entry)
 			}
 		case entry, open = <-accounts.Updates():
-			var id trust.Hash
-			if entry != nil && id.UnmarshalText([]byte(entry.Key())) == nil && w.changed != nil {
-				w.lastAccount = entry.Revision()
-				w.changed(id)
+			if entry != nil {
+				w.applyAccount(entry)
 			}
 		}
+	}
+}
+
+func (w *watcher) applyAccount(entry jetstream.KeyValueEntry) {
+	w.lastAccount = entry.Revision()
+	id, isAccount := accountID(entry.Key())
+	if !isAccount {
+		return
+	}
+	if a, err := accountFormat.Unmarshal(entry.Value()); err == nil {
+		w.accounts.directory.setLabel(id, a.Label)
+	}
+	if w.changed != nil {
+		w.changed(id)
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 	"baton/cmd/internal/rig"
 	"baton/daemon/durable"
 	"baton/daemon/wait"
-	"baton/relay"
+	"baton/relay/operator"
 )
 
 const (
@@ -22,11 +22,11 @@ const (
 
 // Linger keeps the demo up until ctx ends, with a chat that gives its dashboard something to show.
 func (d *Demo) Linger(ctx context.Context) error {
-	operator, err := relay.OperatorOf(d.RelayData())
+	admin, err := operator.Local(d.RelayData())
 	if err != nil {
 		return err
 	}
-	link, err := operator.Dashboard(ctx)
+	link, err := admin.Dashboard(ctx)
 	if err != nil {
 		return err
 	}

@@ -14,7 +14,7 @@ import (
 	"slices"
 
 	"baton/daemon/durable"
-	"baton/relay"
+	"baton/relay/operator"
 )
 
 // A Rig is one relay and the machines of one account on it.
@@ -81,7 +81,7 @@ func (r *Rig) Add(ctx context.Context, spec Spec) (*Machine, error) {
 	if err := errors.Join(m.Daemon.Start(ctx), m.Link.Start(ctx)); err != nil {
 		return nil, err
 	}
-	var invitation relay.Invitation
+	var invitation operator.Invitation
 	if first := r.Machines[0]; m == first {
 		err = m.JSON(ctx, &invitation, "relay", "invite", "--data", r.RelayData())
 	} else {

@@ -1,4 +1,4 @@
-package relay
+package operator
 
 import (
 	"testing"
@@ -7,5 +7,5 @@ import (
 )
 
 func TestStoredFormats(t *testing.T) {
-	durabletest.Pin(t, operatorFormat)
+	durabletest.Pin(t, accessFormat)
 }
