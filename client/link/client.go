@@ -9,6 +9,7 @@ import (
 
 	"baton/client"
 	"baton/client/link/internal/account"
+	"baton/client/link/internal/mover"
 	"baton/client/move"
 	"baton/client/offer"
 	"baton/client/trust"
@@ -117,10 +118,21 @@ type OrderParams struct {
 	NoWorkspace bool   `json:"noWorkspace,omitempty"`
 	// Include has gitignore patterns for the ignored files, or those of a plain folder, that travel.
 	Include []string `json:"include,omitempty"`
+	// Setup is a command that runs in the chat's folder there before its queue. Nil is the remembered one.
+	Setup *string `json:"setup,omitempty"`
+	// Remember stores Include, on top of the remembered patterns, and Setup for the chat's repository.
+	Remember bool `json:"remember,omitempty"`
+	// Party is the same in the orders of chats that leave one machine together. Each checkout then travels once.
+	Party Party `json:"party,omitzero"`
+	// Away is only passed on to the report.
+	Away bool `json:"away,omitempty"`
 	// SendDraft queues the chat's draft once the move holds its queue back.
 	// If the chat is given back, that prompt runs where it is.
 	SendDraft bool `json:"sendDraft,omitempty"`
 }
+
+// A Party has a random id, and the ids of its chats.
+type Party = mover.Party
 
 // CheckTarget says whether an order could name this machine as its target.
 func (c *Client) CheckTarget(ctx context.Context, name string) error {

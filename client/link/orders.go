@@ -11,6 +11,7 @@ import (
 	"baton/client/link/internal/mover"
 	"baton/client/move"
 	"baton/client/trust"
+	"baton/client/workspace"
 	"baton/daemon/protocol"
 )
 
@@ -42,6 +43,10 @@ func (l *Link) order(ctx context.Context, p OrderParams) (none move.Report, err 
 	if err != nil {
 		return none, err
 	}
+	needs, err := l.needs(ctx, source, chat.Summary, p)
+	if err != nil {
+		return none, err
+	}
 	if chat.Move != nil && p.Interrupt {
 		if e, err := l.findMove(chat.Move.TransferID); err == nil && e.Move.Target == target.Key && p.repeats(e.Terms) {
 			if e.Leaving {
@@ -52,7 +57,7 @@ func (l *Link) order(ctx context.Context, p OrderParams) (none move.Report, err 
 	}
 	t := mover.Terms{
 		SessionID: chat.SessionID, Chat: chat.Name, Name: p.Name, Cwd: p.Cwd, Interrupt: p.Interrupt,
-		NoWorkspace: p.NoWorkspace, Include: p.Include, SendDraft: p.SendDraft,
+		NoWorkspace: p.NoWorkspace, Include: needs.Include, Setup: needs.Setup, SendDraft: p.SendDraft, Party: p.Party, Away: p.Away,
 	}
 	var up mover.TakeUp // without it, the move only takes longer
 	if self := l.account.Get(); source.Key == self.Key {
@@ -65,8 +70,9 @@ func (l *Link) order(ctx context.Context, p OrderParams) (none move.Report, err 
 
 // repeats reports whether p asks for nothing, but for an interrupt, that a move on these terms would not do.
 func (p OrderParams) repeats(t mover.Terms) bool {
+	needs := workspace.Needs{Include: t.Include, Setup: t.Setup}.With(p.Include, p.Setup)
 	return !p.SendDraft && cmp.Or(p.Name, t.Name) == t.Name && cmp.Or(p.Cwd, t.Cwd) == t.Cwd &&
-		(t.NoWorkspace || !p.NoWorkspace) && (p.Include == nil || slices.Equal(p.Include, t.Include))
+		(t.NoWorkspace || !p.NoWorkspace) && slices.Equal(needs.Include, t.Include) && needs.Setup == t.Setup
 }
 
 func (l *Link) cancel(ctx context.Context, p CancelParams) (move.Report, error) {

@@ -10,6 +10,13 @@ type Report struct {
 	To        string `json:"to"`
 	Cwd       string `json:"cwd"` // on the target, once it has landed
 
+	// Of the order, with what was remembered.
+	Include []string `json:"include,omitempty"`
+	Setup   string   `json:"setup,omitempty"`
+	Away    bool     `json:"away,omitempty"`
+	// With is the move that carries this chat's checkout, if another does.
+	With string `json:"with,omitempty"`
+
 	Bytes     int64 `json:"bytes"`
 	WireBytes int64 `json:"wireBytes"`
 	StartedAt int64 `json:"startedAt"`

@@ -12,6 +12,7 @@ func TestStoredFormats(t *testing.T) {
 	durabletest.Pin(t, state.RecordFormat)
 	durabletest.Pin(t, state.StateFormat)
 	durabletest.Pin(t, heldFormat)
+	durabletest.Pin(t, needsFormat)
 	durabletest.Pin(t, journalFormat)
 	durabletest.Pin(t, snapshotFormat)
 }

@@ -21,8 +21,10 @@
 //
 // # Map
 //
-//	Either end  checkout (reading one), lock, snapshot (what travels), released (older records)
-//	The source  departure, describe, capture (the files), scan (the state), include, leftbehind
+//	Either end  checkout (reading one), lock, snapshot (what travels), released (older records),
+//	            beside (chats whose files come with another)
+//	The source  departure, describe, capture (the files), scan (the state), include, leftbehind,
+//	            needs (what is remembered, and suggested)
 //	The target  check (where), have, arrival, journal, receive (objects), restore,
 //	            survey (the rule for paths), apart (its exceptions), place (the rule for the branch),
 //	            room (what is in the way), untrusted, undo

@@ -47,6 +47,9 @@ type Terms struct {
 	Include     []string `json:"include,omitempty"`
 	Standby     bool     `json:"standby,omitempty"`   // copy, and never freeze
 	SendDraft   bool     `json:"sendDraft,omitempty"` // queue the draft once the move keeps it from starting
+	Setup       string   `json:"setup,omitempty"`     // a command for the target
+	Party       Party    `json:"party,omitzero"`
+	Away        bool     `json:"away,omitempty"` // `baton back` undoes it
 }
 
 // An opened order is one that this machine has verified and can read.
@@ -71,6 +74,8 @@ type Entry struct {
 	Release   []byte                `json:"release,omitempty"`
 	Cancel    bool                  `json:"cancel,omitempty"` // asked for after the release
 	StoodBy   bool                  `json:"stoodBy,omitempty"`
+	Ride      *ride                 `json:"ride,omitempty"`   // in place of a workspace
+	Unsent    []string              `json:"unsent,omitempty"` // what a party's capture leaves behind, which outlasts the capture
 }
 
 // withdrawn reports whether the chat is to be given back, and the daemon has yet to do so.

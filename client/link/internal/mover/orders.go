@@ -54,6 +54,7 @@ func (m *Mover) newEntry(o opened, at step) Entry {
 		MoveID: o.Move.ID.String(), State: move.Moving, SessionID: o.Terms.SessionID, Name: o.Terms.Chat,
 		From: a.Name(o.Move.Source), To: a.Name(o.Move.Target), StartedAt: time.Now().UnixMilli(),
 		Progress: move.Progress{Phase: move.PhaseCheck}, LeftBehind: []string{},
+		Include: o.Terms.Include, Setup: o.Terms.Setup, Away: o.Terms.Away,
 	}}
 }
 
