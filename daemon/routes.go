@@ -74,6 +74,7 @@ func (d *Daemon) route() {
 	serve(d, protocol.TransferWrite, plain(target.Write))
 	serve(d, protocol.TransferStage, plain(target.Stage))
 	serve(d, protocol.TransferFinish, called(d.finish))
+	serve(d, protocol.TransferRevive, plain(target.Revive))
 	serve(d, protocol.TransferForget, plain(target.Forget))
 	serve(d, protocol.TransferOutcome, plain(d.transfers.Outcome))
 }

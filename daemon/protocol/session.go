@@ -90,6 +90,8 @@ type Summary struct {
 	OpenOffers   int  `json:"openOffers,omitempty"`
 	// Setup is the set-up command that runs, and that the queue waits for. [SessionCancel] stops it.
 	Setup string `json:"setup,omitempty"`
+	// Revived is set for a chat that was made from a copy of a lost one.
+	Revived *Revival `json:"revived,omitempty"`
 	// Fault says why the chat has stopped until its files can be read or written again.
 	Fault string `json:"fault,omitempty"`
 	// Move is the move that holds the queue back, from prepare or begin on.

@@ -106,6 +106,8 @@ type PrepareParams struct {
 	To         Place  `json:"to"`
 	// Standby only lists. The chat goes on as if no move were planned.
 	Standby bool `json:"standby,omitempty"`
+	// Backup has a standby's listing include a memory that only the agent's own exporter can read.
+	Backup bool `json:"backup,omitempty"`
 }
 
 // BeginParams are the params of [TransferBegin].

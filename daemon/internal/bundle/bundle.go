@@ -64,7 +64,8 @@ type Carried struct {
 	// categories of config options, "mode" and "model" among them.
 	Settings map[string]json.RawMessage `json:"settings,omitempty"`
 	// Unread is set while the agent's memory has turns that could not be added to the log.
-	Unread bool `json:"unread,omitempty"`
+	Unread  bool              `json:"unread,omitempty"`
+	Revived *protocol.Revival `json:"revived,omitempty"`
 	// The rest is owed to the model with the next prompt.
 	Preamble    bool     `json:"preamble,omitempty"`
 	MovedFrom   string   `json:"movedFrom,omitempty"`

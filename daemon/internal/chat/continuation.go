@@ -94,7 +94,9 @@ func (t cutTurn) doubt(started time.Time) string {
 func (ts *turns) continueLocked() ([]protocol.Record, error) {
 	c := ts.chat
 	open, queue := c.log.State.Turn, c.log.State.Queue
-	if open.TurnSeq <= c.meta.ArrivedAt && !open.Cut {
+	copied := open.TurnSeq <= c.meta.ArrivedAt
+	revived := copied && c.meta.Revived != nil && c.meta.Epoch == 0 // and has not moved since
+	if copied && !open.Cut && !revived {
 		return []protocol.Record{chatlog.Notice("This turn did not finish, because the chat was copied while it ran. It is not continued here.")}, nil
 	}
 	cut, err := readCutTurn(c.log.View(), open)
@@ -114,6 +116,9 @@ func (ts *turns) continueLocked() ([]protocol.Record, error) {
 		return records, nil
 	}
 	doubt := cut.doubt(time.UnixMilli(open.StartedAt))
+	if revived {
+		doubt = "it may have gone further on the machine that was lost"
+	}
 	if c.Queue.continuing = doubt == ""; c.Queue.continuing {
 		return append(records, chatlog.Notice("This turn did not finish, and is continued ahead of the queue.")), nil
 	}

@@ -21,7 +21,7 @@ func (c *Chat) Summary() protocol.Summary {
 func (c *Chat) summaryLocked() protocol.Summary {
 	m, state := &c.meta, &c.log.State
 	s := protocol.Summary{
-		SessionID: c.id, Name: m.Name, Harness: m.Harness, Family: m.Family, Cwd: m.Cwd, RemoteOrigin: m.RemoteOrigin,
+		SessionID: c.id, Name: m.Name, Harness: m.Harness, Family: m.Family, Cwd: m.Cwd, RemoteOrigin: m.RemoteOrigin, Revived: m.Revived,
 		AgentSessionID: orNull(m.AgentSessionID), ParentID: orNull(m.ParentID), ForkSeq: m.ForkSeq,
 		CreatedAt: m.CreatedAt, UpdatedAt: max(state.UpdatedAt, m.CreatedAt),
 		LastSeq: state.LastSeq, EventCount: state.Records, TurnCount: state.Turns,

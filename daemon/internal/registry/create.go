@@ -62,7 +62,7 @@ func (g *Registry) Fork(c *chat.Chat, r *chat.Call, p protocol.ForkParams) (prot
 	if m.Name == r.SessionKey() && p.SessionID == "" {
 		m.Name = "" // it named the parent
 	}
-	m.ParentID, m.ForkSeq, m.AgentSessionID, m.Epoch = c.ID(), &parent.History.LastSeq, "", 0
+	m.ParentID, m.ForkSeq, m.AgentSessionID, m.Epoch, m.Revived = c.ID(), &parent.History.LastSeq, "", 0, nil
 	if !r.Client.IsPerson() {
 		g.harnesses.Narrow(&m)
 	}

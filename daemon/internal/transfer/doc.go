@@ -9,7 +9,8 @@
 //	Source  source (prepare, begin, read), export (one move's bundle), settle (commit,
 //	        abort), lease (a carrier that falls silent), sharedstore
 //	Target  target (receive, write, stage, finish, forget), staging (one move's folder),
-//	        importer (its checks, and the record), install (the renames after that)
+//	        importer (its checks, and the record), install (the renames after that),
+//	        revive (a new chat from a copy of one that left)
 //
 // # Who owns a staging folder
 //

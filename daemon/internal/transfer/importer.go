@@ -31,10 +31,12 @@ type importer struct {
 	params    protocol.FinishParams
 	source    string // the bundle's folder, which is not the staged one if no move brought it
 	person    bool
+	reviving  bool
 
 	session  bundle.Session
 	harness  config.Harness
-	old      Chat // the copy that left, if any
+	old      Chat         // the copy that left, if any
+	known    *bundle.Chat // the chat as it last was on this machine, if ever
 	about    bundle.Chat
 	plan     agentstore.Plan
 	warnings []string
@@ -114,6 +116,7 @@ func (im *importer) land() (Chat, error) {
 	if err = cmp.Or(err, g.Wait()); err == nil {
 		im.judgeMemory(memoryWarnings)
 		im.limitAuthority()
+		im.held = im.held || im.reviving
 		err = im.writeChat()
 	}
 	if err != nil {
@@ -161,9 +164,12 @@ func (im *importer) check() (err error) {
 	if _, err := leftUnder(im.old, im.staging.transferID); err != nil {
 		return err
 	}
-	if im.params.Untrusted && im.old != nil && im.old.Standing().About.Harness != s.Harness {
+	if im.old != nil {
+		im.known = new(im.old.Standing().About)
+	}
+	if im.params.Untrusted && im.known != nil && im.known.Harness != s.Harness {
 		return protocol.RefusedHarness.Errorf("the chat left with the harness %q, and comes back asking for %.80q",
-			im.old.Standing().About.Harness, s.Harness)
+			im.known.Harness, s.Harness)
 	}
 	switch missing := chat.MissingFolder(im.about.Cwd); {
 	case !home.IsFolder(im.about.Cwd) && (im.old != nil || guarded):
@@ -252,8 +258,8 @@ func (im *importer) judgeMemory(warnings []agentstore.Warning) {
 func (im *importer) limitAuthority() {
 	m, asked := &im.about, im.about.Policy
 	switch {
-	case im.params.Untrusted && im.old != nil:
-		ours := im.old.Standing().About
+	case im.params.Untrusted && im.known != nil:
+		ours := im.known
 		m.Policy, m.Settings, m.RemoteOrigin, im.held = ours.Policy, ours.Settings, ours.RemoteOrigin, true
 	case im.params.Untrusted:
 		im.harnesses.Narrow(m)
@@ -287,7 +293,7 @@ func (im *importer) writeChat() error {
 	if im.held && len(st.folded.Queue) > 0 {
 		im.warnings = append(im.warnings, fmt.Sprintf(chat.HeldQueue, im.about.Name))
 	}
-	if im.held && st.folded.Turn != nil && st.folded.Turn.Cut {
+	if im.held && !im.reviving && st.folded.Turn != nil && st.folded.Turn.Cut {
 		return protocol.Invalidf("the bundle's log ends in the middle of a turn") // its continuation would escape the hold
 	}
 	dir := filepath.Join(st.dir, readyDir)

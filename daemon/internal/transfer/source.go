@@ -14,6 +14,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"baton/daemon/internal/agentstore"
 	"baton/daemon/internal/bundle"
 	"baton/daemon/internal/chat"
 	"baton/daemon/internal/home"
@@ -77,7 +78,7 @@ func (s *Source) join(c Chat, transferID string, to protocol.Place) (*export, er
 // Prepare lists the bundle of a live chat and, unless it is for a standby, claims the chat until the caller hangs up.
 func (s *Source) Prepare(c Chat, r *chat.Call, p protocol.PrepareParams) (protocol.Manifest, error) {
 	if p.Standby {
-		return s.listForStandby(c, p.TransferID)
+		return s.listForStandby(c, p.TransferID, p.Backup && agentstore.NeedsExporter(c.Standing().About.Family))
 	}
 	e, err := s.join(c, p.TransferID, p.To)
 	if err != nil {
@@ -93,7 +94,7 @@ func (s *Source) Prepare(c Chat, r *chat.Call, p protocol.PrepareParams) (protoc
 }
 
 // listForStandby keeps only the newest listing.
-func (s *Source) listForStandby(c Chat, transferID string) (protocol.Manifest, error) {
+func (s *Source) listForStandby(c Chat, transferID string, whole bool) (protocol.Manifest, error) {
 	defer s.home.LockChat(c.ID())()
 	dir := filepath.Join(s.dir(transferID), "standby")
 	err := cmp.Or(c.Standing().Unsettled, bundle.CheckID("transferId", transferID))
@@ -103,7 +104,7 @@ func (s *Source) listForStandby(c Chat, transferID string) (protocol.Manifest, e
 	if err != nil {
 		return protocol.Manifest{}, err
 	}
-	return list(c, transferID, dir, false)
+	return list(c, transferID, dir, whole)
 }
 
 // Begin brings a chat to rest, freezes it, and returns its bundle. It may be repeated.
