@@ -52,10 +52,11 @@ func (d *Daemon) Serve(conn net.Conn) {
 	}
 	d.closeMu.Lock()
 	defer d.closeMu.Unlock()
-	if d.home.Ctx.Err() != nil {
+	if d.closing || d.home.Ctx.Err() != nil {
 		_ = conn.Close() // nothing was read or written
 		return
 	}
+	d.clients[cl] = true
 	d.home.Tasks.Go(func() { cl.serve(conn) })
 }
 
@@ -79,6 +80,7 @@ func (cl *client) serve(conn net.Conn) {
 					c.Readers.Unsubscribe(cl)
 				}
 			}
+			d.leave(cl, len(follows) > 0)
 			return
 		}
 	}

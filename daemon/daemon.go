@@ -61,7 +61,11 @@ type Daemon struct {
 	methods  map[string]handler
 	lock     *os.File
 	stop     context.CancelFunc
+
 	closeMu  sync.Mutex // no connection begins once the daemon is closing
+	closing  bool
+	clients  map[*client]bool
+	neededAt time.Time // as far as is known
 
 	home      *home.Home
 	harnesses *harness.Set
@@ -147,6 +151,7 @@ func Open(ctx context.Context, options Options) (_ *Daemon, err error) {
 // assemble connects the parts of a daemon.
 func assemble(o Options) *Daemon {
 	d := &Daemon{options: o, instance: home.RandomHex(16), home: &home.Home{Dir: o.Home, UserDir: agent.Getenv(o.Env, "HOME"), Log: o.Log}}
+	d.clients = map[*client]bool{}
 	d.harnesses = &harness.Set{Home: d.home, Env: o.Env, Version: o.Version, Launch: o.Launch, StartTimeout: o.Timeouts.AgentStart}
 	d.host = &chat.Host{
 		Home: d.home, Harnesses: d.harnesses, Executable: o.Executable, Socket: o.Socket, InterruptTimeout: o.Timeouts.Interrupt,

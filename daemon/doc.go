@@ -9,6 +9,7 @@
 //	daemon     start, recovery, stop      authority  who is the person
 //	client     one connection             remote     what another machine may call
 //	methods    the daemon's own           moves      the way into package transfer
+//	idle       stopping when nothing needs it
 //
 // The work is done under internal, where each package imports only from later ones:
 //

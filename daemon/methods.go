@@ -77,3 +77,11 @@ func (d *Daemon) answerOffer(c *chat.Chat, r *chat.Call, p protocol.RespondParam
 func (d *Daemon) files(c *chat.Chat, r *chat.Call, p protocol.FilesParams) ([]string, error) {
 	return folder.Find(r.Context(), c.About().Cwd, append(slices.Clip(d.harnesses.Env), d.harnesses.AgentMark()), p.Query, protocol.MaxFiles), nil
 }
+
+func (d *Daemon) notifySettings(protocol.Empty) (protocol.Notify, error) {
+	cfg, err := d.harnesses.Config()
+	if err != nil {
+		return protocol.Notify{}, err
+	}
+	return cfg.Notify, nil
+}

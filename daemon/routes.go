@@ -24,6 +24,8 @@ func (d *Daemon) route() {
 	serve(d, protocol.Status, plain(d.status))
 	serve(d, protocol.Commands, plain(d.commands))
 	serve(d, protocol.Probe, called(d.probe))
+	serve(d, protocol.NotifySettings, plain(d.notifySettings))
+	serve(d, protocol.StopIfIdle, (*client).stopIfIdle)
 	serve(d, protocol.Stop, called(d.stopAfterReply))
 
 	serve(d, protocol.SessionNew, called(chats.NewChat))

@@ -29,8 +29,9 @@ type Config struct {
 	Harnesses      map[string]Harness
 	DefaultHarness string // empty only if there is none
 	Policy         protocol.Policy
-	Roots          []string      // absolute
-	Offers         bool          // agents get the tool that offers chats
+	Roots          []string // absolute
+	Offers         bool     // agents get the tool that offers chats
+	Notify         protocol.Notify
 	IdleTimeout    time.Duration // how long an idle agent lives; 0 is for ever
 	SetupTimeout   time.Duration // how long a set-up command may take
 }

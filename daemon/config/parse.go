@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/url"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -35,6 +36,7 @@ type file struct {
 	Policy         protocol.Policy    `json:"permissionPolicy"`
 	Roots          []string           `json:"roots"`
 	Offers         *bool              `json:"offers"`
+	Notify         protocol.Notify    `json:"notify"`
 	IdleTimeout    string             `json:"idleTimeout"`
 	SetupTimeout   string             `json:"setupTimeout"`
 }
@@ -42,7 +44,7 @@ type file struct {
 // The members that an object may have. Those that the types above lack are
 // acpmux's, and are accepted so that one file serves both programs.
 const (
-	fileMembers    = "harnesses defaultHarness permissionPolicy roots idleTimeout setupTimeout offers agents defaultAgent store"
+	fileMembers    = "harnesses defaultHarness permissionPolicy roots idleTimeout setupTimeout offers notify agents defaultAgent store"
 	harnessMembers = "argv env family model effort policy description kind models fallback"
 )
 
@@ -91,6 +93,10 @@ func parse(data []byte, home string, env []string) (*Config, *fault) {
 	if c.SetupTimeout, err = time.ParseDuration(cmp.Or(f.SetupTimeout, "15m")); err != nil || c.SetupTimeout <= 0 {
 		return nil, faultAt(root.Get("setupTimeout"), `"setupTimeout" must be a time such as "90s" or "1h"`)
 	}
+	c.Notify = f.Notify
+	if fault := completeNotify(c.Notify, root.Get("notify"), userHome); fault != nil {
+		return nil, fault
+	}
 	if f.Roots == nil && filepath.IsAbs(userHome) {
 		f.Roots = []string{userHome}
 	}
@@ -123,6 +129,17 @@ func (h *Harness) complete(name string, at gjson.Result, userHome string) *fault
 	}
 	h.Family = cmp.Or(h.Family, familyOf(name, h.Argv))
 	return nil
+}
+
+// completeNotify does not quote the URL, which is a secret.
+func completeNotify(n protocol.Notify, at gjson.Result, userHome string) *fault {
+	if u, err := url.Parse(n.URL); n.URL != "" && (err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https") {
+		return faultAt(at.Get("url"), `the "url" of "notify" must look like https://ntfy.sh/TOPIC`)
+	}
+	if len(n.Command) > 0 {
+		n.Command[0] = expand(n.Command[0], userHome)
+	}
+	return checkMembers(at, "url command detail")
 }
 
 // checkMembers refuses unknown and repeated names, since a misspelt or second

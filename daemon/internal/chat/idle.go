@@ -94,3 +94,22 @@ func (rn *Runner) Commands() (commands []string, running bool) {
 	}
 	return r.agent.Commands(), true
 }
+
+// NeededAt is when the chat last needed its machine. That is now while it has work or a
+// reader, or its agent has set itself work for later.
+func (rn *Runner) NeededAt() (at time.Time) {
+	rn.chat.mu.Lock()
+	defer rn.chat.mu.Unlock()
+	s := rn.chat.summaryLocked()
+	if s.LastTurn != nil {
+		at = time.UnixMilli(s.LastTurn.EndedAt)
+	}
+	if rn.run.usable() && rn.run.busyAt.After(at) {
+		at = rn.run.busyAt
+	}
+	// A frozen chat's work is another machine's to do.
+	if now := time.Now(); s.HasWork() && !s.Moving || s.Attached > 0 || at.After(now) {
+		return now
+	}
+	return at
+}

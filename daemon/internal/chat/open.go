@@ -96,6 +96,7 @@ func (c *Chat) stallLocked(cause error, retry func() error) {
 		return // it is being retried already, and a second retry could run beside the next turn
 	}
 	c.fault = protocol.Errorf(protocol.CodeInternal, "chat %s has stopped: %v: mend that, and it goes on by itself", c.meta.Name, cause)
+	c.Readers.announceLocked(protocol.KindStatus, c.log.State.LastSeq)
 	c.home.Tasks.Go(func() {
 		for over := false; !over && wait.For(c.home.Ctx, stallRetry); {
 			over = c.tryAgain(retry)

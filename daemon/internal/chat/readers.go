@@ -81,6 +81,9 @@ func (rs *Readers) Unsubscribe(cl Client) {
 	rs.chat.mu.Lock()
 	defer rs.chat.mu.Unlock()
 	delete(rs.subscribers, cl)
+	if len(rs.subscribers) == 0 && len(rs.chat.Permissions.pending) > 0 { // the question now waits for nobody
+		rs.announceLocked(protocol.KindStatus, rs.chat.log.State.LastSeq)
+	}
 }
 
 // Detach has the caller follow the chat no longer.
