@@ -16,14 +16,35 @@ import (
 	"baton/daemon/wait"
 )
 
-const requestPermission protocol.Method[json.RawMessage, permissionReply] = "session/request_permission"
+// The calls to an editor.
+const (
+	requestPermission = "session/request_permission"
+	elicit            = "elicitation/create"
+)
 
 // cancelGrace lets an editor's cancel of the turn overtake its dismissal of the
 // turn's question. An agent that heard only the second would take it for a no, and work on.
 const cancelGrace = time.Second
 
-type permissionReply struct {
+// A reply is an editor's answer to either call.
+type reply struct {
 	Outcome protocol.PermissionOutcome `json:"outcome"`
+	Action  string                     `json:"action"`
+	Content json.RawMessage            `json:"content"`
+}
+
+func (r reply) dismissed() bool { return r.Outcome.Outcome == "cancelled" || r.Action == "cancel" }
+
+func (r reply) answer() protocol.PermissionAnswer {
+	switch {
+	case r.Action == "decline":
+		return protocol.PermissionAnswer{OptionID: protocol.OptionSkip}
+	case r.Action != "accept":
+		return protocol.PermissionAnswer{OptionID: r.Outcome.OptionID}
+	case gjson.ParseBytes(r.Content).IsObject():
+		return protocol.PermissionAnswer{Answers: r.Content}
+	}
+	return protocol.PermissionAnswer{Answers: json.RawMessage("{}")}
 }
 
 // A chat tells the editor what happens in one of the daemon's chats.
@@ -118,31 +139,37 @@ func (c *chat) say(ctx context.Context, kind, text string) {
 	c.update(ctx, append(params, "}}}"...))
 }
 
-// ask puts a permission request to the editor. If that brings no answer, the
+// ask puts a permission request or a form to the editor. If that brings no answer, the
 // request stays open for any other client.
 func (c *chat) ask(ctx context.Context, request protocol.PermissionRequest) {
 	if _, asked := c.questions[request.PermissionID]; asked {
 		return
 	}
 	ctx, c.questions[request.PermissionID] = context.WithCancel(ctx)
-	answer, err := c.editor.Start(ctx, string(requestPermission), merge(request.Request, c.ref))
+	method, params, elsewhere := requestPermission, request.Request, "Answer in `baton attach "+c.feed.Session.Name+"`."
+	if request.Elicitation != nil && c.bridge.forms.Load() {
+		method, params = elicit, request.Elicitation
+	} else if request.Elicitation != nil {
+		c.notice(ctx, "this editor can only skip the agent's questions. "+elsewhere)
+	}
+	answer, err := c.editor.Start(ctx, method, merge(params, c.ref))
 	if err != nil {
 		return
 	}
 	c.bridge.tasks.Go(func() {
-		var reply permissionReply
+		var reply reply
 		err := answer(ctx, &reply)
-		if err == nil && reply.Outcome.Outcome == "cancelled" && !wait.For(ctx, cancelGrace) {
+		if err == nil && reply.dismissed() && !wait.For(ctx, cancelGrace) {
 			return // the turn was cancelled, which settled the request
 		}
 		if err == nil {
-			_, err = protocol.PermissionRespond.Call(ctx, c.bridge.daemon, protocol.PermissionAnswer{
-				SessionID: c.feed.Session.SessionID, PermissionID: request.PermissionID, OptionID: reply.Outcome.OptionID,
-			})
+			given := reply.answer()
+			given.SessionID, given.PermissionID = c.feed.Session.SessionID, request.PermissionID
+			_, err = protocol.PermissionRespond.Call(ctx, c.bridge.daemon, given)
 		}
 		// Cancelling a turn cancels its request in the daemon too, so that answer may come late.
-		if err != nil && ctx.Err() == nil && reply.Outcome.Outcome != "cancelled" {
-			c.notice(ctx, err.Error()+". Answer in `baton attach "+c.feed.Session.Name+"`.")
+		if err != nil && ctx.Err() == nil && !reply.dismissed() {
+			c.notice(ctx, err.Error()+". "+elsewhere)
 		}
 	})
 }

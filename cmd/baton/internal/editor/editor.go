@@ -2,7 +2,7 @@
 //
 // The daemon speaks ACP already, so requests pass through as they are. What it
 // never does is call its client; this package turns a chat's permission
-// requests into the calls that an editor expects.
+// requests and forms into the calls that an editor expects.
 package editor
 
 import (
@@ -10,6 +10,7 @@ import (
 	"encoding/json"
 	"io"
 	"sync"
+	"sync/atomic"
 
 	"github.com/tidwall/gjson"
 
@@ -25,6 +26,7 @@ type bridge struct {
 	daemon   *client.Client
 	defaults protocol.NewOptions
 	tasks    sync.WaitGroup
+	forms    atomic.Bool // the editor can show them
 
 	mu    sync.Mutex
 	chats map[string]*chat // by id
@@ -61,6 +63,7 @@ func Serve(ctx context.Context, daemon *client.Client, stream io.ReadWriteCloser
 func (b *bridge) handle(ctx context.Context, r *jsonrpc.Request) (any, error) {
 	switch r.Method {
 	case string(protocol.Initialize):
+		b.forms.Store(gjson.GetBytes(r.Params, "clientCapabilities.elicitation.form").IsObject())
 		greeting := b.daemon.Greeting()
 		greeting.AgentInfo = protocol.Program{Name: "baton", Title: "Baton", Version: b.daemon.Version()}
 		return greeting, nil

@@ -60,6 +60,9 @@ func (e *fakeEditor) ask(ctx context.Context, r *jsonrpc.Request) (any, error) {
 	e.questions <- string(r.Params)
 	select {
 	case option := <-e.answers:
+		if r.Method == "elicitation/create" {
+			return json.RawMessage(option), nil
+		}
 		if option == "" {
 			return json.RawMessage(`{"outcome":{"outcome":"cancelled"}}`), nil
 		}
@@ -147,6 +150,33 @@ func TestPermissionRequestsReachTheEditor(t *testing.T) {
 	}
 	if result := wait(); result.Get("stopReason").Str != "cancelled" {
 		t.Errorf("the cancelled turn ended with %s", result)
+	}
+}
+
+func TestAFormReachesAnEditorThatCanShowIt(t *testing.T) {
+	d := daemontest.Start(t)
+	e := connect(t, d, protocol.NewOptions{})
+	id := e.newChat(d).Get("sessionId").Str
+	ask := func(member, answer string) string {
+		wait := e.prompt(id, `/form {\"properties\":{\"n\":{}}}`)
+		if q := <-e.questions; gjson.Get(q, "sessionId").Str != id || !gjson.Get(q, member).Exists() {
+			t.Errorf("asked %s", q)
+		}
+		e.answers <- answer
+		wait()
+		text, _ := e.heard("")
+		return text
+	}
+	if text := ask("options", protocol.OptionSkip); !strings.Contains(text, "baton attach") || !strings.HasSuffix(text, "decline") {
+		t.Errorf("an editor without forms heard %q", text)
+	}
+	e.call("initialize", `{"protocolVersion":1,"clientCapabilities":{"elicitation":{"form":{}}}}`)
+	for answer, want := range map[string]string{
+		`{"action":"accept","content":{"n":1}}`: `accept {"n":1}`, `{"action":"accept","content":null}`: "accept {}", `{"action":"decline"}`: "decline",
+	} {
+		if text := ask("requestedSchema.properties.n", answer); text != want {
+			t.Errorf("answered %s, and heard %q", answer, text)
+		}
 	}
 }
 

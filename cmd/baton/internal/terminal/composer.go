@@ -71,6 +71,22 @@ func (c *composer) insert(text string) {
 	c.area, _ = c.area.Update(tea.PasteMsg{Content: shown})
 }
 
+// beforeCursor is the text as it is shown, up to the cursor.
+func (c *composer) beforeCursor() string {
+	lines := strings.Split(c.area.Value(), "\n")[:c.area.Line()+1]
+	last := []rune(lines[len(lines)-1])
+	lines[len(lines)-1] = string(last[:min(c.area.Column(), len(last))])
+	return strings.Join(lines, "\n")
+}
+
+// replace changes the word that ends at the cursor.
+func (c *composer) replace(word, with string) {
+	for keep := len(c.beforeCursor()) - len(word); len(c.beforeCursor()) > keep; {
+		c.press(tea.KeyPressMsg{Code: tea.KeyBackspace})
+	}
+	c.insert(with)
+}
+
 func (c *composer) press(key tea.KeyPressMsg) {
 	row := c.area.LineInfo()
 	switch name := key.String(); {

@@ -10,6 +10,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 
 	"baton/client"
+	"baton/cmd/baton/internal/markup"
 )
 
 // listRows is how many running tools, queued prompts or offers the frame names.
@@ -32,7 +33,10 @@ func (s *screen) View() tea.View {
 	} else {
 		above = slices.Concat(above, s.toolRows(), []string{""}, s.offerRows(), s.queueRows())
 	}
+	above = append(above, s.list(looks[roleNotice].style, prefixed("+ image: ", slices.Clone(s.images.paths)))...)
 	editor := strings.Split(s.composer.area.View(), "\n")
+	menu := s.menu.rows(s.page)
+	editor = append(editor, menu[:min(len(menu), max(s.frameHeight()-len(editor)-1, 0))]...)
 	above = above[min(len(above), max(0, len(above)+len(editor)+1-s.frameHeight())):]
 
 	rows := slices.Concat(above, editor, []string{s.statusRow()})
@@ -40,11 +44,28 @@ func (s *screen) View() tea.View {
 		rows[i] = ansi.Truncate(strings.TrimRight(row, " "), s.page.width-1, "…")
 	}
 	view := tea.NewView(strings.Join(rows, "\n"))
+	view.WindowTitle = s.title()
 	view.Cursor = s.composer.area.Cursor()
 	if view.Cursor != nil {
 		view.Cursor.Y += len(above)
 	}
 	return view
+}
+
+// title tells from another window whether the chat needs the person.
+func (s *screen) title() string {
+	title := OneLine(s.daemon.Key(s.chat.Name)) + " · " + s.state()
+	if s.keys.question.id != "" {
+		return looks[roleQuestion].mark + title
+	}
+	return title
+}
+
+func (s *screen) state() string {
+	if s.keys.question.form {
+		return "waiting for an answer"
+	}
+	return State(s.chat.Summary)
 }
 
 func (s *screen) list(style ansi.Style, rows []string) []string {
@@ -86,11 +107,20 @@ func (s *screen) questionRows() []string {
 	if s.page.topic != roleQuestion || len(s.transcript.questions) > 1 {
 		rows = append(rows, s.page.paint(looks[roleQuestion].style, looks[roleQuestion].mark+q.heading()))
 	}
-	for _, choice := range q.choices() {
-		if strings.HasPrefix(choice, s.keys.armed.digit+" ") {
-			choice = s.page.paint(ansi.Style{}.Reverse(true), choice)
+	if topic := q.topic(); topic != "" {
+		for _, row := range markup.Wrap(topic, s.page.width-3) {
+			rows = append(rows, "  "+s.page.paint(bold, row))
 		}
-		rows = append(rows, "  "+choice)
+	}
+	for _, choice := range q.choices() {
+		var style ansi.Style
+		if strings.HasPrefix(choice, s.keys.armed.digit+" ") {
+			style = style.Reverse(true)
+		}
+		lead := "  "
+		for _, row := range markup.Wrap(choice, s.page.width-6) {
+			rows, lead = append(rows, lead+s.page.paint(style, row)), "     "
+		}
 	}
 	return rows
 }
@@ -99,7 +129,7 @@ func (s *screen) questionRows() []string {
 // room is short, the parts at its end are left out.
 func (s *screen) statusRow() string {
 	var parts []string
-	state, chat := State(s.chat.Summary), s.chat.Summary
+	state, chat := s.state(), s.chat.Summary
 	switch {
 	case s.daemon.Client == nil:
 		parts = []string{"the daemon is not running", "Ctrl-C leaves"}
@@ -107,6 +137,10 @@ func (s *screen) statusRow() string {
 		parts = []string{state, "Ctrl-C leaves"}
 	case s.keys.question.id != "" && !s.keys.read:
 		parts = []string{state, "Esc stops the turn"}
+	case s.keys.answers(s.composer.area.Value()):
+		parts = []string{s.keys.question.field().how(), "/skip", "Esc stops the turn"}
+	case s.keys.question.form:
+		parts = []string{"Enter queues this text; then answer", "Esc stops the turn"}
 	case s.keys.question.id != "" && (s.composer.area.Length() == 0 || s.keys.tabbed || s.keys.armed.digit != ""):
 		parts = []string{"press a number to answer", "Esc stops the turn"}
 	case s.keys.question.id != "":
@@ -115,13 +149,23 @@ func (s *screen) statusRow() string {
 		parts = []string{
 			fmt.Sprint(state, " ", max(time.Since(time.UnixMilli(chat.Turn.StartedAt)), 0).Truncate(time.Second)), "Esc stops",
 		}
+		if chat.Steering && s.composer.area.Length() > 0 {
+			parts = append(parts, "Ctrl-S steers")
+		}
 	case chat.QueuePaused:
 		parts = []string{state, "/resume runs the held prompts"}
 	default:
 		parts = []string{state, "/help"}
 	}
 	row := "  " + parts[0]
-	for _, part := range append(parts[1:], s.daemon.Key(chat.Name), chat.Harness, chat.Cwd) {
+	parts = append(parts, s.daemon.Key(chat.Name), chat.Harness)
+	if chat.CurrentModeID != nil {
+		parts = append(parts, *chat.CurrentModeID+" mode")
+	}
+	if chat.Model != nil {
+		parts = append(parts, *chat.Model+" model")
+	}
+	for _, part := range append(parts[1:], chat.Cwd) {
 		longer := row + " · " + OneLine(part)
 		if ansi.StringWidth(longer) >= s.page.width {
 			break

@@ -7,7 +7,9 @@ import (
 )
 
 const keyHelp = `Enter          send, or queue
+Ctrl-S         send into the running turn
 Ctrl-J         new line
+Tab            complete a /command or @file
 Up, Down       earlier prompts
 Esc            stop the running turn
 Ctrl-O         go on in the agent's own UI
@@ -30,15 +32,25 @@ type answerKeys struct {
 	question question
 	read     bool // it has stood for readingTime
 	tabbed   bool
+	typing   bool // the editor's text was begun after that, so it is for a form
 	armed    armedDigit
 }
 
 // showQuestion notes that everything about the open question has been printed.
 func (s *screen) showQuestion() {
-	if q := s.transcript.question(); q.id != s.keys.question.id {
-		s.keys = answerKeys{question: q}
+	if q := s.transcript.question(); q.id == s.keys.question.id {
+		s.keys.question = q // a form may have gone on to its next field
+	} else if s.keys = (answerKeys{question: q}); q.id != "" {
+		s.ring()
 		s.after(readingTime, func() { s.keys.read = s.keys.read || s.keys.question.id == q.id })
 	}
+}
+
+func (k *answerKeys) noteTyping(empty bool) { k.typing = k.typing || empty && k.read }
+
+// answers reports whether Enter gives text to a form, and not to the queue.
+func (k *answerKeys) answers(text string) bool {
+	return k.question.form && (k.typing || text == "" && k.read)
 }
 
 func (k *answerKeys) disarm() { k.tabbed, k.armed = false, armedDigit{} }
@@ -48,6 +60,7 @@ func (s *screen) press(key tea.KeyPressMsg) {
 	s.keys.disarm()
 	empty := s.composer.area.Length() == 0
 	switch {
+	case s.pressInMenu(name):
 	case name == "ctrl+c", name == "ctrl+d" && empty:
 		s.leave()
 	case name == "ctrl+o":
@@ -61,12 +74,20 @@ func (s *screen) press(key tea.KeyPressMsg) {
 	case name == "enter" && before.armed.digit != "":
 		s.answer(before.armed.digit)
 	case name == "enter":
-		s.submit()
+		s.submit(false)
+	case name == "ctrl+s":
+		s.submit(true)
 	case name == "tab" && before.question.id != "":
 		s.keys.tabbed = true
 	default:
 		s.composer.press(key)
-		if _, picks := before.question.pick(name); picks && (empty || before.tabbed) && before.read {
+		if key.Text == "" && name != "backspace" {
+			s.menu.close()
+		} else {
+			s.menu.wanted, s.menu.moved = true, false
+			s.keys.noteTyping(empty)
+		}
+		if before.question.picks(name) && (empty || before.tabbed) && before.read {
 			s.arm(armedDigit{name, time.Now()})
 		}
 	}
@@ -85,7 +106,7 @@ func (s *screen) arm(armed armedDigit) {
 func (s *screen) answer(digit string) {
 	s.keys.disarm()
 	s.composer.press(tea.KeyPressMsg{Code: tea.KeyBackspace})
-	if s.keys.question.id == s.transcript.question().id {
+	if s.keys.question.step() == s.transcript.question().step() {
 		s.do(s.command("/answer "+digit), s.report)
 	}
 }

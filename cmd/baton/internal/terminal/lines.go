@@ -19,7 +19,7 @@ type piped struct {
 	out     *plain
 	waiting map[string]bool // the prompts sent from here whose turns have not ended
 	failed  error           // set once one of them has failed or is held
-	asked   string          // the question whose choices were shown last
+	asked   step            // whose choices were shown last
 }
 
 func (a *attachment) runLines(ctx context.Context, first change) error {
@@ -83,9 +83,17 @@ func (p *piped) show(c change) {
 			p.track(e)
 		}
 	}
-	if q := p.transcript.question(); q.id != p.asked && q.id != "" {
-		p.asked = q.id
-		p.out.note(roleDetail, strings.Join(q.choices(), "\n")+"\nAnswer with /answer N, here or in another `baton attach`.")
+	p.ask()
+}
+
+func (p *piped) ask() {
+	if q := p.transcript.question(); q.step() != p.asked && q.id != "" {
+		p.asked = q.step()
+		how := "N"
+		if q.form {
+			how = "and your answer"
+		}
+		p.out.note(roleDetail, q.prompt()+"\nAnswer with /answer "+how+", here or in another `baton attach`.")
 	}
 }
 
@@ -115,13 +123,14 @@ func (p *piped) track(e protocol.Event) {
 func (p *piped) obey(ctx context.Context, line string) error {
 	switch work := p.command(line); {
 	case strings.TrimSpace(line) == "/help":
-		p.out.note(roleDetail, commandHelp)
+		p.out.note(roleDetail, help(commands))
 	case work != nil:
 		notice, err := work(ctx)
 		if err != nil {
 			return err
 		}
 		p.out.note(roleNotice, notice)
+		p.ask()
 	case strings.TrimSpace(line) != "":
 		prompt, err := p.daemon.Send(ctx, p.chat.SessionID, line)
 		if err != nil {

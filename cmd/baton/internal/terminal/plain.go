@@ -26,6 +26,8 @@ var (
 		roleToolDone:   {"✓ ", ansi.Style{}.ForegroundColor(ansi.Green)},
 		roleToolFailed: {"✗ ", ansi.Style{}.ForegroundColor(ansi.Red)},
 		roleDetail:     {"    ", faint},
+		roleAdded:      {"    ", ansi.Style{}.ForegroundColor(ansi.Green)},
+		roleRemoved:    {"    ", ansi.Style{}.ForegroundColor(ansi.Red)},
 		roleQuestion:   {"? ", ansi.Style{}.Bold().ForegroundColor(ansi.Yellow)},
 		roleOffer:      {"◆ ", ansi.Style{}.ForegroundColor(ansi.Magenta)},
 		roleNotice:     {"• ", ansi.Style{}.ForegroundColor(ansi.Cyan)},

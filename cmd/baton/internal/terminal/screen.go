@@ -3,8 +3,6 @@ package terminal
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -30,7 +28,10 @@ type screen struct {
 	page     *typesetter
 	composer *composer
 	keys     answerKeys
-	height   int // 0 until the terminal's size is known
+	menu     menu
+	images   images
+	turns    int64 // that had ended when the bell last rang
+	height   int   // 0 until the terminal's size is known
 	first    *change
 	cmds     []tea.Cmd // what this update has started
 
@@ -96,12 +97,17 @@ func (s *screen) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 		s.press(msg)
 	case tea.PasteMsg:
 		s.keys.disarm()
+		s.menu.close()
+		s.keys.noteTyping(s.composer.area.Length() == 0)
 		s.composer.insert(msg.Content)
 	case action:
 		msg()
 	}
 	if s.height > 0 {
+		s.page.settle()
 		s.flow()
+		s.suggest()
+		s.findImages()
 		s.tick()
 		s.watchDraft()
 	}
@@ -135,15 +141,24 @@ func (s *screen) flow() {
 		rows := s.page.take(max(s.height-s.frameHeight(), 1))
 		printed := func() tea.Msg { return action(func() { s.printing = false }) }
 		s.cmds = append(s.cmds, tea.Sequence(tea.Println(strings.Join(rows, "\n")+" "), printed))
-	case !s.reading:
-		s.reading = true
+	default:
 		s.showQuestion()
+		s.read()
+	}
+}
+
+func (s *screen) read() {
+	if !s.reading {
+		s.reading = true
 		s.start(func() action {
 			c := <-s.changes // closed once the follower has ended
 			return func() { s.hear(c) }
 		})
 	}
 }
+
+// ring calls the person, whom the chat now waits for.
+func (s *screen) ring() { s.cmds = append(s.cmds, tea.Raw("\a")) }
 
 // tick keeps the running turn's clock going.
 func (s *screen) tick() {
@@ -164,6 +179,7 @@ func (s *screen) hear(c change) {
 	s.apply(c)
 	if c.detail != nil {
 		s.refused = nil
+		s.countTurns(c.daemon.Client != nil)
 	}
 	for _, e := range c.events {
 		if e.Dir == protocol.DirMux && e.Kind == protocol.KindUserMessage {
@@ -177,6 +193,19 @@ func (s *screen) hear(c change) {
 			c.draft = s.composer.draft()
 		}
 		s.saved = c.draft
+	}
+}
+
+// countTurns rings when a turn has ended and no other follows. It counts, since a short turn is never seen running.
+func (s *screen) countTurns(first bool) {
+	switch chat := s.chat; {
+	case first && chat.Turn != nil:
+		s.turns = chat.TurnCount - 1
+	case first:
+		s.turns = chat.TurnCount
+	case chat.TurnCount > s.turns && chat.Turn == nil && (chat.Queued == 0 || chat.QueuePaused) && chat.Move == nil:
+		s.turns = chat.TurnCount
+		s.ring()
 	}
 }
 
@@ -198,54 +227,6 @@ func (s *screen) do(work job, then func(notice string, err error)) {
 	})
 }
 
-func (s *screen) submit() {
-	text := s.composer.text()
-	switch work := s.command(text); {
-	case strings.TrimSpace(text) == "":
-	case strings.TrimSpace(text) == "/quit":
-		s.composer.submit()
-		s.leave()
-	case strings.TrimSpace(text) == "/open", strings.TrimSpace(text) == "/open --interrupt":
-		s.composer.submit()
-		s.open(strings.Contains(text, "--"))
-	case strings.TrimSpace(text) == "/help":
-		s.composer.submit()
-		s.page.note(rolePlan, keyHelp+"\n\n"+commandHelp)
-	case work != nil:
-		s.composer.submit()
-		s.do(work, s.report)
-	case s.daemon.Client == nil:
-		s.report("", errDaemonAway)
-	case len(text) > MaxPrompt:
-		s.report("", fmt.Errorf("a prompt may hold %d MiB: save the text in the chat's folder, and name the file", MaxPrompt>>20))
-	default:
-		s.send(s.composer.submit())
-	}
-}
-
-func (s *screen) send(text string) {
-	c, params := s.daemon, protocol.PromptParams{SessionID: s.chat.SessionID, Text: text}
-	id := rand.Text()
-	if text == s.unsure.text {
-		id, s.unsure.text = s.unsure.id, ""
-	}
-	params.Meta.Acpmux.PromptID = id
-	s.do(func(ctx context.Context) (string, error) {
-		_, err := c.SendPrompt(ctx, params)
-		return "", err
-	}, func(_ string, err error) {
-		if err == nil {
-			s.composer.remember(text)
-			return
-		}
-		if errors.Is(err, protocol.ErrClosed) {
-			s.unsure.text, s.unsure.id = text, id
-		}
-		s.report("", fmt.Errorf("not sent: %s", errorText(err)))
-		s.composer.setText(strings.TrimSuffix(text+"\n"+s.composer.text(), "\n"))
-	})
-}
-
 func (s *screen) canSave() bool {
 	draft := s.composer.draft()
 	return s.daemon.Client != nil && !s.chat.Moving && !movedAway(s.chat.Summary) && draft != s.saved &&
@@ -260,9 +241,12 @@ func (s *screen) watchDraft() {
 }
 
 func (s *screen) saveDraft() {
-	if s.saving = s.canSave(); !s.saving {
-		return
+	if s.saving = s.canSave(); s.saving {
+		s.putDraft()
 	}
+}
+
+func (s *screen) putDraft() {
 	c, id, text := s.daemon, s.chat.SessionID, s.composer.draft()
 	s.do(func(ctx context.Context) (string, error) { return "", c.SetDraft(ctx, id, text) }, func(_ string, err error) {
 		s.saving = false
@@ -272,11 +256,6 @@ func (s *screen) saveDraft() {
 			s.refused = &text
 		}
 	})
-}
-
-func (s *screen) open(interrupt bool) {
-	s.err = &Open{Chat: s.daemon.Key(s.chat.SessionID), Interrupt: interrupt}
-	s.leave()
 }
 
 // leave ends the program once the last prompt and the draft have reached the daemon.

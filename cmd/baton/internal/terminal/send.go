@@ -140,21 +140,37 @@ func (s *sending) ask(ctx context.Context, q question) {
 	case s.listen == nil:
 		s.out.note(roleNotice, fmt.Sprintf("The turn waits for your answer. Give it in `baton attach %s`.", s.daemon.Key(s.feed.Session.Name)))
 	default:
-		s.out.note(roleDetail, strings.Join(q.choices(), "\n"))
+		s.out.note(roleDetail, q.prompt())
 		s.listen()
 		if wait.For(ctx, readingTime) {
-			s.asked.Store(&q)
-			s.out.note(roleQuestion, "Type a number, then Enter.")
+			s.asked.Store(new(q))
+			s.out.note(roleQuestion, instruction(q))
 		}
 	}
 }
 
+func instruction(q question) string {
+	if q.form {
+		return "T" + strings.TrimPrefix(q.field().how(), "t") + ". /skip gives no answers."
+	}
+	return "Type a number, then Enter."
+}
+
 func (s *sending) takeAnswers(ctx context.Context, options SendOptions) {
 	_ = readLines(ctx, options.Keyboard, func(line string) { // without the keyboard, attach can still answer
-		if q := s.asked.Load(); q != nil {
-			if err := q.answer(ctx, s.daemon, s.prompt.SessionID, line); err != nil && ctx.Err() == nil {
-				(&plain{notes: options.Notes}).note(roleError, err.Error())
-			}
+		q, out := s.asked.Load(), &plain{notes: options.Notes}
+		if q == nil {
+			return
+		}
+		reply, err := q.take(line)
+		if reply != nil {
+			err = respond(ctx, s.daemon, s.prompt.SessionID, *reply)
+		} else if err == nil {
+			out.note(roleDetail, q.prompt())
+			out.note(roleQuestion, instruction(*q))
+		}
+		if err != nil && ctx.Err() == nil {
+			out.note(roleError, err.Error())
 		}
 	})
 }

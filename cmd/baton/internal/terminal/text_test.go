@@ -46,7 +46,7 @@ func TestHarmlessJSONKeepsTheValue(t *testing.T) {
 func typeset(width int, chunks ...string) []string {
 	page := &typesetter{width: width}
 	for _, chunk := range chunks {
-		page.stream(roleReply, chunk)
+		page.stream(rolePlan, chunk)
 	}
 	page.end()
 	return page.rows

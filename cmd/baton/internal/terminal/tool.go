@@ -9,11 +9,12 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// How much of a tool's output, and of an edit that awaits permission, is shown.
+// How much of a tool's work is shown.
 const (
 	outputLines = 3
 	outputWidth = 160
-	editLines   = 60
+	editLines   = 60 // of each change that awaits permission
+	doneLines   = 24 // of an edit that needed none
 )
 
 var toolOutcomes = map[string]role{"completed": roleToolDone, "failed": roleToolFailed}
@@ -22,6 +23,7 @@ var toolOutcomes = map[string]role{"completed": roleToolDone, "failed": roleTool
 type toolCall struct {
 	id, title      string
 	input, content gjson.Result
+	asked          bool // its edits were shown in a question
 }
 
 func (c *toolCall) update(fields gjson.Result) {
@@ -34,14 +36,10 @@ func (c *toolCall) update(fields gjson.Result) {
 	}
 }
 
-// summary is the gist of what a call that has ended did.
-func (c *toolCall) summary() string {
+// output is the start of what a call that has ended printed.
+func (c *toolCall) output() string {
 	var lines []string
 	for _, item := range c.content.Array() {
-		if item.Get("type").Str == "diff" {
-			removed, added := changedLines(item)
-			lines = append(lines, fmt.Sprintf("%s +%d -%d", item.Get("path").Str, len(added), len(removed)))
-		}
 		for line := range strings.Lines(contentText(item.Get("content"))) {
 			line = strings.TrimRight(line, " \r\n")
 			if line != "" && !strings.HasPrefix(line, "```") {
@@ -56,42 +54,23 @@ func (c *toolCall) summary() string {
 	return strings.Join(lines, "\n")
 }
 
-// intent is what a person must see to allow the call: its edits, or else its
-// input. The input is never cut, since a command's danger may be at its end.
-func (c *toolCall) intent() string {
+// arguments are what a person must see to allow a call that is no edit.
+// They are never cut, since a command's danger may be at its end.
+func (c *toolCall) arguments() string {
 	var lines []string
-	for _, item := range c.content.Get(`#(type=="diff")#`).Array() {
-		removed, added := changedLines(item)
-		lines = append(lines, item.Get("path").Str)
-		lines = append(lines, abridge(prefixed("- ", removed), editLines)...)
-		lines = append(lines, abridge(prefixed("+ ", added), editLines)...)
-	}
-	if len(lines) == 0 {
-		for key, value := range c.input.ForEach {
-			if text := value.String(); text != "" && text != c.title {
-				lines = append(lines, key.Str+": "+text)
-			}
+	for key, value := range c.input.ForEach {
+		if text := value.String(); text != "" && text != c.title {
+			lines = append(lines, key.Str+": "+text)
 		}
 	}
 	return strings.Join(lines, "\n")
 }
 
-// changedLines returns both sides of a diff, less the lines that they share at either end.
-func changedLines(diff gjson.Result) (removed, added []string) {
-	split := func(text string) []string {
-		if text == "" {
-			return nil
-		}
-		return strings.Split(strings.TrimSuffix(text, "\n"), "\n")
+func (c *toolCall) diffs() (diffs []diff) {
+	for _, item := range c.content.Get(`#(type=="diff")#`).Array() {
+		diffs = append(diffs, newDiff(item.Get("path").Str, item.Get("oldText").Str, item.Get("newText").Str))
 	}
-	removed, added = split(diff.Get("oldText").Str), split(diff.Get("newText").Str)
-	for len(removed) > 0 && len(added) > 0 && removed[0] == added[0] {
-		removed, added = removed[1:], added[1:]
-	}
-	for len(removed) > 0 && len(added) > 0 && removed[len(removed)-1] == added[len(added)-1] {
-		removed, added = removed[:len(removed)-1], added[:len(added)-1]
-	}
-	return removed, added
+	return diffs
 }
 
 func prefixed(prefix string, lines []string) []string {

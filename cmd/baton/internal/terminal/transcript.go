@@ -3,7 +3,9 @@ package terminal
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -32,12 +34,16 @@ const (
 	roleQueued
 	roleToolDone
 	roleToolFailed
-	roleDetail // belongs to the piece before it
+	roleDetail  // belongs to the piece before it
+	roleAdded   // a detail: lines that an edit adds
+	roleRemoved // and those that it removes
 	roleQuestion
 	roleOffer
 	roleNotice
 	roleError
 )
+
+func (r role) isDetail() bool { return r == roleDetail || r == roleAdded || r == roleRemoved }
 
 // A display takes a transcript's text, which is not yet harmless.
 type display interface {
@@ -62,6 +68,11 @@ type transcript struct {
 func decode[T any](raw json.RawMessage) (v T) {
 	_ = json.Unmarshal(raw, &v)
 	return v
+}
+
+func encode(v any) json.RawMessage {
+	raw, _ := json.Marshal(v) // only strings, bytes and what was JSON come here
+	return raw
 }
 
 func (t *transcript) add(e protocol.Event) {
@@ -154,7 +165,10 @@ func (t *transcript) updateTool(update gjson.Result) {
 	if outcome, ended := toolOutcomes[update.Get("status").Str]; ended {
 		t.tools = slices.Delete(t.tools, i, i+1)
 		t.note(outcome, call.title)
-		t.note(roleDetail, call.summary())
+		for _, diff := range call.diffs() {
+			t.showDiff(diff, call.asked)
+		}
+		t.note(roleDetail, call.output())
 	}
 }
 
@@ -167,19 +181,44 @@ func (t *transcript) ask(request protocol.PermissionRequest) {
 	call := toolCall{id: params.Get("toolCall.toolCallId").Str}
 	for _, known := range t.tools {
 		if known.id == call.id {
+			known.asked = len(known.diffs()) > 0 || len(params.Get(`toolCall.content.#(type=="diff")#`).Array()) > 0
 			call = *known
 		}
 	}
 	call.update(params.Get("toolCall"))
 	q := question{id: request.PermissionID, title: call.title, options: decode[[]option](json.RawMessage(params.Get("options").Raw))}
+	if request.Elicitation != nil {
+		q.form, q.fields = true, fieldsOf(gjson.GetBytes(request.Elicitation, "requestedSchema"))
+	}
 	t.questions = append(t.questions, q)
 	t.note(roleQuestion, q.heading())
-	t.note(roleDetail, call.intent())
+	diffs := call.diffs()
+	for _, diff := range diffs {
+		t.note(roleDetail, diff.path)
+		t.showRuns(diff.runs(editLines, math.MaxInt))
+	}
+	if len(diffs) == 0 && !q.form {
+		t.note(roleDetail, call.arguments())
+	}
+}
+
+// showDiff shows an edit that was made: only its size, if the person has seen it already.
+func (t *transcript) showDiff(d diff, seen bool) {
+	t.note(roleDetail, fmt.Sprintf("%s +%d -%d", d.path, d.count(roleAdded), d.count(roleRemoved)))
+	if !seen {
+		t.showRuns(d.runs(doneLines/2, doneLines))
+	}
+}
+
+func (t *transcript) showRuns(runs []run) {
+	for _, r := range runs {
+		t.note(r.role, strings.Join(r.lines, "\n"))
+	}
 }
 
 func (t *transcript) decide(decision protocol.PermissionDecision) {
 	if i := t.findQuestion(decision.PermissionID); i >= 0 {
-		t.note(roleDetail, "→ "+t.questions[i].nameOf(decision.Outcome.OptionID))
+		t.note(roleDetail, strings.Join(prefixed("→ ", t.questions[i].outcome(decision)), "\n"))
 		t.questions = slices.Delete(t.questions, i, i+1)
 	}
 }
@@ -196,6 +235,14 @@ func (t *transcript) settle(pending []protocol.PermissionRequest) {
 
 func (t *transcript) findQuestion(id string) int {
 	return slices.IndexFunc(t.questions, func(q question) bool { return q.id == id })
+}
+
+// answer takes what the person typed for the open question. It returns the reply once that is whole.
+func (t *transcript) answer(text string) (*protocol.PermissionAnswer, error) {
+	if len(t.questions) == 0 {
+		return nil, errors.New("no question is open")
+	}
+	return t.questions[0].take(text)
 }
 
 // question is the one to answer next. With none open, its id is empty.

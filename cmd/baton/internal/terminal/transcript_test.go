@@ -46,7 +46,7 @@ func TestTranscript(t *testing.T) {
 		"a request to edit shows the lines that change": {
 			[]protocol.Event{record("permission_request",
 				`{"permissionId":"p","request":{"toolCall":{"title":"Edit","content":[{"type":"diff","path":"/f","oldText":"a\nb\nz\n","newText":"a\nc\nz\n"}]}}}`)},
-			"? Permission: Edit\n    /f\n    - b\n    + c\n",
+			"? Permission: Edit\n    /f\n      a\n    - b\n    + c\n      z\n",
 		},
 		"an agent cannot speak as the daemon, nor be heard twice": {
 			[]protocol.Event{

@@ -5,16 +5,15 @@ import (
 	"strings"
 
 	"github.com/charmbracelet/x/ansi"
-)
 
-// maxRowBytes ends a row of characters that take no room.
-const maxRowBytes = 4 << 10
+	"baton/cmd/baton/internal/markup"
+)
 
 // listItem matches the start of a line that its later rows hang under.
 var listItem = regexp.MustCompile(`^ *([-*+] |\d+[.)] |\[.\] )?`)
 
 // A typesetter is the display for a terminal. It breaks text into rows as it
-// streams, so that only the last row of a reply is ever redrawn.
+// streams, so that only the last block of a reply is ever redrawn.
 type typesetter struct {
 	width int
 	color bool
@@ -27,6 +26,10 @@ type typesetter struct {
 	line  string // the part of the current line that is in no row yet
 	hang  int    // the current line's indent on its later rows; -1 on its first
 	gap   bool   // an empty row is due if more text comes
+
+	reply markup.Stream
+	stale bool     // it has grown since it was last settled
+	tail  []string // its unfinished rows, as of then
 }
 
 func (t *typesetter) stream(r role, text string) {
@@ -38,6 +41,11 @@ func (t *typesetter) stream(r role, text string) {
 		}
 		t.begin(r)
 	}
+	if r == roleReply {
+		t.reply.Width, t.stale = t.replyRoom(), true
+		t.addReply(t.reply.Write(text))
+		return
+	}
 	for part := range strings.Lines(text) {
 		part, ends := strings.CutSuffix(part, "\n")
 		t.line += part
@@ -45,6 +53,32 @@ func (t *typesetter) stream(r role, text string) {
 		if ends {
 			t.endLine()
 		}
+	}
+}
+
+func (t *typesetter) replyRoom() int { return t.width - 1 - len(looks[roleReply].mark) }
+
+func (t *typesetter) addReply(rows []string) {
+	t.rows = append(t.rows, t.setReply(rows)...)
+	t.gap = t.gap && len(rows) == 0
+}
+
+func (t *typesetter) setReply(rows []string) []string {
+	for i, row := range rows {
+		rows[i] = strings.TrimRight(looks[roleReply].mark+row, " ")
+	}
+	if t.gap && len(rows) > 0 {
+		return append([]string{""}, rows...)
+	}
+	return rows
+}
+
+// settle finishes as much of a reply as it can. Once for many chunks is enough.
+func (t *typesetter) settle() {
+	if t.stale || t.tail != nil && t.reply.Width != t.replyRoom() {
+		t.reply.Width, t.stale = t.replyRoom(), false
+		t.addReply(t.reply.Settle())
+		t.tail = t.setReply(t.reply.Open())
 	}
 }
 
@@ -59,18 +93,20 @@ func (t *typesetter) note(r role, text string) {
 
 func (t *typesetter) begin(r role) {
 	t.end()
-	isTool := func(r role) bool { return r == roleToolDone || r == roleToolFailed || r == roleDetail }
-	t.gap = t.last != roleNone && r != roleDetail && (!isTool(r) || !isTool(t.last))
-	if r != roleDetail {
+	isTool := func(r role) bool { return r == roleToolDone || r == roleToolFailed || r.isDetail() }
+	t.gap = t.last != roleNone && !r.isDetail() && (!isTool(r) || !isTool(t.last))
+	if !r.isDetail() {
 		t.topic = r
 	}
 	t.last, t.open, t.lead, t.hang = r, true, looks[r].mark, -1
+	t.reply = markup.Stream{Color: t.color}
 }
 
 func (t *typesetter) end() {
 	if t.open {
+		t.addReply(t.reply.End())
 		t.endLine()
-		t.open, t.gap = false, false
+		t.open, t.gap, t.stale, t.tail = false, false, false, nil
 	}
 }
 
@@ -87,7 +123,7 @@ func (t *typesetter) breakRows() {
 	for {
 		// The last column stays free: terminals differ in what they do after it.
 		room := max(t.width-1-ansi.StringWidth(t.lead)-max(t.hang, 0), 2)
-		row, rest := breakRow(t.line, room)
+		row, rest := markup.BreakRow(t.line, room)
 		if rest == "" {
 			return
 		}
@@ -112,10 +148,10 @@ func (t *typesetter) set(text string) (rows []string) {
 	return append(rows, t.paint(looks[t.last].style, t.lead+strings.Repeat(" ", max(t.hang, 0))+text))
 }
 
-// unfinished draws the row that is still being written, if there is one.
+// unfinished draws the rows that are still being written.
 func (t *typesetter) unfinished() []string {
 	if t.line == "" {
-		return nil
+		return t.tail
 	}
 	return t.set(t.line)
 }
@@ -133,25 +169,4 @@ func (t *typesetter) paint(style ansi.Style, text string) string {
 		return text
 	}
 	return style.Styled(text)
-}
-
-// breakRow splits off as many words as fit in room columns, or part of one word that does not.
-func breakRow(text string, room int) (row, rest string) {
-	width, space := 0, 0
-	indent := len(text) - len(strings.TrimLeft(text, " "))
-	for i := 0; i < len(text); {
-		cluster, w := ansi.FirstGraphemeCluster(text[i:], ansi.GraphemeWidth)
-		if cluster == " " && i > indent {
-			space = i
-		}
-		width += w
-		if i > 0 && (width > room || i > maxRowBytes) {
-			if space > 0 {
-				i = space
-			}
-			return text[:i], text[i:]
-		}
-		i += len(cluster)
-	}
-	return text, ""
 }
