@@ -103,6 +103,7 @@ func (l *Link) controlMethods(socket net.Conn) jsonrpc.Mux {
 	jsonrpc.Serve(mux, cancelMethod, l.cancel)
 	jsonrpc.Serve(mux, acceptMethod, l.acceptOn)
 	jsonrpc.Serve(mux, standbyMethod, l.standBy)
+	jsonrpc.Serve(mux, reviveMethod, l.revive)
 	jsonrpc.Serve(mux, sweepMethod, func(_ context.Context, p sweepParams) ([]protocol.Leftover, error) {
 		return l.mover.Sweep(p.DryRun), nil
 	})

@@ -62,8 +62,11 @@ func (l *Link) order(ctx context.Context, p OrderParams) (none move.Report, err 
 	var up mover.TakeUp // without it, the move only takes longer
 	if self := l.account.Get(); source.Key == self.Key {
 		up = l.mover.TakeUp(t, target.Key)
-	} else if source.Role == trust.Personal && (target.Key != self.Key || l.mover.HasCopy(t.SessionID)) {
+	} else if copies := l.mover.CopiesOf(t.SessionID); target.Key == self.Key && copies != nil || target.Key != self.Key && source.Role == trust.Personal {
 		up, _ = callMachine(ctx, l, source, linkService, takeUpMethod, takeUpParams{t, target.Key})
+		if source.Role != trust.Personal && !slices.Contains(copies, up.Move.String()) { // a cloud machine must not name another move
+			up = mover.TakeUp{}
+		}
 	}
 	return l.mover.Order(source, target, t, up)
 }

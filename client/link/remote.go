@@ -174,6 +174,10 @@ func (l *Link) serveLink(conn net.Conn) {
 	jsonrpc.Serve(mux, cancelMethod, l.cancel)
 	jsonrpc.Serve(mux, acceptMethod, l.accept)
 	jsonrpc.Serve(mux, hurryMethod, func(_ context.Context, p hurryParams) (move.Report, error) { return l.mover.Hurry(p.Move) })
+	jsonrpc.Serve(mux, onlineMethod, func(context.Context, protocol.Empty) (protocol.Empty, error) {
+		l.mover.WakeStandbys()
+		return protocol.Empty{}, nil
+	})
 	jsonrpc.Serve(mux, takeUpMethod, func(_ context.Context, p takeUpParams) (mover.TakeUp, error) {
 		return l.mover.TakeUp(p.Terms, p.Target), nil
 	})

@@ -34,4 +34,5 @@ const (
 	LeftoverChat   = "old copy"
 	LeftoverMemory = "memory"
 	LeftoverMove   = "move"
+	LeftoverBackup = "backup"
 )

@@ -27,11 +27,11 @@ func (m *Mover) Source(ctx context.Context, ref relayproto.Ref) (move.Source, er
 	} else if known && !e.Leaving {
 		return nil, move.ReasonUnauthorized.Refuse("this machine is not the source of that move")
 	}
-	o, expires, err := m.openOrder(ctx, ref, func(o trust.Order) (trust.Key, []byte) { return o.Source, o.ForSource })
+	o, expires, err := m.openOrder(ctx, ref, asSource)
 	if err != nil {
 		return nil, err
 	}
-	if _, known := m.journal.get(ref.Move); o.Terms.Standby && !known { // only this machine's own command starts one
+	if _, known := m.journal.get(ref.Move); o.Terms.Standby && !known { // the relay cannot start one
 		return nil, errStandbyOff
 	} else if o.Terms.Standby {
 		return m.sourceOf(ref.Move), nil
@@ -72,7 +72,7 @@ func (m *Mover) Target(ctx context.Context, ref relayproto.Ref) (move.Target, er
 	if t != nil && (!t.Terms.Standby || ref.Order == nil) {
 		return t, nil
 	}
-	o, _, err := m.openOrder(ctx, ref, func(o trust.Order) (trust.Key, []byte) { return o.Target, o.ForTarget })
+	o, _, err := m.openOrder(ctx, ref, asTarget)
 	if err != nil {
 		return nil, err
 	} else if t != nil {
@@ -133,6 +133,9 @@ func (m *Mover) refuse(reason move.Reason, err error) error {
 	}
 	return reason.Refuse("%v", err)
 }
+
+func asSource(o trust.Order) (trust.Key, []byte) { return o.Source, o.ForSource }
+func asTarget(o trust.Order) (trust.Key, []byte) { return o.Target, o.ForTarget }
 
 // openOrder verifies that an order is from within the account and names this
 // machine as the given end, and unseals it.

@@ -50,6 +50,8 @@ type Terms struct {
 	Setup       string   `json:"setup,omitempty"`     // a command for the target
 	Party       Party    `json:"party,omitzero"`
 	Away        bool     `json:"away,omitempty"` // `baton back` undoes it
+	// Homeward orders the standby that a cloud machine keeps at home if the move leaves the chat with it.
+	Homeward *trust.Signed[trust.Order] `json:"homeward,omitempty"`
 }
 
 // An opened order is one that this machine has verified and can read.

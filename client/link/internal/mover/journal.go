@@ -3,6 +3,8 @@ package mover
 import (
 	"cmp"
 	"context"
+	"iter"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -31,6 +33,7 @@ type journal struct {
 
 	mu      sync.Mutex
 	entries map[uuid.UUID]Entry
+	unended map[uuid.UUID]bool // the few that are not settled
 	change  wait.Broadcast
 }
 
@@ -47,7 +50,7 @@ func loadJournal(dir string) (*journal, error) {
 	if err != nil {
 		return nil, err
 	}
-	j := &journal{dir: dir, settled: wait.NewBell(), entries: map[uuid.UUID]Entry{}}
+	j := &journal{dir: dir, settled: wait.NewBell(), entries: map[uuid.UUID]Entry{}, unended: map[uuid.UUID]bool{}}
 	archived, err := durable.LoadArchive(entryFormat, j.archive())
 	if err != nil {
 		return nil, err
@@ -73,7 +76,7 @@ func loadJournal(dir string) (*journal, error) {
 			}
 			continue
 		}
-		j.entries[e.Move.ID] = e
+		j.setLocked(e)
 	}
 	return j, nil
 }
@@ -132,6 +135,7 @@ func (j *journal) get(id uuid.UUID) (Entry, bool) {
 func (j *journal) put(e Entry) error {
 	if e.Step == settled {
 		e.Order, e.Capture, e.Release, e.Workspace = trust.Signed[trust.Order]{}, nil, nil, workspace.Description{}
+		e.Terms.Homeward = nil
 	}
 	if err := entryFormat.Save(j.file(e.Move.ID), e); err != nil {
 		return err
@@ -142,12 +146,20 @@ func (j *journal) put(e Entry) error {
 		// Progress that was shown while the file was being written.
 		e.Report.State, e.Report.Progress, e.Report.WireBytes = before.State, before.Progress, before.WireBytes
 	}
-	j.entries[e.Move.ID] = e
+	j.setLocked(e)
 	j.change.Signal()
 	if e.Step == settled {
 		j.settled.Ring()
 	}
 	return nil
+}
+
+func (j *journal) setLocked(e Entry) {
+	if j.entries[e.Move.ID] = e; e.Step == settled {
+		delete(j.unended, e.Move.ID)
+	} else {
+		j.unended[e.Move.ID] = true
+	}
 }
 
 // show changes what is displayed of a move that has not ended. It writes nothing.
@@ -186,11 +198,20 @@ func (j *journal) await(ctx context.Context, done func() bool) error {
 }
 
 // list returns the entries that match, newest first.
-func (j *journal) list(match func(Entry) bool) (entries []Entry) {
+func (j *journal) list(match func(Entry) bool) []Entry {
+	return j.among(maps.Keys(j.entries), match)
+}
+
+// open is list for the entries that are not settled. Its time does not grow with the others.
+func (j *journal) open(match func(Entry) bool) []Entry {
+	return j.among(maps.Keys(j.unended), match)
+}
+
+func (j *journal) among(ids iter.Seq[uuid.UUID], match func(Entry) bool) (entries []Entry) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	for _, e := range j.entries {
-		if match(e) {
+	for id := range ids {
+		if e := j.entries[id]; match(e) {
 			entries = append(entries, e)
 		}
 	}
@@ -207,5 +228,6 @@ func (j *journal) remove(id uuid.UUID) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	delete(j.entries, id)
+	delete(j.unended, id)
 	return nil
 }

@@ -8,13 +8,15 @@
 //	target*.go   the target: whether the chat lands; reading passes; its folder
 //	pulls.go     moves that this machine ordered from another
 //	standby.go   moves that stop before the freeze
+//	homeward.go  the standby that a cloud machine keeps at home, and its backup
+//	revive.go    a new chat from the copy of one that left
 //	reports.go   moves as the person sees them
 //	sweep.go     expiry, and the folders of moves that are over
 //	entry.go, journal.go   what is stored of a move
 //	seal.go      a move's keys
 //
-// Locks are taken in this order: Mover.standbyMu, source.sendMu, the stateMu of a
-// source or a target, Mover.recordMu, Mover.mu, the journal's.
+// Locks are taken in this order: Mover.reviveMu or standbyMu, source.sendMu, the stateMu of a
+// source or a target, the backups', Mover.recordMu, Mover.mu, the journal's.
 package mover
 
 import (
@@ -30,6 +32,7 @@ import (
 
 	"baton/client"
 	"baton/client/link/internal/account"
+	"baton/client/link/internal/backup"
 	"baton/client/trust"
 	"baton/client/workspace"
 	"baton/daemon/durable"
@@ -75,9 +78,11 @@ type Mover struct {
 	ctx        context.Context
 	background sync.WaitGroup
 	journal    *journal
+	backups    backup.Store
 
 	refreshes chan struct{} // has an element for each standby that the relay is copying
 	standbyMu wait.Mutex    // held while a standby is started
+	reviveMu  wait.Mutex    // held while a chat is revived
 	recordMu  sync.Mutex    // orders the journal's writes for moves with another source
 
 	mu      sync.Mutex
@@ -89,6 +94,7 @@ type Mover struct {
 func Open(ctx context.Context, o Options) (m *Mover, err error) {
 	m = &Mover{
 		options: o, log: o.Log, daemon: o.Daemon, ctx: ctx, refreshes: make(chan struct{}, maxRefreshes),
+		backups: backup.Store{Dir: filepath.Join(o.Dir, "backups")},
 		sources: map[uuid.UUID]*source{}, targets: map[uuid.UUID]*target{},
 	}
 	if m.key, err = loadKey(filepath.Join(o.Home.Dir, protocol.LinkKeyFile)); err != nil {
@@ -115,12 +121,12 @@ func (m *Mover) Start() {
 	m.background.Go(func() {
 		m.expire()
 		m.endRemoved()
-		for _, e := range m.journal.list(Entry.withdrawn) {
+		for _, e := range m.journal.open(Entry.withdrawn) {
 			_, _ = m.sourceOf(e.Move.ID).insist(e.Report.Reason, e.Report.Error, false)
 		}
 	})
 	m.background.Go(m.keepTidy)
-	for _, e := range m.journal.list(Entry.standsBy) {
+	for _, e := range m.journal.open(Entry.standsBy) {
 		m.sourceOf(e.Move.ID).keep()
 	}
 }

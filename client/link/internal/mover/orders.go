@@ -20,6 +20,10 @@ const orderTime = time.Hour
 // Order starts a move, which takes up a standby unless up is zero.
 func (m *Mover) Order(source, target trust.Machine, t Terms, up TakeUp) (move.Report, error) {
 	a := m.account()
+	var err error
+	if t.Homeward, err = signHomeward(a, source, target, t, up); err != nil {
+		return move.Report{}, err
+	}
 	o, err := signOrder(a, source, target, t, up)
 	if err != nil {
 		return move.Report{}, err

@@ -91,7 +91,7 @@ func (m *Mover) endRemoved() {
 			m.log.Warn("cannot end a move from a removed machine", "move", e.Move.ID, "error", err)
 		}
 	}
-	for _, e := range m.journal.list(Entry.standsBy) {
+	for _, e := range m.journal.open(Entry.standsBy) {
 		if !m.bothAreMembers(e) {
 			m.sourceOf(e.Move.ID).keeper.Wake()
 		}

@@ -76,11 +76,16 @@ func (m *Mover) Update(u relayproto.Update) {
 
 // Unsettled lists the moves that have not ended, newest first.
 func (m *Mover) Unsettled() []Entry {
-	return m.journal.list(func(e Entry) bool { return e.Step != settled && !e.standsBy() })
+	return m.journal.open(func(e Entry) bool { return !e.standsBy() })
 }
 
 // Find lists the moves whose id starts with key, and the unsettled ones of the chat so called.
 func (m *Mover) Find(key string) []Entry {
+	if id, err := uuid.Parse(key); err == nil {
+		if e, known := m.journal.get(id); known && !e.standsBy() {
+			return []Entry{e}
+		}
+	}
 	return m.journal.list(func(e Entry) bool {
 		byID := key != "" && strings.HasPrefix(e.Report.MoveID, strings.ToLower(key))
 		return !e.standsBy() && (byID || e.Step != settled && (key == e.Terms.Chat || key == e.Terms.SessionID))

@@ -134,6 +134,11 @@ func (s *source) giveBackLocked(e Entry) (move.Result, error) {
 		}
 		return s.settleLocked(e, move.Landed)
 	}
+	if e.StoodBy {
+		if err := s.mover.standByAtHome(e.Terms, e.Terms.Chat); err != nil {
+			return move.Result{}, err
+		}
+	}
 	e.Report.Released = false
 	return s.settleLocked(e, move.GivenBack)
 }

@@ -86,11 +86,12 @@ const listingTime = time.Second
 func (s *source) list(ctx context.Context, e Entry) (protocol.Manifest, error) {
 	if !e.live() {
 		return s.freeze(ctx, e)
-	} else if l := s.listed.Load(); l != nil && l.step == e.Step && time.Since(l.at) < listingTime {
+	} else if l := s.listed.Load(); l != nil && l.step == e.Step && (e.Step == standing || time.Since(l.at) < listingTime) {
 		return l.Manifest, nil
 	}
 	manifest, err := protocol.TransferPrepare.Call(ctx, s.mover.daemon, protocol.PrepareParams{
-		SessionID: e.Terms.SessionID, TransferID: s.id.String(), To: protocol.Place{Machine: e.Report.To}, Standby: e.Step == standing,
+		SessionID: e.Terms.SessionID, TransferID: s.id.String(), To: protocol.Place{Machine: e.Report.To},
+		Standby: e.Step == standing, Backup: s.mover.backsUp(e),
 	})
 	if err == nil {
 		s.listed.Store(&listing{manifest, e.Step, time.Now()})
@@ -164,7 +165,7 @@ func (s *source) capture(e Entry, final bool, have workspace.Have) (*capture, er
 		return nil, err
 	}
 	take := leaving.CaptureLive
-	if final {
+	if final || s.mover.backsUp(e) {
 		take = leaving.Capture
 	}
 	if work.LeftBehind, err = take(s.mover.ctx, have); err != nil {

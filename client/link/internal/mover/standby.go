@@ -20,6 +20,7 @@ import (
 	"baton/client/relayproto"
 	"baton/client/trust"
 	"baton/client/workspace"
+	"baton/daemon/durable"
 	"baton/daemon/protocol"
 )
 
@@ -34,7 +35,7 @@ var (
 // Standbys lists the standbys of this machine's chats, oldest first.
 func (m *Mover) Standbys() []move.Standby {
 	list := []move.Standby{}
-	for _, e := range slices.Backward(m.journal.list(func(e Entry) bool { return e.Step == standing })) {
+	for _, e := range slices.Backward(m.journal.open(func(e Entry) bool { return e.Step == standing })) {
 		list = append(list, m.sourceOf(e.Move.ID).standby(e))
 	}
 	return list
@@ -56,7 +57,7 @@ func (s *source) awaitStandby(ctx context.Context, e Entry, toTheEnd bool) (now 
 
 // StandbyOf returns a chat's standby on a machine.
 func (m *Mover) StandbyOf(chat string, on trust.Key) (Entry, bool) {
-	found := m.journal.list(func(e Entry) bool { return e.Step == standing && e.Terms.SessionID == chat && e.Move.Target == on })
+	found := m.journal.open(func(e Entry) bool { return e.Step == standing && e.Terms.SessionID == chat && e.Move.Target == on })
 	if found == nil {
 		return Entry{}, false
 	}
@@ -92,13 +93,13 @@ func (m *Mover) EndStandby(ctx context.Context, e Entry) (move.Standby, error) {
 	return s, err
 }
 
-// startStandby returns the chat's standby on a machine, and starts one if it has none that fits its folder.
+// startStandby returns the chat's standby on a machine, and starts one if it has none in the folder that t asks for.
 func (m *Mover) startStandby(t Terms, on trust.Key) (e Entry, isNew bool, err error) {
 	m.standbyMu.Lock()
 	defer m.standbyMu.Unlock()
 	if e, ok := m.StandbyOf(t.SessionID, on); ok {
 		t.Cwd = cmp.Or(t.Cwd, e.Terms.Cwd)
-		if t.Cwd == e.Terms.Cwd && !m.folderChanged(e) {
+		if t.Cwd == e.Terms.Cwd {
 			return e, false, nil
 		} else if err := m.sourceOf(e.Move.ID).drop(); err != nil {
 			return e, false, err
@@ -124,7 +125,7 @@ func (m *Mover) startStandby(t Terms, on trust.Key) (e Entry, isNew bool, err er
 
 // resumeStandby starts again the standby that a move took up, if the chat was given back.
 func (m *Mover) resumeStandby(e Entry) {
-	if e.StoodBy && e.Report.State == move.GivenBack {
+	if e.StoodBy && e.Report.State == move.GivenBack && e.Terms.Homeward == nil {
 		if _, _, err := m.startStandby(e.Terms, e.Move.Target); err != nil {
 			m.log.Warn("a standby has ended with the move that took it up", "move", e.Move.ID, "error", err)
 		}
@@ -141,7 +142,7 @@ type TakeUp struct {
 func (m *Mover) TakeUp(t Terms, target trust.Key) TakeUp {
 	e, ok := m.StandbyOf(t.SessionID, target)
 	e.Terms.Include = t.Include
-	if !ok || t.NoWorkspace || t.Cwd != "" && t.Cwd != e.Terms.Cwd || m.folderChanged(e) {
+	if !ok || t.NoWorkspace || e.Terms.NoWorkspace || t.Cwd != "" && t.Cwd != e.Terms.Cwd || m.folderChanged(e) {
 		return TakeUp{}
 	}
 	return TakeUp{e.Move.ID, e.Secret}
@@ -157,24 +158,28 @@ func (m *Mover) folderChanged(e Entry) bool {
 	if chat, err := protocol.Info.Call(m.ctx, m.daemon, protocol.SessionRef{SessionID: e.Terms.SessionID}); err == nil && chat.Cwd != e.Folder {
 		return true
 	}
-	kind := func(d workspace.Description) (k [4]string) {
-		k[0], k[1] = d.HomePath, d.Folder
-		if d.Repository != nil {
-			k[1], k[2], k[3] = d.Repository.Name, d.Repository.Subfolder, string(d.Repository.Format)
-		}
-		return k
-	}
 	now, err := leaving.Describe(m.ctx)
-	return err == nil && kind(now) != kind(e.Workspace) // a capture refuses what Describe does
+	return err == nil && kindOf(now) != kindOf(e.Workspace) // a capture refuses what Describe does
 }
 
-// HasCopy reports whether another machine keeps a copy of the chat here.
-func (m *Mover) HasCopy(chat string) bool {
+// kindOf is the part of a description by which a target chooses a folder.
+func kindOf(d workspace.Description) (k [4]string) {
+	k[0], k[1] = d.HomePath, d.Folder
+	if d.Repository != nil {
+		k[1], k[2], k[3] = d.Repository.Name, d.Repository.Subfolder, string(d.Repository.Format)
+	}
+	return k
+}
+
+// CopiesOf returns the ids of the standbys that other machines keep of a chat here.
+func (m *Mover) CopiesOf(chat string) (ids []string) {
 	folders, _ := os.ReadDir(m.targetDir(""))
-	return slices.ContainsFunc(folders, func(dir os.DirEntry) bool {
-		place, _ := placementFormat.Load(m.placementFile(dir.Name()))
-		return place.Standby && place.SessionID == chat
-	})
+	for _, dir := range folders {
+		if place, _ := placementFormat.Load(m.placementFile(dir.Name())); place.Standby && place.SessionID == chat {
+			ids = append(ids, dir.Name())
+		}
+	}
+	return ids
 }
 
 // keep starts the keeper of a standby, which ends once the standby is forgotten or taken up.
@@ -206,10 +211,9 @@ func (s *source) refresh(daemon protocol.Caller) (move.StandbyState, error) {
 	case err != nil:
 		return move.StandbyWaiting, err
 	case s.mover.folderChanged(e):
-		if err = s.drop(); err == nil {
-			_, _, err = s.mover.startStandby(e.Terms, e.Move.Target)
+		if err := s.forgetFolder(); err != nil {
+			return move.StandbyWaiting, err
 		}
-		return move.StandbyWaiting, err
 	}
 	result, err := s.askRelay(e, false)
 	switch {
@@ -219,6 +223,20 @@ func (s *source) refresh(daemon protocol.Caller) (move.StandbyState, error) {
 		return move.StandbyRefused, errors.New(e.Secret.explain(result.Refusal))
 	}
 	return move.StandbyWarm, nil
+}
+
+// forgetFolder has the next refresh describe and capture the chat's folder afresh.
+func (s *source) forgetFolder() error {
+	s.sendMu.Lock()
+	defer s.sendMu.Unlock()
+	if s.entry().Step != standing {
+		return nil
+	}
+	s.endPassLocked()
+	if err := durable.RemoveAll(s.mover.sourceDir(s.id)); err != nil {
+		return err
+	}
+	return s.changeAt(standing, func(e *Entry) { e.Folder, e.Workspace = "", workspace.Description{} })
 }
 
 func (m *Mover) bothAreMembers(e Entry) bool {

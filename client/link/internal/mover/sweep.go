@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -57,9 +58,9 @@ func (m *Mover) expire() {
 	}
 }
 
-// Sweep clears the folders of moves that have ended or were abandoned, and lists all moves' folders.
+// Sweep clears the folders of moves that have ended or were abandoned, and the backups that nothing needs. It lists them all.
 func (m *Mover) Sweep(dryRun bool) []protocol.Leftover {
-	return append(m.sweepFolders(sourcesDir, dryRun, m.sweepSource), m.sweepFolders(targetsDir, dryRun, m.sweepTarget)...)
+	return slices.Concat(m.sweepFolders(sourcesDir, dryRun, m.sweepSource), m.sweepFolders(targetsDir, dryRun, m.sweepTarget), m.sweepBackups(dryRun))
 }
 
 // sweepFolders calls sweep for each move's folder in parent.
@@ -99,6 +100,12 @@ func (m *Mover) sweepSource(id uuid.UUID, dryRun bool) (over bool, _ error) {
 
 func (m *Mover) sweepTarget(move uuid.UUID, dryRun bool) (over bool, _ error) {
 	id := move.String()
+	if place, _ := placementFormat.Load(m.placementFile(id)); place.Revival && !dryRun {
+		m.reviveMu.Lock() // so it has ended, or a crash has cut it short
+		defer m.reviveMu.Unlock()
+		_, err := m.endRevival(id, place.SessionID)
+		return true, err
+	}
 	outcome, err := m.outcome(id)
 	if err != nil {
 		return false, err

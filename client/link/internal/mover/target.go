@@ -43,7 +43,12 @@ type target struct {
 func (t *target) id() string { return t.Move.ID.String() }
 
 // Check implements [move.Target].
-func (t *target) Check(_ context.Context, sealed move.Description) (none move.Inventory, err error) {
+func (t *target) Check(ctx context.Context, sealed move.Description) (none move.Inventory, err error) {
+	if t.Terms.Standby {
+		if err := t.awaitCommit(ctx); err != nil {
+			return none, err
+		}
+	}
 	t.stateMu.Lock()
 	defer t.stateMu.Unlock()
 	var chat description
@@ -86,7 +91,7 @@ func (t *target) check(chat description) error {
 	if err := t.mover.stillOrdered(t.opened); err != nil {
 		return err
 	}
-	if t.receiver != nil && !t.receiver.Intact() {
+	if t.receiver != nil && (!t.receiver.Intact() || t.place.outdated(chat.Workspace)) {
 		t.closeReceiverLocked()
 	}
 	if t.reader.resumable() != nil && !t.workspace().Stale() {
@@ -146,6 +151,9 @@ func (t *target) Finish(ctx context.Context, data []byte) ([]byte, error) {
 }
 
 func (t *target) land(release trust.Release) error {
+	if t.Terms.Standby {
+		return move.ReasonUnauthorized.Refuse("the order is for a standby, under which no chat lands")
+	}
 	// A second driver may have delivered an earlier pass after the final one.
 	if t.receiver == nil || t.reader == nil || !t.reader.applied() || !t.reader.final || !t.receiver.Intact() {
 		return move.ErrStale
@@ -159,7 +167,7 @@ func (t *target) land(release trust.Release) error {
 	}
 	var landErr error
 	err := t.workspace().Restore(t.mover.ctx, func(restored workspace.Result) error {
-		t.notes = slices.Concat(restored.Notes, t.guardNotes(restored))
+		t.notes = slices.Concat(restored.Notes, guardNotes(restored, cmp.Or(t.Terms.Name, t.Terms.Chat)))
 		_, landErr = protocol.TransferFinish.Call(t.mover.ctx, t.mover.daemon, protocol.FinishParams{
 			ReceiveID: t.id(), Key: t.mover.key, Epoch: t.reader.epoch, Cwd: restored.Dir, Name: t.Terms.Name, Untrusted: t.fromCloud(),
 			From:    protocol.Place{Machine: t.mover.account().Name(t.Move.Source), SessionID: t.Terms.SessionID}.JSON(),
@@ -203,6 +211,11 @@ func (t *target) conclude() ([]byte, error) {
 		if outcome.SessionID != t.Terms.SessionID {
 			return nil, move.ReasonUnauthorized.Refuse("another chat landed under this move's id")
 		}
+		if e.Step != settled || !known { // or else this is a repeat, and the standby may have ended since
+			if err := t.mover.standByAtHome(t.Terms, outcome.Name); err != nil {
+				return nil, err
+			}
+		}
 		detail = receiptDetail{Name: outcome.Name, Cwd: outcome.Cwd, Resume: outcome.Resume, Notes: append(outcome.Warnings, t.notes...)}
 		e.Report.Name, e.Report.Cwd, e.Report.Resume, e.Report.Notes = detail.Name, detail.Cwd, detail.Resume, detail.Notes
 		e.Report.End(move.Landed, time.Now().UnixMilli())
@@ -231,6 +244,9 @@ func (t *target) retire(e Entry) {
 		t.mover.tidyTarget(t.id(), true)
 	}
 	t.stateMu.Unlock()
+	if err := t.retireBackup(e.Report.State == move.Landed); err != nil {
+		t.mover.log.Warn("cannot tidy up a chat's backup", "move", t.Move.ID, "error", err)
+	}
 	if !t.Terms.Standby {
 		t.mover.recordEnded(e)
 	}

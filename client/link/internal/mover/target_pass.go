@@ -45,6 +45,7 @@ type passReader struct {
 	final      bool
 	leftBehind []string
 	inventory  []byte
+	header     header
 }
 
 // applied reports whether the whole pass is in the staging folder.
@@ -146,6 +147,7 @@ func (t *target) apply(r *passReader, receiver *pass.Receiver, stream io.Reader)
 	var g errgroup.Group
 	if !r.final { // finish does it, along with its own flushes
 		g.Go(t.flush)
+		g.Go(func() error { return t.backUp(r.header.Manifest, r.header.Plan) })
 	}
 	err := t.mover.refuse(move.ReasonWorkspace, t.workspace().Receive(t.mover.ctx))
 	r.inventory = t.Secret.seal(forInventory, inventory{Pass: r.id, Have: t.place.Have})
@@ -233,6 +235,10 @@ func (t *target) accept(r *passReader, signed []byte) (pass.Plan, error) {
 			return nil, move.ReasonCorrupt.Refuse("%q is no part of a chat", e.Path)
 		}
 	}
+	if err := t.mover.backups.Protect(t.Terms.SessionID, t.staging, h.Plan); err != nil {
+		return nil, err
+	}
+	r.header = h
 	_, err = t.receive(h.Manifest, keep)
 	return h.Plan, err
 }

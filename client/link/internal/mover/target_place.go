@@ -1,7 +1,6 @@
 package mover
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -23,16 +22,26 @@ type placement struct {
 	Plan      workspace.Plan `json:"plan"`
 	Have      workspace.Have `json:"have"`
 	Standby   bool           `json:"standby,omitempty"`
+	Revival   bool           `json:"revival,omitempty"`
+	// Folder is what a standby's plan was made for.
+	Folder workspace.Description `json:"folder,omitzero"`
 }
 
-// choosePlace returns the stored placement, unless its folder has gone since.
+// outdated reports whether a standby's chat has come to work in another kind of folder.
+func (p placement) outdated(now workspace.Description) bool {
+	return kindOf(p.Folder) != kindOf(workspace.Description{}) && kindOf(p.Folder) != kindOf(now)
+}
+
+// choosePlace returns the stored placement, unless its folder has gone since or is outdated.
 func (t *target) choosePlace(folder workspace.Description) (_ placement, err error) {
 	if t.host, err = t.mover.host(); err != nil {
 		return placement{}, err
 	}
 	path := t.mover.placementFile(t.id())
 	t.place, err = placementFormat.Load(path)
-	if !errors.Is(err, os.ErrNotExist) && (err != nil || !t.workspace().Stale()) {
+	if t.place.outdated(folder) {
+		t.mover.tidyTarget(t.id(), false)
+	} else if !errors.Is(err, os.ErrNotExist) && (err != nil || !t.workspace().Stale()) {
 		return t.place, err
 	}
 	chats, err := protocol.Sessions.Call(t.mover.ctx, t.mover.daemon, protocol.SessionsParams{Cleared: true})
@@ -48,6 +57,9 @@ func (t *target) choosePlace(folder workspace.Description) (_ placement, err err
 		}
 	}
 	place := placement{SessionID: t.Terms.SessionID, Standby: t.Terms.Standby}
+	if place.Standby {
+		place.Folder = folder
+	}
 	if place.Plan, place.Have, err = t.host.Check(t.mover.ctx, request); err != nil || !folder.Carried() && !place.Standby {
 		return place, err
 	}
@@ -60,15 +72,15 @@ func (t *target) choosePlace(folder workspace.Description) (_ placement, err err
 func (t *target) workspace() workspace.Arrival {
 	return workspace.Arrival{
 		Host: t.host, Plan: t.place.Plan, Staging: filepath.Join(t.staging, protocol.LinkDir), State: t.mover.restoreDir(t.id()),
-		InUse: t.otherFolders,
+		InUse: func() ([]string, error) { return t.mover.foldersInUse(t.Terms.SessionID) },
 	}
 }
 
-// otherFolders returns where the other chats on this machine work.
-func (t *target) otherFolders() (folders []string, err error) {
-	chats, err := protocol.Sessions.Call(t.mover.ctx, t.mover.daemon, protocol.SessionsParams{})
+// foldersInUse returns where the chats on this machine work, but for one.
+func (m *Mover) foldersInUse(except string) (folders []string, err error) {
+	chats, err := protocol.Sessions.Call(m.ctx, m.daemon, protocol.SessionsParams{})
 	for _, chat := range chats.Sessions {
-		if chat.SessionID != t.Terms.SessionID && chat.Status != protocol.StatusClosed {
+		if chat.SessionID != except && chat.Status != protocol.StatusClosed {
 			folders = append(folders, chat.Cwd)
 		}
 	}
@@ -84,10 +96,10 @@ func (t *target) fromCloud() bool {
 }
 
 // guardNotes say which files of a chat from the cloud were set aside, and how to accept it.
-func (t *target) guardNotes(restored workspace.Result) []string {
+func guardNotes(restored workspace.Result, name string) []string {
 	if len(restored.Held) == 0 {
 		return nil
 	}
 	return []string{fmt.Sprintf("Changes to agent configuration are set aside (%s). Review them with `baton trust %s`.",
-		strings.Join(restored.Held, ", "), cmp.Or(t.Terms.Name, t.Terms.Chat))}
+		strings.Join(restored.Held, ", "), name)}
 }

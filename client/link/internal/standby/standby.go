@@ -124,6 +124,12 @@ func (k *Keeper) set(state move.StandbyState, problem error) {
 	}
 }
 
+// Behind reports whether the last refresh, or the one under way, may have found the target offline.
+func (k *Keeper) Behind() bool {
+	state, _ := k.State()
+	return state == move.StandbyWaiting || state == move.StandbyChecking
+}
+
 // State says how the standby stands, and why if it is refused or waiting.
 func (k *Keeper) State() (_ move.StandbyState, problem string) {
 	k.mu.Lock()
