@@ -2,8 +2,8 @@ package relay
 
 import (
 	"context"
+	"errors"
 	"net/url"
-	"slices"
 	"strings"
 	"time"
 
@@ -26,14 +26,14 @@ func (s *session) login(ctx context.Context, p relayproto.LoginParams) (none rel
 		return none, err
 	}
 	machine, isMember := roster.Machine(p.Login.Signer)
-	if !isMember {
+	if !isMember || p.Visit {
 		return relayproto.Roster{Chain: roster.Chain()}, nil // a removed machine reads why in the roster
 	}
 	s.endHandshake()
 	at := cluster.Address{Account: roster.Account(), Machine: machine.Key}
-	s.member = &member{node: n, link: s, at: at, name: machine.Name, role: machine.Role}
+	s.member = &member{node: n, link: s, at: at, name: machine.Name, role: machine.Role, version: versionOf(p.Version)}
 	s.member.drivers.byMove = map[uuid.UUID]*driver{}
-	s.rosterLen.Store(int64(roster.Len()))
+	s.rosterTip = roster.Tip()
 	if err := s.pace(ctx, s.registry.account(at.Account)); err != nil {
 		return none, err
 	}
@@ -55,14 +55,13 @@ func (s *session) login(ctx context.Context, p relayproto.LoginParams) (none rel
 
 // rosterIfChanged is empty for a link whose chain is the same: a roster is most of what a login costs.
 func rosterIfChanged(roster trust.Roster, chain trust.Chain) relayproto.Roster {
-	same := func(a, b trust.Signed[trust.Entry]) bool { return a.Body == b.Body && a.Signer == b.Signer }
-	if slices.EqualFunc(roster.Chain(), chain, same) {
+	if chain.Equal(roster.Chain()) {
 		return relayproto.Roster{}
 	}
 	return relayproto.Roster{Chain: roster.Chain()}
 }
 
-// authenticate returns the roster of the account that the signer is, or was, in.
+// authenticate returns the roster of the account that the signer is, or was, in, as a machine or a standing code.
 func (s *session) authenticate(ctx context.Context, p relayproto.LoginParams) (trust.Roster, error) {
 	login, err := p.Login.Open()
 	if err != nil || login.Challenge != s.challenge {
@@ -71,11 +70,18 @@ func (s *session) authenticate(ctx context.Context, p relayproto.LoginParams) (t
 	if err := s.checkAddress(login.Address); err != nil {
 		return trust.Roster{}, err
 	}
+	if p.Visit && login.Account == (trust.Hash{}) {
+		return trust.Roster{}, nil // a machine tries the way here before it spends a code
+	}
 	roster, err := s.node.mergeRoster(ctx, cluster.Address{Account: login.Account, Machine: p.Login.Signer}, p.Chain)
-	if err != nil {
+	switch {
+	case len(p.Chain) == 0 && (errors.Is(err, errNoAccount) || err == nil && !roster.HasHad(p.Login.Signer)):
+		return trust.Roster{}, protocol.Errorf(protocol.CodeRefused, "%s", errNoCode)
+	case err != nil || roster.HasHad(p.Login.Signer):
 		return roster, err
 	}
-	if _, known := roster.Ever(p.Login.Signer); !known {
+	// The roster forgets a machine that was replaced, whose own copy still shows it.
+	if own, _ := p.Chain.Verify(); own.Account() != roster.Account() || !own.HasHad(p.Login.Signer) {
 		return roster, protocol.Errorf(protocol.CodeRefused,
 			"this machine is not in the account as the relay knows it: join again with a new code")
 	}

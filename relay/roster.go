@@ -12,7 +12,8 @@ import (
 	"baton/relay/store"
 )
 
-const noAccountText = "the relay does not have this account: get a code from its operator's `baton relay invite`, and run `baton join` with it on one of the account's machines"
+var errNoAccount = protocol.Errorf(protocol.CodeRefused,
+	"the relay does not have this account: get a code from its operator's `baton relay invite`, and run `baton join` with it on one of the account's machines")
 
 // shutOut returns what to tell a machine that the operator keeps from the relay, or nil if err means something else.
 func shutOut(err error) error {
@@ -27,24 +28,50 @@ func shutOut(err error) error {
 	return nil
 }
 
-// mergeRoster keeps the longer of the stored roster and a machine's. On a fork
+// mergeRoster merges a machine's roster into the stored one. On a fork
 // it returns the stored one, so that the machine sees the fork for itself.
 func (n *node) mergeRoster(ctx context.Context, from cluster.Address, chain trust.Chain) (trust.Roster, error) {
 	roster, err := n.store.Accounts.MergeRoster(ctx, from.Account, from.Machine, chain, func(before, after trust.Roster) error {
 		if count := len(after.Machines()); count > len(before.Machines()) {
 			return n.checkMachines(count)
 		}
-		return nil
+		if by, _ := before.Machine(from.Machine); by.Role == trust.Personal {
+			return nil
+		}
+		return n.checkReplaced(ctx, before, after)
 	})
 	switch {
 	case shutOut(err) != nil:
 		return roster, shutOut(err)
 	case errors.Is(err, store.ErrNotFound):
-		return roster, protocol.Errorf(protocol.CodeRefused, "%s", noAccountText)
+		return roster, errNoAccount
 	case errors.Is(err, trust.ErrFork):
 		return roster, nil
 	}
 	return roster, err
+}
+
+// aliveTime is how long a machine has to answer before another may replace it.
+const aliveTime = 3 * time.Second
+
+// checkReplaced keeps a reusable code from replacing a machine that is online. It
+// asks the machine, since the connection of one that was killed can look alive.
+func (n *node) checkReplaced(ctx context.Context, before, after trust.Roster) error {
+	if before.Head() != after.Head() {
+		return nil // a personal machine has signed what there was
+	}
+	ctx, cancel := context.WithTimeout(ctx, aliveTime)
+	defer cancel()
+	for _, m := range before.Machines() {
+		if _, stays := after.Machine(m.Key); stays {
+			continue
+		}
+		old := n.router.Machine(cluster.Address{Account: before.Account(), Machine: m.Key})
+		if _, err := relayproto.Ping.Call(ctx, old, protocol.Empty{}); err == nil {
+			return protocol.Errorf(protocol.CodeRefused, "the cloud machine %s is online: stop it first, or join with another --name", m.Name)
+		}
+	}
+	return nil
 }
 
 // review acts on a change to the session's account. One review runs at a time.
@@ -73,7 +100,8 @@ func (s *session) pushRoster(ctx context.Context) error {
 	}
 	if _, isMember := roster.Machine(s.member.at.Machine); !isMember {
 		s.farewell(push)
-	} else if length := int64(roster.Len()); s.rosterLen.Swap(length) != length {
+	} else if roster.Tip() != s.rosterTip {
+		s.rosterTip = roster.Tip()
 		// A link that does not answer must not delay a later review, which may remove it.
 		ctx, cancel := context.WithTimeout(ctx, time.Second)
 		defer cancel()

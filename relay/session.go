@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"baton/client/relayproto"
+	"baton/client/trust"
 	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
 )
@@ -42,10 +43,11 @@ type session struct {
 
 	callSlots, copySlots *semaphore.Weighted
 	unread               atomic.Int32 // refusals that the link has not read
-	rosterLen            atomic.Int64 // of the roster that the link has been given
 	heard                atomic.Int64 // messages
 	probing              atomic.Bool
-	reviewing            sync.Mutex
+
+	reviewing sync.Mutex
+	rosterTip trust.Hash // of the roster that the link has been given
 
 	mu    sync.Mutex // held until start has set conn and ctx
 	timer *time.Timer

@@ -33,6 +33,7 @@ type Status struct {
 	Version   string     `json:"version"`
 	PID       int        `json:"pid"`
 	Relay     string     `json:"relay"` // empty until the machine has joined
+	Account   trust.Hash `json:"account,omitzero"`
 	Name      string     `json:"name"`
 	Role      trust.Role `json:"role"`
 	Connected bool       `json:"connected"`
@@ -68,6 +69,11 @@ type JoinParams struct {
 	Name string `json:"name,omitempty"`
 	// CA is the PEM text of authorities to trust for this relay, besides the system's.
 	CA string `json:"ca,omitempty"`
+	// User and Password are for basic authentication in front of the relay.
+	User     string `json:"user,omitempty"`
+	Password string `json:"password,omitempty"`
+	// Proxy is the URL of a proxy, which a link that joins through it keeps to until it stops.
+	Proxy string `json:"proxy,omitempty"`
 	// DefaultName is for a machine that is given no name, and has none.
 	DefaultName string `json:"defaultName,omitempty"`
 }
@@ -82,7 +88,7 @@ type Invitation struct {
 	Code      string     `json:"code"`
 	URL       string     `json:"url"`
 	Role      trust.Role `json:"role"`
-	ExpiresAt int64      `json:"expiresAt"`
+	ExpiresAt int64      `json:"expiresAt,omitempty"` // a standing code does not expire
 }
 
 // Invite makes a code. The link must be online when it is used.
@@ -106,6 +112,11 @@ func (c *Client) Machines(ctx context.Context) ([]Machine, error) {
 // Remove takes a machine out of the account for good.
 func (c *Client) Remove(ctx context.Context, name string) (Machine, error) {
 	return removeMethod.Call(ctx, c.conn, named{name})
+}
+
+// Rename gives a machine another name.
+func (c *Client) Rename(ctx context.Context, from, to string) (Machine, error) {
+	return renameMethod.Call(ctx, c.conn, renameParams{from, to})
 }
 
 // OrderParams say which chat to move, where, and how.

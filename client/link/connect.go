@@ -92,7 +92,7 @@ func (l *Link) connect() error {
 	}
 	ctx, cancel := context.WithTimeout(l.ctx, callTime)
 	defer cancel()
-	transport, challenge, err := l.relay(a.Relay, a.CA).Dial(ctx)
+	transport, challenge, err := l.relay(a.Route()).Dial(ctx)
 	if err != nil {
 		return err
 	}
@@ -104,7 +104,9 @@ func (l *Link) connect() error {
 	}()
 
 	login := trust.Sign(a.Signing, trust.Login{Account: a.Roster.Account(), Challenge: challenge, Address: a.Relay})
-	theirs, err := relayproto.Login.Call(ctx, conn, relayproto.LoginParams{Login: login, Roster: relayproto.Roster{Chain: a.Roster.Chain()}})
+	theirs, err := relayproto.Login.Call(ctx, conn, relayproto.LoginParams{
+		Login: login, Version: l.options.Version, Roster: relayproto.Roster{Chain: a.Roster.Chain()},
+	})
 	if err != nil {
 		return fmt.Errorf("cannot log in to the relay: %s", err.Error())
 	}

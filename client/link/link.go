@@ -142,11 +142,11 @@ func (l *Link) open(dir string) (err error) {
 	return err
 }
 
-func (l *Link) relay(url, ca string) Relay {
+func (l *Link) relay(route relayproto.Relay) Relay {
 	if l.options.Relay != nil {
-		return l.options.Relay(url)
+		return l.options.Relay(route.URL)
 	}
-	return relayproto.Relay{URL: url, CA: ca}
+	return route
 }
 
 // dialDaemon refuses a daemon that would let any client land what the link receives.

@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"slices"
+	"strings"
 	"time"
 
 	"baton/client/link/internal/account"
@@ -28,7 +30,15 @@ func (l *Link) invite(ctx context.Context, p inviteParams) (Invitation, error) {
 	if _, err := relayproto.Invite.Call(ctx, &l.uplink, relayproto.InviteParams{CodeID: invite.Code.ID}); err != nil {
 		return Invitation{}, err
 	}
-	return Invitation{Code: invite.Code.Text(), URL: a.Relay, Role: p.Role, ExpiresAt: invite.Expires.UnixMilli()}, l.keep(invite)
+	return Invitation{Code: invite.Code.Text(), URL: invitedURL(a), Role: p.Role, ExpiresAt: invite.Expires.UnixMilli()}, l.keep(invite)
+}
+
+// invitedURL is what another machine joins: the relay's URL, with the user if it asks for one.
+func invitedURL(a account.Account) string {
+	if a.User == "" {
+		return a.Relay
+	}
+	return strings.Replace(a.Relay, "://", "://"+url.User(a.User).String()+"@", 1)
 }
 
 // keep stores an invitation. Old ones are kept for a day, to tell "expired" from "wrong".
@@ -86,9 +96,16 @@ func (l *Link) admit(ctx context.Context, application trust.Application) (trust.
 }
 
 func (l *Link) join(ctx context.Context, p JoinParams) (Status, error) {
-	url, err := relayproto.ParseURL(p.URL)
+	address, err := relayproto.ParseURL(p.URL)
 	if err != nil {
 		return Status{}, err
+	}
+	route := relayproto.Relay{URL: address, CA: p.CA, User: p.User, Password: p.Password, Proxy: p.Proxy}
+	if before := l.account.Get(); before.Relay == address {
+		route.CA = cmp.Or(route.CA, before.CA)
+		if route.User == "" {
+			route.User, route.Password = before.User, before.Password
+		}
 	}
 	code, err := trust.ParseCode(p.Code)
 	if err != nil {
@@ -97,7 +114,7 @@ func (l *Link) join(ctx context.Context, p JoinParams) (Status, error) {
 	if _, own := l.account.Get().Invite(code.ID); own {
 		return Status{}, errors.New("this machine made that code: run `baton join` on the other one")
 	}
-	if err := l.pair(ctx, url, code, p); err != nil {
+	if err := l.pair(ctx, route, code, p); err != nil {
 		return Status{}, err
 	}
 	l.uplink.reconnect()
@@ -107,12 +124,9 @@ func (l *Link) join(ctx context.Context, p JoinParams) (Status, error) {
 	return l.status(ctx, protocol.Empty{})
 }
 
-func (l *Link) pair(ctx context.Context, url string, code trust.Code, p JoinParams) error {
+func (l *Link) pair(ctx context.Context, route relayproto.Relay, code trust.Code, p JoinParams) error {
 	l.rosterMu.Lock()
 	defer l.rosterMu.Unlock()
-	if before := l.account.Get(); p.CA == "" && before.Relay == url {
-		p.CA = before.CA
-	}
 	own, err := l.ownRoster(p)
 	if err != nil {
 		return err
@@ -121,9 +135,9 @@ func (l *Link) pair(ctx context.Context, url string, code trust.Code, p JoinPara
 	defer cancel()
 	var roster trust.Roster
 	if code.Standing() {
-		roster, err = l.enrol(ctx, url, code, own, p)
+		roster, err = l.enrol(ctx, route, code, own, p.Name != "")
 	} else {
-		roster, err = apply(ctx, l.relay(url, p.CA), code, l.account.Get().Key, own)
+		roster, err = l.apply(ctx, route, code, own)
 	}
 	if err != nil {
 		return err
@@ -133,18 +147,24 @@ func (l *Link) pair(ctx context.Context, url string, code trust.Code, p JoinPara
 		if merged, err := a.Roster.Merge(roster.Chain()); err == nil && a.Roster.Len() > 0 {
 			roster, mark = merged, a.Mark // it was a member already
 		}
-		a.File, a.Roster = account.File{Relay: url, CA: p.CA, Mark: mark}, roster
+		a.File = account.File{Relay: route.URL, CA: route.CA, User: route.User, Password: route.Password, Mark: mark}
+		a.Roster, a.Proxy = roster, route.Proxy
 		return true
 	})
 }
 
 // apply joins with a code whose maker answers.
-func apply(ctx context.Context, relay Relay, code trust.Code, key trust.Key, own trust.Roster) (trust.Roster, error) {
-	welcome, err := relay.Join(ctx, code.Apply(key, own))
+func (l *Link) apply(ctx context.Context, route relayproto.Relay, code trust.Code, own trust.Roster) (trust.Roster, error) {
+	a := l.account.Get()
+	// The code is not spent on a relay that this machine could not then log in to.
+	if _, err := l.visit(ctx, route, a.Signing, trust.Hash{}, trust.Roster{}); err != nil {
+		return trust.Roster{}, err
+	}
+	welcome, err := l.relay(route).Join(ctx, code.Apply(a.Key, own))
 	if err != nil {
 		return trust.Roster{}, err
 	}
-	roster, err := code.Welcomed(key, welcome)
+	roster, err := code.Welcomed(a.Key, welcome)
 	if err != nil {
 		err = fmt.Errorf("the answer does not match the code, so somebody between the machines changed it, and nothing was joined: %w", err)
 	}

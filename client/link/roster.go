@@ -129,11 +129,6 @@ func (l *Link) remove(ctx context.Context, gone trust.Machine) error {
 	return nil
 }
 
-// Rename gives a machine another name.
-func (c *Client) Rename(ctx context.Context, from, to string) (Machine, error) {
-	return renameMethod.Call(ctx, c.conn, renameParams{from, to})
-}
-
 func (l *Link) renameMachine(ctx context.Context, p renameParams) (Machine, error) {
 	l.rosterMu.Lock()
 	defer l.rosterMu.Unlock()

@@ -50,7 +50,7 @@ func (l *Link) grant(ctx context.Context, p inviteParams) (Invitation, error) {
 	if err := l.changeRoster(ctx, func(r trust.Roster) trust.Entry { return code.Grant(r, p.Role, time.Now()) }); err != nil {
 		return Invitation{}, err
 	}
-	return Invitation{Code: code.Text(), URL: a.Relay, Role: p.Role}, nil
+	return Invitation{Code: code.Text(), URL: invitedURL(a), Role: p.Role}, nil
 }
 
 func describeCode(r trust.Roster, c trust.StandingCode) Code {
@@ -94,12 +94,12 @@ func (l *Link) revoke(ctx context.Context, p named) (Code, error) {
 
 // enrol joins with a standing code. The code's key fetches the roster and signs this
 // machine into it, and the machine's first login brings that to the relay.
-func (l *Link) enrol(ctx context.Context, url string, code trust.Code, own trust.Roster, p JoinParams) (trust.Roster, error) {
+func (l *Link) enrol(ctx context.Context, route relayproto.Relay, code trust.Code, own trust.Roster, named bool) (trust.Roster, error) {
 	a := l.account.Get()
 	if own.Account() != code.Account && len(own.Machines()) > 1 {
 		return own, errOtherAccount
 	}
-	roster, err := l.visit(ctx, url, p.CA, code.Signer(), code.Account, trust.Roster{})
+	roster, err := l.visit(ctx, route, code.Signer(), code.Account, trust.Roster{})
 	if err != nil {
 		return roster, err
 	}
@@ -108,12 +108,12 @@ func (l *Link) enrol(ctx context.Context, url string, code trust.Code, own trust
 		return roster, err
 	}
 	self, _ := own.Machine(a.Key)
-	if p.Name == "" && standing.Role == trust.Cloud {
+	if !named && standing.Role == trust.Cloud {
 		self.Name = trust.AnyCloud // a container has another host name at each boot, and would replace nothing
 	}
 	for range 3 {
 		if roster, err = code.Enrol(roster, self); err == nil {
-			roster, err = l.visit(ctx, url, p.CA, a.Signing, code.Account, roster)
+			roster, err = l.visit(ctx, route, a.Signing, code.Account, roster)
 		}
 		if _, member := roster.Machine(a.Key); err != nil || member {
 			return roster, err
@@ -123,14 +123,14 @@ func (l *Link) enrol(ctx context.Context, url string, code trust.Code, own trust
 }
 
 // visit logs in only to exchange rosters, and returns the one that the relay then has.
-func (l *Link) visit(ctx context.Context, url, ca string, key ed25519.PrivateKey, account trust.Hash, offer trust.Roster) (trust.Roster, error) {
-	transport, challenge, err := l.relay(url, ca).Dial(ctx)
+func (l *Link) visit(ctx context.Context, route relayproto.Relay, key ed25519.PrivateKey, account trust.Hash, offer trust.Roster) (trust.Roster, error) {
+	transport, challenge, err := l.relay(route).Dial(ctx)
 	if err != nil {
 		return offer, err
 	}
 	conn := jsonrpc.NewConn(transport, jsonrpc.Options{})
 	defer conn.Close()
-	login := trust.Sign(key, trust.Login{Account: account, Challenge: challenge, Address: url})
+	login := trust.Sign(key, trust.Login{Account: account, Challenge: challenge, Address: route.URL})
 	theirs, err := relayproto.Login.Call(ctx, conn, relayproto.LoginParams{Login: login, Visit: true, Roster: relayproto.Roster{Chain: offer.Chain()}})
 	if err != nil || len(theirs.Chain) == 0 {
 		return offer, err

@@ -22,6 +22,46 @@ import (
 type Relay struct {
 	URL string // as [ParseURL] returns it
 	CA  string // as [NewClient] takes it
+	// User and Password are for basic authentication in front of the relay.
+	User, Password string
+	// Proxy is the URL of the proxy to use. If it is empty, the environment says.
+	Proxy string
+}
+
+func (r Relay) header() http.Header {
+	request := http.Request{Header: http.Header{versionHeader: {strconv.Itoa(Version)}}}
+	if r.User != "" {
+		request.SetBasicAuth(r.User, r.Password)
+	}
+	return request.Header
+}
+
+// ProxyURL returns the proxy through which the relay is reached, or nil.
+func (r Relay) ProxyURL() (*url.URL, error) {
+	if r.Proxy != "" {
+		return url.Parse(r.Proxy)
+	}
+	address, err := url.Parse(r.URL)
+	if err != nil {
+		return nil, err
+	}
+	return http.ProxyFromEnvironment(&http.Request{URL: address})
+}
+
+func (r Relay) client() (*http.Client, error) {
+	client, err := NewClient(r.CA)
+	if err != nil {
+		return nil, err
+	}
+	transport := client.Transport.(*http.Transport)
+	transport.Proxy = func(*http.Request) (*url.URL, error) { return r.ProxyURL() }
+	transport.OnProxyConnectResponse = func(_ context.Context, _ *url.URL, _ *http.Request, response *http.Response) error {
+		if response.StatusCode != http.StatusOK {
+			return proxyRefusal(response.StatusCode)
+		}
+		return nil
+	}
+	return client, nil
 }
 
 func (r Relay) do(ctx context.Context, method, path string, body []byte) (*http.Response, error) {
@@ -29,8 +69,8 @@ func (r Relay) do(ctx context.Context, method, path string, body []byte) (*http.
 	if err != nil {
 		return nil, err
 	}
-	request.Header = header()
-	client, err := NewClient(r.CA)
+	request.Header = r.header()
+	client, err := r.client()
 	if err != nil {
 		return nil, err
 	}
@@ -75,10 +115,27 @@ func ParseURL(typed string) (string, error) {
 		u.Scheme = map[string]string{"http": "http", "ws": "http", "https": "https", "wss": "https"}[u.Scheme]
 	}
 	if err != nil || u.Scheme == "" || u.Hostname() == "" || u.User != nil || u.RawQuery != "" || u.Fragment != "" {
+		if i := strings.LastIndex(typed, "@"); i >= 0 {
+			typed = "..." + typed[i:] // what comes before may be a password
+		}
 		return "", fmt.Errorf("%q is not a relay's URL: it looks like https://relay.example.com or http://192.0.2.7:7420", typed)
 	}
 	u.Host = strings.TrimSuffix(strings.ToLower(u.Host), map[string]string{"http": ":80", "https": ":443"}[u.Scheme])
 	return strings.TrimRight(u.String(), "/"), nil
+}
+
+// SplitUser takes the user, and any password, out of a URL as it was typed.
+func SplitUser(typed string) (rest string, user *url.Userinfo) {
+	full := strings.TrimSpace(typed)
+	if !strings.Contains(full, "://") {
+		full = "//" + full
+	}
+	u, err := url.Parse(full)
+	if err != nil || u.User == nil {
+		return typed, nil
+	}
+	user, u.User = u.User, nil
+	return strings.TrimPrefix(u.String(), "//"), user
 }
 
 // PlainURL returns the http URL that a host and port with no scheme may also stand for.
@@ -116,47 +173,6 @@ func (r Relay) Join(ctx context.Context, application trust.Application) (welcome
 		return welcome, r.failure(response, nil)
 	}
 	return welcome, json.NewDecoder(io.LimitReader(response.Body, MaxFrame)).Decode(&welcome)
-}
-
-// failure explains a request that got no answer, or a refusal.
-func (r Relay) failure(response *http.Response, err error) error {
-	switch {
-	case response == nil:
-		if cause, ok := errors.AsType[*url.Error](err); ok {
-			err = cause.Err
-		}
-		next := "check the URL, and that `baton relay` runs there"
-		if _, unknown := errors.AsType[x509.UnknownAuthorityError](err); unknown {
-			next = "if it has an authority of its own, run `baton join` with --ca-file"
-		}
-		return fmt.Errorf("cannot reach the relay at %s (%w): %s", r.URL, err, next)
-	case response.Header.Get("Location") != "":
-		return fmt.Errorf("%s redirects to %q: join with the relay's own URL", r.URL, response.Header.Get("Location"))
-	case response.Header.Get(versionHeader) == "":
-		return fmt.Errorf("%s answered %q, and not as a relay does: check the URL, and that the relay behind it runs",
-			r.URL, response.Status)
-	}
-	text, _ := io.ReadAll(io.LimitReader(response.Body, 1<<10)) // whatever arrived says the most
-	err = errors.New(strings.TrimSpace(string(text)))
-	if seconds, _ := strconv.Atoi(response.Header.Get("Retry-After")); seconds > 0 {
-		return busyError{err, time.Duration(min(seconds, 60)) * time.Second}
-	}
-	return err
-}
-
-// A busyError is a refusal that says when to come back.
-type busyError struct {
-	error
-	retry time.Duration
-}
-
-// Backoff returns the longest wait before dialling again after err, of which a link
-// waits half or more. That is own, unless a busy relay has sent Retry-After.
-func Backoff(err error, own time.Duration) time.Duration {
-	if busy, ok := errors.AsType[busyError](err); ok {
-		return 2 * busy.retry
-	}
-	return own
 }
 
 // Time returns the relay's clock, to the second.

@@ -68,7 +68,10 @@ const NotifyUpdate = "link.update"
 type LoginParams struct {
 	Login trust.Signed[trust.Login] `json:"login"`
 	// Visit asks only for the rosters to be merged: the machine does not come online.
+	// With no account, it only tries the connection.
 	Visit bool `json:"visit,omitempty"`
+	// Version is that of the link's baton.
+	Version string `json:"version,omitempty"`
 	Roster
 }
 

@@ -60,20 +60,18 @@ func CheckVersion(w http.ResponseWriter, r *http.Request) error {
 // Dial connects to a relay, and returns the challenge to sign. The context
 // bounds only the handshake.
 func (r Relay) Dial(ctx context.Context) (t jsonrpc.Transport, challenge string, err error) {
-	client, err := NewClient(r.CA)
+	client, err := r.client()
 	if err != nil {
 		return nil, "", err
 	}
 	upgrade := &upgrader{RoundTripper: client.Transport}
 	client.Transport = upgrade
-	ws, response, err := websocket.Dial(ctx, r.URL+LinkPath, &websocket.DialOptions{HTTPClient: client, HTTPHeader: header()}) //nolint:bodyclose // the library closes it
+	ws, response, err := websocket.Dial(ctx, r.URL+LinkPath, &websocket.DialOptions{HTTPClient: client, HTTPHeader: r.header()}) //nolint:bodyclose // the library closes it
 	if err != nil {
 		return nil, "", r.failure(response, err)
 	}
 	return newSocket(ws, upgrade.stream), response.Header.Get(challengeHeader), nil
 }
-
-func header() http.Header { return http.Header{versionHeader: {strconv.Itoa(Version)}} }
 
 // A socket is a WebSocket as a [jsonrpc.Transport].
 type socket struct {

@@ -107,7 +107,7 @@ func (r *Roster) add(m Machine, by string) (string, error) {
 	if _, taken := r.Named(m.Name); taken {
 		return "", fmt.Errorf("the account already has a machine called %q: join with another --name", m.Name)
 	}
-	if r.hasHad(m.Key) {
+	if r.HasHad(m.Key) {
 		return "", errors.New("the account has had a machine with this key")
 	}
 	if m.Role != Personal && m.Role != Cloud || len(m.SealKey) != sealKeySize {
@@ -117,8 +117,8 @@ func (r *Roster) add(m Machine, by string) (string, error) {
 	return fmt.Sprintf("%s added the %s machine %s", by, m.Role, m.Name), nil
 }
 
-// hasHad reports whether key is, or was, that of a machine or a code.
-func (r Roster) hasHad(key Key) bool {
+// HasHad reports whether key is, or was, that of a machine or a code.
+func (r Roster) HasHad(key Key) bool {
 	_, machine := r.Ever(key)
 	_, code := r.Code(key)
 	return machine || code

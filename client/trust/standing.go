@@ -113,7 +113,7 @@ func (r *Roster) grant(g Grant, by Machine, previous Hash) (string, error) {
 	if !ValidCodeID(g.ID) || g.Role != Personal && g.Role != Cloud {
 		return "", errors.New("a standing code has an unknown role or kind of id")
 	}
-	if r.hasHad(g.Key) || slices.ContainsFunc(r.codes, func(c StandingCode) bool { return c.ID == g.ID }) {
+	if r.HasHad(g.Key) || slices.ContainsFunc(r.codes, func(c StandingCode) bool { return c.ID == g.ID }) {
 		return "", errors.New("by chance another code starts the same way: run the command again")
 	}
 	r.codes = grow(r.codes, StandingCode{Grant: g, Maker: by.Key, previous: previous})

@@ -30,8 +30,7 @@ var (
 )
 
 func (m member) change(r Roster, e Entry) (Roster, error) {
-	e.Previous = r.Head()
-	return r.Append(Sign(m.private, e))
+	return r.Change(m.private, e)
 }
 
 func must(r Roster, err error) Roster {

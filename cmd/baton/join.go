@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"context"
+	"net/url"
 	"os"
 	"regexp"
 	"strings"
@@ -16,7 +17,7 @@ import (
 
 func newJoinCommand(a *app) *cobra.Command {
 	var p link.JoinParams
-	var caFile string
+	var caFile, passwordFile string
 	cmd := &cobra.Command{
 		Use:   "join URL",
 		Short: "Pair this machine, with a code from `baton invite` or `baton relay invite`",
@@ -24,25 +25,35 @@ func newJoinCommand(a *app) *cobra.Command {
 from stdin, never from an argument, which other users could see.
 
 A URL with no scheme means https://. One with a port falls back on http:// if the
-relay answers that it speaks no TLS.`,
+relay answers that it speaks no TLS. For a relay behind basic authentication, put
+USER@ before the host, and type the password when asked.`,
 		Example: `  baton join https://relay.example.com
-  baton join https://relay.example.com --name builder < code.txt`,
+  baton join https://relay.example.com --name builder < code.txt
+  baton join https://team@relay.example.com --password-file password.txt`,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: a.withLink(func(ctx context.Context, l *link.Client, args []string) (err error) {
-			if p.URL, err = relayproto.ParseURL(args[0]); err != nil {
+			address, user := relayproto.SplitUser(args[0])
+			if p.URL, err = relayproto.ParseURL(address); err != nil {
 				return withExit(exitUsage, err)
 			}
 			if p.CA, err = readCA(caFile); err != nil {
 				return err
 			}
+			if p.Password, err = a.password(ctx, user, passwordFile); err != nil {
+				return err
+			}
 			if p.Code, err = a.readCode(ctx); err != nil {
 				return err
 			}
-			if plain, bare := relayproto.PlainURL(args[0]); bare && p.CA == "" && relayproto.SpeaksNoTLS(ctx, p.URL) {
-				a.sayf("%s speaks no TLS, so this machine reaches it over plain HTTP.", args[0])
+			if plain, bare := relayproto.PlainURL(address); bare && p.CA == "" && user == nil && relayproto.SpeaksNoTLS(ctx, p.URL) {
+				a.sayf("%s speaks no TLS, so this machine reaches it over plain HTTP.", address)
 				p.URL = plain
 			}
-			p.DefaultName = hostName()
+			// The link may have been started with other settings than this command has.
+			if proxy, _ := (relayproto.Relay{URL: p.URL}).ProxyURL(); proxy != nil {
+				p.Proxy = proxy.String()
+			}
+			p.User, p.DefaultName = user.Username(), hostName()
 			status, err := l.Join(ctx, p)
 			if err != nil {
 				return err
@@ -57,7 +68,27 @@ relay answers that it speaks no TLS.`,
 	}
 	cmd.Flags().StringVar(&p.Name, "name", "", "this machine's `NAME` (default: its host name, or \"cloud\" with a reusable code)")
 	cmd.Flags().StringVar(&caFile, "ca-file", "", "also trust the authorities in this PEM `FILE`, from now on")
+	cmd.Flags().StringVar(&passwordFile, "password-file", "", "read the password of the URL's user from this `FILE`")
 	return cmd
+}
+
+// password finds that of a URL's user: in a file, in the URL, or by asking.
+func (v voice) password(ctx context.Context, user *url.Userinfo, file string) (string, error) {
+	switch password, inURL := user.Password(); {
+	case user.Username() == "" && (file != "" || inURL):
+		return "", usagef("a password needs a user: put USER@ before the host")
+	case user.Username() == "":
+		return "", nil
+	case file != "":
+		text, err := os.ReadFile(file)
+		return strings.TrimRight(strings.TrimPrefix(string(text), "\ufeff"), "\r\n"), err
+	case inURL:
+		v.sayf("Other users and your shell's history can see a password in the URL. Next time leave it out, and type it when asked.")
+		return password, nil
+	case !isTerminal(v.stdin):
+		return "", usagef("there is no terminal to ask for the password of %q: give it with --password-file", user.Username())
+	}
+	return v.readHidden(ctx, "Password: ")
 }
 
 func readCA(path string) (string, error) {

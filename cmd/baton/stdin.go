@@ -8,6 +8,8 @@ import (
 	"io"
 	"strings"
 
+	"golang.org/x/term"
+
 	"baton/cmd/baton/internal/terminal"
 )
 
@@ -52,6 +54,30 @@ func (v voice) readCode(ctx context.Context) (string, error) {
 		}
 	}
 	return "", cmp.Or(ctx.Err(), usagef("no code was given: type it when asked, or pass it on stdin"))
+}
+
+// readHidden reads a line from the terminal without showing it.
+func (v voice) readHidden(ctx context.Context, prompt string) (string, error) {
+	fd := int(v.stdin.Fd())
+	before, err := term.GetState(fd)
+	if err != nil {
+		return "", err
+	}
+	v.promptf("%s", prompt)
+	defer v.sayf("")
+	var line []byte
+	read := make(chan error, 1)
+	go func() {
+		var err error
+		line, err = term.ReadPassword(fd)
+		read <- err
+	}()
+	select {
+	case err := <-read:
+		return string(line), err
+	case <-ctx.Done():
+		return "", cmp.Or(term.Restore(fd, before), ctx.Err())
+	}
 }
 
 // saysYes reads an answer. Ctrl-C and Ctrl-D say no.

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"baton/client/relayproto"
 	"baton/client/trust"
 	"baton/daemon/durable"
 )
@@ -23,9 +24,12 @@ var accountFormat = durable.Format[File]{Name: "baton.link.account", Version: 2}
 
 // A File is an account as it is stored.
 type File struct {
-	Relay string      `json:"relay"`
-	CA    string      `json:"ca,omitempty"` // PEM
-	Chain trust.Chain `json:"roster"`
+	Relay string `json:"relay"`
+	CA    string `json:"ca,omitempty"` // PEM
+	// User and Password are for basic authentication in front of the relay.
+	User     string      `json:"user,omitempty"`
+	Password string      `json:"password,omitempty"`
+	Chain    trust.Chain `json:"roster"`
 	// Mark is how much of the roster the person has been shown.
 	trust.Mark
 	Fork    string   `json:"fork,omitempty"`
@@ -45,6 +49,13 @@ type Account struct {
 	identity
 	File
 	Roster trust.Roster
+	// Proxy is the one that the machine joined through. It is not stored, since a laptop changes networks.
+	Proxy string
+}
+
+// Route is the way to the account's relay.
+func (a Account) Route() relayproto.Relay {
+	return relayproto.Relay{URL: a.Relay, CA: a.CA, User: a.User, Password: a.Password, Proxy: a.Proxy}
 }
 
 // ErrNotJoined means that the machine has never been in an account.
