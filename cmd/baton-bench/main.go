@@ -40,6 +40,7 @@ func run(ctx context.Context) error {
 	root.AddCommand(
 		newFaultBench(b),
 		newMoveBench(b),
+		newWearBench(b),
 		newTransferBench(b),
 		newDaemonBench(b),
 		newRelayBench(b),

@@ -37,10 +37,12 @@ var moveCases = []moveCase{
 	{"return", largeChat, goAndWork, []string{"rsync"}},
 	{"return-huge", hugeChat, goAndWork, []string{"rsync"}},
 	{"standby", largeChat, standBy, nil},
+	{"standby-turn", largeChat, standByAndWork, nil},
 	{"standby-huge", hugeChat, standBy, nil},
 	{"parked", typicalChat, sleepTarget, nil},
 	{"git", typicalChat, shareRepository, nil},
 	{"git-standby", typicalChat, shareRepositoryAndStandBy, nil},
+	{"git-turn", typicalChat, shareRepositoryAndWork, nil},
 	{"clone", smallChat, makeLargeRepository, nil},
 }
 
@@ -72,6 +74,16 @@ func standBy(ctx context.Context, t *trip) error {
 		return err
 	}
 	return errors.Join(warm(), t.work(ctx), warm())
+}
+
+// standByAndWork orders the move as soon as a turn has ended, while its copy is under way.
+func standByAndWork(ctx context.Context, t *trip) error {
+	t.lastTurn = true
+	return standBy(ctx, t)
+}
+
+func shareRepositoryAndWork(ctx context.Context, t *trip) error {
+	return errors.Join(shareRepository(ctx, t), standByAndWork(ctx, t))
 }
 
 func sleepTarget(_ context.Context, t *trip) error {

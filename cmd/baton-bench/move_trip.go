@@ -28,6 +28,7 @@ type trip struct {
 	turn     string // what a tool prints in its last turn
 	from, to *rig.Machine
 	asleep   bool // the target's link is stopped
+	lastTurn bool // a turn ends just before the move
 }
 
 // time moves a chat whose agent is running and idle, and checks what arrived.
@@ -51,6 +52,12 @@ func (p *machinePair) time(ctx context.Context, c moveCase, t *trip) (run moveRu
 	cmd := t.from.Command(ctx, p.Baton, "move", t.chat.ID, "--to", t.to.Name, "--json")
 	cmd.Stdout = &stdout
 	p.line.Reshape(p.leg)
+	if t.lastTurn {
+		t.turn = t.text.Code(turnBytes / 2)
+		if err := t.work(ctx); err != nil {
+			return run, err
+		}
+	}
 	before := p.line.Sent()
 	m := meter.Start(p.Relay.PID(), t.from.Daemon.PID(), t.from.Link.PID(), t.to.Daemon.PID(), t.to.Link.PID())
 	err = m.Run(cmd)
