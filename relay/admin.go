@@ -27,8 +27,9 @@ func (a adminAPI) routes(token string) http.Handler {
 	routes.Method(http.MethodGet, "/*", dashboard.Page())
 	routes.Group(func(routes chi.Router) {
 		routes.Use(operator.RequireToken(token, operator.ViewToken(token)), middleware.Compress(flate.BestSpeed))
-		routes.Get(dashboard.OverviewPath, a.dashboard.ServeOverview)
-		routes.Get(dashboard.MachinesPath, a.dashboard.ServeMachines)
+		for path, handler := range a.dashboard.Routes() {
+			routes.Get(path, handler)
+		}
 	})
 	api := operator.Server{URL: a.node.url, Store: a.node.store, Router: a.node.router, Log: a.node.log}
 	routes.Mount(operator.Root, api.Handler(token))

@@ -75,7 +75,7 @@ func (d *driver) runFromSource(ctx context.Context, m store.Move, t *tracker) (m
 	if err != nil {
 		return move.Result{}, err
 	}
-	var target move.Target = newStoreTarget(d.member, m)
+	var target move.Target = newStoreTarget(t, m)
 	if online {
 		target = d.end(m, m.Target)
 		d.node.signal(d.member.peer(m.Target), signal{Probe: true})
@@ -97,7 +97,7 @@ func (d *driver) runFromSource(ctx context.Context, m store.Move, t *tracker) (m
 	case !online && m.Checked:
 		d.parkFallback.Store(true)
 	case online && m.Parking != nil && !m.Checked:
-		target = newStoreTarget(d.member, m) // the store has more of the chat than the target
+		target = newStoreTarget(t, m) // the store has more of the chat than the target
 	case online:
 		t.direct = true
 		defer func() {

@@ -15,12 +15,13 @@ const scrapePatience = 2 * time.Second
 
 // collect reports what is in the store. Every node knows all of that, so one
 // reports it and the others report zero, which keeps sums over nodes right.
+// Problems are not summed, so each node reports those that its dashboard shows.
 func (m *monitor) collect(out chan<- prometheus.Metric) {
 	active, byAccount := map[move.Phase]int64{}, map[trust.Hash]int64{}
-	var undecided, parked, fullest, limit, accountLimit, up int64
-	if n := m.node; n.options.NATS.URL == "" || m.Leads() {
-		ctx, cancel := context.WithTimeout(context.Background(), scrapePatience)
-		defer cancel()
+	ctx, cancel := context.WithTimeout(context.Background(), scrapePatience)
+	defer cancel()
+	var undecided, parked, fullest, limit, accountLimit, up, lost int64
+	if n := m.node; m.leads() {
 		for _, stored := range m.Unsettled(ctx) {
 			active[stored.Phase()]++
 			byAccount[stored.Account] += stored.ParkedBytes()
@@ -31,8 +32,16 @@ func (m *monitor) collect(out chan<- prometheus.Metric) {
 		}
 		limit, accountLimit = n.store.Passes.Capacity(parked), n.options.Limits.ParkedBytes
 	}
-	if m.Ready() {
+	if m.node.store.Ready() {
 		up = 1
+	}
+	if m.node.store.Lost() {
+		lost = 1
+	}
+	levels := prometheus.NewDesc("baton_problem_level",
+		"0 if all is well, 1 if the dashboard shows this problem, 2 if it needs the operator.", []string{"problem"}, nil)
+	for _, p := range m.dashboard.Problems(ctx) {
+		out <- prometheus.MustNewConstMetric(levels, prometheus.GaugeValue, float64(p.Level), p.Name)
 	}
 	phases := prometheus.NewDesc("baton_moves_active", "Moves that their source has not settled.", []string{"phase"}, nil)
 	for _, phase := range move.Phases {
@@ -42,6 +51,7 @@ func (m *monitor) collect(out chan<- prometheus.Metric) {
 		out <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, nil), prometheus.GaugeValue, float64(value))
 	}
 	gauge("baton_store_up", up, "Whether this node can use the store.")
+	gauge("baton_store_lost", lost, "Whether the store has lost its data.")
 	gauge("baton_oldest_undecided_move_timestamp_seconds", undecided, "When the oldest chat that is frozen and not parked froze, or 0.")
 	gauge("baton_parked_bytes", parked, "Sealed bytes kept for targets that are offline.")
 	gauge("baton_parked_limit_bytes", limit, "How many parked bytes the store can hold, or 0 if that is not known.")

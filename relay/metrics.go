@@ -26,11 +26,12 @@ const (
 	refusedMachines    refusal = "machines"
 	refusedCodes       refusal = "codes"
 	refusedCalls       refusal = "calls"
+	refusedVersion     refusal = "version"
 )
 
 var refusals = []refusal{
 	refusedConnections, refusedHandshakes, refusedJoin, refusedJoinRate, refusedLogin,
-	refusedOrder, refusedMoves, refusedQuota, refusedMachines, refusedCodes, refusedCalls,
+	refusedOrder, refusedMoves, refusedQuota, refusedMachines, refusedCodes, refusedCalls, refusedVersion,
 }
 
 var roles = []trust.Role{trust.Personal, trust.Cloud}
@@ -44,6 +45,8 @@ type metrics struct {
 	registry *prometheus.Registry
 
 	moves, refusals, wakes    *prometheus.CounterVec
+	refreshes                 *prometheus.CounterVec
+	standbyBytes              prometheus.Counter
 	relayed, resumes          prometheus.Counter
 	duration, frozen, wireLen prometheus.Observer
 	phases                    *prometheus.HistogramVec
@@ -62,13 +65,15 @@ func newMetrics(version string, stored prometheus.Collector) *metrics {
 		return with.NewHistogramVec(prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets}, labels)
 	}
 	m := &metrics{
-		registry: registry,
-		moves:    counter("baton_moves_total", "Moves that have ended.", "outcome", "reason"),
-		refusals: counter("baton_refusals_total", "Requests that the relay turned away.", "reason"),
-		wakes:    counter("baton_wake_calls_total", "Calls of the wake URL.", "outcome"),
-		relayed:  counter("baton_relayed_bytes_total", "Sealed page bytes delivered to a target or to the store.").With(nil),
-		resumes:  counter("baton_move_resumes_total", "Times that a move went on sending after a break.").With(nil),
-		duration: histogram("baton_move_duration_seconds", "Time from a move's order to its end.", seconds).With(nil),
+		registry:     registry,
+		moves:        counter("baton_moves_total", "Moves that have ended.", "outcome", "reason"),
+		refusals:     counter("baton_refusals_total", "Requests that the relay turned away.", "reason"),
+		wakes:        counter("baton_wake_calls_total", "Calls of the wake URL.", "outcome"),
+		relayed:      counter("baton_relayed_bytes_total", "Sealed page bytes delivered to a target or to the store.").With(nil),
+		resumes:      counter("baton_move_resumes_total", "Times that a move went on sending after a break.").With(nil),
+		refreshes:    counter("baton_standby_refreshes_total", "Times that a standby was to be brought up to date.", "outcome"),
+		standbyBytes: counter("baton_standby_bytes_total", "Sealed page bytes delivered to standbys.").With(nil),
+		duration:     histogram("baton_move_duration_seconds", "Time from a move's order to its end.", seconds).With(nil),
 		frozen: histogram("baton_move_frozen_seconds",
 			"Time from a chat's freeze to the end of its move, less any time parked.", seconds).With(nil),
 		wireLen: histogram("baton_move_wire_bytes", "Sealed page bytes of one move.", prometheus.ExponentialBuckets(4<<10, 4, 11)).With(nil),
@@ -86,6 +91,9 @@ func newMetrics(version string, stored prometheus.Collector) *metrics {
 	}
 	m.wakes.WithLabelValues(wakeOK)
 	m.wakes.WithLabelValues(wakeFailed)
+	for _, outcome := range refreshOutcomes {
+		m.refreshes.WithLabelValues(outcome)
+	}
 	for _, why := range refusals {
 		m.refusals.WithLabelValues(string(why))
 	}
@@ -117,6 +125,22 @@ func (m *metrics) count(e store.Ended) {
 	}
 	for phase, spent := range e.Spent {
 		m.phases.WithLabelValues(string(phase)).Observe(spent.Seconds())
+	}
+}
+
+// counts are those of the counters that all nodes add up in the store.
+func (m *metrics) counts() store.Counts {
+	sum := func(counter *prometheus.CounterVec, labels ...string) (total int64) {
+		for _, label := range labels {
+			total += valueOf(counter.WithLabelValues(label))
+		}
+		return total
+	}
+	return store.Counts{
+		Bytes: valueOf(m.relayed), StandbyBytes: valueOf(m.standbyBytes),
+		Refreshes: sum(m.refreshes, refreshOutcomes...), FailedRefreshes: sum(m.refreshes, refreshFailed),
+		Wakes: sum(m.wakes, wakeOK, wakeFailed), FailedWakes: sum(m.wakes, wakeFailed),
+		Outdated: sum(m.refusals, string(refusedVersion)),
 	}
 }
 

@@ -3,6 +3,7 @@ package relay
 import (
 	"cmp"
 	"context"
+	"errors"
 	"os"
 	"strings"
 	"sync"
@@ -17,12 +18,8 @@ import (
 	"baton/relay/store"
 )
 
-const (
-	// maxProbes bounds the questions about machines that one listing has open.
-	maxProbes = 32
-	// followPause is the wait between two readings of a feed.
-	followPause = time.Second
-)
+// followPause is the wait between two rounds of a monitor's chores.
+const followPause = time.Second
 
 // A monitor is the whole relay as this node sees it, for the metrics and the dashboard.
 type monitor struct {
@@ -41,28 +38,66 @@ func newMonitor(n *node, r *registry) *monitor {
 	return m
 }
 
-// run feeds the dashboard with what all nodes do, until the relay closes.
+// run keeps the history and the tally going, until the relay closes.
 func (m *monitor) run() {
-	ctx, history := m.node.ctx, m.node.store.History.Feed(m.started.Add(-dashboard.Memory), dashboard.Rows)
-	var following sync.WaitGroup
-	following.Go(func() { m.follow(func() error { return m.Run(ctx, m.dashboard.Relayed) }) })
-	m.follow(func() error { return history.Read(ctx, m.dashboard.Ended) })
-	following.Wait()
+	ctx, history := m.node.ctx, m.node.store.History
+	var chores sync.WaitGroup
+	defer chores.Wait()
+	chores.Go(func() { m.repeat(func() error { return m.Run(ctx) }) })
+	chores.Go(m.tally)
+	var feed *store.Feed
+	m.repeat(func() error {
+		err := store.ErrBehind
+		if feed != nil {
+			err = feed.Read(ctx, m.dashboard.Ended)
+		}
+		if errors.Is(err, store.ErrBehind) {
+			err = m.dashboard.Replay(func(ended func(store.Ended)) (err error) {
+				feed, err = history.Replay(ctx, ended)
+				return err
+			})
+		}
+		if err != nil || !m.leads() {
+			return err
+		}
+		return history.Pack(ctx)
+	})
 }
 
-func (m *monitor) follow(feed func() error) {
-	for err := feed(); wait.For(m.node.ctx, followPause); err = feed() {
+func (m *monitor) repeat(chore func() error) {
+	for err := chore(); wait.For(m.node.ctx, followPause); err = chore() {
 		if err != nil {
-			m.node.log.Debug("a feed of the dashboard broke off", "error", err)
+			m.node.log.Debug("a chore of the dashboard broke off", "error", err)
 		}
 	}
 }
 
+// tally adds what this node counts to the store. What the store does not take is left
+// out, since it would later show as a burst that never was.
+func (m *monitor) tally() {
+	var stored store.Counts
+	add := func(ctx context.Context) error {
+		before := stored
+		if stored = m.node.metrics.counts(); stored == before {
+			return nil
+		}
+		return m.node.store.Tallies.Add(ctx, time.Now(), stored.Plus(-1, before))
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	defer context.AfterFunc(m.node.ctx, func() { time.AfterFunc(lastWrites, cancel) })()
+	m.repeat(func() error { return add(ctx) })
+	_ = add(ctx) // the node is closing
+}
+
+// leads reports whether this is the one node that reports on the store, and tends it.
+func (m *monitor) leads() bool { return m.node.options.NATS.URL == "" || m.Leads() }
+
 // Describe implements [cluster.Self].
 func (m *monitor) Describe() cluster.Node {
 	self := cluster.Node{
-		Name: m.name, Version: m.node.options.Version, Started: m.started, Ready: m.Ready(),
-		Relayed: valueOf(m.node.metrics.relayed), Machines: map[trust.Role]int{},
+		Name: m.name, Version: m.node.options.Version, Started: m.started, Ready: m.node.store.Ready(),
+		Machines: map[trust.Role]int{},
 	}
 	for _, role := range roles {
 		self.Machines[role] = int(valueOf(m.node.metrics.machines.WithLabelValues(string(role))))
@@ -86,8 +121,32 @@ func (m *monitor) Connected(q cluster.Query) (census cluster.Census) {
 // URL implements [dashboard.Relay].
 func (m *monitor) URL() string { return m.node.url }
 
-// Ready implements [dashboard.Relay].
-func (m *monitor) Ready() bool { return m.node.store.Ready() }
+// Storage implements [dashboard.Relay].
+func (m *monitor) Storage() dashboard.Storage {
+	s, limits := m.node.store, m.node.options.Limits
+	var parked int64
+	for _, stored := range s.Moves.All() {
+		parked += stored.ParkedBytes()
+	}
+	return dashboard.Storage{
+		Ready: s.Ready(), Lost: s.Lost(), Capacity: s.Passes.Capacity(parked), AccountBytes: limits.ParkedBytes, AccountMoves: limits.Moves,
+	}
+}
+
+// Accounts implements [dashboard.Relay].
+func (m *monitor) Accounts(ctx context.Context) ([]store.Account, error) {
+	return m.node.store.Accounts.All(ctx)
+}
+
+// Tally implements [dashboard.Relay].
+func (m *monitor) Tally(ctx context.Context) (store.Tally, error) {
+	return m.node.store.Tallies.Get(ctx)
+}
+
+// Search implements [dashboard.Relay].
+func (m *monitor) Search(ctx context.Context, match func(store.Brief) bool, after store.Place, limit int) ([]store.Ended, int, error) {
+	return m.node.store.History.Search(ctx, match, after, limit)
+}
 
 // Absent implements [dashboard.Relay].
 func (m *monitor) Absent(ctx context.Context, machine cluster.Address) bool {
@@ -100,7 +159,7 @@ func (m *monitor) Absent(ctx context.Context, machine cluster.Address) bool {
 func (m *monitor) Unsettled(ctx context.Context) []store.Move {
 	moves := m.node.store.Moves.All()
 	var probes errgroup.Group
-	probes.SetLimit(maxProbes)
+	probes.SetLimit(dashboard.MaxProbes)
 	for i := range moves {
 		if driver, driven := moves[i].Driver(); driven && ctx.Err() == nil {
 			probes.Go(func() error {

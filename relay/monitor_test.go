@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -41,7 +42,8 @@ func TestTheSeriesNeverChange(t *testing.T) {
 	site := rt.Start(t)
 	series := func() []string {
 		_, text := rt.Get(t, "http://"+site.Nodes[0].AdminAddress()+"/metrics")
-		return regexp.MustCompile(`(?m)^baton_\S+`).FindAllString(text, -1)
+		isOfARelease := func(name string) bool { return strings.HasPrefix(name, "baton_clients_connected") }
+		return slices.DeleteFunc(regexp.MustCompile(`(?m)^baton_\S+`).FindAllString(text, -1), isOfARelease)
 	}
 	atStart := series()
 	laptop, desktop := site.Pair()
@@ -130,21 +132,6 @@ func recordEnds(t testing.TB, node *rt.Node, n int) {
 			Spent: map[move.Phase]time.Duration{move.PhaseCopy: time.Second},
 		}
 		rt.Must(node.Store().History.Add(t.Context(), store.Ended{Trace: trace, At: time.Now(), State: move.Landed}))(t)
-	}
-}
-
-func TestHistoryIsReadOnceAndOnlyAsFarAsNeeded(t *testing.T) {
-	t.Parallel()
-	node := rt.Start(t).Nodes[0]
-	recordEnds(t, node, 5)
-	history := node.Store().History.Feed(time.Now(), 2)
-	for _, c := range []struct{ added, want int }{{0, 2}, {3, 3}} {
-		recordEnds(t, node, c.added)
-		read := 0
-		rt.Check(t, history.Read(t.Context(), func(store.Ended) { read++ }))
-		if read != c.want {
-			t.Errorf("read %d moves, want %d", read, c.want)
-		}
 	}
 }
 

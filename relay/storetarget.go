@@ -17,6 +17,7 @@ const reserveStep = 16 << 20
 type storeTarget struct {
 	node    *node
 	account *localAccount
+	tracker *tracker
 	move    store.Move
 	pass    store.Pass
 	last    *store.Page // that an earlier upload stored
@@ -27,8 +28,8 @@ type storeTarget struct {
 	stored  int64
 }
 
-func newStoreTarget(source *member, m store.Move) *storeTarget {
-	return &storeTarget{node: source.node, account: source.account, move: m, pass: source.node.store.Passes.Of(m.Move)}
+func newStoreTarget(t *tracker, m store.Move) *storeTarget {
+	return &storeTarget{node: t.node, account: t.member.account, tracker: t, move: m, pass: t.node.store.Passes.Of(m.Move)}
 }
 
 func (t *storeTarget) Check(ctx context.Context, chat move.Description) (none move.Inventory, err error) {
@@ -67,7 +68,8 @@ func (t *storeTarget) reserve(ctx context.Context, need, spare int64) error {
 		}
 	}
 	if need > room {
-		return t.refuse("the relay cannot keep %d bytes for it: the account has %d left of its limit of %d", need, max(room, 0), limit)
+		return t.refuse(store.AccountRoom,
+			"the relay cannot keep %d bytes for it: the account has %d left of its limit of %d", need, max(room, 0), limit)
 	}
 	if more := need - t.record.Bytes; more > 0 {
 		if err := t.node.store.Passes.CheckRoom(more); err != nil {
@@ -88,15 +90,16 @@ func (t *storeTarget) save(ctx context.Context) error {
 	})
 }
 
-func (t *storeTarget) refuse(format string, args ...any) error {
+func (t *storeTarget) refuse(full store.Room, format string, args ...any) error {
+	t.tracker.foundFull(full)
 	t.node.metrics.refused(refusedQuota)
 	return move.ReasonSpace.Refuse("%s is offline, and "+format, append([]any{t.move.To}, args...)...)
 }
 
 func (t *storeTarget) refuseIfFull(err error) error {
 	if errors.Is(err, store.ErrFull) {
-		t.node.log.Warn("cannot park a move", "move", t.move.ID, "error", err)
-		return t.refuse("%v", err)
+		t.node.log.Warn("cannot park a move", t.node.account(t.move.Account), "move", t.move.ID, "error", err)
+		return t.refuse(store.StoreRoom, "%v", err)
 	}
 	return err
 }
@@ -128,7 +131,7 @@ func (t *storeTarget) Finish(ctx context.Context, release []byte) ([]byte, error
 	if err := t.save(ctx); err != nil {
 		return nil, err
 	}
-	t.node.log.Info("move parked", "move", t.move.ID, "to", t.move.To, "bytes", t.record.Bytes)
+	t.node.log.Info("move parked", t.node.account(t.move.Account), "move", t.move.ID, "to", t.move.To, "bytes", t.record.Bytes)
 	t.node.requestDrive(t.move.Target, driveRequest{t.move.Move, driveRetry})
 	return nil, errParked
 }

@@ -31,9 +31,9 @@ type tracker struct {
 
 	mu      sync.Mutex
 	trace   store.Trace
-	checked bool  // the target itself has checked the move
-	wire    int64 // bytes sent in this attempt
-	metered int64 // of them, when the rate was last measured
+	checked bool          // the target itself has checked the move
+	wire    int64         // bytes sent in this attempt
+	metered move.Progress // when the rate was last measured
 	told    time.Time
 	unsaved *time.Timer
 	stopped bool
@@ -42,6 +42,9 @@ type tracker struct {
 }
 
 func newTracker(driving *member, m store.Move, source move.Source) *tracker {
+	if _, driven := m.Driver(); driven && !m.Parked() && !m.Advanced.IsZero() {
+		m.Enter(move.PhaseStalled, m.Heard()) // the last attempt ended with its node
+	}
 	return &tracker{Source: source, node: driving.node, member: driving, id: m.Move, orderer: m.Order.Signer, trace: m.Trace}
 }
 
@@ -85,15 +88,9 @@ func (t *tracker) observe(p move.Progress) {
 	changed := p.Phase != trace.Progress.Phase
 	t.checked = t.checked || t.direct && (p.Phase == move.PhaseCopy || p.Phase == move.PhaseWait)
 	if sent := p.Wire - t.wire; sent > 0 {
-		if t.wire == 0 && trace.Progress.Wire > 0 && t.member.at.Machine == trace.Source {
-			t.node.metrics.resumes.Inc()
-		}
-		t.node.metrics.relayed.Add(float64(sent))
-		t.wire, trace.Progress.Wire = p.Wire, trace.Progress.Wire+sent
+		t.count(sent)
 	}
-	if passed := now.Sub(trace.Advanced); changed || passed >= rateWindow {
-		trace.Rate, trace.Advanced, t.metered = int64(float64(t.wire-t.metered)/max(passed, rateWindow).Seconds()), now, t.wire
-	}
+	t.meter(p, now)
 	trace.Enter(p.Phase, now)
 	trace.Progress.Done, trace.Progress.Total = p.Done, p.Total
 	if p.Phase == move.PhaseFreeze && trace.Frozen.IsZero() {
@@ -106,6 +103,41 @@ func (t *tracker) observe(p move.Progress) {
 	if t.unsaved == nil && !t.stopped {
 		t.unsaved = time.AfterFunc(saveInterval, func() { t.save(false) })
 	}
+}
+
+// count notes bytes that have just been delivered. Those of a parked pass were the move's when the source sent them.
+func (t *tracker) count(sent int64) {
+	if trace := &t.trace; t.member.at.Machine == trace.Source {
+		if t.wire == 0 && trace.Progress.Wire > 0 {
+			trace.Resumes++
+			t.node.metrics.resumes.Inc()
+		}
+		trace.Progress.Wire += sent
+	}
+	t.wire += sent
+	t.node.metrics.relayed.Add(float64(sent))
+}
+
+// meter measures the rates of a pass from its first page on, which may be far into a pass that is resumed.
+func (t *tracker) meter(p move.Progress, now time.Time) {
+	trace, passed := &t.trace, now.Sub(t.trace.Advanced)
+	switch {
+	case p.Phase != t.metered.Phase || t.metered.Done == 0:
+		trace.Rate, trace.Pace = 0, 0
+	case passed >= rateWindow:
+		trace.Rate = int64(float64(p.Wire-t.metered.Wire) / passed.Seconds())
+		trace.Pace = int64(float64(p.Done-t.metered.Done) / passed.Seconds())
+	default:
+		return
+	}
+	trace.Advanced, t.metered = now, p
+}
+
+// foundFull notes that the relay has no room to park the chat.
+func (t *tracker) foundFull(room store.Room) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.trace.Full = room
 }
 
 // tell updates the source, and the machine that ordered the move.
@@ -145,7 +177,7 @@ func (t *tracker) save(stop bool) {
 		}
 	})
 	if err != nil && !errors.Is(err, store.ErrNotFound) && t.node.ctx.Err() == nil {
-		t.node.log.Warn("cannot store a move's progress", "move", t.id.ID, "error", err)
+		t.node.log.Warn("cannot store a move's progress", t.node.account(t.id.Account), "move", t.id.ID, "error", err)
 	}
 }
 
@@ -172,7 +204,7 @@ func (t *tracker) finish(ctx context.Context, result move.Result) error {
 	first, err := t.node.store.History.Add(ctx, ended)
 	if first {
 		t.node.metrics.count(ended)
-		t.node.log.Info("move ended",
+		t.node.log.Info("move ended", t.node.account(ended.Account),
 			"move", ended.ID, "from", ended.From, "to", ended.To, "state", ended.State, "reason", ended.Reason,
 			"wireBytes", ended.Progress.Wire, "took", ended.At.Sub(ended.Started))
 	}

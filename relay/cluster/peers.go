@@ -21,6 +21,8 @@ const (
 	beatInterval = time.Second
 	// beatLife is how long a silent node is taken to be there.
 	beatLife = 5 * beatInterval
+	// missedFor is how long a node that went without a word is remembered.
+	missedFor = time.Hour
 
 	beatSubject  = "baton.nodes.beat"
 	querySubject = "baton.nodes.machines."
@@ -39,7 +41,6 @@ type Node struct {
 	Started  time.Time          `json:"started"`
 	Ready    bool               `json:"ready"`
 	Machines map[trust.Role]int `json:"machines"`
-	Relayed  int64              `json:"relayed"` // bytes since it started
 }
 
 type beat struct {
@@ -105,14 +106,13 @@ func NewPeers(conn *nats.Conn, self Self) *Peers {
 	return &Peers{conn: conn, id: rand.Text(), self: self, nodes: map[string]beat{}}
 }
 
-// Run speaks and listens until ctx ends. It calls relayed as it learns of bytes
-// that any node has carried.
-func (p *Peers) Run(ctx context.Context, relayed func(bytes int64)) error {
+// Run speaks and listens until ctx ends.
+func (p *Peers) Run(ctx context.Context) error {
 	for subject, handle := range map[string]nats.MsgHandler{
 		querySubject + p.id: p.answer,
 		beatSubject: func(m *nats.Msg) {
 			if b, err := beatFormat.Unmarshal(m.Data); err == nil {
-				relayed(p.hear(b, time.Now()))
+				p.hear(b, time.Now())
 			}
 		},
 	} {
@@ -137,22 +137,36 @@ func (p *Peers) announce(leaving bool) {
 	}
 }
 
-// hear notes a beat, and returns the bytes that its node carried since the last.
-func (p *Peers) hear(b beat, now time.Time) (relayed int64) {
+func (p *Peers) hear(b beat, now time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	maps.DeleteFunc(p.nodes, func(_ string, known beat) bool { return now.Sub(known.heard) > beatLife })
-	if before, known := p.nodes[b.ID]; known {
-		relayed = b.Relayed - before.Relayed
-	} else if b.ID == p.id {
+	if b.ID == p.id && now.Sub(p.nodes[b.ID].heard) > beatLife {
 		p.listening = now
 	}
+	// A node that has started since a silent one was last heard is taken to replace it.
+	maps.DeleteFunc(p.nodes, func(_ string, known beat) bool {
+		silent := now.Sub(known.heard)
+		return silent > missedFor || silent > beatLife && b.Started.After(known.heard)
+	})
 	b.heard = now
 	p.nodes[b.ID] = b
 	if b.Leaving {
 		delete(p.nodes, b.ID)
 	}
-	return relayed
+}
+
+// Missing lists the nodes that have fallen silent without a goodbye, and that none has replaced.
+func (p *Peers) Missing() (nodes []Node) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, b := range p.nodes {
+		// A node that does not hear itself, or has only just begun to, cannot tell.
+		if self := p.nodes[p.id]; self.heard.Sub(b.heard) > beatLife && self.heard.Sub(p.listening) > beatInterval {
+			nodes = append(nodes, b.Node)
+		}
+	}
+	slices.SortFunc(nodes, func(a, b Node) int { return cmp.Compare(a.Name, b.Name) })
+	return nodes
 }
 
 // Nodes lists the nodes that are there, oldest first.

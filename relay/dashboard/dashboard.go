@@ -1,14 +1,24 @@
-// Package dashboard owns the operator's page and the JSON API behind it. What it
-// keeps and what it sends are bounded, however many machines and moves there are.
+// Package dashboard owns the operator's page, the JSON API behind it, and the judgement of
+// what is wrong with a relay. What it keeps and sends does not grow with the number of moves.
+//
+//	dashboard.go, api.go   what it needs of a relay, its routes, and their answers
+//	overview.go            the first page; timeline.go keeps the history for it
+//	problems.go            the conditions behind both the headline and the alerts
+//	standing.go, move.go   what an unsettled move means, and any move as a row
+//	remedies.go            the commands that settle a move
+//	search.go, accounts.go finding moves, and accounts with their machines
+//	page/                  the page: main.js has its map
 package dashboard
 
 import (
+	"cmp"
 	"context"
 	"embed"
 	"encoding/json"
+	"errors"
 	"io/fs"
 	"net/http"
-	"slices"
+	"net/url"
 	"sync"
 	"time"
 
@@ -18,76 +28,96 @@ import (
 
 // The paths of the API.
 const (
-	OverviewPath = "/api/overview"
-	MachinesPath = "/api/machines"
+	OverviewPath     = "/api/overview"
+	MachinesPath     = "/api/machines"
+	MovesPath        = "/api/moves"
+	MovePath         = "/api/move"
+	AccountPath      = "/api/account"
+	FindAccountsPath = "/api/search/accounts"
+	FindMachinesPath = "/api/search/machines"
 )
 
-// How much history a [Dashboard] has use for.
+// Rows is the most that a list has on one page.
+const Rows = 50
+
 const (
-	Memory = 24 * time.Hour
-	Rows   = 50 // of any one list
+	// patience bounds an overview's wait for other nodes and the store, so that it comes even without them.
+	patience = 2 * time.Second
+	// searchPatience is for the answers that are nothing without the store.
+	searchPatience = 8 * time.Second
 )
-
-// patience bounds a request's wait for other nodes.
-const patience = time.Second
 
 // A Relay is all nodes of a relay, as one of them sees them.
 type Relay interface {
 	URL() string
-	// Ready reports whether the store can be reached.
-	Ready() bool
-	Unsettled(context.Context) []store.Move
+	Storage() Storage
+	// Nodes are there, and Missing have lately gone without a word.
+	Nodes() []cluster.Node
+	Missing() []cluster.Node
+	Census(context.Context, cluster.Query) cluster.Census
 	// Absent reports whether it is certain that no node has the machine.
 	Absent(context.Context, cluster.Address) bool
-	Nodes() []cluster.Node
-	Census(context.Context, cluster.Query) cluster.Census
+	Accounts(context.Context) ([]store.Account, error)
+	Unsettled(context.Context) []store.Move
+	Tally(context.Context) (store.Tally, error)
+	Search(ctx context.Context, match func(store.Brief) bool, after store.Place, limit int) ([]store.Ended, int, error)
+}
+
+// Storage is the state of the store, and the limits on it.
+type Storage struct {
+	Ready, Lost bool
+	// Capacity is for the parked bytes of all accounts, or 0 if that is not known.
+	Capacity     int64
+	AccountBytes int64
+	AccountMoves int
 }
 
 // A Dashboard shows a relay.
 type Dashboard struct {
-	relay   Relay
-	started time.Time
+	relay Relay
 
-	mu        sync.Mutex
-	recent    []store.Ended // newest first
-	timelines map[string]*timeline
+	mu       sync.Mutex
+	history  *digest   // nil until it has been read
+	accounts directory // as they were last read
 }
 
-// New returns a dashboard with no history.
-func New(relay Relay) *Dashboard {
-	return &Dashboard{relay: relay, started: time.Now(), timelines: map[string]*timeline{
-		"5m":  newTimeline(5*time.Minute, 5*time.Second),
-		"1h":  newTimeline(time.Hour, time.Minute),
-		"24h": newTimeline(Memory, 30*time.Minute),
-	}}
+// New returns a dashboard that has not read the history yet.
+func New(relay Relay) *Dashboard { return &Dashboard{relay: relay} }
+
+// Routes returns the API's handlers, by path. The caller checks the token.
+func (d *Dashboard) Routes() map[string]http.HandlerFunc {
+	return map[string]http.HandlerFunc{
+		OverviewPath:     serve(patience, d.overview),
+		MachinesPath:     serve(patience, d.connected),
+		MovesPath:        serve(searchPatience, d.findMoves),
+		MovePath:         serve(searchPatience, d.move),
+		AccountPath:      serve(searchPatience, d.account),
+		FindAccountsPath: serve(searchPatience, d.findAccounts),
+		FindMachinesPath: serve(searchPatience, d.findMachines),
+	}
 }
 
-// Ended adds a move to the history.
-func (d *Dashboard) Ended(e store.Ended) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.recent = slices.Insert(d.recent[:min(len(d.recent), Rows-1)], 0, e)
-	for _, t := range d.timelines {
-		t.at(e.At).count(e)
-		// Of the time before it ran, a node knows only what the ended moves carried.
-		if e.At.Before(d.started) {
-			t.at(e.At).WireBytes += e.Progress.Wire
+// A mistake is the caller's, and has the HTTP status for it. Any other error is the store's.
+type mistake struct {
+	status int
+	text   string
+}
+
+func (m mistake) Error() string { return m.text }
+
+func serve[T any](limit time.Duration, answer func(context.Context, url.Values) (T, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		ctx, cancel := context.WithTimeout(r.Context(), limit)
+		defer cancel()
+		result, err := answer(ctx, r.URL.Query())
+		if err != nil {
+			m, _ := errors.AsType[mistake](err)
+			http.Error(w, err.Error(), cmp.Or(m.status, http.StatusServiceUnavailable))
+			return
 		}
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(result) // fails only if the client has gone
 	}
-}
-
-// Relayed adds bytes that some node has just carried.
-func (d *Dashboard) Relayed(bytes int64) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	for _, t := range d.timelines {
-		t.at(time.Now()).WireBytes += bytes
-	}
-}
-
-func respond(w http.ResponseWriter, v any) {
-	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(v) // fails only if the client has gone
 }
 
 //go:embed page

@@ -15,27 +15,49 @@ import (
 	"go.uber.org/goleak"
 
 	"baton/client/move"
+	"baton/client/trust"
 	"baton/relay/cluster"
 	"baton/relay/store"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
+// A fakeRelay has one account, whose laptop is online.
 type fakeRelay struct {
 	Relay
-	moves []store.Move
+	storage        Storage
+	moves          []store.Move
+	tally          store.Tally
+	machines       []store.Machine
+	nodes, missing []cluster.Node
+}
+
+func newFake() (*fakeRelay, *Dashboard) {
+	r := &fakeRelay{
+		storage:  Storage{Ready: true, Capacity: 1000, AccountBytes: 100},
+		machines: []store.Machine{{Name: "laptop"}},
+		nodes:    []cluster.Node{{Name: "a", Ready: true, Machines: map[trust.Role]int{trust.Personal: 1}}},
+	}
+	d := New(r)
+	_ = d.Replay(func(func(store.Ended)) error { return nil })
+	return r, d
 }
 
 func (*fakeRelay) URL() string                                  { return "" }
-func (*fakeRelay) Ready() bool                                  { return true }
-func (*fakeRelay) Nodes() []cluster.Node                        { return nil }
 func (*fakeRelay) Absent(context.Context, cluster.Address) bool { return false }
+func (r *fakeRelay) Storage() Storage                           { return r.storage }
+func (r *fakeRelay) Nodes() []cluster.Node                      { return r.nodes }
+func (r *fakeRelay) Missing() []cluster.Node                    { return r.missing }
 func (r *fakeRelay) Unsettled(context.Context) []store.Move     { return slices.Clone(r.moves) }
+func (r *fakeRelay) Tally(context.Context) (store.Tally, error) { return r.tally, nil }
+func (r *fakeRelay) Accounts(context.Context) ([]store.Account, error) {
+	return []store.Account{{Machines: r.machines}}, nil
+}
 
 func overview(t *testing.T, d *Dashboard, query string) (o Overview, size int) {
 	t.Helper()
 	w := httptest.NewRecorder()
-	d.ServeOverview(w, httptest.NewRequest(http.MethodGet, OverviewPath+query, nil))
+	d.Routes()[OverviewPath](w, httptest.NewRequest(http.MethodGet, OverviewPath+query, nil))
 	if err := json.Unmarshal(w.Body.Bytes(), &o); err != nil {
 		t.Fatal(err, w.Body)
 	}
@@ -59,6 +81,14 @@ func TestStandings(t *testing.T) {
 			m.Frozen, m.Parking = time.Now().Add(-time.Hour), &store.Parking{Until: time.Now().Add(left), Release: []byte{1}}
 		}
 	}
+	silent := func(m *store.Move) { m.Progress.Total, m.Since = 1, time.Now().Add(-2*silence) }
+	undriven := func(left time.Duration) func(*store.Move) {
+		return func(m *store.Move) {
+			m.Pace, m.Progress.Total = 1, int64(left.Seconds())
+			m.MarkUndriven()
+		}
+	}
+	accounts := directory{{}: {Machines: []store.Machine{{}}}}
 	for name, c := range map[string]struct {
 		move store.Move
 		want Standing
@@ -73,9 +103,16 @@ func TestStandings(t *testing.T) {
 		"parked":                {in(move.PhaseParked, kept(time.Hour)), Parked},
 		"parked, and delivered": {in(move.PhaseFreeze, kept(time.Hour)), Moving},
 		"parked for too long":   {in(move.PhaseParked, kept(-time.Hour)), Undecided},
+		"parked, and cancelled": {in(move.PhaseParked, func(m *store.Move) { kept(time.Hour)(m); m.Cancel = new(move.Refusal) }), Undecided},
+		"parked for nobody":     {in(move.PhaseParked, func(m *store.Move) { kept(time.Hour)(m); m.Target = trust.Key{1} }), Undecided},
+		"copying to nobody":     {in(move.PhaseCopy, func(m *store.Move) { m.Target = trust.Key{1} }), Stalled},
+		"silent in a copy":      {in(move.PhaseCopy, silent), Stalled},
+		"silent and frozen":     {in(move.PhaseFreeze, func(m *store.Move) { silent(m); frozen(silence)(m) }), Undecided},
+		"its node died early":   {in(move.PhaseCopy, undriven(time.Minute)), Stalled},
+		"its node died late":    {in(move.PhaseCopy, undriven(time.Second)), Undecided},
 		"its source sleeps":     {in(move.PhaseCommit, func(m *store.Move) { frozen(time.Hour)(m); m.Receipt = []byte{1} }), Decided},
 	} {
-		if got := stand(&c.move, time.Now()).standing; got != c.want {
+		if got := stand(&c.move, accounts, time.Now()).standing; got != c.want {
 			t.Errorf("%s: %s, want %s", name, got, c.want)
 		}
 	}
@@ -83,12 +120,11 @@ func TestStandings(t *testing.T) {
 
 func TestAnswersStaySmall(t *testing.T) {
 	const many = 10_000
-	relay := new(fakeRelay)
-	d := New(relay)
+	relay, d := newFake()
 	for range many {
 		m := in(move.PhaseCopy, nil)
 		relay.moves = append(relay.moves, m)
-		d.Ended(store.Ended{Trace: m.Trace, At: time.Now(), State: move.Landed})
+		d.Ended(store.Ended{Trace: m.Trace, At: time.Now().Add(time.Duration(len(relay.moves))), State: move.Landed})
 	}
 	stuck := in(move.PhaseStalled, func(m *store.Move) { m.Frozen = time.Now() })
 	relay.moves = append(relay.moves, stuck)
@@ -100,14 +136,14 @@ func TestAnswersStaySmall(t *testing.T) {
 	if o.Moves[0].ID != stuck.ID.String() || o.Recent[0].ID != relay.moves[many-1].ID.String() {
 		t.Error("the stuck move, or the latest that ended, is not first")
 	}
-	if len(o.Moves) != Rows+1 || len(o.Recent) != Rows || size > 50_000 {
+	if len(o.Moves) != Rows+1 || len(o.Recent) != Rows || size > 60_000 {
 		t.Errorf("%d moves and %d recent ones in %d bytes", len(o.Moves), len(o.Recent), size)
 	}
 }
 
 func TestChartsForget(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		d := New(new(fakeRelay))
+		relay, d := newFake()
 		end := func(state move.State, ago, frozen, parked time.Duration) {
 			e := store.Ended{At: time.Now().Add(-ago), State: state}
 			e.Frozen, e.Spent, e.Progress.Wire = e.At.Add(-frozen-parked), map[move.Phase]time.Duration{move.PhaseParked: parked}, 7
@@ -115,10 +151,13 @@ func TestChartsForget(t *testing.T) {
 		}
 		end(move.Landed, 0, time.Second, time.Hour)
 		end(move.GivenBack, 0, 3*time.Second, 0)
-		end(move.Landed, Memory, time.Minute, 0) // the same place in each ring
-		d.Relayed(100)
+		end(move.Landed, store.HistoryTime, time.Minute, 0) // the same place in each ring
+		relay.tally = store.Tally{Since: time.Now(), Steps: map[string]map[int64]store.Counts{}}
+		for name := range store.Ranges {
+			relay.tally.Steps[name] = map[int64]store.Counts{time.Now().UnixMilli(): {Bytes: 100}}
+		}
 
-		for _, query := range []string{"?range=5m", "?range=1h", "?range=24h"} {
+		for _, query := range []string{"?range=5m", "?range=1h", "?range=24h", "?range=30d"} {
 			o, _ := overview(t, d, query)
 			want := Point{At: o.Now, WireBytes: 100, Landed: 1, GivenBack: 1, Froze: 2, FrozenMeanMs: 2000, FrozenMaxMs: 3000}
 			if last := o.Chart.Points[len(o.Chart.Points)-1]; last != want {
@@ -136,10 +175,13 @@ func TestChartsForget(t *testing.T) {
 }
 
 func TestARateLapses(t *testing.T) {
-	for ago, want := range map[time.Duration]int64{0: 1000, rateLife: 0} {
-		m := in(move.PhaseCopy, func(m *store.Move) { m.Progress.Total, m.Rate, m.Advanced = 1, 1000, time.Now().Add(-ago) })
-		if o, _ := overview(t, New(&fakeRelay{moves: []store.Move{m}}), ""); o.Moves[0].Rate != want {
-			t.Errorf("%s after its last page the rate is %d, want %d", ago, o.Moves[0].Rate, want)
+	for ago, want := range map[time.Duration]int64{0: 1000, 2 * silence: 0} {
+		relay, d := newFake()
+		relay.moves = []store.Move{in(move.PhaseCopy, func(m *store.Move) {
+			m.Progress.Total, m.Rate, m.Pace, m.Since = 1, 1000, 1000, time.Now().Add(-ago)
+		})}
+		if o, _ := overview(t, d, ""); o.Moves[0].Rate != want || o.Moves[0].Pace != want {
+			t.Errorf("%s after its last page the move is %+v, want a rate of %d", ago, o.Moves[0].Unsettled, want)
 		}
 	}
 }

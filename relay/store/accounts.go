@@ -116,7 +116,7 @@ func (s *Accounts) MergeRoster(
 	// What a removed machine says counts for nothing, so its moves can never be settled.
 	for _, m := range s.moves.Of(id) {
 		if _, member := after.Machine(m.Source); !member {
-			if err := s.moves.Delete(ctx, m); err != nil {
+			if err := s.moves.abandon(ctx, m); err != nil {
 				s.table.backend.log.Warn("a removed machine's move stays until it expires", s.Attr(id), "move", m.ID, "error", err)
 			}
 		}

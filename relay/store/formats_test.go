@@ -15,6 +15,9 @@ func TestStoredFormats(t *testing.T) {
 	durabletest.Pin(t, moveFormat)
 	durabletest.Pin(t, pageFormat)
 	durabletest.Pin(t, secretFormat)
+	durabletest.Pin(t, recordsFormat)
+	durabletest.Pin(t, indexFormat)
+	durabletest.Pin(t, tallyFormat)
 	durabletest.Pin(t, sightingsFormat)
 	durabletest.Pin(t, witnessFormat)
 }

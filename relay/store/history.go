@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"errors"
-	"sort"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -14,7 +13,10 @@ import (
 
 var endedFormat = durable.Format[Ended]{Name: "baton.relay.ended-move", Version: 1}
 
-// Ended is a move whose outcome is known.
+// Abandoned is the state of a move whose source was removed before it said how the move ended.
+const Abandoned move.State = "abandoned"
+
+// Ended is a move that the relay has nothing more to do for.
 type Ended struct {
 	Trace
 	At     time.Time   `json:"at"`
@@ -25,61 +27,59 @@ type Ended struct {
 // FrozenFor is how long the chat was frozen, less the time that it lay parked
 // for a sleeping target, which says nothing of the relay's speed.
 func (e Ended) FrozenFor() (d time.Duration, froze bool) {
-	if e.Frozen.IsZero() {
+	if e.Frozen.IsZero() || e.State == Abandoned {
 		return 0, false
 	}
 	return max(e.At.Sub(e.Frozen)-e.Spent[move.PhaseParked], 0), true
 }
 
-// History holds the moves that have ended, on any node.
-type History struct{ table table[Ended] }
+// History holds the moves that have ended, on any node. The latest are loose, a record
+// each. The rest are packed in batches, since a server keeps every record's key in memory.
+type History struct {
+	loose   table[Ended]
+	batches jetstream.KeyValue
+}
 
 // Add notes an outcome. Of all calls for one move, on any node, only one is first.
 func (h History) Add(ctx context.Context, e Ended) (first bool, err error) {
-	if _, err = h.table.create(ctx, moveKey(e.Move), e); errors.Is(err, ErrExists) {
+	if time.Since(e.Started) > looseTime {
+		if known, err := h.has(ctx, e); known || err != nil {
+			return false, err
+		}
+	}
+	if _, err = h.loose.create(ctx, moveKey(e.Move), e); errors.Is(err, ErrExists) {
 		return false, nil
 	}
 	return err == nil, err
 }
 
-// A Feed reads a [History], each move once.
-type Feed struct {
-	js     jetstream.JetStream
-	since  time.Time
-	latest uint64
-	made   time.Time // the stream that next counts in
-	next   uint64
+// has looks where a record is first, and then where it goes, so it misses none that is being packed.
+func (h History) has(ctx context.Context, e Ended) (found bool, err error) {
+	if _, err = h.loose.entry(ctx, moveKey(e.Move)); !errors.Is(err, ErrNotFound) {
+		return err == nil, err
+	}
+	want := e.Brief()
+	err = h.loose.backend.read(ctx, func(ctx context.Context) error {
+		return h.scanIndexes(ctx, func(b Brief, _ shelf) { found = found || b.ID == want.ID && b.Account == want.Account })
+	})
+	return found, err
 }
 
-// Feed starts with the moves that ended after since, or with the latest few if
-// those go back further. The rest is never read.
-func (h History) Feed(since time.Time, latest uint64) *Feed {
-	return &Feed{js: h.table.backend.js, since: since, latest: latest}
+func (h History) stream(ctx context.Context) (jetstream.Stream, error) {
+	return h.loose.backend.js.Stream(ctx, "KV_"+historyBucket)
 }
 
-// Read calls ended for each move that it has not given yet, oldest first.
-func (f *Feed) Read(ctx context.Context, ended func(Ended)) error {
-	stream, err := f.js.Stream(ctx, "KV_"+historyBucket)
-	if err != nil {
-		return err
-	}
-	// Records are written once and expire in order, so their numbers have no gaps.
-	info := stream.CachedInfo()
-	if !info.Created.Equal(f.made) {
-		old := sort.Search(int(info.State.Msgs)-int(f.latest), func(i int) bool {
-			m, err := stream.GetMsg(ctx, info.State.FirstSeq+uint64(i))
-			return err != nil || m.Time.After(f.since)
-		})
-		f.made, f.next = info.Created, info.State.FirstSeq+uint64(old)
-	}
-	for f.next = max(f.next, info.State.FirstSeq, 1); f.next <= info.State.LastSeq; f.next++ {
-		m, err := stream.GetMsg(ctx, f.next)
-		if err != nil {
-			return err
+// scanLoose visits the loose records, and returns their moves' ids and the last one's number.
+// A scan of the batches must come after it, and skip those ids: they may have been packed meanwhile.
+func (h History) scanLoose(ctx context.Context, visit func(Ended)) (ids map[string]bool, last uint64, err error) {
+	ids = map[string]bool{}
+	err = scan(ctx, h.loose.kv, jetstream.AllKeys, func(entry jetstream.KeyValueEntry) error {
+		last = entry.Revision()
+		if e, err := endedFormat.Unmarshal(entry.Value()); err == nil { // what does not decode is a newer node's record
+			ids[e.ID.String()] = true
+			visit(e)
 		}
-		if e, err := endedFormat.Unmarshal(m.Data); err == nil { // what does not decode is a newer node's record
-			ended(e)
-		}
-	}
-	return nil
+		return nil
+	})
+	return ids, last, err
 }

@@ -38,38 +38,6 @@ type Wake struct {
 	Next  time.Time `json:"next,omitzero"`
 }
 
-// A Trace is what an operator sees of a move.
-type Trace struct {
-	trust.Move
-	From    string    `json:"from"`
-	To      string    `json:"to"`
-	Started time.Time `json:"started"`
-	Frozen  time.Time `json:"frozen,omitzero"`
-	Bytes   int64     `json:"bytes"` // of the chat
-
-	// Progress has the wire bytes of all attempts together. Its phase began at Since.
-	Progress move.Progress `json:"progress"`
-	Since    time.Time     `json:"since"`
-	// Rate is in wire bytes a second, as it was measured at Advanced.
-	Rate     int64     `json:"rate,omitempty"`
-	Advanced time.Time `json:"advanced,omitzero"`
-	// Spent is the time in each earlier phase.
-	Spent map[move.Phase]time.Duration `json:"spent,omitempty"`
-}
-
-// Enter moves the trace on to a phase.
-func (t *Trace) Enter(phase move.Phase, now time.Time) {
-	if phase == t.Progress.Phase {
-		return
-	}
-	// A copy, because other holders of this trace share the map.
-	spent := map[move.Phase]time.Duration{t.Progress.Phase: now.Sub(t.Since)}
-	for phase, d := range t.Spent {
-		spent[phase] += d
-	}
-	t.Spent, t.Since, t.Progress = spent, now, move.Progress{Phase: phase, Wire: t.Progress.Wire}
-}
-
 // Parking describes a pass that the store holds for a sleeping target.
 type Parking struct {
 	Since time.Time `json:"since"`

@@ -3,15 +3,17 @@ package store
 import (
 	"context"
 	"math"
+	"time"
 
 	"baton/client/trust"
 )
 
 // Moves are the moves that their source has not settled.
 type Moves struct {
-	table  table[Move]
-	mirror mirror
-	passes *Passes
+	table   table[Move]
+	mirror  mirror
+	passes  *Passes
+	history *History
 }
 
 func moveKey(m trust.Move) string { return m.Account.String() + "." + m.ID.String() }
@@ -59,10 +61,20 @@ func (s *Moves) Delete(ctx context.Context, m Move) error {
 	return err
 }
 
+// abandon ends a move that its source can no longer settle.
+func (s *Moves) abandon(ctx context.Context, m Move) error {
+	ended := Ended{Trace: m.Trace, At: time.Now(), State: Abandoned}
+	ended.Enter("", ended.At)
+	if _, err := s.history.Add(ctx, ended); err != nil {
+		return err
+	}
+	return s.Delete(ctx, m)
+}
+
 // deleteAllOf deletes an account's moves, and any pass that has outlived its move.
 func (s *Moves) deleteAllOf(ctx context.Context, account trust.Hash) error {
 	for _, m := range s.Of(account) {
-		if err := s.Delete(ctx, m); err != nil {
+		if err := s.abandon(ctx, m); err != nil {
 			return err
 		}
 	}

@@ -52,10 +52,24 @@ func (m *Move) MarkUndriven() {
 		m.Enter(move.PhaseParked, m.Since)
 		return
 	}
-	// The trace is up to a second old, so the source may have been asked to freeze,
-	// unless another machine ordered the move and it has not got past its check.
-	if m.Order.Signer == m.Source || m.Progress.Phase != move.PhaseCheck {
-		m.Enter(move.PhaseWait, m.Since)
+	heard := m.Heard()
+	if m.mayHaveBeenAsked() {
+		m.Enter(move.PhaseWait, heard)
 	}
-	m.Enter(move.PhaseStalled, m.Since)
+	m.Enter(move.PhaseStalled, heard)
+}
+
+// traceAge is how far a stored trace may be behind its move, with room to spare.
+const traceAge = 5 * time.Second
+
+// mayHaveBeenAsked reports whether the source may have been asked to freeze since the trace was stored.
+func (m Move) mayHaveBeenAsked() bool {
+	switch m.Progress.Phase {
+	case move.PhaseCheck:
+		return m.Order.Signer == m.Source // an order from afar may not even have reached it
+	case move.PhaseCopy:
+		left, known := m.Left()
+		return !known || left < traceAge
+	}
+	return m.Frozen.IsZero()
 }

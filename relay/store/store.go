@@ -4,9 +4,10 @@
 //	accounts.go, rosters.go, codes.go   who may connect
 //	directory.go, sightings.go          the accounts as their operator sees them
 //	loss.go, secrets.go                 a store that was wiped, and the relay's own keys
-//	move.go, standing.go                the record of a move, and what follows from it
+//	move.go, trace.go, standing.go      the record of a move, and what follows from it
 //	moves.go, mirror.go, watch.go       the unsettled moves, and each node's copy of them
-//	passes.go, history.go               parked pages, and moves that have ended
+//	passes.go, tally.go                 parked pages, and the counts behind the charts
+//	history.go, batch.go                moves that have ended; search.go finds them, feed.go follows them
 //	table.go, streams.go                versioned records, and the streams that hold them
 //	backend.go, nats.go, embedded.go    the connection with its retries, and the two kinds of server
 package store
@@ -59,6 +60,7 @@ type Store struct {
 	Moves     Moves
 	Passes    Passes
 	History   History
+	Tallies   Tallies
 	Secrets   Secrets
 	Sightings Sightings
 
@@ -135,9 +137,10 @@ func (s *Store) bind(ctx context.Context, o Options) (err error) {
 		table: table[sightings]{b, bucket(sightingBucket), sightingsFormat}, accounts: &s.Accounts, unsaved: map[trust.Hash]sightings{},
 	}
 	s.Codes = Codes{table[Code]{b, codes, codeFormat}, table[invites]{b, codes, invitesFormat}, &s.Accounts}
-	s.Moves = Moves{table: table[Move]{b, bucket(moveBucket), moveFormat}, passes: &s.Passes}
+	s.Moves = Moves{table: table[Move]{b, bucket(moveBucket), moveFormat}, passes: &s.Passes, history: &s.History}
 	s.Passes = Passes{backend: b, moves: &s.Moves, limit: o.ParkedBytes}
-	s.History = History{table[Ended]{b, bucket(historyBucket), endedFormat}}
+	s.History = History{table[Ended]{b, bucket(historyBucket), endedFormat}, bucket(batchBucket)}
+	s.Tallies = Tallies{table[Tally]{b, bucket(tallyBucket), tallyFormat}}
 	s.Secrets = Secrets{table[[]byte]{b, bucket(secretBucket), secretFormat}}
 	if err == nil {
 		s.Passes.stream, err = b.js.Stream(ctx, parkedStream)

@@ -10,9 +10,11 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
+// HistoryTime is how long a move that has ended can be found.
+const HistoryTime = 30 * 24 * time.Hour
+
 // How long things are kept, and how much of them.
 const (
-	historyTime  = 30 * 24 * time.Hour
 	historyBytes = 256 << 20
 	codeTime     = 24 * time.Hour
 	// markerTime is how long the mark of a deleted record stays for watchers to see.
@@ -24,6 +26,8 @@ const (
 	codeBucket     = "baton_codes"
 	moveBucket     = "baton_moves"
 	historyBucket  = "baton_history"
+	batchBucket    = "baton_archive"
+	tallyBucket    = "baton_tally"
 	secretBucket   = "baton_secrets"
 	sightingBucket = "baton_sightings"
 	parkedStream   = "baton_parked"
@@ -39,16 +43,20 @@ func streams(o Options) []jetstream.StreamConfig {
 			AllowRollup: true, DenyDelete: true, AllowMsgTTL: true, Discard: jetstream.DiscardNew,
 		}
 	}
-	moves := bucket(moveBucket, max(historyTime, o.ParkTime))
+	moves := bucket(moveBucket, max(HistoryTime, o.ParkTime))
 	moves.SubjectDeleteMarkerTTL = markerTime // or a move that expires would stay in every mirror
-	history := bucket(historyBucket, historyTime)
-	history.MaxBytes, history.Discard = historyBytes, jetstream.DiscardOld
+	history := func(name string) jetstream.StreamConfig {
+		config := bucket(name, HistoryTime)
+		config.MaxBytes, config.Discard = historyBytes, jetstream.DiscardOld
+		return config
+	}
 	parked := jetstream.StreamConfig{
 		Name: parkedStream, Subjects: []string{parkedSubjects + ">"},
 		MaxAge: o.ParkTime, MaxBytes: cmp.Or(o.ParkedBytes, -1), Discard: jetstream.DiscardNew,
 	}
 	streams := []jetstream.StreamConfig{
-		bucket(accountBucket, 0), bucket(codeBucket, codeTime), bucket(secretBucket, 0), bucket(sightingBucket, 0), moves, history, parked,
+		bucket(accountBucket, 0), bucket(codeBucket, codeTime), bucket(secretBucket, 0), bucket(sightingBucket, 0), moves,
+		history(historyBucket), history(batchBucket), bucket(tallyBucket, 0), parked,
 	}
 	for i := range streams {
 		streams[i].MaxMsgsPerSubject, streams[i].Replicas, streams[i].AllowDirect = 1, o.NATS.Replicas, o.NATS.Replicas == 1

@@ -99,18 +99,31 @@ func (t table[T]) delete(ctx context.Context, key string) error {
 
 // entries lists the records, and the marks of those that were deleted.
 func (t table[T]) entries(ctx context.Context, options ...jetstream.WatchOpt) (all []jetstream.KeyValueEntry, err error) {
-	watcher, err := t.kv.WatchAll(ctx, options...)
+	err = scan(ctx, t.kv, jetstream.AllKeys, func(entry jetstream.KeyValueEntry) error {
+		all = append(all, entry)
+		return nil
+	}, options...)
 	if err != nil {
 		return nil, err
+	}
+	return all, nil
+}
+
+// scan visits the entries whose keys match, in the order in which they were written.
+func scan(ctx context.Context, kv jetstream.KeyValue, keys string, visit func(jetstream.KeyValueEntry) error, options ...jetstream.WatchOpt) error {
+	watcher, err := kv.Watch(ctx, keys, options...)
+	if err != nil {
+		return err
 	}
 	defer endWatch(watcher)
 	for entry := range watcher.Updates() {
 		if entry == nil {
-			return all, nil
+			return nil
+		} else if err := visit(entry); err != nil {
+			return err
 		}
-		all = append(all, entry)
 	}
-	return nil, fmt.Errorf("the listing broke off: %w", context.DeadlineExceeded)
+	return fmt.Errorf("the listing broke off: %w", context.DeadlineExceeded)
 }
 
 // endWatch stops a watcher, and frees its goroutine, which may wait to hand over an entry.

@@ -2,7 +2,7 @@
 // The three bar charts. Pointing at one, or its arrow keys, reads out a step.
 
 import { byId, h, render } from "./dom.js";
-import { age, bytes, clock, count, duration, sum } from "./format.js";
+import { age, bytes, clock, count, date, duration, sum } from "./format.js";
 
 /** @import {Chart, Point} from "./api.js" */
 
@@ -11,9 +11,9 @@ import { age, bytes, clock, count, duration, sum } from "./format.js";
  * @property {string} id
  * @property {string} title
  * @property {string[]} layers the class of each layer of a bar, from the bottom up
- * @property {(p: Point, seconds: number) => number[]} heights
- * @property {(value: number) => string} label
- * @property {(points: Point[], seconds: number) => [string, string]} reading a figure, and words after it
+ * @property {(p: Point) => number[]} heights
+ * @property {(value: number, step: string) => string} label
+ * @property {(points: Point[]) => [string, string]} reading a figure, and words after it
  * @property {number} [cursor] the step that is read out
  */
 
@@ -22,23 +22,24 @@ const plots = [
   {
     id: "throughput",
     title: "Throughput",
-    layers: ["copy"],
-    heights: (p, seconds) => [p.wireBytes / seconds],
-    label: (rate) => `${bytes(rate)}/s`,
-    reading(points, seconds) {
-      const rate = Math.max(...points.map((p) => p.wireBytes)) / seconds;
-      return [bytes(sum(points, (p) => p.wireBytes)), `relayed, ${points.length > 1 ? "peak " : ""}${bytes(rate)}/s`];
+    layers: ["copy", "wait"],
+    heights: (p) => [p.wireBytes, p.standbyBytes],
+    label: (size, step) => `${bytes(size)} in ${step}`,
+    reading(points) {
+      const standby = sum(points, (p) => p.standbyBytes);
+      return [bytes(sum(points, (p) => p.wireBytes) + standby), standby > 0 ? `relayed, ${bytes(standby)} of it to standbys` : "relayed"];
     },
   },
   {
     id: "outcomes",
     title: "Outcomes",
-    layers: ["landed", "given_back"],
-    heights: (p) => [p.landed, p.givenBack],
-    label: count,
+    layers: ["landed", "given_back", "failed"],
+    heights: (p) => [p.landed, p.givenBack - p.failed, p.failed],
+    label: (moves, step) => `${count(moves)} in ${step}`,
     reading(points) {
-      const givenBack = sum(points, (p) => p.givenBack);
-      return [count(sum(points, (p) => p.landed)), `landed, ${count(givenBack)} given back`];
+      const failed = sum(points, (p) => p.failed);
+      const givenBack = sum(points, (p) => p.givenBack) - failed;
+      return [count(sum(points, (p) => p.landed)), `landed, ${count(givenBack)} given back, ${count(failed)} failed`];
     },
   },
   {
@@ -89,8 +90,7 @@ function bar(plot, shares, place) {
 /** @param {Plot} plot */
 function draw(plot) {
   const { points, stepMs } = chart;
-  const seconds = stepMs / 1000;
-  const stacks = points.map((p) => plot.heights(p, seconds));
+  const stacks = points.map((p) => plot.heights(p));
   const highest = Math.max(...stacks.map((stack) => sum(stack, Number)));
   const scale = scaleFor(highest);
   const slot = 100 / points.length;
@@ -98,17 +98,17 @@ function draw(plot) {
   const bars = stacks.map((stack, i) =>
     bar(plot, stack.map((value) => value / scale), { x: `${(i + 0.14) * slot}%`, width: `${0.72 * slot}%` }));
   const picked = plot.cursor === undefined ? undefined : points[plot.cursor];
-  const [figure, words] = plot.reading(picked ? [picked] : points, seconds);
+  const [figure, words] = plot.reading(picked ? [picked] : points);
   render(
     byId(plot.id),
     h("figcaption", { "aria-live": picked ? "polite" : "off" },
-      h("div.caption", {}, h("h3", {}, plot.title), picked && h("span.muted", {}, clock(picked.at, seconds < 60))),
+      h("div.caption", {}, h("h3", {}, plot.title), picked && h("span.muted", {}, (stepMs > 3_600_000 ? date(picked.at) : clock(picked.at, stepMs < 60_000)))),
       h("p.reading", {}, h("strong", {}, figure), " ", h("span.muted", {}, words))),
     h("svg", { height: floor + 18, "aria-hidden": "true" },
       h("rect.cursor", { x: `${(plot.cursor ?? 0) * slot}%`, width: `${picked ? slot : 0}%`, y: top, height: floor - top }),
       h("line.grid", { x1: 0, x2: "100%", y1: top - 0.5, y2: top - 0.5 }),
       h("line.axis", { x1: 0, x2: "100%", y1: floor + 0.5, y2: floor + 0.5 }),
-      h("text", { x: 0, y: top - 5 }, highest > 0 && plot.label(scale)),
+      h("text", { x: 0, y: top - 5 }, highest > 0 && plot.label(scale, age(stepMs))),
       h("text", { x: 0, y: floor + 16 }, `${age(points.length * stepMs)} ago`),
       h("text", { x: "100%", y: floor + 16, "text-anchor": "end" }, "now"),
       ...bars),
@@ -129,11 +129,14 @@ function listen(plot) {
     plot.cursor = step === undefined ? undefined : Math.min(Math.max(step, 0), chart.points.length - 1);
     draw(plot);
   };
-  figure.addEventListener("pointermove", (event) => {
+  /** @param {PointerEvent} event */
+  const point = (event) => {
     const box = figure.querySelector("svg")?.getBoundingClientRect();
     if (box) pick(Math.floor(((event.clientX - box.left) / box.width) * chart.points.length));
-  });
-  figure.addEventListener("pointerleave", () => pick());
+  };
+  figure.addEventListener("pointerdown", point);
+  figure.addEventListener("pointermove", point);
+  figure.addEventListener("pointerleave", (event) => event.pointerType === "mouse" && pick()); // a finger leaves by lifting
   figure.addEventListener("blur", () => pick());
   figure.addEventListener("keydown", (event) => {
     const at = plot.cursor ?? chart.points.length;

@@ -21,15 +21,21 @@ export function h(selector, attributes = {}, ...children) {
   return element;
 }
 
+/** @type {(child: Child) => child is Node | string} */
+const isPresent = (child) => Boolean(child);
+
 /** @type {(children: Child[]) => (Node | string)[]} */
-const present = (children) => children.filter((child) => child !== false && child !== undefined);
+const present = (children) => children.filter(isPresent);
+
+/** Sets what the relay has put between backticks as code. @type {(text: string) => Child[]} */
+export const prose = (text) => text.split("`").map((part, i) => (i % 2 ? h("code", {}, part) : part));
 
 /** @type {(id: string) => HTMLElement} */
 export const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
 
 /**
  * Gives parent these children, changing as little as it can, so that a selection
- * or a tooltip outlasts an update. Children are matched by data-key, or else in order.
+ * or the focus outlasts an update. Children are matched by data-key, or else in order.
  * @param {Element} parent
  * @param {Child[]} children
  */

@@ -31,13 +31,19 @@ export function age(ms) {
   const seconds = Math.max(Math.floor(ms / 1000), 0);
   const minutes = Math.floor(seconds / 60);
   const hours = Math.floor(minutes / 60);
-  if (seconds < 120) return `${seconds} s`;
-  if (minutes < 120) return `${minutes} min`;
+  if (seconds < 60) return `${seconds} s`;
+  if (minutes < 60) return `${minutes} min`;
   return hours < 48 ? `${hours} h` : `${Math.floor(hours / 24)} days`;
 }
 
 /** @type {(at: number, seconds?: boolean) => string} */
 export const clock = (at, seconds) => new Date(at).toLocaleTimeString("en-GB", { timeStyle: seconds ? "medium" : "short" });
+
+/** @type {(at: number, seconds?: boolean) => string} */
+export const date = (at, seconds) => `${new Date(at).toLocaleDateString("en-GB", { day: "numeric", month: "short" })}, ${clock(at, seconds)}`;
+
+/** As much of an id as the commands show. @type {(id: string) => string} */
+export const short = (id) => id.replace(/^-+/, "").slice(0, 8);
 
 /** @type {<T>(items: T[], value: (item: T) => number) => number} */
 export const sum = (items, value) => items.reduce((total, item) => total + value(item), 0);
