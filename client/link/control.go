@@ -100,6 +100,7 @@ func (l *Link) controlMethods(socket net.Conn) jsonrpc.Mux {
 	jsonrpc.Serve(mux, leaveMethod, l.leave)
 	jsonrpc.Serve(mux, revokeMethod, l.revoke)
 	jsonrpc.Serve(mux, orderMethod, l.order)
+	jsonrpc.Serve(mux, suggestMethod, l.suggest)
 	jsonrpc.Serve(mux, cancelMethod, l.cancel)
 	jsonrpc.Serve(mux, acceptMethod, l.acceptOn)
 	jsonrpc.Serve(mux, standbyMethod, l.standBy)

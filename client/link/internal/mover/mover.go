@@ -6,6 +6,7 @@
 //	ends.go      from a relay's call to a source or a target
 //	source*.go   the source: who owns the chat; describing it; writing passes
 //	target*.go   the target: whether the chat lands; reading passes; its folder
+//	party.go     chats that leave together, and their checkout once
 //	pulls.go     moves that this machine ordered from another
 //	standby.go   moves that stop before the freeze
 //	homeward.go  the standby that a cloud machine keeps at home, and its backup
@@ -15,8 +16,8 @@
 //	entry.go, journal.go   what is stored of a move
 //	seal.go      a move's keys
 //
-// Locks are taken in this order: Mover.reviveMu or standbyMu, source.sendMu, the stateMu of a
-// source or a target, the backups', Mover.recordMu, Mover.mu, the journal's.
+// Locks are taken in this order: Mover.reviveMu or standbyMu, source.sendMu, Mover.partyMu, the stateMu
+// of a source or a target, the backups', Mover.recordMu, Mover.mu, the journal's.
 package mover
 
 import (
@@ -83,11 +84,13 @@ type Mover struct {
 	refreshes chan struct{} // has an element for each standby that the relay is copying
 	standbyMu wait.Mutex    // held while a standby is started
 	reviveMu  wait.Mutex    // held while a chat is revived
+	partyMu   wait.Mutex    // held while a move joins a lead, or a lead stops taking any
 	recordMu  sync.Mutex    // orders the journal's writes for moves with another source
 
-	mu      sync.Mutex
-	sources map[uuid.UUID]*source
-	targets map[uuid.UUID]*target
+	mu        sync.Mutex
+	sources   map[uuid.UUID]*source
+	targets   map[uuid.UUID]*target
+	concluded wait.Broadcast // a target has ended its move
 }
 
 // Open loads the journal. The mover works until ctx ends.

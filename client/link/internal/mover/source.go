@@ -1,6 +1,7 @@
 package mover
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"os"
@@ -26,6 +27,7 @@ type source struct {
 	keeper *standby.Keeper // runs while the move stands by
 
 	listed atomic.Pointer[listing]
+	seat   seat
 
 	// stateMu is held from reading the move's step to writing the next.
 	stateMu wait.Mutex
@@ -52,7 +54,7 @@ func (s *source) checkActive() (Entry, error) {
 	case e.Step == dropped, e.Step == "":
 		return e, errStandbyOff
 	}
-	return e, s.mover.stillOrdered(e.opened)
+	return e, cmp.Or(s.mover.checkLead(e), s.mover.stillOrdered(e.opened))
 }
 
 var errCancelled = move.ReasonCancelled.Refuse("the move was cancelled")

@@ -19,6 +19,7 @@ import (
 type description struct {
 	Manifest  protocol.Manifest     `json:"manifest"`
 	Workspace workspace.Description `json:"workspace"`
+	Ride      *ride                 `json:"ride,omitempty"`
 }
 
 // Describe implements [move.Source].
@@ -51,12 +52,22 @@ func (s *source) Describe(ctx context.Context) (none move.Description, err error
 		manifest.Files[i].Local = ""
 	}
 	return move.Description{
-		Data: e.Secret.seal(forDescription, description{manifest, e.Workspace}), Bytes: manifest.Size(), Live: e.live(),
+		Data: e.Secret.seal(forDescription, description{manifest, e.Workspace, e.Ride}), Bytes: manifest.Size(), Live: e.live(),
 	}, nil
 }
 
 func (s *source) describeFolder(manifest protocol.Manifest, e Entry) (Entry, error) {
 	e.Folder = manifest.Session.Cwd
+	if e.Terms.Party.ID != "" {
+		s.mover.partyMu.Lock() // until the next of the party can find this one in the journal
+		defer s.mover.partyMu.Unlock()
+		if r := s.mover.findRide(e); r != nil {
+			return s.advance(func(e *Entry) error {
+				e.Folder, e.Ride, e.Report.With, e.Report.Bytes = manifest.Session.Cwd, r, r.Lead.String(), manifest.Size()
+				return nil
+			})
+		}
+	}
 	leaving, err := s.mover.leaving(e)
 	if err != nil {
 		return Entry{}, err
@@ -144,7 +155,9 @@ func (s *source) fixWorkspace(e Entry, manifest protocol.Manifest, final bool, h
 		return work, nil
 	}
 	_, err = s.advance(func(e *Entry) error {
-		e.Step, e.Capture = frozen, work
+		if e.Step, e.Capture = frozen, work; e.Terms.Party.ID != "" {
+			e.Unsent = work.LeftBehind
+		}
 		e.Report.FrozenAt, e.Report.Notes, e.Report.LeftBehind = frozenAt, manifest.Warnings, leftBehind
 		e.Report.Bytes = manifest.Size() + protocol.Manifest{Files: work.Files}.Size()
 		return nil
@@ -156,6 +169,9 @@ func (s *source) capture(e Entry, final bool, have workspace.Have) (*capture, er
 	work := &capture{Have: have}
 	if e.Folder == "" {
 		return nil, move.ErrStale // the relay skipped Describe
+	} else if e.Ride != nil {
+		work.LeftBehind = s.mover.leadOf(e).Unsent
+		return work, nil
 	}
 	leaving, err := s.mover.leaving(e)
 	if err != nil {

@@ -114,7 +114,7 @@ func bundleFiles(manifest protocol.Manifest) []protocol.BundleFile {
 func (s *source) openPass(ctx context.Context, e Entry, r move.Request, have inventory) (move.Page, error) {
 	list := s.list
 	if r.Final {
-		list = s.freeze
+		list = s.freezeInParty
 	}
 	manifest, err := list(ctx, e)
 	if err != nil {

@@ -30,6 +30,7 @@ type target struct {
 	// stateMu makes check, finish and forget exclude each other, and guards the rest.
 	stateMu  wait.Mutex
 	place    placement
+	ride     *ride
 	host     workspace.Host
 	staging  string // the daemon's folder for this move
 	receiver *pass.Receiver
@@ -132,6 +133,9 @@ func (t *target) Finish(ctx context.Context, data []byte) ([]byte, error) {
 	if err != nil {
 		return nil, t.refusal(err)
 	}
+	if err := t.awaitLead(ctx); err != nil {
+		return nil, err
+	}
 	t.stateMu.Lock()
 	defer t.stateMu.Unlock()
 	outcome, err := t.mover.outcome(t.id())
@@ -165,13 +169,18 @@ func (t *target) land(release trust.Release) error {
 	if arrived.Digest(t.Secret.key(forDigest)) != release.Digest {
 		return move.ReasonCorrupt.Refuse("what arrived is not what the source released")
 	}
+	if t.ride != nil {
+		if err := t.placeRider(); err != nil {
+			return err
+		}
+	}
 	var landErr error
 	err := t.workspace().Restore(t.mover.ctx, func(restored workspace.Result) error {
 		t.notes = slices.Concat(restored.Notes, guardNotes(restored, cmp.Or(t.Terms.Name, t.Terms.Chat)))
 		_, landErr = protocol.TransferFinish.Call(t.mover.ctx, t.mover.daemon, protocol.FinishParams{
 			ReceiveID: t.id(), Key: t.mover.key, Epoch: t.reader.epoch, Cwd: restored.Dir, Name: t.Terms.Name, Untrusted: t.fromCloud(),
 			From:    protocol.Place{Machine: t.mover.account().Name(t.Move.Source), SessionID: t.Terms.SessionID}.JSON(),
-			Machine: t.name(), LeftBehind: t.reader.leftBehind, Notes: t.notes,
+			Machine: t.name(), LeftBehind: t.reader.leftBehind, Notes: t.notes, Setup: t.setup(restored.Dir),
 		})
 		return landErr
 	})
@@ -179,6 +188,14 @@ func (t *target) land(release trust.Release) error {
 		return landErr
 	}
 	return t.mover.refuse(move.ReasonWorkspace, err)
+}
+
+// setup returns the order's set-up command for the folder that the chat lands in, or nil.
+func (t *target) setup(dir string) *protocol.Setup {
+	if t.Terms.Setup == "" {
+		return nil
+	}
+	return &protocol.Setup{Command: t.Terms.Setup, Folder: workspace.Identity(dir)}
 }
 
 // Forget implements [move.Target].
@@ -197,6 +214,9 @@ func (t *target) conclude() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	t.mover.mu.Lock()
+	t.mover.concluded.Signal()
+	t.mover.mu.Unlock()
 	e, known := t.mover.journal.get(t.Move.ID)
 	if !known {
 		e = t.mover.newEntry(t.opened, settled)

@@ -175,7 +175,9 @@ func (t *target) openReceiver(dir string, chat description) error {
 	t.staging = dir
 	probe := protocol.ProbeParams{Harness: chat.Manifest.Session.Harness, Model: chat.Manifest.Session.Model}
 	_, err := protocol.Probe.Call(t.mover.ctx, t.mover.daemon, probe)
-	if err == nil {
+	if t.ride = chat.Ride; err == nil && t.ride != nil {
+		err = t.admitRider()
+	} else if err == nil {
 		t.place, err = t.choosePlace(chat.Workspace)
 		err = t.mover.refuse(move.ReasonFolder, err)
 	}
