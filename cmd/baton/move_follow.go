@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"sync"
 	"time"
 
 	"baton/client"
@@ -31,13 +32,14 @@ func orderMove(ctx context.Context, a *app, wait bool, order func(*link.Client) 
 	})
 }
 
-// A follower shows the person one move.
+// A follower shows the person the moves of one command.
 type follower struct {
 	voice
 	fleet fleet.Fleet
-	told  map[string]bool
-	phase move.Phase // that the bar shows
-	drawn time.Time
+
+	mu   sync.Mutex // guards the rest, and stderr
+	told map[string]bool
+	bar  bar
 }
 
 func newFollower(a *app) *follower {
@@ -73,7 +75,7 @@ func (f *follower) seeThrough(ctx context.Context, l *link.Client, r move.Report
 
 // follow shows a move's progress until done, and outlasts a link that restarts.
 func (f *follower) follow(ctx context.Context, l *link.Client, r move.Report, done func(move.Report) bool) (move.Report, error) {
-	defer f.clearBar()
+	defer func() { f.record(r) }()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	stalled := time.AfterFunc(stallTime, cancel)
@@ -88,7 +90,7 @@ func (f *follower) follow(ctx context.Context, l *link.Client, r move.Report, do
 		if r.Delay != "" {
 			f.sayOnce(r.Delay)
 		}
-		f.showBar(r.To, r.Progress, r.Waiting)
+		f.showBar(r)
 
 		next, err := l.Watch(ctx, r)
 		if errors.Is(err, protocol.ErrClosed) {
@@ -133,7 +135,7 @@ func (f *follower) describe(r move.Report, waited bool) {
 			r.Name, r.To, r.Cwd, byteSize(r.Bytes), millis(r.TotalMs), millis(r.FrozenMs))
 	case move.Parked:
 		f.printf("Parked %s on the relay. It is safe to close the lid.", r.Name)
-		f.sayf("%s is offline, so it has not been checked. The chat lands when it comes online within 7 days,\nor later once both are online. If it cannot take the chat, the chat comes back here.", r.To)
+		f.sayOnce(parkedNote(r))
 	case move.Moving:
 		if !waited {
 			f.printf("Moving %s to %s as %s: see `baton moves`.", r.Name, r.To, client.ShortID(r.MoveID))
@@ -145,10 +147,26 @@ func (f *follower) describe(r move.Report, waited bool) {
 	for _, note := range r.Notes {
 		f.sayf("Note: %s", note)
 	}
-	f.tellLeftBehind(r)
+	f.tellExtras(r)
 	if len(r.Resume) > 0 {
 		f.sayf("On %s: `baton attach %s`, or with the agent's own CLI: %s",
 			r.To, r.Name, shellWords("cd", r.Cwd)+" && "+shellWords(r.Resume...))
+	}
+}
+
+func parkedNote(r move.Report) string {
+	return r.To + " is offline, so it has not been checked. The chat lands when it comes online within 7 days,\n" +
+		"or later once both are online. If it cannot take the chat, the chat comes back here."
+}
+
+// tellExtras says what stayed behind, and what the order added, which may have been remembered.
+func (f *follower) tellExtras(r move.Report) {
+	f.tellLeftBehind(r)
+	if len(r.Include) > 0 {
+		f.sayOnce("Included: " + shellWords(r.Include...))
+	}
+	if r.Setup != "" {
+		f.sayOnce("Set-up command, which `baton attach` shows and can stop: " + r.Setup)
 	}
 }
 
@@ -160,9 +178,11 @@ func (f *follower) tellLeftBehind(r move.Report) {
 }
 
 func (f *follower) sayOnce(text string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	if !f.told[text] {
 		f.told[text] = true
-		f.clearBar()
+		f.clearBarLocked()
 		f.sayf("%s", text)
 	}
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -17,20 +18,68 @@ const (
 	redrawPause = 50 * time.Millisecond
 )
 
-// showBar draws a move on one line of stderr. Off a terminal it shows nothing.
-func (f *follower) showBar(to string, p move.Progress, waiting string) {
-	width := widthOf(f.stderr)
-	if width == 0 || p.Phase == f.phase && waiting == "" && time.Since(f.drawn) < redrawPause {
-		return
-	}
-	f.phase, f.drawn = p.Phase, time.Now()
-	fmt.Fprint(f.stderr, "\r", ansi.Truncate(terminal.OneLine(progressText(to, p, waiting)), width-1, "…"), ansi.EraseLineRight)
+// A bar is the one line of stderr that shows all of a command's moves.
+type bar struct {
+	chats  int             // if there are several
+	moves  []move.Report   // that are being followed
+	passed map[string]bool // the chats that have landed or are parked
+	phase  move.Phase
+	drawn  time.Time
 }
 
-func (f *follower) clearBar() {
-	if !f.drawn.IsZero() {
+// expect has the bar count so many chats.
+func (f *follower) expect(chats int) { f.bar.chats, f.bar.passed = chats, map[string]bool{} }
+
+// showBar draws a move. Off a terminal it shows nothing.
+func (f *follower) showBar(r move.Report) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if i := slices.IndexFunc(f.bar.moves, func(m move.Report) bool { return m.MoveID == r.MoveID }); i >= 0 {
+		f.bar.moves[i] = r
+	} else {
+		f.bar.moves = append(f.bar.moves, r)
+	}
+	f.drawLocked()
+}
+
+// record takes a move that is no longer followed off the bar.
+func (f *follower) record(r move.Report) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.bar.moves = slices.DeleteFunc(f.bar.moves, func(m move.Report) bool { return m.MoveID == r.MoveID })
+	if f.bar.chats > 1 && (r.State == move.Landed || r.State == move.Parked) {
+		f.bar.passed[r.SessionID] = true
+	}
+	f.clearBarLocked()
+	f.drawLocked()
+}
+
+// drawLocked shows the move that the others most likely wait for.
+func (f *follower) drawLocked() {
+	b, width := &f.bar, widthOf(f.stderr)
+	if width == 0 || len(b.moves) == 0 {
+		return
+	}
+	stuck := slices.IndexFunc(b.moves, func(r move.Report) bool { return r.Waiting != "" })
+	lead := slices.IndexFunc(b.moves, func(r move.Report) bool { return r.With == "" })
+	r := b.moves[max(lead, 0)]
+	if stuck >= 0 {
+		r = b.moves[stuck]
+	} else if r.Progress.Phase == b.phase && time.Since(b.drawn) < redrawPause {
+		return
+	}
+	text := progressText(r.To, r.Progress, r.Waiting)
+	if b.chats > 1 {
+		text = fmt.Sprintf("%d of %d chats sent · %s", len(b.passed), b.chats, text)
+	}
+	b.phase, b.drawn = r.Progress.Phase, time.Now()
+	fmt.Fprint(f.stderr, "\r", ansi.Truncate(terminal.OneLine(text), width-1, "…"), ansi.EraseLineRight)
+}
+
+func (f *follower) clearBarLocked() {
+	if !f.bar.drawn.IsZero() {
 		fmt.Fprint(f.stderr, "\r", ansi.EraseLineRight)
-		f.drawn = time.Time{}
+		f.bar.drawn = time.Time{}
 	}
 }
 

@@ -53,6 +53,8 @@ Exit codes: 0 done, 1 failed, 2 usage, 4 no such chat or machine,
 	)
 	addGroup(root, "Moves",
 		newMoveCommand(a),
+		newAwayCommand(a),
+		newBackCommand(a),
 		newMovesCommand(a),
 		newStandbyCommand(a),
 		newReviveCommand(a),
@@ -139,7 +141,7 @@ func readUsage(a *app, commands []*cobra.Command) {
 			cmd.Args = takes(names...)
 		}
 		if cmd.ValidArgsFunction == nil && len(names) > 0 {
-			switch strings.Trim(names[0], "[]") {
+			switch strings.Trim(names[0], "[].") {
 			case "CHAT", "MOVE":
 				cmd.ValidArgsFunction = eachArg(a.fromDaemon(chatNames))
 			case "OFFER":

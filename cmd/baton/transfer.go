@@ -52,8 +52,8 @@ func transfer(ctx context.Context, a *app, t move.Transfer) (err error) {
 	t.From, t.To, t.FromSocket = from, to, a.fleet.Home.Daemon.Socket
 
 	f := newFollower(a)
-	report, err := t.Run(ctx, func(p move.Progress) { f.showBar(t.ToSocket, p, "") })
-	f.clearBar()
+	report, err := t.Run(ctx, func(p move.Progress) { f.showBar(move.Report{To: t.ToSocket, Progress: p}) })
+	f.record(move.Report{})
 	if report.State == move.Moving {
 		return withExit(exitUndecided, withHint(err, "%s may be frozen, waiting for %s", report.Name, report.Waiting))
 	} else if err != nil {

@@ -137,7 +137,7 @@ func (g *Registry) getLocked(id string) *chat.Chat {
 	return e.chat
 }
 
-// Resolve finds a chat by id, by name, or by a unique prefix of either.
+// Resolve finds a chat by id, by name, by a unique prefix of either, or by its title.
 func (g *Registry) Resolve(key string) (*chat.Chat, error) {
 	if key == "" {
 		return nil, protocol.Invalidf("sessionId is missing: name a chat by its id or its name")
@@ -155,6 +155,9 @@ func (g *Registry) Resolve(key string) (*chat.Chat, error) {
 			matches = append(matches, e.name)
 		}
 	}
+	if len(matches) == 0 {
+		matches = g.titledLocked(key)
+	}
 	slices.Sort(matches)
 	switch len(matches) {
 	case 0:
@@ -163,6 +166,16 @@ func (g *Registry) Resolve(key string) (*chat.Chat, error) {
 		return g.getLocked(g.names[matches[0]]), nil
 	}
 	return nil, protocol.Invalidf("%q matches %d chats, such as %s and %s: type more of it", key, len(matches), matches[0], matches[1])
+}
+
+// titledLocked names the chats whose title the key stands for.
+func (g *Registry) titledLocked(key string) (names []string) {
+	for _, e := range g.entries {
+		if protocol.TitleFits(e.current().get("title").Str, key) {
+			names = append(names, e.name)
+		}
+	}
+	return names
 }
 
 func (g *Registry) snapshot() []entry {
