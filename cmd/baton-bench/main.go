@@ -40,6 +40,7 @@ func run(ctx context.Context) error {
 	root.AddCommand(
 		newFaultBench(b),
 		newMoveBench(b),
+		newPartyBench(b),
 		newWearBench(b),
 		newTransferBench(b),
 		newDaemonBench(b),

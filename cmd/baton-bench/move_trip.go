@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"time"
@@ -58,11 +59,7 @@ func (p *machinePair) time(ctx context.Context, c moveCase, t *trip) (run moveRu
 			return run, err
 		}
 	}
-	before := p.line.Sent()
-	m := meter.Start(p.Relay.PID(), t.from.Daemon.PID(), t.from.Link.PID(), t.to.Daemon.PID(), t.to.Link.PID())
-	err = m.Run(cmd)
-	run.Usage, run.wire = m.Stop(), p.line.Sent()-before
-	p.line.Reshape(shaper.Shape{})
+	run, err = p.measure(cmd)
 
 	var report move.Report
 	if err = errors.Join(err, json.Unmarshal(stdout.Bytes(), &report)); err != nil {
@@ -78,6 +75,16 @@ func (p *machinePair) time(ctx context.Context, c moveCase, t *trip) (run moveRu
 		}
 	}
 	return run, check()
+}
+
+// measure runs a command on the clock, and then takes the shape off the line.
+func (p *machinePair) measure(cmd *exec.Cmd) (run moveRun, err error) {
+	defer p.line.Reshape(shaper.Shape{})
+	before := p.line.Sent()
+	m := meter.Start(p.Relay.PID(), p.laptop.Daemon.PID(), p.laptop.Link.PID(), p.desktop.Daemon.PID(), p.desktop.Link.PID())
+	err = m.Run(cmd)
+	run.Usage, run.wire = m.Stop(), p.line.Sent()-before
+	return run, err
 }
 
 // begin gives the source the chat, and has its agent take a turn.
