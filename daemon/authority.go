@@ -13,13 +13,18 @@ import (
 	"baton/daemon/unixsock"
 )
 
-func (d *Daemon) fromAgent(conn net.Conn) bool {
+// peer returns the process at the other end of a connection, and whether it is an agent's.
+func (d *Daemon) peer(conn net.Conn) (pid int, fromAgent bool) {
 	socket, ok := conn.(*net.UnixConn)
 	if !ok {
-		return false
+		return 0, false
 	}
 	pid, err := unixsock.PeerPID(socket)
-	return err != nil || !person.Is(pid, d.harnesses.AgentMark())
+	return pid, err != nil || !person.Is(pid, d.harnesses.AgentMark())
+}
+
+func (cl *client) hook(r *chat.Call, p protocol.UIHookParams) (protocol.UIVerdict, error) {
+	return cl.daemon.uis.Hook(r.Context(), cl.pid, p)
 }
 
 // received notes how the connection opens, since a proof counts only as its second request.

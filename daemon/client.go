@@ -28,6 +28,7 @@ type client struct {
 	daemon    *Daemon
 	challenge protocol.PersonChallenge
 	pages     *semaphore.Weighted
+	pid       int
 	agent     bool        // an agent's command opened it
 	remote    atomic.Bool // see [protocol.Restrict]
 
@@ -44,11 +45,11 @@ type client struct {
 // Serve takes over a connection, and returns at once. One that is not a unix
 // socket comes from this process, which is the person.
 func (d *Daemon) Serve(conn net.Conn) {
-	fromAgent := d.fromAgent(conn)
+	pid, fromAgent := d.peer(conn)
 	cl := &client{
 		daemon: d, challenge: protocol.PersonChallenge{Nonce: home.RandomHex(32), Connection: uuid.NewString()},
 		pages: semaphore.NewWeighted(pagesInFlight), follows: map[string]bool{}, lagBegan: make(chan struct{}, 1),
-		agent: fromAgent, person: !fromAgent && d.options.PersonKey == nil,
+		pid: pid, agent: fromAgent, person: !fromAgent && d.options.PersonKey == nil,
 	}
 	d.closeMu.Lock()
 	defer d.closeMu.Unlock()

@@ -22,6 +22,7 @@ import (
 	"baton/daemon/internal/registry"
 	"baton/daemon/internal/setup"
 	"baton/daemon/internal/transfer"
+	"baton/daemon/internal/ui"
 	"baton/daemon/unixsock"
 )
 
@@ -72,6 +73,7 @@ type Daemon struct {
 	host      *chat.Host
 	chats     *registry.Registry
 	transfers *transfer.Transfers
+	uis       *ui.Set
 }
 
 // Run serves a home until ctx ends or a client calls [protocol.Stop], and then
@@ -159,6 +161,7 @@ func assemble(o Options) *Daemon {
 		ResumeMove: func(c *chat.Chat) error { return d.transfers.Source.Resume(c) },
 	}
 	d.chats = registry.New(d.host)
+	d.uis = ui.New(d.host, d.chats)
 	d.transfers = transfer.New(transfer.Options{
 		Home: d.home, Harnesses: d.harnesses, Chats: movableChats{d.chats}, Lease: o.Timeouts.Lease, FreeSpace: o.FreeSpace,
 	})

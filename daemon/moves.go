@@ -29,6 +29,8 @@ func (cl *client) begin(r *chat.Call, p protocol.BeginParams) (none protocol.Man
 		return none, err
 	} else if p.Key != "" && cl.agent {
 		return none, protocol.RefusedKey.Errorf("an agent's command cannot freeze a chat with a key, since nobody else could thaw it")
+	} else if cl.agent && c.Summary().UI {
+		return none, r.RequirePerson("take a chat from the agent's own UI")
 	}
 	cl.daemon.transfers.Expire()
 	return cl.daemon.transfers.Source.Begin(r.Context(), c, p)

@@ -12,6 +12,7 @@ var remoteMethods = []string{
 	string(protocol.Initialize), string(protocol.Status),
 	string(protocol.SessionNew), string(protocol.SessionList), string(protocol.Sessions), string(protocol.Watch), string(protocol.Info),
 	string(protocol.SessionClose), string(protocol.SessionDelete), string(protocol.Rename),
+	string(protocol.Adoptable), string(protocol.Adopt),
 	string(protocol.SessionLoad), string(protocol.SessionResume),
 	string(protocol.Events), string(protocol.Attach), string(protocol.Detach),
 	string(protocol.SessionPrompt), string(protocol.SessionCancel), string(protocol.QueueEdit), string(protocol.QueueRemove),

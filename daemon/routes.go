@@ -65,6 +65,11 @@ func (d *Daemon) route() {
 	serve(d, protocol.PermissionRespond, on(permissions, (*chat.Permissions).Answer))
 	serve(d, protocol.Trust, on(memory, (*chat.Memory).Trust))
 
+	serve(d, protocol.UIOpen, on(whole, d.uis.Open))
+	serve(d, protocol.UIStarted, called(d.uis.Started))
+	serve(d, protocol.UIStay, called(d.uis.Stay))
+	serve(d, protocol.UIHook, (*client).hook)
+
 	serve(d, protocol.Export, on(movable, source.SaveBundle))
 	serve(d, protocol.TransferPrepare, on(movable, source.Prepare))
 	serve(d, protocol.TransferBegin, (*client).begin)

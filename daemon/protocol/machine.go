@@ -27,6 +27,8 @@ type ProbeParams struct {
 type AdoptableParams struct {
 	Cwd string `json:"cwd,omitempty"`
 	ID  string `json:"id,omitempty"`
+	// Recent asks instead for this many of each agent's newest, of any folder, less those that are adopted.
+	Recent int `json:"recent,omitempty"`
 }
 
 // An AgentChat is a chat in an agent's own store that is no chat of the daemon's.

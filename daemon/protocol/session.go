@@ -92,6 +92,8 @@ type Summary struct {
 	Setup string `json:"setup,omitempty"`
 	// Revived is set for a chat that was made from a copy of a lost one.
 	Revived *Revival `json:"revived,omitempty"`
+	// UI says that the agent's own UI drives the chat. Status is then the UI's, and Turn is null.
+	UI bool `json:"ui,omitempty"`
 	// Fault says why the chat has stopped until its files can be read or written again.
 	Fault string `json:"fault,omitempty"`
 	// Move is the move that holds the queue back, from prepare or begin on.

@@ -15,19 +15,32 @@ import (
 // Agents run each command in a session of its own, and keep their servers, such
 // as those of MCP, in theirs. What has lost its parent but is in the agent's
 // process group counts too, because it would end with the agent.
-func (a *Agent) Commands() (names []string) {
+func (a *Agent) Commands() []string {
 	p, ok := a.process.(*process)
 	if !ok {
 		return nil
 	}
 	tasks := proc.All()
+	return commandsUnder(tasks, p.group, p.group, func(t proc.Info) bool {
+		return t.Group == p.group && !slices.ContainsFunc(tasks, func(o proc.Info) bool { return o.PID == t.Parent && o.Session == p.group })
+	})
+}
+
+// CommandsOf is [Agent.Commands] for an agent's own UI, which shares its session with the person's shell.
+func CommandsOf(pid int) []string {
+	ui, _ := proc.Of(pid)
+	return commandsUnder(proc.All(), pid, ui.Session, func(t proc.Info) bool { return t.PID == pid })
+}
+
+// commandsUnder names the commands in the trees of some roots, of which one is the agent.
+func commandsUnder(tasks []proc.Info, agent, session int, isRoot func(proc.Info) bool) (names []string) {
 	children := map[int][]proc.Info{}
 	for _, t := range tasks {
 		children[t.Parent] = append(children[t.Parent], t)
 	}
 	var visit func(t proc.Info, command bool)
 	visit = func(t proc.Info, command bool) {
-		if command = command || t.Session != p.group; command {
+		if command = command || t.Session != session; command {
 			if argv := proc.Args(t.PID); len(argv) > 0 && !isShell(argv[0]) {
 				names = append(names, commandName(argv))
 				return
@@ -38,8 +51,8 @@ func (a *Agent) Commands() (names []string) {
 		}
 	}
 	for _, t := range tasks {
-		if t.Group == p.group && !slices.ContainsFunc(tasks, func(o proc.Info) bool { return o.PID == t.Parent && o.Session == p.group }) {
-			visit(t, t.PID != p.group)
+		if isRoot(t) {
+			visit(t, t.PID != agent)
 		}
 	}
 	slices.Sort(names)

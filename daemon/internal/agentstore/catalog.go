@@ -28,6 +28,7 @@ type Catalog struct {
 type finder interface {
 	inFolder(ctx context.Context, cwd string) ([]Found, error)
 	withPrefix(ctx context.Context, prefix string) ([]Found, error)
+	recent(ctx context.Context, n int) ([]Found, error)
 	// check returns what keeps a chat from being adopted, such as [ErrNotFound].
 	check(ctx context.Context, chat Chat) error
 }
@@ -89,6 +90,9 @@ func (c *Catalog) List(ctx context.Context, cwd string) ([]Found, error) {
 	return c.finder.inFolder(ctx, resolved(cwd))
 }
 
+// Recent returns up to n of the newest chats, of any folder.
+func (c *Catalog) Recent(ctx context.Context, n int) ([]Found, error) { return c.finder.recent(ctx, n) }
+
 // Find returns the chat, of any folder, whose id is or begins with prefix. It
 // gives [ErrNotFound] if there is none, and [ErrAmbiguous] if there are several.
 func (c *Catalog) Find(ctx context.Context, prefix string) (Found, error) {
@@ -138,6 +142,26 @@ func (c fileFinder) withPrefix(ctx context.Context, prefix string) ([]Found, err
 		return nil, err
 	}
 	return c.describeAll(ctx, files, "")
+}
+
+func (c fileFinder) recent(ctx context.Context, n int) (found []Found, _ error) {
+	files, err := c.reader.named("")
+	modified := map[string]time.Time{}
+	for _, rel := range files {
+		if info, err := os.Lstat(filepath.Join(c.store.root, rel)); err == nil {
+			modified[rel] = info.ModTime()
+		}
+	}
+	slices.SortFunc(files, func(a, b string) int { return modified[b].Compare(modified[a]) })
+	for batch := range slices.Chunk(files, n) { // many may be subagents
+		if err != nil || len(found) >= n {
+			break
+		}
+		var more []Found
+		more, err = c.describeAll(ctx, batch, "")
+		found = append(found, more...)
+	}
+	return found[:min(len(found), n)], err
 }
 
 func (c fileFinder) check(_ context.Context, chat Chat) error {

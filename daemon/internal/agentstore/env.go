@@ -10,6 +10,7 @@ import (
 // it: Claude Code, for one, stops saving its transcript.
 var sessionVars = []string{
 	"AI_AGENT",
+	"BATON_UI",
 	"CLAUDECODE",
 	"CLAUDE_CODE_CHILD_NOTES_DIR",
 	"CLAUDE_CODE_CHILD_SESSION",

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"baton/daemon/internal/proc"
+	"baton/daemon/protocol"
 )
 
 // ErrInUse is the error of [Watch.CheckAlone].
@@ -34,7 +35,7 @@ func (w *Watch) CheckAlone(ctx context.Context, ours string) error {
 	holders, err := w.signs.holders(w, ctx)
 	holders = slices.DeleteFunc(holders, func(p process) bool {
 		// One that is exiting shows neither its environment nor its arguments.
-		return proc.Has(p.pid, ours) || p.pid != 0 && len(proc.Args(p.pid)) == 0
+		return isOurs(p.pid, ours) || p.pid != 0 && len(proc.Args(p.pid)) == 0
 	})
 	if len(holders) == 0 {
 		return err
@@ -48,6 +49,9 @@ func (w *Watch) CheckAlone(ctx context.Context, ours string) error {
 		return fmt.Errorf("%w: quit the %s that runs %s (process %d)", ErrInUse, w.store.layout.name, w.chat.ID, p.pid)
 	}
 }
+
+// isOurs leaves out a wrapped UI, which has the agents' mark only to keep it from being the person.
+func isOurs(pid int, mark string) bool { return proc.Has(pid, mark) && !proc.Has(pid, protocol.UIMark) }
 
 // claudeHolders reads the file that each running Claude Code keeps about itself.
 // It does not hold the transcript open between writes.
@@ -113,7 +117,7 @@ func (w *Watch) CheckNoWriter(ctx context.Context, ours string, read Mark) error
 	for _, p := range w.programs() {
 		folder, started := proc.WhereAndSince(p.pid)
 		written := slices.ContainsFunc(now.Files, func(f fileMark) bool { return f.Modified >= started.UnixNano() })
-		if !written || resolved(folder) != resolved(w.chat.Cwd) || proc.Has(p.pid, ours) {
+		if !written || resolved(folder) != resolved(w.chat.Cwd) || isOurs(p.pid, ours) {
 			continue
 		}
 		if wrote, err := w.Confirm(ctx, Mark{At: max(read.At, started.UnixMilli())}); err != nil {

@@ -21,6 +21,11 @@ func (s *openCodeStore) withPrefix(ctx context.Context, prefix string) ([]Found,
 	return s.chats(ctx, fmt.Sprintf("substr(id, 1, %d) = '%s'", len(prefix), prefix))
 }
 
+func (s *openCodeStore) recent(ctx context.Context, n int) ([]Found, error) {
+	found, err := s.chats(ctx, "time_archived IS NULL")
+	return found[:min(len(found), n)], err
+}
+
 // check refuses another folder than the chat's, in which its tools would hang.
 func (s *openCodeStore) check(ctx context.Context, chat Chat) error {
 	found, err := s.chats(ctx, "id = '"+chat.ID+"'")

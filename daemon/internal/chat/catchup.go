@@ -46,7 +46,7 @@ func (mem *Memory) markPresentLocked(w *agentstore.Watch) {
 func (mem *Memory) stopIfStale(ctx context.Context) (stale bool) {
 	c := mem.chat
 	c.mu.Lock()
-	w, mark, idle := mem.watchLocked(), mem.markLocked(), c.turns.current == nil && c.mutableLocked() == nil
+	w, mark, idle := mem.watchLocked(), mem.markLocked(), c.turns.current == nil && c.loan == nil && c.mutableLocked() == nil
 	c.mu.Unlock()
 	if w == nil || !idle {
 		return false

@@ -37,6 +37,9 @@ type meta struct {
 	Opening   []protocol.Record `json:"opening,omitempty"`
 }
 
+// briefed forgets what the model has now been told.
+func (m *meta) briefed() { m.Preamble, m.MovedFrom, m.Hops, m.CutCommands = false, "", nil, nil }
+
 // A Chat is one conversation.
 type Chat struct {
 	Queue       Queue
@@ -59,6 +62,7 @@ type Chat struct {
 	listed bool  // false until its creation has succeeded
 	gone   bool  // deleted, or replaced by a newer copy
 	claim  *Claim
+	loan   *Loan
 }
 
 func newChat(host *Host, id string) *Chat {

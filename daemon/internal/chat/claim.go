@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"time"
 
 	"baton/daemon/durable"
 	"baton/daemon/internal/bundle"
@@ -160,50 +159,44 @@ func (cm *Claim) endLocked() {
 	}
 }
 
-// AwaitTurn returns once no turn runs, which it waits for or brings about as p asks.
-// With force it also returns if a cancelled turn does not end in time.
+// AwaitTurn returns once no turn runs and no UI has the chat, which it waits for or brings
+// about as p asks. With force it also returns if a cancelled turn does not end in time.
 func (cm *Claim) AwaitTurn(ctx context.Context, p protocol.BeginParams, force bool) error {
-	c := cm.chat
-	c.mu.Lock()
-	t, name, err := c.turns.current, c.meta.Name, cm.Err()
-	if t != nil && p.Interrupt && err == nil {
-		// A turn that the person has cancelled is not one that the move cut.
-		if p.Continue && t.cancelled.Err() == nil {
-			err = c.commitLocked(chatlog.Mux(protocol.KindTurnCut, turnCut{t.id, cm.ID}))
-		}
-		if err == nil {
-			c.turns.cancelLocked()
-		}
-	}
-	c.mu.Unlock()
-
-	var grace <-chan time.Time
-	switch {
-	case t == nil || err != nil:
+	if err := cm.Err(); err != nil {
 		return err
-	case p.Interrupt:
-		grace = time.After(c.host.InterruptTimeout)
-	case !p.AfterTurn:
-		return protocol.RefusedBusy.Errorf("chat %s is in a turn: wait for it to end, or interrupt it", name)
 	}
-	select {
-	case <-t.done:
-	case <-grace:
-		if !force {
-			return protocol.RefusedBusy.Errorf("the agent of chat %s did not stop within %v: close the chat to end it",
-				name, c.host.InterruptTimeout)
-		}
-	case <-cm.Done():
-		return cm.Err()
-	case <-ctx.Done():
-		return ctx.Err()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(cm.life, cancel)()
+	c, when := cm.chat, urgencyOf(p)
+	err := c.turns.await(ctx, when, cm.ID, force)
+	if loan := c.currentLoan(); loan != nil && err == nil {
+		err = loan.end(ctx, &protocol.Leaving{TransferID: cm.ID, To: cm.To}, when)
+	}
+	if err != nil {
+		return cmp.Or(cm.Err(), err)
 	}
 	return nil
+}
+
+func urgencyOf(p protocol.BeginParams) Urgency {
+	switch {
+	case p.Interrupt && p.Continue:
+		return InterruptAndContinue
+	case p.Interrupt:
+		return Interrupt
+	case p.AfterTurn:
+		return AfterTurn
+	}
+	return IfIdle
 }
 
 // StopAgent ends the agent with its commands, and refuses if another program has the chat open.
 func (cm *Claim) StopAgent() error {
 	cm.chat.Runner.stop()
+	if cm.chat.currentLoan() != nil {
+		return lentError(cm.chat.About().Name)
+	}
 	return cm.chat.Memory.checkAlone()
 }
 

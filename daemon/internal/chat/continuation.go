@@ -18,6 +18,9 @@ import (
 // because a chat whose move cut the turn may be given back.
 const continuation = "Your previous turn was interrupted before it finished. Check what was already done, then continue from there."
 
+// continuationPrefix begins the id of such a prompt.
+const continuationPrefix = "continue-"
+
 // A turn that a stop or a crash cut goes on by itself only within these limits.
 const (
 	// staleAfter is the age at which the person may no longer expect the turn to go on.
@@ -64,6 +67,8 @@ func (t cutTurn) prompt() (text string, blocks []json.RawMessage) {
 	text, prompts := continuation+" This is what you were asked:", t.prompts
 	if t.wasContinuation() {
 		text, prompts = prompts[0], prompts[1:]
+	} else if len(prompts) == 0 { // a UI's turn may have begun without a prompt
+		text = continuation
 	}
 	for _, p := range prompts {
 		text += "\n\n> " + strings.ReplaceAll(p, "\n", "\n> ")
@@ -105,7 +110,7 @@ func (ts *turns) continueLocked() ([]protocol.Record, error) {
 	}
 	var records []protocol.Record
 	p := protocol.PromptRecord{
-		PromptID: "continue-" + open.TurnID, TurnID: uuid.NewString(), Client: "baton", Position: 1, Control: "local",
+		PromptID: continuationPrefix + open.TurnID, TurnID: uuid.NewString(), Client: "baton", Position: 1, Control: "local",
 	}
 	if !slices.Contains(queue.IDs(), p.PromptID) {
 		p.Text, p.Prompt = cut.prompt()

@@ -24,6 +24,17 @@ func Create(ctx context.Context, host *Host, about bundle.Chat, parent *Parent) 
 	} else if about.AgentSessionID != "" {
 		open = c.Runner.adopt
 	}
+	return c.create(ctx, open)
+}
+
+// CreateForUI makes a chat of a session that the agent's own UI has open. It starts no agent.
+func CreateForUI(ctx context.Context, host *Host, about bundle.Chat) (*Chat, error) {
+	c := newChat(host, about.ID)
+	c.meta.Chat = about
+	return c.create(ctx, nil)
+}
+
+func (c *Chat) create(ctx context.Context, open opener) (*Chat, error) {
 	if err := c.establish(ctx, open); err != nil {
 		c.Retire()
 		return nil, errors.Join(err, os.RemoveAll(c.dir))
@@ -31,23 +42,17 @@ func Create(ctx context.Context, host *Host, about bundle.Chat, parent *Parent) 
 	return c, nil
 }
 
-// establish starts a new chat's agent. The meta is written last: a folder
-// without one is not a chat.
+// establish starts a new chat's agent, unless open is nil. The meta is written
+// last: a folder without one is not a chat.
 func (c *Chat) establish(ctx context.Context, open opener) (err error) {
 	if c.log, err = chatlog.Create(c.dir); err != nil {
 		return err
 	}
 	c.note(chatlog.Mux(protocol.KindCreated, created{c.meta.Harness}))
-	c.mu.Lock()
-	run := c.Runner.launchLocked(open)
-	c.mu.Unlock()
-	select {
-	case <-run.started:
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	if run.err != nil {
-		return run.err
+	if open != nil {
+		if err := c.launch(ctx, open); err != nil {
+			return err
+		}
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -56,6 +61,18 @@ func (c *Chat) establish(ctx context.Context, open opener) (err error) {
 	}
 	c.listed = true
 	return metaFormat.Save(filepath.Join(c.dir, metaFile), c.meta)
+}
+
+func (c *Chat) launch(ctx context.Context, open opener) error {
+	c.mu.Lock()
+	run := c.Runner.launchLocked(open)
+	c.mu.Unlock()
+	select {
+	case <-run.started:
+		return run.err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 // MissingFolder says that cwd cannot be a chat's folder.

@@ -17,7 +17,7 @@
 //	Readers      readers (live), history (pages)
 //
 // A move takes a chat away through a [Claim], and brings one as an
-// [Arrival]. host.go has what a chat needs of the daemon and of a connection.
+// [Arrival]. The agent's own UI drives it through a [Loan]. host.go has what a chat needs of the daemon and of a connection.
 //
 // # State
 //

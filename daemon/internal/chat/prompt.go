@@ -150,7 +150,7 @@ func (q *Queue) acceptLocked(
 		err = c.turns.startLocked(p)
 	default:
 		// A prompt that waits only for the agent to start is not reported as queued.
-		accepted.Queued = othersWait || c.turns.current != nil || c.claim != nil
+		accepted.Queued = othersWait || c.turns.current != nil || c.claim != nil || c.loan != nil
 		err = q.enqueueLocked(p, options.Steer && options.Interrupt)
 		if accepted.Queued {
 			accepted.Position = state.Queue.Index(p.PromptID) + 1
@@ -160,6 +160,9 @@ func (q *Queue) acceptLocked(
 	}
 	if err != nil {
 		return accepted, nil, err
+	}
+	if c.loan != nil && !accepted.Steer {
+		c.home.Warn("cannot log a note", c.appendLocked(chatlog.Notice(lentNotice)))
 	}
 	promised := q.promiseLocked(p.PromptID)
 	q.advanceLocked()

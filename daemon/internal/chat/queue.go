@@ -35,7 +35,9 @@ func (q *Queue) advanceLocked() {
 	}
 }
 
-func (q *Queue) mayStartLocked() bool { return q.chat.meta.Setup == nil && q.freeLocked() }
+func (q *Queue) mayStartLocked() bool {
+	return q.chat.meta.Setup == nil && q.chat.loan == nil && q.freeLocked()
+}
 
 // freeLocked reports whether the chat is this daemon's to work in, and is in no turn.
 func (q *Queue) freeLocked() bool {

@@ -57,8 +57,11 @@ const (
 
 const waitingNotice = "Waiting, because %v."
 
-// Delay says what a freeze would have to wait for, other than a turn.
+// Delay says what a freeze would have to wait for, other than a turn of the daemon's.
 func (cm *Claim) Delay() string {
+	if loan := cm.chat.currentLoan(); loan != nil {
+		return loan.warning()
+	}
 	if w := cm.chat.Memory.rivalWatch(); w != nil && w.Locks() {
 		if err := cm.chat.Memory.findRival(w); errors.Is(err, agentstore.ErrSharedServer) {
 			return fmt.Sprintf(waitingNotice, err)
@@ -86,7 +89,7 @@ func (mem *Memory) awaitAlone(ctx context.Context, w *agentstore.Watch) error {
 func (mem *Memory) admit(ctx context.Context, promptID string) error {
 	mem.chat.mu.Lock()
 	_, repeated, _ := mem.chat.log.Spent(promptID)
-	skip := repeated || mem.chat.log.State.Queue.Index(promptID) >= 0 || mem.chat.turns.current != nil
+	skip := repeated || mem.chat.log.State.Queue.Index(promptID) >= 0 || mem.chat.turns.current != nil || mem.chat.loan != nil
 	running := mem.chat.Runner.run.usable()
 	mem.chat.mu.Unlock()
 	if skip {

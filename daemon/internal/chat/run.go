@@ -150,6 +150,9 @@ func (rn *Runner) acquire(ctx context.Context) (*run, string, error) {
 	for {
 		rn.chat.mu.Lock()
 		err := cmp.Or(rn.chat.mutableLocked(), rn.chat.home.Ctx.Err())
+		if err == nil && rn.chat.loan != nil && rn.chat.turns.current == nil {
+			err = lentError(rn.chat.meta.Name)
+		}
 		if err == nil && rn.run == nil {
 			rn.launchLocked(rn.resume)
 		}

@@ -27,7 +27,7 @@ func (c *Chat) summaryLocked() protocol.Summary {
 		LastSeq: state.LastSeq, EventCount: state.Records, TurnCount: state.Turns,
 		StateSeq: state.StateSeq, Attached: len(c.Readers.subscribers),
 		Status: c.statusLocked(), Moving: state.Frozen != nil || c.fault != nil, Steering: m.CanSteer(), Unread: c.Readers.unread,
-		PendingPermissions: len(c.Permissions.pending), OpenOffers: len(state.Offers), Setup: c.preparation.pendingLocked(),
+		PendingPermissions: len(c.Permissions.pending), OpenOffers: len(state.Offers), UI: c.loan != nil, Setup: c.preparation.pendingLocked(),
 		Title: orNull(state.Title), LastPrompt: orNull(state.LastPrompt), Preview: orNull(state.Reply), LastTurn: state.LastTurn,
 		Queued: len(state.Queue), Queue: make([]protocol.QueueEntry, len(state.Queue)),
 		Policy:        orNull(m.Policy),
@@ -120,6 +120,8 @@ func (c *Chat) statusLocked() protocol.SessionStatus {
 		return protocol.StatusWaiting
 	case c.log.State.Turn != nil:
 		return protocol.StatusRunning
+	case c.loan != nil:
+		return c.loan.status
 	case c.Runner.run.usable():
 		return protocol.StatusReady
 	case c.Runner.died:

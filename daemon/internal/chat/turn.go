@@ -200,9 +200,7 @@ func (ts *turns) finishLocked(t *turn) {
 		}
 	}
 	if result.Status == protocol.TurnCompleted && t.briefed {
-		c.home.Warn("cannot save a chat", c.changeLocked(func(m *meta) {
-			m.Preamble, m.MovedFrom, m.Hops, m.CutCommands = false, "", nil, nil
-		}))
+		c.home.Warn("cannot save a chat", c.changeLocked((*meta).briefed))
 	}
 	c.Memory.markOwnTurnLocked(t)
 	c.Permissions.dismissAllLocked()
@@ -273,4 +271,59 @@ func (ts *turns) cancelLocked() {
 		ts.current.cancel()
 		ts.chat.Permissions.dismissAllLocked()
 	}
+}
+
+// An Urgency says what becomes of a running turn when someone asks for the chat.
+type Urgency int
+
+// The urgencies.
+const (
+	IfIdle Urgency = iota // the request is refused
+	AfterTurn
+	Interrupt
+	InterruptAndContinue
+)
+
+// await returns once the running turn has ended, which it waits for or brings about, for a
+// move if it names one. With force it also returns if a cancelled turn does not end in time.
+func (ts *turns) await(ctx context.Context, when Urgency, moveID string, force bool) (err error) {
+	c := ts.chat
+	c.mu.Lock()
+	t, name := ts.current, c.meta.Name
+	if t != nil && when >= Interrupt {
+		// A turn that the person has cancelled is not one that the caller cut.
+		if when == InterruptAndContinue && t.cancelled.Err() == nil {
+			err = c.commitLocked(chatlog.Mux(protocol.KindTurnCut, turnCut{t.id, moveID}))
+		}
+		if err == nil {
+			ts.cancelLocked()
+		}
+	}
+	c.mu.Unlock()
+
+	var grace <-chan time.Time
+	switch {
+	case t == nil || err != nil:
+		return err
+	case when >= Interrupt:
+		grace = time.After(c.host.InterruptTimeout)
+	case when == IfIdle:
+		return InTurnError(name)
+	}
+	select {
+	case <-t.done:
+	case <-grace:
+		if !force {
+			return protocol.RefusedBusy.Errorf("the agent of chat %s did not stop within %v: close the chat to end it",
+				name, c.host.InterruptTimeout)
+		}
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	return nil
+}
+
+// InTurnError refuses a request that would neither wait for a turn nor cut it.
+func InTurnError(name string) error {
+	return protocol.RefusedBusy.Errorf("chat %s is in a turn: wait for it to end, or interrupt it", name)
 }

@@ -122,7 +122,9 @@ func (s *Set) Adoptable(ctx context.Context, p protocol.AdoptableParams, taken m
 }
 
 func search(ctx context.Context, catalog *agentstore.Catalog, p protocol.AdoptableParams) ([]agentstore.Found, error) {
-	if p.ID == "" {
+	if p.Recent > 0 {
+		return catalog.Recent(ctx, p.Recent)
+	} else if p.ID == "" {
 		return catalog.List(ctx, p.Cwd)
 	}
 	found, err := catalog.Find(ctx, p.ID)

@@ -2,12 +2,14 @@ package registry
 
 import (
 	"cmp"
+	"context"
 	"path/filepath"
 	"time"
 
 	"github.com/google/uuid"
 
 	"baton/daemon/internal/agent"
+	"baton/daemon/internal/agentstore"
 	"baton/daemon/internal/bundle"
 	"baton/daemon/internal/chat"
 	"baton/daemon/internal/home"
@@ -107,8 +109,35 @@ func (g *Registry) Adopt(r *chat.Call, p protocol.AdoptParams) (protocol.Summary
 	return c.Summary(), nil
 }
 
+// ForUI returns the chat of a session that the agent's own UI has open, and makes one if there is none.
+func (g *Registry) ForUI(ctx context.Context, harness string, theirs agentstore.Chat, name string) (c *chat.Chat, made bool, err error) {
+	cfg, err := g.harnesses.Config()
+	if err != nil {
+		return nil, false, err
+	}
+	defer g.home.Lock("agent/" + theirs.ID)()
+	if owner, ok := g.OwnerOf(cfg.Harnesses[harness].Family, theirs.ID, ""); ok {
+		c, err = g.Resolve(owner)
+		return c, false, err
+	}
+	m := bundle.Chat{Harness: harness, Cwd: theirs.Cwd, AgentSessionID: theirs.ID}
+	if c, err = g.enter(m, name, func(m bundle.Chat) (*chat.Chat, error) { return chat.CreateForUI(ctx, g.host, m) }); err == nil {
+		c.Readers.Introduce(protocol.KindCreated)
+	}
+	return c, err == nil, err
+}
+
 // create makes a chat and starts its agent. Nobody sees the chat unless that succeeds.
 func (g *Registry) create(r *chat.Call, m bundle.Chat, suggestedName string, parent *chat.Parent) (*chat.Chat, error) {
+	c, err := g.enter(m, suggestedName, func(m bundle.Chat) (*chat.Chat, error) { return chat.Create(r.Context(), g.host, m, parent) })
+	if err == nil {
+		c.Readers.Introduce(protocol.KindCreated, r.Client)
+	}
+	return c, err
+}
+
+// enter gives a new chat its id and name, has create make it, and lists it.
+func (g *Registry) enter(m bundle.Chat, suggestedName string, create func(bundle.Chat) (*chat.Chat, error)) (*chat.Chat, error) {
 	cfg, err := g.harnesses.Config()
 	if err != nil {
 		return nil, err
@@ -127,11 +156,10 @@ func (g *Registry) create(r *chat.Call, m bundle.Chat, suggestedName string, par
 	}
 	defer release()
 	m.Name = name
-	c, err := chat.Create(r.Context(), g.host, m, parent)
+	c, err := create(m)
 	if err != nil {
 		return nil, err
 	}
 	g.add(c, name)
-	c.Readers.Introduce(protocol.KindCreated, r.Client)
 	return c, nil
 }

@@ -3,6 +3,7 @@ package registry
 import (
 	"cmp"
 	"errors"
+	"strings"
 
 	"baton/daemon/durable"
 	"baton/daemon/internal/chat"
@@ -16,23 +17,35 @@ func (g *Registry) Rename(c *chat.Chat, _ *chat.Call, p protocol.RenameParams) (
 	if requested == "" {
 		return protocol.Summary{}, protocol.Invalidf("newName is missing")
 	}
-	defer g.home.LockChat(c.ID())()
-	name, release, err := g.Reserve(c.ID(), requested, "")
-	if err != nil {
+	if err := g.rename(c, requested, ""); err != nil {
 		return protocol.Summary{}, err
+	}
+	return c.Summary(), nil
+}
+
+// RenameLike gives a chat a free name that is made from a title.
+func (g *Registry) RenameLike(c *chat.Chat, title string) error {
+	return g.rename(c, "", strings.ReplaceAll(title, "/", " "))
+}
+
+func (g *Registry) rename(c *chat.Chat, requested, suggestion string) error {
+	defer g.home.LockChat(c.ID())()
+	name, release, err := g.Reserve(c.ID(), requested, suggestion)
+	if err != nil {
+		return err
 	}
 	defer release()
 	if err := c.Rename(name); err != nil {
-		return protocol.Summary{}, err
+		return err
 	}
 	g.add(c, name)
-	return c.Summary(), nil
+	return nil
 }
 
 // Kill closes a chat, or deletes it.
 func (g *Registry) Kill(c *chat.Chat, r *chat.Call, p protocol.KillParams) (_ protocol.KillResult, err error) {
 	if p.Purge {
-		err = g.delete(c)
+		err = g.Drop(c)
 	} else {
 		_, err = c.Close(r, protocol.SessionRef{})
 	}
@@ -49,12 +62,13 @@ func (g *Registry) Delete(r *chat.Call, _ protocol.SessionRef) (none protocol.Em
 			err = g.forwards.set(f.ID)
 		}
 	} else if err == nil {
-		err = g.delete(c)
+		err = g.Drop(c)
 	}
 	return none, err
 }
 
-func (g *Registry) delete(c *chat.Chat) error {
+// Drop deletes a chat, unless a move needs it.
+func (g *Registry) Drop(c *chat.Chat) error {
 	defer g.home.LockChat(c.ID())()
 	if err := c.MarkDeleted(); err != nil {
 		return err
