@@ -9,7 +9,6 @@ import (
 
 	"baton/client/link/internal/account"
 	"baton/client/move"
-	"baton/client/relayproto"
 	"baton/client/trust"
 	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
@@ -162,7 +161,7 @@ func (l *Link) status(context.Context, protocol.Empty) (Status, error) {
 	conn, offline := l.uplink.State()
 	status := Status{
 		Version: l.options.Version, PID: os.Getpid(), Connected: conn != nil,
-		Relay: a.Relay, Name: self.Name, Role: self.Role, Moving: len(l.mover.Unsettled()),
+		Relay: a.Relay, Account: a.Roster.Account(), Name: self.Name, Role: self.Role, Moving: len(l.mover.Unsettled()),
 	}
 	if problem == nil {
 		problem = offline
@@ -176,7 +175,6 @@ func (l *Link) status(context.Context, protocol.Empty) (Status, error) {
 func (l *Link) clockSkew(ctx context.Context, _ protocol.Empty) (time.Duration, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTime)
 	defer cancel()
-	a := l.account.Get()
-	theirs, err := relayproto.Relay{URL: a.Relay, CA: a.CA}.Time(ctx)
+	theirs, err := l.account.Get().Route().Time(ctx)
 	return time.Since(theirs), err
 }

@@ -62,11 +62,11 @@ func describeCode(r trust.Roster, c trust.StandingCode) Code {
 	return code
 }
 
-func (l *Link) codes(ctx context.Context, _ protocol.Empty) (codes []Code, err error) {
+func (l *Link) codes(ctx context.Context, _ protocol.Empty) ([]Code, error) {
 	if _, err := l.uplink.Connection(ctx); err != nil { // the roster is current from then on
 		return nil, err
 	}
-	roster := l.account.Get().Roster
+	roster, codes := l.account.Get().Roster, []Code{}
 	for _, c := range roster.Codes() {
 		codes = append(codes, describeCode(roster, c))
 	}

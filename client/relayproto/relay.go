@@ -11,6 +11,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -124,18 +125,29 @@ func ParseURL(typed string) (string, error) {
 	return strings.TrimRight(u.String(), "/"), nil
 }
 
+// People paste a password as it is, so it runs to the last @. Only a port is not taken for its start.
+var (
+	withUser = regexp.MustCompile(`^(\w+://)?([^:/]*)(:.*)?@(.*)$`)
+	withPath = regexp.MustCompile(`^(\w+://)?[^:/@]+(:\d+)?/`)
+)
+
 // SplitUser takes the user, and any password, out of a URL as it was typed.
 func SplitUser(typed string) (rest string, user *url.Userinfo) {
-	full := strings.TrimSpace(typed)
-	if !strings.Contains(full, "://") {
-		full = "//" + full
-	}
-	u, err := url.Parse(full)
-	if err != nil || u.User == nil {
+	typed = strings.TrimSpace(typed)
+	parts := withUser.FindStringSubmatch(typed)
+	if parts == nil || withPath.MatchString(typed) {
 		return typed, nil
 	}
-	user, u.User = u.User, nil
-	return strings.TrimPrefix(u.String(), "//"), user
+	unescape := func(text string) string {
+		if plain, err := url.PathUnescape(text); err == nil {
+			return plain
+		}
+		return text
+	}
+	if password, given := strings.CutPrefix(parts[3], ":"); given {
+		return parts[1] + parts[4], url.UserPassword(unescape(parts[2]), unescape(password))
+	}
+	return parts[1] + parts[4], url.User(unescape(parts[2]))
 }
 
 // PlainURL returns the http URL that a host and port with no scheme may also stand for.

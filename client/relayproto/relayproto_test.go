@@ -29,6 +29,23 @@ func TestParseURL(t *testing.T) {
 	}
 }
 
+func TestSplitUser(t *testing.T) {
+	for typed, want := range map[string][3]string{
+		"https://team@relay.test/baton":      {"https://relay.test/baton", "team", ""},
+		"team:a@b/c#d?%@relay.test:7420":     {"relay.test:7420", "team", "a@b/c#d?%"},
+		"http://me%40work:a%20b@[::1]:7420":  {"http://[::1]:7420", "me@work", "a b"},
+		"https://me@work:word@relay.test":    {"https://relay.test", "me@work", "word"},
+		"https://relay.test:8443/@team/path": {"https://relay.test:8443/@team/path", "", ""},
+		"https://relay.test":                 {"https://relay.test", "", ""},
+	} {
+		rest, user := SplitUser(typed)
+		password, _ := user.Password()
+		if got := [3]string{rest, user.Username(), password}; got != want {
+			t.Errorf("%s splits into %q", typed, got)
+		}
+	}
+}
+
 func TestOnlyABareHostAndPortMayMeanPlainHTTP(t *testing.T) {
 	for typed, want := range map[string]string{
 		"192.0.2.7:7420/baton":           "http://192.0.2.7:7420/baton",

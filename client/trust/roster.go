@@ -118,9 +118,7 @@ func (r Roster) Merge(c Chain) (Roster, error) {
 }
 
 // Equal reports whether c and other have the same entries in the same order.
-func (c Chain) Equal(other Chain) bool {
-	return slices.EqualFunc(c, other, func(a, b Signed[Entry]) bool { return a.Body == b.Body && a.Signer == b.Signer })
-}
+func (c Chain) Equal(other Chain) bool { return slices.EqualFunc(c, other, Signed[Entry].Equal) }
 
 // Chain returns the entries, for storing or sending.
 func (r Roster) Chain() Chain { return r.chain }

@@ -72,6 +72,11 @@ func Sign[T Statement](key ed25519.PrivateKey, statement T) Signed[T] {
 	return s
 }
 
+// Equal reports whether the same key says the same in both. It checks no signature.
+func (s Signed[T]) Equal(other Signed[T]) bool {
+	return s.Body == other.Body && s.Signer == other.Signer
+}
+
 func (s Signed[T]) message() []byte {
 	var statement T
 	return []byte(statement.Context() + "\x00" + s.Body)

@@ -2,15 +2,19 @@ package main
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 
 	"github.com/spf13/cobra"
 
+	"baton/client"
 	"baton/client/link"
+	"baton/daemon/protocol"
 )
 
 func newLinkCommand(a *app) *cobra.Command {
-	return &cobra.Command{
+	var replace bool
+	cmd := &cobra.Command{
 		Use:   "link",
 		Short: "Run this machine's end of the relay in the foreground",
 		Long: `Run the link, which keeps this machine connected to its relay so that chats can
@@ -21,7 +25,28 @@ leave and arrive. Other commands start it in the background when they need it.`,
 			if err := refuseAgent(ctx, a.fleet.Home, "start the link"); err != nil {
 				return err
 			}
+			if replace {
+				if err := stopLink(ctx, a.fleet.Home); err != nil {
+					return err
+				}
+			}
 			return link.Run(ctx, link.Options{Home: a.fleet.Home, Version: version(), Log: a.logger(slog.LevelInfo)})
 		}),
 	}
+	cmd.Flags().BoolVar(&replace, "replace", false, "first stop the link that runs, if any: for a service manager")
+	return cmd
+}
+
+// stopLink ends the home's link, and leaves its daemon at work.
+func stopLink(ctx context.Context, home client.Home) error {
+	socket, err := home.Link.Dial(ctx)
+	if err == nil {
+		l := link.NewClient(socket)
+		defer l.Close()
+		err = l.Stop(ctx)
+	}
+	if err != nil && !errors.Is(err, client.ErrNotRunning) && !errors.Is(err, protocol.ErrClosed) {
+		return err
+	}
+	return home.AwaitStop(ctx, home.Link)
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -87,6 +88,9 @@ func describeStatus(v voice, s machineStatus) {
 		v.printf("link    running as process %d, and has joined no relay", l.PID)
 	default:
 		v.printf("link    running as process %d, connected to %s as the %s machine %s", l.PID, l.Relay, l.Role, l.Name)
+	}
+	if s.Link != nil && s.Link.Relay != "" {
+		v.printf("account %s", strings.TrimLeft(s.Link.Account.String(), "-")) // as its operator sees it
 	}
 	if s.Link != nil && s.Link.Moving > 0 {
 		v.printf("moves   %d under way: see `baton moves`", s.Link.Moving)

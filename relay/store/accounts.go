@@ -92,7 +92,7 @@ func (s *Accounts) MergeRoster(
 		return before, err
 	}
 	after, err := before.Merge(chain)
-	if err != nil || after.Len() == before.Len() {
+	if err != nil || after.Tip() == before.Tip() {
 		return before, err
 	}
 	err = s.change(ctx, id, func(a *account) (err error) {
@@ -103,8 +103,8 @@ func (s *Accounts) MergeRoster(
 			return err
 		}
 		a.Roster = after.Chain()
-		for _, entry := range a.Roster[before.Len():] {
-			if slices.Contains(a.Barred, entry.Signer) {
+		for _, entry := range a.Roster {
+			if slices.Contains(a.Barred, entry.Signer) && !slices.ContainsFunc(before.Chain(), entry.Equal) {
 				return ErrBarred // or it would come back under a key that it adds
 			}
 		}

@@ -145,10 +145,13 @@ func (r *Relay) Roster() trust.Roster {
 }
 
 // KeepApart hides the others' changes to the roster from m, and m's from them.
-func (r *Relay) KeepApart(m *Machine) {
+func (r *Relay) KeepApart(m *Machine) { r.Show(m, r.Roster()) }
+
+// Show keeps m apart, with a roster of the relay's choosing.
+func (r *Relay) Show(m *Machine, roster trust.Roster) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.views[m] = r.roster
+	r.views[m] = roster
 }
 
 // Reunite shows m the account's roster again.
