@@ -6,7 +6,7 @@
 // A relay is one or more nodes. They keep all state in [store.Store], and reach
 // each other's machines through [cluster.Router].
 //
-//	The process     relay.go, options.go, tls.go, drain.go; node.go has what all parts share
+//	The process     relay.go, options.go, data.go, tls.go, drain.go; node.go has what all parts share
 //	Strangers       public.go routes them, gate.go limits them, join.go pairs them
 //	A connection    session.go, login.go, calls.go, roster.go; registry.go has all of this node's
 //	Its machine     member.go, with orders.go and standby.go, serves what it calls

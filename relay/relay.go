@@ -9,7 +9,6 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -19,8 +18,6 @@ import (
 
 	"baton/client/relayproto"
 	"baton/client/trust"
-	"baton/daemon/durable"
-	"baton/daemon/unixsock"
 	"baton/relay/cluster"
 	"baton/relay/operator"
 	"baton/relay/store"
@@ -55,10 +52,7 @@ func Open(ctx context.Context, o Options) (_ *Relay, err error) {
 			r.close()
 		}
 	}()
-	if err := durable.MkdirAll(o.Data); err != nil {
-		return nil, err
-	}
-	lock, err := unixsock.Lock(filepath.Join(o.Data, "lock"))
+	lock, err := lockData(o.Data)
 	if err != nil {
 		return nil, fmt.Errorf("cannot start a relay (%w): give each relay its own --data folder", err)
 	}
@@ -72,13 +66,13 @@ func Open(ctx context.Context, o Options) (_ *Relay, err error) {
 	if r.admin, err = r.listen(o.Admin, "--admin"); err != nil {
 		return nil, err
 	}
-	if r.token, err = operator.SaveAccess(o.Data, r.AdminAddress(), o.AdminTokenFile); err != nil {
+	if r.token, err = operator.SaveAccess(o.Data, r.AdminAddress(), o.AdminTokenFile, o.NATS.URL != ""); err != nil {
 		return nil, err
 	}
-	n.store, err = store.Open(ctx, store.Options{
-		NATS: o.NATS, Dir: filepath.Join(o.Data, "store"), Witness: filepath.Join(o.Data, "witness.json"), Log: o.Log,
+	n.store, err = store.Open(ctx, storeIn(o.Data, store.Options{
+		NATS: o.NATS, Log: o.Log,
 		ParkTime: o.Limits.ParkTime, ParkedBytes: o.Limits.StoreBytes, AccountChanged: r.registry.accountChanged,
-	})
+	}))
 	if err != nil {
 		return nil, err
 	}

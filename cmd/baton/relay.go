@@ -35,7 +35,7 @@ Every flag has a variable: --public-url is BATON_PUBLIC_URL, and so on.`,
 	f.define(cmd.Flags())
 	cmd.AddCommand(
 		newRelayInviteCommand(a), newRelayCodesCommand(a), newRelayAccountsCommand(a), newRelayMachinesCommand(a),
-		newRelayDashboardCommand(a),
+		newRelayDashboardCommand(a), newRelayBackupCommand(a), newRelayRestoreCommand(a),
 	)
 	return cmd
 }

@@ -11,8 +11,13 @@ import (
 	"baton/relay/store"
 )
 
-// A relay leaves a [Client] in its data folder, so whoever can read that folder may run it.
-var accessFormat = durable.Format[Client]{Name: "baton.relay.admin", Version: 1}
+var accessFormat = durable.Format[access]{Name: "baton.relay.admin", Version: 2}
+
+// access is what a relay leaves in its data folder, so whoever can read that folder may run it.
+type access struct {
+	Client
+	Cluster bool `json:"cluster,omitempty"`
+}
 
 func accessFile(data string) string { return filepath.Join(data, "admin.json") }
 
@@ -34,7 +39,7 @@ func ReadToken(file string) (string, error) {
 
 // SaveAccess leaves the admin address and token where [Local] finds them, and returns
 // the token. Without a token file the relay makes its own, which lasts across restarts.
-func SaveAccess(data, address, tokenFile string) (token string, err error) {
+func SaveAccess(data, address, tokenFile string, cluster bool) (token string, err error) {
 	c, err := accessFormat.Load(accessFile(data))
 	switch {
 	case tokenFile != "":
@@ -45,7 +50,7 @@ func SaveAccess(data, address, tokenFile string) (token string, err error) {
 	if err != nil {
 		return "", err
 	}
-	c.Address = address
+	c.Address, c.Cluster = address, cluster
 	return c.Token, accessFormat.Save(accessFile(data), c)
 }
 
@@ -56,5 +61,11 @@ func Local(data string) (Client, error) {
 		err = fmt.Errorf("%w %s: start one with `baton relay`, pass its --data, or from another computer its --admin and --admin-token-file",
 			ErrNeverRan, data)
 	}
-	return c, err
+	return c.Client, err
+}
+
+// InCluster reports whether the relay that last had this data folder kept its store elsewhere.
+func InCluster(data string) bool {
+	c, _ := accessFormat.Load(accessFile(data)) // with no such file, it had none
+	return c.Cluster
 }

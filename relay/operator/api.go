@@ -1,7 +1,7 @@
 // Package operator owns the API through which a relay is run: both of its ends.
 //
 //	api.go       its paths and messages
-//	server.go    serves it, with accounts.go and codes.go, and logs each act
+//	server.go    serves it, with accounts.go, codes.go and backup.go, and logs each act
 //	client.go    calls it
 //	tokens.go    who may call it; access.go leaves the token where the relay's own machine finds it
 package operator
@@ -20,6 +20,9 @@ const (
 	accountsPath = "/accounts"
 	machinesPath = "/machines"
 	codesPath    = "/codes"
+	backupPath   = "/backup"
+	restorePath  = "/restore"
+	emptyPath    = "/restore/empty"
 )
 
 // shortID is how much of an account's id or a machine's key is shown, and enough to name it.
@@ -70,6 +73,12 @@ type Code struct {
 	ID      string    `json:"id"`
 	Label   string    `json:"label"`
 	Expires time.Time `json:"expires,omitzero"`
+}
+
+// Restored says what a restore has brought back.
+type Restored struct {
+	Made     time.Time `json:"made,omitzero"` // the backup, if there was one
+	Accounts []Account `json:"accounts"`
 }
 
 // labelled is the body of a request that takes a label.

@@ -12,6 +12,8 @@ import (
 	"net/url"
 	"strings"
 	"time"
+
+	"baton/relay/store"
 )
 
 // dialTime bounds the wait for a host that drops packets.
@@ -63,6 +65,24 @@ func (c Client) Machines(ctx context.Context) ([]Machine, error) {
 // BarMachine keeps the machine whose key starts with key from the relay for good.
 func (c Client) BarMachine(ctx context.Context, key string) (Machine, error) {
 	return call[Machine](ctx, c, http.MethodDelete, item(machinesPath, key), nil)
+}
+
+// Backup returns a backup of the relay, which it has checked.
+func (c Client) Backup(ctx context.Context) (none store.Backup, err error) {
+	answer, err := c.open(ctx, http.MethodGet, backupPath, nil)
+	if err != nil {
+		return none, err
+	}
+	defer answer.Close()
+	return ReadBackup(answer)
+}
+
+// Restore has the relay do what the function [Restore] does.
+func (c Client) Restore(ctx context.Context, backup *store.Backup) (Restored, error) {
+	if backup == nil {
+		return call[Restored](ctx, c, http.MethodPost, emptyPath, nil)
+	}
+	return send[Restored](ctx, c, http.MethodPost, restorePath, bytes.NewReader(backup.Packed))
 }
 
 // Dashboard returns the link to the dashboard, once it is sure that the token is right.

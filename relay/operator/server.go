@@ -39,6 +39,8 @@ func (s Server) Handler(token string) http.Handler {
 	routes := chi.NewRouter()
 	routes.Use(middleware.SetHeader(apiHeader, "1"), RequireToken(token))
 	routes.Get(codesPath, answer(s.listCodes))
+	routes.Post(restorePath, answer(s.restore))
+	routes.Post(emptyPath, answer(s.acceptLoss))
 	routes.Group(func(routes chi.Router) {
 		routes.Use(s.requireAccounts)
 		routes.Post(codesPath, answer(s.invite))
@@ -48,6 +50,7 @@ func (s Server) Handler(token string) http.Handler {
 		routes.Delete(accountsPath+"/*", answer(s.removeAccount))
 		routes.Get(machinesPath, answer(s.listMachines))
 		routes.Delete(machinesPath+"/*", answer(s.barMachine))
+		routes.Get(backupPath, s.backup)
 	})
 	return routes
 }

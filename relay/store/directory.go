@@ -33,7 +33,7 @@ type Machine struct {
 // A directory is the little of each account that a node keeps in memory.
 type directory struct {
 	mu     sync.Mutex
-	labels map[trust.Hash]string // of every account that the watch has ever reported
+	labels map[trust.Hash]string
 	listed map[trust.Hash]listed // spares the next listing each roster's signatures
 }
 
@@ -49,12 +49,6 @@ func (d *directory) setLabel(id trust.Hash, label string) {
 		d.labels = map[trust.Hash]string{}
 	}
 	d.labels[id] = label
-}
-
-func (d *directory) sawAccounts() bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return len(d.labels) > 0
 }
 
 // Label returns an account's label, also after its removal. It asks no server,
@@ -103,7 +97,7 @@ func (s *Accounts) All(ctx context.Context) ([]Account, error) {
 		}
 		accounts = append(accounts, now[id].with(seen[id]))
 	}
-	slices.SortFunc(accounts, func(a, b Account) int { return a.Opened.Compare(b.Opened) })
+	slices.SortFunc(accounts, byAge)
 
 	s.directory.mu.Lock()
 	defer s.directory.mu.Unlock()
@@ -128,6 +122,8 @@ func (a Account) with(seen sightings) Account {
 	}
 	return a
 }
+
+func byAge(a, b Account) int { return a.Opened.Compare(b.Opened) }
 
 func accountID(key string) (id trust.Hash, isAccount bool) {
 	err := id.UnmarshalText([]byte(key))

@@ -87,7 +87,7 @@ func (e *embedded) heal() bool {
 		e.log.Error("the store cannot write, and goes on once its disk has room", "dir", e.dir, "error", fault)
 	}
 	probe := filepath.Join(e.dir, "probe")
-	if errors.Join(durable.WriteFile(probe, make([]byte, healRoom)), os.Remove(probe)) != nil {
+	if errors.Join(durable.MkdirAll(e.dir), durable.WriteFile(probe, make([]byte, healRoom)), os.Remove(probe)) != nil {
 		return false
 	}
 	e.stop()
@@ -106,6 +106,9 @@ func (e *embedded) fault() string {
 	s := e.server.Load()
 	if !s.JetStreamEnabled() {
 		return "JetStream has shut down"
+	}
+	if _, err := os.Stat(filepath.Join(e.dir, server.JetStreamStoreDir)); errors.Is(err, os.ErrNotExist) {
+		return "its files have been deleted" // the server would go on with those that it has open
 	}
 	for _, problem := range s.Healthz(&server.HealthzOptions{Details: true}).Errors {
 		if problem.Type == server.HealthzErrorStream {

@@ -8,12 +8,14 @@ import (
 
 func TestStoredFormats(t *testing.T) {
 	durabletest.Pin(t, accountFormat)
+	durabletest.Pin(t, backupFormat)
 	durabletest.Pin(t, codeFormat)
 	durabletest.Pin(t, endedFormat)
 	durabletest.Pin(t, invitesFormat)
 	durabletest.Pin(t, lossFormat)
 	durabletest.Pin(t, moveFormat)
 	durabletest.Pin(t, pageFormat)
+	durabletest.Pin(t, recordFormat)
 	durabletest.Pin(t, secretFormat)
 	durabletest.Pin(t, recordsFormat)
 	durabletest.Pin(t, indexFormat)

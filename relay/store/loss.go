@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -31,34 +32,41 @@ type loss struct {
 // deleted, so a store that once had one and is empty has been wiped or swapped. All
 // else that it holds comes back from the machines, or can be done without.
 type lossWatch struct {
-	table    table[loss]
-	accounts *Accounts
-	witness  string // a file outside the store, there once it has had an account
-	recorded bool   // whether that file is there
-	lost     atomic.Bool
+	table           table[loss]
+	accounts        *Accounts
+	witness         string // a file outside the store, there once it has had an account
+	witnessed, lost atomic.Bool
+	mu              sync.Mutex // keeps a check from undoing the end of a loss with what it read before
 }
 
-// Lost reports whether the store has lost its accounts, and waits for [Store.Restore].
+// Lost reports whether the store has lost its accounts, and waits for [Store.Restore] or [Store.EndLoss].
 func (s *Store) Lost() bool { return s.loss.lost.Load() }
 
 func (w *lossWatch) load() error {
 	_, err := witnessFormat.Load(w.witness)
-	if w.recorded = err == nil; errors.Is(err, os.ErrNotExist) {
+	if w.witnessed.Store(err == nil); errors.Is(err, os.ErrNotExist) {
 		return nil
 	}
 	return err
 }
 
-func (w *lossWatch) check(ctx context.Context) error {
-	sawAccounts := w.accounts.directory.sawAccounts() // before asking, or the first account could come in between
-	if sawAccounts && !w.recorded {
-		w.recorded = witnessFormat.Save(w.witness, time.Now()) == nil // tried again at the next check
+func (w *lossWatch) sawAccount() {
+	if !w.witnessed.Swap(true) {
+		if err := witnessFormat.Save(w.witness, time.Now()); err != nil {
+			w.table.backend.log.Warn("this node would not notice a store that is wiped while it is stopped", "error", err)
+		}
 	}
+}
+
+func (w *lossWatch) check(ctx context.Context) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	witnessed := w.witnessed.Load() // before asking, or the first account could come in between
 	empty, err := w.accounts.Empty(ctx)
 	if err != nil {
 		return err
 	}
-	if empty && (sawAccounts || w.recorded) {
+	if empty && witnessed {
 		w.set(true)
 		if _, err := w.table.create(ctx, lossKey, loss{Noticed: time.Now()}); err != nil && !errors.Is(err, ErrExists) {
 			return err
@@ -82,9 +90,11 @@ func (w *lossWatch) set(lost bool) {
 	}
 }
 
-// end has all nodes take the store as it now is.
-func (w *lossWatch) end(ctx context.Context) error {
-	now := time.Now()
+// EndLoss has all nodes take the store as it now is.
+func (s *Store) EndLoss(ctx context.Context) error {
+	w, now := &s.loss, time.Now()
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	err := w.table.upsert(ctx, lossKey, loss{Noticed: now, Ended: now}, func(l *loss) error {
 		l.Ended = now
 		return nil

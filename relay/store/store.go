@@ -3,7 +3,7 @@
 //
 //	accounts.go, rosters.go, codes.go   who may connect
 //	directory.go, sightings.go          the accounts as their operator sees them
-//	loss.go, secrets.go                 a store that was wiped, and the relay's own keys
+//	loss.go, backup.go, secrets.go      a store that was wiped, the way back, and the relay's own keys
 //	move.go, trace.go, standing.go      the record of a move, and what follows from it
 //	moves.go, mirror.go, watch.go       the unsettled moves, and each node's copy of them
 //	passes.go, tally.go                 parked pages, and the counts behind the charts
@@ -104,7 +104,7 @@ func Open(ctx context.Context, o Options) (_ *Store, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot set up JetStream, of NATS 2.11 or later, with --nats-replicas %d: %w", o.NATS.Replicas, err)
 	}
-	w := &watcher{backend: b, moves: &s.Moves, accounts: &s.Accounts, changed: o.AccountChanged}
+	w := &watcher{backend: b, moves: &s.Moves, accounts: &s.Accounts, loss: &s.loss, changed: o.AccountChanged}
 	if err := b.await(ctx, w.load); err != nil {
 		return nil, fmt.Errorf("cannot read the stored moves: %w", err)
 	}

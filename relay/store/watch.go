@@ -16,6 +16,7 @@ type watcher struct {
 	backend  *backend
 	moves    *Moves
 	accounts *Accounts
+	loss     *lossWatch
 	changed  func(trust.Hash)
 
 	// The latest revisions that it knows of.
@@ -103,6 +104,7 @@ func (w *watcher) applyAccount(entry jetstream.KeyValueEntry) {
 	if !isAccount {
 		return
 	}
+	w.loss.sawAccount()
 	if a, err := accountFormat.Unmarshal(entry.Value()); err == nil {
 		w.accounts.directory.setLabel(id, a.Label)
 	}
