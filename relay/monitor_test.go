@@ -3,17 +3,21 @@ package relay_test
 import (
 	"encoding/json"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/google/uuid"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"baton/client/move"
 	"baton/client/trust"
+	"baton/relay"
 	"baton/relay/dashboard"
 	rt "baton/relay/relaytest"
 	"baton/relay/store"
@@ -156,4 +160,36 @@ func BenchmarkDashboard(b *testing.B) {
 	}
 	b.ReportMetric(float64(size), "JSON-bytes")
 	b.ReportMetric(float64(askDashboard[dashboard.Machines](b, node, dashboard.MachinesPath).Matched), "machines")
+}
+
+// BenchmarkSearch is the search box on a history that was stored a record for each move, and has since been packed.
+// It reports the heap of the whole node, embedded store included. Each record is flushed, so put TMPDIR on a tmpfs.
+func BenchmarkSearch(b *testing.B) {
+	for _, moves := range []int{1000, 10_000, 100_000} {
+		b.Run(fmt.Sprint(moves), func(b *testing.B) {
+			site := rt.Start(b, func(o *relay.Options) { o.Log = slog.New(slog.DiscardHandler) })
+			node := site.Nodes[0]
+			oldest := node.Remember(moves, site.Crowd(200))
+			stream := rt.Must(rt.Must(jetstream.New(node.Store().Conn()))(b).Stream(b.Context(), "KV_baton_history"))(b)
+			for rt.Must(stream.Info(b.Context()))(b).State.Msgs > 512 {
+				time.Sleep(time.Second)
+			}
+			for _, c := range [][2]string{
+				{"all", ""}, {"machine", "laptop"}, {"label", "payments+03"}, {"id", oldest.ID.String()[:8]}, {"none", "nobody"},
+			} {
+				b.Run(c[0], func(b *testing.B) {
+					var found dashboard.FoundMoves
+					for b.Loop() {
+						found = askDashboard[dashboard.FoundMoves](b, node, dashboard.MovesPath+"?q="+c[1])
+					}
+					var memory runtime.MemStats
+					runtime.GC()
+					runtime.GC() // the first only sets pools aside
+					runtime.ReadMemStats(&memory)
+					b.ReportMetric(float64(found.Matched), "matched")
+					b.ReportMetric(float64(memory.HeapAlloc)/1e6, "heap-MB")
+				})
+			}
+		})
+	}
 }

@@ -14,9 +14,12 @@ import (
 	"testing"
 
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 )
 
 var screenshots = flag.String("screenshots", "", "save pictures of the dashboard in this `folder`")
+
+const phone = 390 // px
 
 // A tab is a page in a real Chromium. Whatever the page logs as an error, a
 // breach of its content policy included, fails the test.
@@ -83,10 +86,36 @@ func (b tab) expect(selector, pattern string) string {
 	return re.FindStringSubmatch(text)[re.NumSubexp()]
 }
 
+// open goes to one of the page's own addresses, as a link to it would.
+func (b tab) open(query string) {
+	b.t.Helper()
+	b.do(chromedp.Navigate(b.eval("location.origin") + "/?" + query))
+}
+
+// follow presses Enter on the first link that has a text, in an element.
+func (b tab) follow(selector, text string) {
+	b.t.Helper()
+	find := fmt.Sprintf(`[...document.querySelectorAll(%q)].find(a => a.checkVisibility() && a.innerText.includes(%q))`, selector+" a", text)
+	if !eventually(func() bool {
+		return b.eval(fmt.Sprintf(`(a => (a?.focus(), document.activeElement === a))(%s)`, find)) == "true"
+	}) {
+		b.t.Fatalf("%s has no link %q: %s", selector, text, b.eval("document.body.innerText"))
+	}
+	b.do(chromedp.KeyEvent(kb.Enter))
+}
+
+// search types into the search box.
+func (b tab) search(text string) {
+	b.t.Helper()
+	// Unlike a keyboard, the driver types a character even if the page has taken its key.
+	b.eval("document.activeElement.blur()")
+	b.do(chromedp.KeyEvent("/" + kb.Backspace + text))
+}
+
 // inspect checks that nothing is wider than a phone, and takes the pictures that were asked for.
 func (b tab) inspect(name string) {
 	b.t.Helper()
-	for _, width := range []int64{360, 1360} {
+	for _, width := range []int64{phone, 1360} {
 		b.do(chromedp.EmulateViewport(width, 900))
 		if wide := b.eval("document.documentElement.scrollWidth"); wide != fmt.Sprint(width) {
 			b.t.Errorf("%s: the page is %s px wide in a window of %d", name, wide, width)

@@ -25,13 +25,21 @@ type Puppet struct {
 }
 
 // NewPuppets makes an account of n personal machines that no relay knows yet.
-func NewPuppets(n int) (puppets []*Puppet, err error) {
+func NewPuppets(n int) ([]*Puppet, error) {
+	names := make([]string, n)
+	for i := range names {
+		names[i] = fmt.Sprint("puppet", i)
+	}
+	return namedPuppets(names)
+}
+
+func namedPuppets(names []string) (puppets []*Puppet, err error) {
 	var roster trust.Roster
 	shared := new(cargoes)
-	for i := range n {
+	for _, name := range names {
 		_, private, _ := ed25519.GenerateKey(nil) // the system's source does not fail
 		p := &Puppet{Private: private, cargoes: shared, Machine: trust.Machine{
-			Name: fmt.Sprint("puppet", i), Role: trust.Personal, Key: trust.KeyOf(private), SealKey: make([]byte, 1216),
+			Name: name, Role: trust.Personal, Key: trust.KeyOf(private), SealKey: make([]byte, 1216),
 		}}
 		puppets = append(puppets, p)
 		if roster, err = roster.Append(trust.Sign(puppets[0].Private, trust.Entry{
