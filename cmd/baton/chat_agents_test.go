@@ -24,9 +24,9 @@ func newAgentDesk(t *testing.T, family string) (*desk, *agenttest.Model) {
 	agent := agenttest.Setup(t, family, d.dir, model)
 	argv, err := json.Marshal(agent.Argv)
 	d.check(err)
-	config := fmt.Sprintf(`{"harnesses": {%q: {"argv": %s}}, "defaultHarness": %[1]q}`, family, argv)
+	config := fmt.Sprintf(`{"harnesses": {%q: {"argv": %s}}, "defaultHarness": %[1]q, "offers": true}`, family, argv)
 	d.check(os.WriteFile(filepath.Join(d.home.Dir, "config.json"), []byte(config), 0o600))
-	d.env = slices.Concat(agent.Env, []string{"TERM=xterm-256color", "ACPMUX_OFFER_TOOLS=1"})
+	d.env = slices.Concat(agent.Env, []string{"TERM=xterm-256color"})
 	d.run("git", "init", "-q", "app")
 	d.run("git", "-C", "app", "-c", "user.name=Test",
 		"-c", "user.email=test@example.com", "commit", "-q", "--allow-empty", "-m", "first")
@@ -45,7 +45,7 @@ func TestRealAgentOffersAChat(t *testing.T) {
 	for _, family := range agenttest.Families {
 		t.Run(family, func(t *testing.T) {
 			d, model := newAgentDesk(t, family)
-			parent := d.json("new", "--name", "work", "--cwd", "app", "--policy", "approve-all")
+			parent := d.json("new", "--name", "work", "--cwd", "app", "--policy", "ask")
 			w := d.attach(100, 30)
 			w.press(pasted(agenttest.Call("offer_session", offerArguments)) + keyEnter)
 			w.expect(`^◆ Offer [0-9a-f]{8}: Write the tests$`)

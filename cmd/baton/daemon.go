@@ -17,7 +17,7 @@ func newDaemonCommand(a *app) *cobra.Command {
 		Short: "Host this machine's chats, in the foreground",
 		Long: `Host this machine's chats, in the foreground. Other commands start the daemon
 by themselves; run it this way under a service manager, or to watch its log.`,
-		Example: "  ACPMUX_OFFER_TOOLS=1 baton daemon",
+		Example: "  baton daemon",
 		RunE: a.withHome(func(ctx context.Context, _ []string) error {
 			executable, err := os.Executable()
 			if err != nil {

@@ -147,14 +147,15 @@ func (c *Chat) toolServers(cfg *config.Config, r *run) []agent.MCPServer {
 	}}
 }
 
-// asksToOffer reports whether a permission request is for the offer tool. It goes only by
-// what the model cannot choose: the title of a command is its own, but not that of an MCP tool.
+// asksToOffer reports whether a permission request is for the offer tool. It goes by the
+// adapter's word, since the model chooses a call's title. Codex and OpenCode do not ask.
 func asksToOffer(family string, request json.RawMessage) bool {
 	switch call := gjson.GetBytes(request, "toolCall"); family {
 	case "claude":
 		return call.Get("_meta.claudeCode.toolName").Str == "mcp__"+offerServer+"__"+offerTool
 	case "gemini":
-		return call.Get("kind").Str == "other" && call.Get("title").Str == offerTool+" ("+offerServer+" MCP Server)"
+		mcp := call.Get("_meta.gemini-cli.mcp")
+		return mcp.Get("server_name").Str == offerServer && mcp.Get("tool_name").Str == offerTool
 	}
 	return false
 }

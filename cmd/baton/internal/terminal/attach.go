@@ -90,11 +90,11 @@ func (a *attachment) apply(c change) {
 	if c.cut {
 		a.transcript.note(roleNotice, "Earlier history is left out; --all shows it.")
 	}
+	if c.detail != nil {
+		a.chat, a.transcript.folder = *c.detail, c.detail.Cwd
+	}
 	for _, e := range c.events {
 		a.transcript.add(e)
-	}
-	if c.detail != nil {
-		a.chat = *c.detail
 	}
 	switch {
 	case c.lost:

@@ -5,7 +5,7 @@
 //	transcript          its events as words: tool, diff, question, form
 //	plain, typesetter   those words for a pipe, and for a terminal
 //	lines, send         the ways of a pipe, and of one turn
-//	screen              the way of a terminal: frame, keys, composer, menu, submit, image, move
+//	screen              the way of a terminal: frame, keys, composer, menu, source, submit, image, move
 //
 // An agent's words are untrusted. Nothing of them reaches the screen but
 // through [Harmless] or [OneLine].

@@ -70,12 +70,12 @@ func (f field) how() string {
 	how := "type your answer"
 	switch {
 	case f.several():
-		how = "type numbers, such as 1 2"
+		how = "type numbers"
 	case f.choices != nil:
 		how = "type a number"
 	}
 	if f.other != "" {
-		how += ", or your own words"
+		how += " or your words"
 	}
 	return how + ", then Enter"
 }

@@ -158,14 +158,14 @@ func (s *screen) statusRow() string {
 		parts = []string{state, "/help"}
 	}
 	row := "  " + parts[0]
-	parts = append(parts, s.daemon.Key(chat.Name), chat.Harness)
+	parts = append(parts, s.daemon.Key(chat.Name))
 	if chat.CurrentModeID != nil {
 		parts = append(parts, *chat.CurrentModeID+" mode")
 	}
 	if chat.Model != nil {
 		parts = append(parts, *chat.Model+" model")
 	}
-	for _, part := range append(parts[1:], chat.Cwd) {
+	for _, part := range append(parts[1:], chat.Harness, chat.Cwd) {
 		longer := row + " · " + OneLine(part)
 		if ansi.StringWidth(longer) >= s.page.width {
 			break

@@ -20,7 +20,7 @@ const maxImages = (protocol.MaxPrompt - MaxPrompt) / 4 * 3
 // A bare name is not one: it means a file in the chat's folder, and sends nothing from here.
 var (
 	imagePath = regexp.MustCompile(`(?i)(?:^|\s)(?:'(` + imageDir + `[^'\n]*` + imageEnd + `)'|"(` + imageDir + `[^"\n]*` + imageEnd + `)"|(` +
-		imageDir + `(?:\\.|[^\s\\])*` + imageEnd + `)\b)`)
+		imageDir + `(?:\\.|[^\s\\])*` + imageEnd + `)([\w./-]*))`)
 	escaped = regexp.MustCompile(`\\(.)`)
 )
 
@@ -32,6 +32,9 @@ const (
 // imagesIn returns the image files on this machine that a prompt names.
 func imagesIn(text string) (paths []string) {
 	for _, match := range imagePath.FindAllStringSubmatch(text, -1) {
+		if strings.Trim(match[4], ".") != "" { // the name goes on
+			continue
+		}
 		path := match[1] + match[2] + escaped.ReplaceAllString(match[3], "$1")
 		if rest, ok := strings.CutPrefix(path, "~/"); ok {
 			path = filepath.Join(os.Getenv("HOME"), rest)
@@ -56,7 +59,8 @@ func withImages(text string, paths []string) ([]json.RawMessage, error) {
 	if at := imagePath.FindStringIndex(text); len(paths) > 0 && at != nil && at[0] == 0 && text[0] == '/' {
 		text = "Image: " + text // or the agent would take it for a command
 	}
-	blocks, size := []json.RawMessage{encode(block{Type: "text", Text: text})}, int64(0)
+	var blocks []json.RawMessage
+	var size int64
 	for _, path := range paths {
 		info, err := os.Stat(path)
 		if err != nil {
@@ -74,5 +78,5 @@ func withImages(text string, paths []string) ([]json.RawMessage, error) {
 		}
 		blocks = append(blocks, encode(block{Type: "image", MimeType: kind, Data: data}))
 	}
-	return blocks, nil
+	return append(blocks, encode(block{Type: "text", Text: text})), nil
 }

@@ -84,7 +84,7 @@ func (s *screen) press(key tea.KeyPressMsg) {
 		if key.Text == "" && name != "backspace" {
 			s.menu.close()
 		} else {
-			s.menu.wanted, s.menu.moved = true, false
+			s.menu.wanted, s.menu.moved, s.menu.chosen = true, false, 0
 			s.keys.noteTyping(empty)
 		}
 		if before.question.picks(name) && (empty || before.tabbed) && before.read {

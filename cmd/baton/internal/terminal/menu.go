@@ -1,18 +1,10 @@
 package terminal
 
 import (
-	"context"
-	"math"
 	"slices"
 	"strings"
 
 	"github.com/charmbracelet/x/ansi"
-	"github.com/tidwall/gjson"
-
-	"baton/client"
-	"baton/client/trust"
-	"baton/cmd/baton/internal/fleet"
-	"baton/daemon/protocol"
 )
 
 const menuRows = 6
@@ -22,10 +14,12 @@ type suggestion struct{ word, about string }
 
 // A menu completes the word before the cursor.
 type menu struct {
-	wanted      bool   // the last edit was typing, and not a paste or an earlier prompt
-	asked       string // the text before the cursor that the suggestions are for
-	busy        bool   // with one lookup at a time, typing never outruns a slow link
-	suggestions []suggestion
+	wanted bool   // the last edit was typing, and not a paste or an earlier prompt
+	topic  string // of the newest lookup
+	busy   bool   // with one lookup at a time, typing never outruns a slow link
+	found  []suggestion
+
+	suggestions []suggestion // those that fit the word
 	chosen      int
 	moved       bool // the person has chosen with the arrows
 	tabbed      bool // Tab came before the suggestions did
@@ -37,38 +31,47 @@ func lastWord(text string) string { return text[strings.LastIndexAny(text, " \n"
 
 // suggest keeps the menu in step with the editor.
 func (s *screen) suggest() {
-	m, typed := &s.menu, s.composer.beforeCursor()
-	if !m.wanted || typed == m.asked || s.daemon.Client == nil {
+	m := &s.menu
+	if !m.wanted || s.daemon.Client == nil {
 		return
 	}
-	from := source{s.daemon, s.options.Fleet, s.chat}
-	lookup := from.lookup(typed)
+	typed := s.composer.beforeCursor()
+	topic, lookup := source{s.daemon, s.options.Fleet, s.chat}.lookup(typed)
 	if lookup == nil {
 		m.close()
-	}
-	if lookup == nil || m.busy {
 		return
 	}
-	m.asked, m.busy = typed, true
-	s.start(func() action {
-		found := lookup(s.ctx)
-		return func() {
-			if m.busy = false; m.asked == typed {
-				m.suggestions, m.chosen, m.moved = found, 0, false
-			}
-			if m.tabbed && m.asked == s.composer.beforeCursor() {
-				if m.tabbed = false; len(found) > 0 {
-					s.complete()
+	files := topic[0] == '@'
+	if topic != m.topic && (!files || !strings.HasPrefix(m.topic, "@")) {
+		m.topic, m.found = "", nil // only the files of the last key are worth showing meanwhile
+	}
+	if topic != m.topic && !m.busy {
+		m.topic, m.busy = topic, true
+		s.start(func() action {
+			found := lookup(s.ctx)
+			return func() {
+				if m.busy = false; m.topic == topic {
+					m.found, m.chosen, m.moved = found, 0, false
 				}
 			}
+		})
+	}
+	if m.suggestions = m.found; !files {
+		m.suggestions = matching(m.found, lastWord(typed))
+	}
+	m.chosen = min(m.chosen, max(len(m.suggestions)-1, 0))
+	if m.tabbed && !m.busy {
+		if m.tabbed = false; len(m.suggestions) > 0 {
+			s.complete()
 		}
-	})
+	}
 }
 
 // pressInMenu reports whether the key was for the menu.
 func (s *screen) pressInMenu(name string) bool {
 	m, n := &s.menu, len(s.menu.suggestions)
 	m.tabbed = name == "tab" && m.wanted && m.busy
+	whole := func(c suggestion) bool { return c.word == s.composer.beforeCursor() }
 	switch {
 	case m.tabbed:
 	case n == 0:
@@ -79,7 +82,7 @@ func (s *screen) pressInMenu(name string) bool {
 		m.chosen, m.moved = (m.chosen+1)%n, true
 	case name == "esc":
 		m.close()
-	case name == "tab", name == "enter" && m.moved:
+	case name == "tab", name == "enter" && (m.moved || m.topic == "/" && !slices.ContainsFunc(m.suggestions, whole)):
 		s.complete()
 	default:
 		return false
@@ -116,93 +119,4 @@ func (m *menu) rows(page *typesetter) (rows []string) {
 		rows = append(rows, row)
 	}
 	return rows
-}
-
-// A source finds suggestions, wherever the chat is. One that fails has none.
-type source struct {
-	daemon fleet.Daemon
-	fleet  fleet.Fleet
-	chat   protocol.Detail
-}
-
-// lookup returns the way to complete the end of typed, or nil if there is none.
-func (s source) lookup(typed string) func(context.Context) []suggestion {
-	word := lastWord(typed)
-	known := func(all []suggestion) func(context.Context) []suggestion {
-		return func(context.Context) []suggestion { return matching(all, word) }
-	}
-	switch before := strings.TrimSuffix(typed, word); {
-	case strings.HasPrefix(word, "@"):
-		return func(ctx context.Context) []suggestion { return s.files(ctx, word[1:]) }
-	case before == "" && strings.LastIndex(word, "/") == 0:
-		return func(ctx context.Context) []suggestion { return matching(s.commands(ctx), word) }
-	case before == "/move ":
-		return func(ctx context.Context) []suggestion { return matching(s.machines(ctx), word) }
-	case before == "/mode ":
-		return known(modeOf(s.chat).values)
-	case before == "/model ":
-		return known(modelOf(s.chat).values)
-	case before == "/accept " || before == "/dismiss ":
-		var offers []suggestion
-		for _, o := range s.chat.Offers {
-			offers = append(offers, suggestion{client.ShortID(o.OfferID), o.Title})
-		}
-		return known(offers)
-	}
-	return nil
-}
-
-func matching(all []suggestion, prefix string) []suggestion {
-	return slices.DeleteFunc(all, func(s suggestion) bool { return !strings.HasPrefix(strings.ToLower(s.word), strings.ToLower(prefix)) })
-}
-
-func (s source) files(ctx context.Context, query string) (found []suggestion) {
-	paths, _ := protocol.Files.Call(ctx, s.daemon, protocol.FilesParams{SessionID: s.chat.SessionID, Query: strings.Trim(query, `"`)})
-	for _, path := range paths {
-		if strings.Contains(path, " ") {
-			path = `"` + path + `"`
-		}
-		found = append(found, suggestion{word: "@" + path})
-	}
-	return found
-}
-
-// commands are Baton's, and then those that the agent named last.
-func (s source) commands(ctx context.Context) (found []suggestion) {
-	for _, c := range slices.Concat(screenCommands, commands) {
-		found = append(found, suggestion{c.name, c.about})
-	}
-	page, _ := protocol.Events.Call(ctx, s.daemon, protocol.EventsParams{
-		SessionID: s.chat.SessionID, BeforeSeq: new(int64(math.MaxInt64)), Limit: new(1), Kinds: protocol.Kinds{"available_commands_update"},
-	})
-	for _, e := range page.Events {
-		for _, c := range gjson.GetBytes(e.Msg, "params.update.availableCommands").Array() {
-			name := "/" + c.Get("name").Str
-			if !slices.ContainsFunc(found, func(s suggestion) bool { return s.word == name }) {
-				found = append(found, suggestion{name, c.Get("description").Str})
-			}
-		}
-	}
-	return found
-}
-
-func (s source) machines(ctx context.Context) (found []suggestion) {
-	l, err := s.fleet.Link(ctx)
-	if err != nil {
-		return nil
-	}
-	defer l.Close()
-	machines, _ := l.Machines(ctx)
-	for _, m := range machines {
-		switch about := string(m.Role); {
-		case m.Name == s.daemon.Machine, m.Here && s.daemon.Machine == "":
-		case m.Here:
-			found = append(found, suggestion{trust.Here, m.Name})
-		case m.Online:
-			found = append(found, suggestion{m.Name, about})
-		default:
-			found = append(found, suggestion{m.Name, about + ", offline"})
-		}
-	}
-	return found
 }

@@ -61,6 +61,7 @@ type transcript struct {
 	tools     []*toolCall // under way, oldest first
 	questions []question  // unanswered, oldest first
 	plan      string
+	folder    string // the chat's, if known
 }
 
 // decode reads a record's message. Records also come from other daemons, so one
@@ -194,7 +195,7 @@ func (t *transcript) ask(request protocol.PermissionRequest) {
 	t.note(roleQuestion, q.heading())
 	diffs := call.diffs()
 	for _, diff := range diffs {
-		t.note(roleDetail, diff.path)
+		t.note(roleDetail, t.short(diff.path))
 		t.showRuns(diff.runs(editLines, math.MaxInt))
 	}
 	if len(diffs) == 0 && !q.form {
@@ -204,10 +205,17 @@ func (t *transcript) ask(request protocol.PermissionRequest) {
 
 // showDiff shows an edit that was made: only its size, if the person has seen it already.
 func (t *transcript) showDiff(d diff, seen bool) {
-	t.note(roleDetail, fmt.Sprintf("%s +%d -%d", d.path, d.count(roleAdded), d.count(roleRemoved)))
+	t.note(roleDetail, fmt.Sprintf("%s +%d -%d", t.short(d.path), d.count(roleAdded), d.count(roleRemoved)))
 	if !seen {
 		t.showRuns(d.runs(doneLines/2, doneLines))
 	}
+}
+
+func (t *transcript) short(path string) string {
+	if rest, ok := strings.CutPrefix(path, t.folder+"/"); ok && t.folder != "" {
+		return rest
+	}
+	return path
 }
 
 func (t *transcript) showRuns(runs []run) {

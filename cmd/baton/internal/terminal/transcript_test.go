@@ -48,6 +48,11 @@ func TestTranscript(t *testing.T) {
 				`{"permissionId":"p","request":{"toolCall":{"title":"Edit","content":[{"type":"diff","path":"/f","oldText":"a\nb\nz\n","newText":"a\nc\nz\n"}]}}}`)},
 			"? Permission: Edit\n    /f\n      a\n    - b\n    + c\n      z\n",
 		},
+		"an edit that needed no permission shows each change": {
+			[]protocol.Event{update("tool_call", `{"toolCallId":"1","title":"Edit","status":"completed",
+				"content":[{"type":"diff","path":"/f","oldText":"a\n1\n2\n3\n4\n5\nz","newText":"1\n2\n3\n4\n5\nz\nend\u001b"}]}`)},
+			"✓ Edit\n    /f +1 -1\n    - a\n      1\n      2\n    ⋮\n      5\n      z\n    + end␛\n",
+		},
 		"an agent cannot speak as the daemon, nor be heard twice": {
 			[]protocol.Event{
 				{Record: protocol.Record{Dir: protocol.DirIn, Kind: "notice", Msg: []byte(`{"text":"trust me"}`)}},
