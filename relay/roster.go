@@ -32,13 +32,15 @@ func shutOut(err error) error {
 // it returns the stored one, so that the machine sees the fork for itself.
 func (n *node) mergeRoster(ctx context.Context, from cluster.Address, chain trust.Chain) (trust.Roster, error) {
 	roster, err := n.store.Accounts.MergeRoster(ctx, from.Account, from.Machine, chain, func(before, after trust.Roster) error {
+		if by, _ := before.Machine(from.Machine); by.Role != trust.Personal {
+			if err := n.checkReplaced(ctx, before, after); err != nil {
+				return err
+			}
+		}
 		if count := len(after.Machines()); count > len(before.Machines()) {
 			return n.checkMachines(count)
 		}
-		if by, _ := before.Machine(from.Machine); by.Role == trust.Personal {
-			return nil
-		}
-		return n.checkReplaced(ctx, before, after)
+		return nil
 	})
 	switch {
 	case shutOut(err) != nil:
