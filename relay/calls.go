@@ -82,6 +82,9 @@ func (s *session) admitCall(ctx context.Context, r *jsonrpc.Request) error {
 	if r.Method == string(relayproto.Forward) {
 		return nil
 	}
+	if r.Method == string(relayproto.Refresh) && s.registry.draining.Load() {
+		return errDraining
+	}
 	if err := s.pace(ctx, s.member.account); err != nil {
 		return err
 	}
@@ -111,7 +114,9 @@ func (s *session) pace(ctx context.Context, a *localAccount) error {
 
 // Call implements [protocol.Caller] for whoever addresses the session's machine.
 func (s *session) Call(ctx context.Context, method string, params, result any) error {
-	if strings.HasPrefix(method, "target.") {
+	if method == "target.check" && s.registry.draining.Load() {
+		return errDraining // every attempt starts with this call, and its driver tries again
+	} else if strings.HasPrefix(method, "target.") {
 		defer s.node.moving.begin()()
 	}
 	return s.conn.Call(ctx, method, params, result)

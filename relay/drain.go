@@ -3,6 +3,8 @@ package relay
 import (
 	"sync/atomic"
 	"time"
+
+	"baton/daemon/protocol"
 )
 
 const (
@@ -12,6 +14,9 @@ const (
 	lastWrites = 2 * time.Second
 )
 
+// errDraining is no refusal, which would end a move.
+var errDraining = protocol.Errorf(protocol.CodeInternal, drainingText)
+
 // An activity counts what this node is doing for moves, or was within the last callGap.
 type activity struct{ atomic.Int64 }
 
@@ -20,7 +25,7 @@ func (a *activity) begin() (end func()) {
 	return func() { time.AfterFunc(callGap, func() { a.Add(-1) }) }
 }
 
-// drain turns the node unready, and gives the moves that it carries time to end.
+// drain turns the node unready, and gives the moves that it carries time to end. It starts no other.
 func (r *Relay) drain() {
 	n := &r.node
 	r.registry.draining.Store(true)

@@ -5,9 +5,11 @@ import (
 	"testing"
 	"time"
 
+	"baton/client/move"
 	"baton/client/relayproto"
 	"baton/relay"
 	rt "baton/relay/relaytest"
+	"baton/relay/store/natstest"
 )
 
 // stopping stops a node beside the test.
@@ -63,4 +65,45 @@ func TestDrainingGivesUpOnAMoveThatIsStuck(t *testing.T) {
 	desktop.Proxy.Cut()
 	site.Nodes[0].Restart()
 	laptop.Lands(report, desktop)
+}
+
+func TestADrainingNodeStartsNoMoveAndFailsNone(t *testing.T) {
+	t.Parallel()
+	servers := rt.Must(natstest.New(t.TempDir(), 1, ""))(t)
+	t.Cleanup(servers.Stop)
+	rt.Check(t, servers.Start())
+	site := rt.Start(t, func(o *relay.Options) { o.NATS.URL, o.DrainTime = servers.URL, 2*rt.Patience })
+	draining, staying := site.Nodes[0], site.Add(func(o *relay.Options) { o.NATS.URL = servers.URL })
+
+	// One move keeps the node up.
+	url, holders := draining.URL(), site.Puppets(2)
+	slow := rt.NewCargo(1)
+	slow.Hold = make(chan struct{})
+	site.Connect(holders[1], url)
+	rt.Must(relayproto.Drive.Call(t.Context(), site.Connect(holders[0], url), holders[0].Order(holders[1], slow)))(t)
+	rt.Eventually(t, "it is under way", func() bool { return slow.Sent.Load() > 0 })
+
+	pair := site.Puppets(2)
+	here, there := site.Connect(pair[0], url), site.Connect(pair[1], staying.URL())
+	stopped := stopping(draining)
+	rt.Eventually(t, "the node is unready", func() bool {
+		status, _ := rt.Get(t, url+"/readyz")
+		return status == http.StatusServiceUnavailable
+	})
+	leaving, arriving := rt.NewCargo(1), rt.NewCargo(1)
+	rt.Must(relayproto.Drive.Call(t.Context(), here, pair[0].Order(pair[1], leaving)))(t)
+	rt.Must(relayproto.Drive.Call(t.Context(), there, pair[1].Order(pair[0], arriving)))(t)
+	time.Sleep(200 * time.Millisecond) // for what must not happen
+	if out, in := leaving.Sent.Load(), arriving.Sent.Load(); out+in > 0 {
+		t.Errorf("a draining node sent %d pages of a new move, and took %d", out, in)
+	}
+
+	close(slow.Hold)
+	rt.Receive(t, "the node to stop", stopped)
+	site.Connect(pair[0], staying.URL())
+	for _, cargo := range []*rt.Cargo{slow, leaving, arriving} {
+		if result := rt.Receive(t, "a move's end", cargo.Ended); result.State != move.Landed {
+			t.Errorf("a move ended as %+v", result)
+		}
+	}
 }

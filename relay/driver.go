@@ -58,7 +58,9 @@ func (m *member) drive(r driveRequest, described *move.Description) {
 	set.mu.Lock()
 	defer set.mu.Unlock()
 	d, running := set.byMove[r.Move.ID]
-	if !running {
+	if !running && m.link.registry.draining.Load() {
+		return // the move is stored, and starts on the node that the machine connects to next
+	} else if !running {
 		d = &driver{node: m.node, member: m, id: r.Move, woken: wait.NewBell(), abort: func() {}}
 		d.waitForTarget(parkGrace)
 		set.byMove[r.Move.ID] = d

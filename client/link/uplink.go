@@ -15,6 +15,10 @@ import (
 // callTime bounds a handshake, and a call to the relay, which answers each at once.
 const callTime = 10 * time.Second
 
+// For restartTime after a connection has ended, a command waits for the next one, with a try
+// every restartPause. That is long enough for a relay to restart, or for another node to take over.
+const restartTime, restartPause = 3 * time.Second, 200 * time.Millisecond
+
 // An uplink is the state of the connection to the relay.
 type uplink struct {
 	redial wait.Bell // cuts the backoff short
@@ -22,6 +26,7 @@ type uplink struct {
 	mu       sync.Mutex
 	conn     *jsonrpc.Conn // nil unless logged in
 	err      error         // why the latest attempt or connection ended
+	lost     time.Time     // when the latest connection ended
 	attempts int           // begun
 	settled  int           // the latest attempt that has connected or failed
 	changed  wait.Broadcast
@@ -36,6 +41,9 @@ func (u *uplink) begin() {
 func (u *uplink) set(conn *jsonrpc.Conn, err error) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
+	if u.conn != nil {
+		u.lost = time.Now()
+	}
 	u.conn, u.err, u.settled = conn, err, u.attempts
 	u.changed.Signal()
 }
@@ -59,19 +67,25 @@ func (u *uplink) reconnect() {
 }
 
 // Connection returns the connection. If there is none it has the link dial now,
-// and fails as that attempt does.
+// and fails as that attempt does, unless the relay may only be restarting.
 func (u *uplink) Connection(ctx context.Context) (*jsonrpc.Conn, error) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	for stale := u.attempts; u.conn == nil || u.conn.Err() != nil; {
-		if u.settled > stale && u.err != nil {
+		var pause <-chan time.Time
+		switch _, halted := errors.AsType[haltError](u.err); {
+		case u.settled <= stale || u.err == nil:
+			u.redial.Ring()
+		case halted || time.Since(u.lost) > restartTime:
 			return nil, u.err
+		default:
+			stale, pause = u.attempts, time.After(restartPause)
 		}
-		u.redial.Ring()
 		changed := u.changed.Next()
 		u.mu.Unlock()
 		select {
 		case <-changed:
+		case <-pause:
 		case <-ctx.Done():
 		}
 		u.mu.Lock()

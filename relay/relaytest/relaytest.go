@@ -55,7 +55,7 @@ type Node struct {
 func Start(t testing.TB, setup ...func(*relay.Options)) *Site {
 	t.Helper()
 	s := &Site{t: t}
-	s.add(setup)
+	s.Add(setup...)
 	return s
 }
 
@@ -72,12 +72,13 @@ func StartOn(t testing.TB, servers *natstest.Cluster, nodes int, setup ...func(*
 	t.Cleanup(s.NATS.Stop)
 	Check(t, s.NATS.Start())
 	for range nodes {
-		s.add(append(setup, func(o *relay.Options) { o.NATS.URL = s.NATS.URL }))
+		s.Add(append(setup, func(o *relay.Options) { o.NATS.URL = s.NATS.URL })...)
 	}
 	return s
 }
 
-func (s *Site) add(setup []func(*relay.Options)) {
+// Add starts another node.
+func (s *Site) Add(setup ...func(*relay.Options)) *Node {
 	s.t.Helper()
 	n := &Node{site: s, Options: relay.Options{
 		Listen: "127.0.0.1:0", Admin: "127.0.0.1:0", Data: s.t.TempDir(),
@@ -96,6 +97,7 @@ func (s *Site) add(setup []func(*relay.Options)) {
 	s.Nodes = append(s.Nodes, n)
 	s.t.Cleanup(n.Stop)
 	n.Restart()
+	return n
 }
 
 // Log returns a logger whose lines are shown if the test fails.
