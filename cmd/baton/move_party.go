@@ -79,7 +79,9 @@ func (f *follower) moveAll(ctx context.Context, l *link.Client, chats []fleet.Ch
 func (f *follower) moveParty(ctx context.Context, l *link.Client, trips []*trip, wait bool) {
 	party := link.Party{ID: rand.Text()}
 	for _, t := range trips {
-		party.Chats = append(party.Chats, t.chat.SessionID)
+		if t.chat.Move == nil { // an order only hurries a move that is under way, so nobody should wait for it
+			party.Chats = append(party.Chats, t.chat.SessionID)
+		}
 	}
 	var moving sync.WaitGroup
 	var to string // of several cloud machines, the one that the first order has picked

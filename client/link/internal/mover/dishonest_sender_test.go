@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/uuid"
+
 	"baton/client/link/internal/mover"
 	"baton/client/move"
 )
@@ -96,6 +98,7 @@ func TestDishonestSenderChangesNothing(t *testing.T) {
 			s.Files[path], s.Files[path+"/planted"] = []byte(s.outside), []byte("planted")
 		}, move.ReasonFailed},
 		"a folder outside the home":  {func(s scam) { s.Workspace.HomePath = "../outside" }, move.ReasonFolder},
+		"another move's folder":      {func(s scam) { s.Rides = uuid.New() }, move.ReasonUnauthorized},
 		"a folder through a symlink": {func(s scam) { s.Workspace.HomePath = "way-out" }, move.ReasonFolder},
 		"another chat's agent file": {func(s scam) {
 			path, id := s.memory()

@@ -72,7 +72,9 @@ func HearReport(ctx context.Context, dir string, daemon *client.Client, id uuid.
 type Forgery struct {
 	Manifest  protocol.Manifest
 	Workspace workspace.Description
-	Files     map[string][]byte // by path in the pass
+	// Rides, unless zero, is the move that is said to carry the checkout.
+	Rides uuid.UUID
+	Files map[string][]byte // by path in the pass
 	// Padding is how many zeros follow the files, and DescriptionPadding how many spaces the description.
 	Padding, DescriptionPadding int
 	// Claimed, unless 0, is given as the size of the pass's header.
@@ -101,7 +103,11 @@ func (f Forger) Source(
 	}
 	lie(&forgery)
 
-	described, err := json.Marshal(description{Manifest: forgery.Manifest, Workspace: forgery.Workspace})
+	d := description{Manifest: forgery.Manifest, Workspace: forgery.Workspace}
+	if forgery.Rides != uuid.Nil {
+		d.Ride = &ride{Lead: forgery.Rides}
+	}
+	described, err := json.Marshal(d)
 	if err != nil {
 		return nil, err
 	}

@@ -34,7 +34,7 @@ type ride struct {
 }
 
 // gatherTime is how long after its own order a lead waits for the rest of the party's.
-const gatherTime = 5 * time.Second
+const gatherTime = 15 * time.Second
 
 // A seat is a source's place in its party. A restart forgets it, and the final pass fills it in again.
 type seat struct {
