@@ -119,6 +119,7 @@ func (l *Link) connect() error {
 	l.mover.ConnectionChanged()
 	l.log.Info("connected to the relay", "url", a.Relay)
 	l.reportMoves(conn)
+	l.background.Go(l.callForCopies)
 
 	select {
 	case <-conn.Context().Done():

@@ -50,3 +50,7 @@ func LoadArchive[T any](f Format[T], path string) (records map[string]T, err err
 	}
 	return records, nil
 }
+
+// WorthArchiving reports whether so many loose records are worth rewriting an archive for.
+// They are a share of it, so that the cost of each record does not grow with the archive.
+func WorthArchiving(loose, archived int) bool { return loose >= max(8, archived/8) }

@@ -88,13 +88,12 @@ func (t *outcomes) archive() (_ map[string]outcome, err error) {
 // compact archives the outcomes that have been carried out, once a few
 // have gathered. Each is in the archive before its file goes, so a reader finds it.
 func (t *outcomes) compact() error {
-	const batch = 8
-	files, err := fs.Glob(os.DirFS(t.dir), "*.json")
-	if err != nil || len(files) < batch {
-		return err
-	}
 	archived, err := t.archive()
 	if err != nil {
+		return err
+	}
+	files, err := fs.Glob(os.DirFS(t.dir), "*.json")
+	if err != nil || !durable.WorthArchiving(len(files), len(archived)) {
 		return err
 	}
 	archived = maps.Clone(archived)

@@ -23,6 +23,9 @@ import (
 // Source implements [relayproto.Ends]. It journals a move that is new.
 func (m *Mover) Source(ctx context.Context, ref relayproto.Ref) (move.Source, error) {
 	if e, known := m.journal.get(ref.Move); known && e.Leaving && (!e.standsBy() || ref.Order == nil) {
+		if m.overtaken(ctx, ref, e) {
+			return nil, move.ErrStale
+		}
 		return m.sourceOf(ref.Move), nil
 	} else if known && !e.Leaving {
 		return nil, move.ReasonUnauthorized.Refuse("this machine is not the source of that move")
@@ -49,6 +52,16 @@ func (m *Mover) Source(ctx context.Context, ref relayproto.Ref) (move.Source, er
 		err = m.sendDraft(o.Terms.SessionID)
 	}
 	return s, err
+}
+
+// overtaken reports whether a call belongs to a refresh that was under way when a move
+// took its standby up. That pass would change the copy behind the back of the move's.
+func (m *Mover) overtaken(ctx context.Context, ref relayproto.Ref, e Entry) bool {
+	if !e.StoodBy || e.Step == settled || ref.Order == nil || ref.Order.Body == e.Order.Body {
+		return false
+	}
+	o, _, err := m.openOrder(ctx, ref, asSource)
+	return err == nil && o.Terms.Standby
 }
 
 // sourceOf returns the one source of a move that is in the journal, or about to be.

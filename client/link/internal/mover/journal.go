@@ -29,10 +29,12 @@ const keepTime = 30 * 24 * time.Hour
 // A journal keeps each move in a file of its own, and settled ones in one archive.
 type journal struct {
 	dir     string
-	settled wait.Bell // there may be something to compact
+	settled wait.Bell // there is enough to compact
 
 	mu      sync.Mutex
 	entries map[uuid.UUID]Entry
+	loose   int                // settled entries that may have a file of their own
+	brought map[string]bool    // the chats that have ever landed here
 	unended map[uuid.UUID]bool // the few that are not settled
 	change  wait.Broadcast
 }
@@ -50,16 +52,17 @@ func loadJournal(dir string) (*journal, error) {
 	if err != nil {
 		return nil, err
 	}
-	j := &journal{dir: dir, settled: wait.NewBell(), entries: map[uuid.UUID]Entry{}, unended: map[uuid.UUID]bool{}}
+	j := &journal{dir: dir, settled: wait.NewBell(), entries: map[uuid.UUID]Entry{}, unended: map[uuid.UUID]bool{}, brought: map[string]bool{}}
 	archived, err := durable.LoadArchive(entryFormat, j.archive())
 	if err != nil {
 		return nil, err
 	}
 	for _, e := range archived {
 		if !e.expired() {
-			j.entries[e.Move.ID] = e
+			j.setLocked(e)
 		}
 	}
+	j.loose = 0
 	for _, file := range files {
 		path := filepath.Join(dir, file.Name())
 		var e Entry
@@ -85,10 +88,16 @@ func (j *journal) archive() string { return j.dir + ".json.gz" }
 
 func (j *journal) file(id uuid.UUID) string { return filepath.Join(j.dir, id.String()+".json") }
 
+// hasBrought reports whether a move has landed the chat on this machine.
+func (j *journal) hasBrought(chat string) bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.brought[chat]
+}
+
 // compact drops the moves that have expired, and archives the settled ones once
-// a few have gathered. A settled entry never changes, so it may be in both places.
+// enough have gathered. A settled entry never changes, so it may be in both places.
 func (j *journal) compact() error {
-	const batch = 8
 	files, err := os.ReadDir(j.dir)
 	if err != nil {
 		return err
@@ -109,8 +118,12 @@ func (j *journal) compact() error {
 			kept[id.String()] = e
 		}
 	}
+	due := expired || durable.WorthArchiving(len(loose), len(j.entries)-len(loose))
+	if j.loose = len(loose); due {
+		j.loose = 0
+	}
 	j.mu.Unlock()
-	if len(loose) < batch && !expired {
+	if !due {
 		return nil
 	}
 	if err := durable.SaveArchive(entryFormat, j.archive(), kept); err != nil {
@@ -148,7 +161,7 @@ func (j *journal) put(e Entry) error {
 	}
 	j.setLocked(e)
 	j.change.Signal()
-	if e.Step == settled {
+	if e.Step == settled && durable.WorthArchiving(j.loose, len(j.entries)-j.loose) {
 		j.settled.Ring()
 	}
 	return nil
@@ -157,6 +170,8 @@ func (j *journal) put(e Entry) error {
 func (j *journal) setLocked(e Entry) {
 	if j.entries[e.Move.ID] = e; e.Step == settled {
 		delete(j.unended, e.Move.ID)
+		j.loose++
+		j.brought[e.Terms.SessionID] = j.brought[e.Terms.SessionID] || !e.Leaving && e.Report.State == move.Landed
 	} else {
 		j.unended[e.Move.ID] = true
 	}

@@ -36,7 +36,7 @@ func (s *source) Describe(ctx context.Context) (none move.Description, err error
 		return none, err
 	}
 	if e.Folder == "" {
-		if s.mover.journal.list(func(earlier Entry) bool { return earlier.brought(e.Terms.SessionID) }) != nil {
+		if s.mover.journal.hasBrought(e.Terms.SessionID) {
 			listed := manifest
 			s.mover.background.Go(func() { s.hashAhead(listed) })
 		}

@@ -34,6 +34,7 @@ type header struct {
 	trust.Scope
 	Pass     string            `json:"pass"`
 	Final    bool              `json:"final,omitempty"`
+	Standby  bool              `json:"standby,omitempty"`
 	Plan     pass.Plan         `json:"plan"`
 	Manifest protocol.Manifest `json:"manifest"` // without its files, which are in the plan
 }
@@ -127,7 +128,7 @@ func (s *source) openPass(ctx context.Context, e Entry, r move.Request, have inv
 	files := slices.Concat(work.Files, bundleFiles(manifest))
 	manifest.Files, manifest.LeftBehind = nil, slices.Concat(work.LeftBehind, manifest.LeftBehind)
 	start := func(id string) error {
-		return s.startPass(e, header{Pass: id, Final: r.Final, Manifest: manifest}, files, have.Files)
+		return s.startPass(e, header{Pass: id, Final: r.Final, Standby: e.Step == standing, Manifest: manifest}, files, have.Files)
 	}
 	if r.OnePass && r.Last != nil {
 		if err := start(r.Last.Pass); err != nil {

@@ -224,6 +224,9 @@ func (t *target) accept(r *passReader, signed []byte) (pass.Plan, error) {
 	if h.Pass != r.id {
 		return nil, errUnsealed
 	}
+	if h.Standby && !t.Terms.Standby { // the move has overtaken it, and plans from the copy as it is
+		return nil, move.ErrStale
+	}
 	if err := checkPlan(h.Plan); err != nil {
 		return nil, err
 	}
