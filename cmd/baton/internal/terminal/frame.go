@@ -145,6 +145,10 @@ func (s *screen) statusRow() string {
 		parts = []string{"press a number to answer", "Esc stops the turn"}
 	case s.keys.question.id != "":
 		parts = []string{"Tab, then a number, answers", "Esc stops the turn"}
+	case chat.Setup != "":
+		parts = []string{state, "Esc stops", chat.Setup}
+	case chat.UI:
+		parts = []string{state, "its turns show here once that ends"}
 	case chat.Turn != nil:
 		parts = []string{
 			fmt.Sprint(state, " ", max(time.Since(time.UnixMilli(chat.Turn.StartedAt)), 0).Truncate(time.Second)), "Esc stops",

@@ -69,7 +69,7 @@ func (s *screen) press(key tea.KeyPressMsg) {
 		s.cmds = append(s.cmds, tea.Suspend)
 	case name == "ctrl+l":
 		s.cmds = append(s.cmds, tea.ClearScreen)
-	case name == "esc" && s.chat.Turn != nil:
+	case name == "esc" && (s.chat.Turn != nil || s.chat.Setup != ""):
 		s.do(s.command("/stop"), s.report)
 	case name == "enter" && before.armed.digit != "":
 		s.answer(before.armed.digit)

@@ -17,8 +17,14 @@ func State(chat protocol.Summary) string {
 		return "frozen: moving to " + destination(chat)
 	case chat.Status == protocol.StatusWaiting:
 		return "waiting for permission"
+	case chat.Setup != "":
+		return "setting up"
 	case chat.Move != nil:
 		return OneLine(string(chat.Status)) + ", about to move to " + destination(chat)
+	case chat.UI && chat.Status == protocol.StatusRunning:
+		return "working in its own UI"
+	case chat.UI:
+		return "idle in its own UI"
 	case chat.Status == protocol.StatusDisconnected:
 		return "agent exited"
 	}
