@@ -24,6 +24,7 @@ type storeFault struct{ error }
 
 func (p publicAPI) join(w http.ResponseWriter, request *http.Request) {
 	if relayproto.CheckVersion(w, request) != nil {
+		p.node.metrics.refused(refusedVersion)
 		return
 	}
 	if p.node.store.Lost() {

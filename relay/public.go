@@ -67,6 +67,7 @@ const (
 
 func (p publicAPI) acceptLink(w http.ResponseWriter, request *http.Request) {
 	if relayproto.CheckVersion(w, request) != nil {
+		p.node.metrics.refused(refusedVersion)
 		return
 	}
 	if p.registry.draining.Load() {
