@@ -83,7 +83,8 @@ func (s *Stream) split() []string {
 		n = strings.LastIndex(s.open, " ") + 1
 	}
 	if n < maxOpen/2 {
-		for n = maxOpen - 1; n > maxOpen-utf8.UTFMax && !utf8.RuneStart(s.open[n]); n-- {
+		for n = maxOpen - 1; n > maxOpen-utf8.UTFMax && !utf8.RuneStart(s.open[n]); {
+			n--
 		}
 	}
 	var head string
