@@ -29,7 +29,7 @@ type Set struct {
 	// AgentsLock outlives a killed daemon until its agents are dead too.
 	AgentsLock *os.File
 
-	probes sync.Map // harness name to goodProbe
+	probes sync.Map // harness name and model to goodProbe
 }
 
 // Config reads the configuration anew, so that edits need no restart.

@@ -35,19 +35,20 @@ var errSignedOut = errors.New("it is signed out: sign in with the agent's own co
 func (s *Set) Probe(ctx context.Context, p protocol.ProbeParams) (none protocol.Empty, err error) {
 	defer s.Home.Lock("probe/" + p.Harness)()
 	t := trial{model: *cmp.Or(p.Model, new(string))}
+	key := [2]string{p.Harness, t.model} // chats that move together may take turns at two models
 	if _, t.harness, err = s.Runnable(p.Harness); err == nil {
-		stored, _ := s.probes.Load(p.Harness)
+		stored, _ := s.probes.Load(key)
 		if last, ok := stored.(goodProbe); ok && !p.Fresh && time.Since(last.at) < probeValid && reflect.DeepEqual(last.trial, t) {
 			return none, nil
 		}
-		s.probes.Delete(p.Harness)
+		s.probes.Delete(key)
 		err = s.tryAgent(ctx, t)
 	}
 	if err != nil {
 		return none, protocol.RefusedHarness.Errorf("%s does not start: %v", p.Harness, err).
 			With(protocol.ErrorData{Harness: p.Harness})
 	}
-	s.probes.Store(p.Harness, goodProbe{t, time.Now()})
+	s.probes.Store(key, goodProbe{t, time.Now()})
 	return none, nil
 }
 
