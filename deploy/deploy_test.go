@@ -46,9 +46,23 @@ func TestEveryAlertHasARunbookEntryAndACase(t *testing.T) {
 	}
 }
 
+func TestEveryProblemIsDocumentedAndEveryAlertHasOne(t *testing.T) {
+	problems, docs := all(t, read(t, "../relay/dashboard/problems.go"), `Name: +"(\w+)"`), read(t, "../docs/monitoring.md")
+	for _, problem := range problems {
+		if !strings.Contains(docs, "`"+problem+"`") {
+			t.Errorf("%s is not in the docs", problem)
+		}
+	}
+	for _, problem := range all(t, read(t, "prometheus/alerts.yml"), `problem="(\w+)"`) {
+		if !slices.Contains(problems, problem) {
+			t.Errorf("an alert waits for %s, which the relay never reports", problem)
+		}
+	}
+}
+
 func TestEverySeriesIsDocumented(t *testing.T) {
 	docs := read(t, "../docs/monitoring.md")
-	for _, series := range all(t, read(t, "../relay/metrics.go", "../relay/gauges.go"), `"(baton_\w+)"`) {
+	for _, series := range all(t, read(t, "../relay/metrics.go", "../relay/gauges.go", "../relay/clients.go"), `"(baton_\w+)"`) {
 		if !strings.Contains(docs, "`"+series+"`") {
 			t.Errorf("%s is not in the docs", series)
 		}

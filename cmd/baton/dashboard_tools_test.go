@@ -24,7 +24,7 @@ import (
 // obey runs the command that the open move's view offers for a machine, and that matches a pattern.
 func (b tab) obey(s site, m *rig.Machine, pattern string, blanks ...string) {
 	b.t.Helper()
-	command := b.expect("#remedies", "On "+m.Name+": .*? baton ("+pattern+") Copy")
+	command := b.expect("#remedies", "On "+m.Name+" .*? baton ("+pattern+") Copy")
 	s.run(m, strings.Fields(strings.NewReplacer(blanks...).Replace(command))...)
 }
 
@@ -76,7 +76,7 @@ func TestDashboardSaysWhatSettlesAMove(t *testing.T) {
 	b.expect("#undecided", "train → builder .* Frozen train and builder are offline")
 	b.inspect("stuck")
 	b.follow("#undecided", "train → builder")
-	b.expect("#remedies", "On train: .*? baton machines Copy .* baton machines remove train")
+	b.expect("#remedies", "On train .*? baton machines Copy .* baton machines remove train")
 	b.inspect("frozen-move")
 	s.run(desktop, "machines", "remove", "train")
 	b.expect("#title", "Abandoned · train was removed")
@@ -90,7 +90,7 @@ func TestDashboardSaysWhatSettlesAMove(t *testing.T) {
 	b.expect("#recent", "desktop → builder .* Failed The account's quota .* train → builder .* Abandoned")
 	b.follow("#problems", "Show the moves")
 	b.follow("#found-moves", "desktop → builder")
-	b.expect("#remedies", "On builder: .* On the relay: .* baton relay --max-parked-bytes 1GiB")
+	b.expect("#remedies", "On builder .* On the relay .* baton relay --max-parked-bytes 1GiB")
 
 	s.run(desktop, "machines", "remove", "builder")
 	b.open("")
@@ -249,7 +249,7 @@ func TestDashboardOnAPhoneWithAMonthOfHistory(t *testing.T) {
 		t.Errorf("%s elements reach past the screen", n)
 	}
 	b.do(chromedp.KeyEvent(kb.ArrowDown), chromedp.KeyEvent(kb.Enter))
-	b.expect("#facts", "Account the lab Move "+oldest.ID.String()+` Ordered \d+ \w+, \d\d:\d\d:\d\d`)
+	b.expect("#facts", "Owner the lab Move "+oldest.ID.String()+` Ordered \d+ \w+, \d\d:\d\d:\d\d`)
 	b.inspect("old-move")
 	b.follow("#facts", "the lab")
 	b.expect("#view", "^the lab 0 of 2 machines online .*"+long+".* Parked 0 B of 8.6 GB .* Moves 5 ")

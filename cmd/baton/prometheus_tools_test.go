@@ -27,12 +27,12 @@ type prometheus struct {
 	url string
 }
 
-// startPrometheus runs the files in deploy, with only the target and the times changed.
+// startPrometheus runs the files in deploy, with the target and the times changed, and alerting on any problem.
 func startPrometheus(s site) prometheus {
 	t, dir := s.t, s.t.TempDir()
 	s.check(os.CopyFS(dir, os.DirFS(deployDir+"/prometheus")))
 	for file, changes := range map[string][]string{
-		"prometheus.yml": {"relay:7421", s.Admin, ": 15s", ": 500ms"}, "alerts.yml": {"> 300", "> 2"},
+		"prometheus.yml": {"relay:7421", s.Admin, ": 15s", ": 500ms"}, "alerts.yml": {"== 2", ">= 1"},
 	} {
 		path := filepath.Join(dir, file)
 		text := strings.NewReplacer(changes...).Replace(string(must(os.ReadFile(path))(t)))
@@ -100,6 +100,10 @@ func TestPrometheusSeesWhatHappened(t *testing.T) {
 		p.expect(query, want)
 	}
 
+	s.lightChat(desktop, "notes")
+	s.run(desktop, "standby", "notes", "--on", "builder", "--cwd", "~")
+	p.await(`sum(baton_standby_refreshes_total{outcome="ok"}) * sum(baton_standby_bytes_total)`, func(v []float64) bool { return v[0] > 0 })
+
 	stranger := must(rig.NewMachine(s.Baton, s.Dir, rig.Spec{Name: "stranger"}))(t)
 	t.Cleanup(stranger.Close)
 	if _, err := stranger.Feed(t.Context(), trust.NewCode().Text(), "join", s.URL); err == nil {
@@ -136,5 +140,5 @@ func TestPrometheusSeesWhatHappened(t *testing.T) {
 	p.expect(`baton_moves_active{phase="parked"}`, 2)
 	s.check(builder.Link.Start(t.Context()))
 	p.expect(`baton_moves_total{outcome="landed"}`, 4)
-	p.expect(`job:baton_oldest_undecided_move_age_seconds:max == 0`, 0)
+	p.expect(`baton_problem_level{problem="chat_frozen"}`, 0)
 }

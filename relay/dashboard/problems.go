@@ -142,8 +142,9 @@ func (s *survey) problems() []Problem {
 		},
 		s.fullestAccount(),
 		{
-			Name: "clients_outdated", Level: level(false, c.Outdated > 0), Title: "A machine was turned away for its version",
-			Text: "It cannot move chats until it or the relay is upgraded. `baton relay machines` lists the versions.",
+			Name: "clients_outdated", Level: level(c.Outdated > 0, c.Outdated >= manyFailures),
+			Title: "A machine was turned away for its version",
+			Text:  "It cannot move chats until it or the relay is upgraded. `baton relay machines` lists the versions.",
 		},
 		{
 			Name: "standbys_failing", Level: level(false, failing(c.FailedRefreshes, c.Refreshes) == Alert),
@@ -183,7 +184,7 @@ func (s *survey) frozen() Problem {
 	return Problem{
 		Name: "chat_frozen", Level: level(len(undecided) > 0, long), Only: onlyOpen,
 		Title: plural(len(undecided), "chat") + oneOr(len(undecided), " is", " are") + " frozen and undecided",
-		Text:  "Nobody can use a frozen chat until its move is settled. Open the move for the command that does.",
+		Text:  "Nobody can use a frozen chat. Open its move for the command that settles it.",
 	}
 }
 

@@ -17,7 +17,7 @@ type Remedy struct {
 }
 
 func wake(machine, why string) Remedy {
-	return Remedy{machine, "baton machines", why + " Wake it: this starts its link if that is not running."}
+	return Remedy{machine, "baton machines", why + " Wake it, and start its link."}
 }
 
 // remedies needs no quoting: a roster takes only names that a shell leaves as they are.
@@ -48,21 +48,12 @@ func (m Move) remedies(s Storage) []Remedy {
 		return []Remedy{}
 	case m.Cause == Slow:
 		return []Remedy{cancel}
+	case slices.Contains(m.Offline, m.From):
+		return []Remedy{wake(m.From, "The move goes on by itself once "+m.From+" is online."), remove}
+	case len(m.Offline) > 0:
+		return []Remedy{wake(m.To, "The move goes on once "+m.To+" is online, or else the chat is parked."), cancel}
 	}
-	var remedies []Remedy
-	for _, machine := range m.Offline {
-		remedies = append(remedies, wake(machine, "The move goes on by itself once "+machine+" is online."))
-	}
-	if slices.Contains(m.Offline, m.From) {
-		return append(remedies, remove)
-	}
-	if len(remedies) == 0 {
-		remedies = []Remedy{
-			{m.From, "baton doctor", "Check the source's link and daemon."},
-			{m.To, "baton doctor", "Check the target's."},
-		}
-	}
-	return append(remedies, cancel)
+	return []Remedy{{m.From, "baton doctor", "Check its link and its daemon."}, {m.To, "baton doctor", "Check these too."}, cancel}
 }
 
 func (m Move) again(flags, text string) Remedy {

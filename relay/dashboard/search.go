@@ -33,7 +33,7 @@ const (
 var filters = map[string]func(store.Brief) bool{
 	"":            func(store.Brief) bool { return true },
 	onlyOpen:      func(b store.Brief) bool { return b.State == move.Moving },
-	onlyGivenBack: func(b store.Brief) bool { return b.State == move.GivenBack },
+	onlyGivenBack: func(b store.Brief) bool { return b.State == move.GivenBack && !isFailure(b.Reason) },
 	onlyFailed:    func(b store.Brief) bool { return isFailure(b.Reason) },
 }
 

@@ -3,7 +3,8 @@ package store
 import (
 	"context"
 	"errors"
-	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
 )
 
 // ErrBehind means that a [Feed] has missed moves, or is of a history that has been replaced. Replay gives a new one.
@@ -12,13 +13,29 @@ var ErrBehind = errors.New("the feed has fallen behind the history")
 // A Feed follows a [History], and gives each move once.
 type Feed struct {
 	history History
-	made    time.Time // the stream that next counts in
+	seen    extent
 	next    uint64
+}
+
+// An extent is how far the two streams of a history reach.
+type extent struct {
+	loose   jetstream.Stream
+	batches uint64 // the number of the last value
+}
+
+func (h History) extent(ctx context.Context) (e extent, err error) {
+	batches, err := h.loose.backend.js.Stream(ctx, "KV_"+batchBucket)
+	if err != nil {
+		return e, err
+	}
+	e.batches = batches.CachedInfo().State.LastSeq
+	e.loose, err = h.stream(ctx)
+	return e, err
 }
 
 // Replay calls ended for every move so far, in no order, and returns a feed of the later ones.
 func (h History) Replay(ctx context.Context, ended func(Ended)) (*Feed, error) {
-	stream, err := h.stream(ctx)
+	seen, err := h.extent(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -41,22 +58,24 @@ func (h History) Replay(ctx context.Context, ended func(Ended)) (*Feed, error) {
 			}
 		}
 	}
-	info := stream.CachedInfo()
-	return &Feed{history: h, made: info.Created, next: max(last, info.State.LastSeq) + 1}, nil
+	return &Feed{history: h, seen: seen, next: max(last, seen.loose.CachedInfo().State.LastSeq) + 1}, nil
 }
 
 // Read calls ended for each move that it has not given yet.
 func (f *Feed) Read(ctx context.Context, ended func(Ended)) error {
-	stream, err := f.history.stream(ctx)
+	now, err := f.history.extent(ctx)
 	if err != nil {
 		return err
 	}
-	info := stream.CachedInfo()
-	if !info.Created.Equal(f.made) || info.State.FirstSeq > f.next {
+	info, before := now.loose.CachedInfo(), f.seen.loose.CachedInfo()
+	// Batches that come with no loose records going are from a backup.
+	restored := now.batches != f.seen.batches && info.State.FirstSeq <= max(before.State.FirstSeq, 1)
+	if restored || !info.Created.Equal(before.Created) || info.State.FirstSeq > f.next {
 		return ErrBehind
 	}
+	f.seen = now
 	for ; f.next <= info.State.LastSeq; f.next++ {
-		switch e, record, err := readLoose(ctx, stream, f.next); {
+		switch e, record, err := readLoose(ctx, now.loose, f.next); {
 		case err == nil:
 			ended(e)
 		case record == nil: // one that does not decode is a newer node's

@@ -103,6 +103,8 @@ func TestPackingChangesNoAnswer(t *testing.T) {
 func TestAStoredBatchOpens(t *testing.T) {
 	t.Parallel()
 	h, ctx := open(t, Options{}).History, t.Context()
+	feed, err := h.Replay(ctx, func(Ended) {})
+	check(t, err)
 	read := func(name string) []byte {
 		data, err := os.ReadFile("testdata/formats/baton.relay." + name)
 		check(t, err)
@@ -111,6 +113,9 @@ func TestAStoredBatchOpens(t *testing.T) {
 	for key, file := range map[string]string{recordsKey: "batch-records.v1.bin", indexKey: "batch-index.v1.txt"} {
 		_, err := h.batches.Put(ctx, key+"one", read(file))
 		check(t, err)
+	}
+	if err := feed.Read(ctx, func(Ended) {}); !errors.Is(err, ErrBehind) {
+		t.Errorf("a feed from before a restore gave %v", err)
 	}
 	record := read("ended-move.v1.json")
 	want, err := endedFormat.Unmarshal(record)

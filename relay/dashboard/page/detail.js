@@ -34,7 +34,8 @@ const factsSection = (...facts) => section("facts", ["Facts"], false, h("dl.card
 /** @param {Remedy} remedy */
 const remedyRow = ({ on, command, text }) =>
   h("li.remedy", {},
-    h("p", {}, "On ", h("strong", {}, on || "the relay"), ": ", h("span", {}, text)),
+    h("p", {}, "On ", h("strong", {}, on || "the relay")),
+    h("p.muted", {}, text),
     h("div.command", {}, h("pre", {}, command), isSecureContext && h("button", { type: "button", "data-copy": command }, "Copy")));
 
 /** @param {MoveDetail} move */
@@ -68,7 +69,7 @@ function drawMove(move, now) {
     h("div.columns", {},
       h("div.column.wide", {}, remediesSection(move), timelineSection(move)),
       factsSection(
-        fact("Account", h("a", { href: to({ account: move.account }) }, ownerName(move))),
+        fact("Owner", h("a", { href: to({ account: move.account }) }, ownerName(move))),
         fact("Move", h("code", {}, move.id)),
         fact("Reason", ended?.reason && h("code", {}, ended.reason)),
         fact("Ordered", when(move.startedAt)),

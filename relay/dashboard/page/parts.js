@@ -114,7 +114,7 @@ export const itemRow = (key, name, note, aside) =>
   h("li.item", { "data-key": key }, h("div", {}, name, h("div.muted", {}, note)), h("div.aside.muted", {}, aside));
 
 /** A machine's row leads to its moves. @type {(machine: Owner & {name: string}, tone: string) => Element} */
-export const machineLink = ({ account, name }, tone) => h("a.cover", { href: to({ account, q: name }) }, dot(tone), name);
+export const machineLink = ({ account, name }, tone) => h("a.cover.machine", { href: to({ account, q: name }) }, dot(tone), name);
 
 /** @type {(machine: Member, now: number, owned?: boolean) => Element} */
 export function machineRow(machine, now, owned = true) {
@@ -131,5 +131,5 @@ export function accountRow(account) {
   const online = machines.filter((machine) => machine.online).length;
   const note = removedAt ? "removed" : `${plural(machines.length, "machine")}, ${count(online)} online`;
   return itemRow(account.account, h("a.cover", { href: to({ account: account.account }) }, ownerName(account)),
-    parkedBytes > 0 ? `${note} · ${bytes(parkedBytes)} parked` : note, h("span.id", {}, short(account.account)));
+    parkedBytes > 0 ? `${note} · ${bytes(parkedBytes)} parked` : note, account.label && h("span.id", {}, short(account.account)));
 }

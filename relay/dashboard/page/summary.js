@@ -35,7 +35,7 @@ export function drawSummary({ headline, problems, counts, moves, nodes, now, par
       linkTo(problem) || h("span.muted", {}, ...prose(problem.text)))));
   render(byId("figures"),
     figure("In flight", counts.moving, `${count(counts.stalled)} stalled`),
-    figure("Parked", counts.parked, bytes(parkedBytes)),
+    figure("Parked", counts.parked, `${bytes(parkedBytes)} held`),
     counts.undecided > 0
       ? figure("Undecided", counts.undecided, `for ${age(now - moves[0].since)}`, "bad")
       : figure("Undecided", 0, "none"),
