@@ -43,6 +43,7 @@ func (s *session) handle(ctx context.Context, r *jsonrpc.Request) (any, error) {
 	jsonrpc.Serve(mux, relayproto.SyncRoster, s.member.syncRoster)
 	jsonrpc.Serve(mux, relayproto.Invite, s.member.invite)
 	jsonrpc.Serve(mux, relayproto.Online, s.member.online)
+	jsonrpc.Serve(mux, relayproto.Wake, s.member.wake)
 	jsonrpc.Serve(mux, relayproto.Drive, s.member.takeOrder)
 	jsonrpc.Serve(mux, relayproto.Refresh, s.member.refresh)
 	jsonrpc.Serve(mux, relayproto.Forward, s.member.forward)

@@ -49,6 +49,7 @@ func (s *session) login(ctx context.Context, p relayproto.LoginParams) (none rel
 		s.review() // the roster above may be out of date
 	}
 	n.signal(at, signal{Connected: s.since})
+	s.member.cameOnline()
 	s.member.resumeArrivals()
 	return rosterIfChanged(roster, p.Chain), nil
 }

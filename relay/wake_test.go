@@ -14,6 +14,7 @@ import (
 	"baton/client/trust"
 	"baton/relay"
 	rt "baton/relay/relaytest"
+	"baton/relay/store"
 )
 
 // wakeHook returns the setup for a wake URL that fails its first calls, and what it is sent.
@@ -83,7 +84,10 @@ func TestACallThatARestartCutsIsSoonMadeAgain(t *testing.T) {
 	node := site.Nodes[0]
 	node.Options.Wake.URL = "" // so that no further call changes what is stored
 	node.Restart()
-	if wait := time.Until(node.Store().Moves.All()[0].Wake.Next); wait > time.Second {
-		t.Errorf("the next call is %v away", wait)
-	}
+	account := node.Store().Moves.All()[0].Account
+	rt.Check(t, node.Store().Wakes.Update(t.Context(), account, "builder", func(w *store.Wake) {
+		if wait := time.Until(w.Next); w.Calls == 0 || wait > time.Second {
+			t.Errorf("after %d calls, the next is %v away", w.Calls, wait)
+		}
+	}))
 }

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"time"
 
+	"golang.org/x/sync/singleflight"
+
 	"baton/client"
 	"baton/client/link/internal/account"
 	"baton/client/link/internal/mover"
@@ -18,11 +20,17 @@ import (
 )
 
 // A Client is a connection to a link's socket.
-type Client struct{ conn *jsonrpc.Conn }
+type Client struct {
+	// Progress, if set, is given a sentence now and then while a call waits for a machine to wake.
+	Progress func(string)
+
+	conn  *jsonrpc.Conn
+	wakes singleflight.Group
+}
 
 // NewClient returns a client of the link at the other end of socket, which it then owns.
 func NewClient(socket io.ReadWriteCloser) *Client {
-	return &Client{jsonrpc.NewConn(jsonrpc.Lines(socket), jsonrpc.Options{})}
+	return &Client{conn: jsonrpc.NewConn(jsonrpc.Lines(socket), jsonrpc.Options{})}
 }
 
 // Close ends the connection. Moves go on.
@@ -147,13 +155,14 @@ type Party = mover.Party
 
 // CheckTarget says whether an order could name this machine as its target.
 func (c *Client) CheckTarget(ctx context.Context, name string) error {
-	_, err := targetMethod.Call(ctx, c.conn, named{name})
+	_, err := Awake(ctx, c, func() (protocol.Empty, error) { return targetMethod.Call(ctx, c.conn, named{name}) })
 	return err
 }
 
-// Order starts a move, which goes on whether or not anybody watches.
+// Order starts a move, which goes on whether or not anybody watches. ctx ends only the
+// wait for a machine to wake: nothing but the order's answer tells which move to cancel.
 func (c *Client) Order(ctx context.Context, p OrderParams) (move.Report, error) {
-	return orderMethod.Call(ctx, c.conn, p)
+	return Awake(ctx, c, func() (move.Report, error) { return orderMethod.Call(context.WithoutCancel(ctx), c.conn, p) })
 }
 
 // Watch waits until a move differs from seen, and returns it as it is then.
@@ -178,7 +187,7 @@ type CancelParams struct {
 // Cancel gives a chat back. If the move is released, it only asks for that, and
 // the report has not ended.
 func (c *Client) Cancel(ctx context.Context, p CancelParams) (move.Report, error) {
-	return cancelMethod.Call(ctx, c.conn, p)
+	return Awake(ctx, c, func() (move.Report, error) { return cancelMethod.Call(ctx, c.conn, p) })
 }
 
 // IsNotFound reports whether err says that there is no such machine or move.

@@ -80,6 +80,11 @@ func (l *Link) serveControl(listener net.Listener) {
 // serveCommand serves JSON-RPC, unless the connection opens by asking for a tunnel.
 func (l *Link) serveCommand(socket net.Conn) {
 	defer context.AfterFunc(l.ctx, func() { socket.Close() })()
+	defer l.door.leave()
+	if !l.door.enter() {
+		socket.Close()
+		return
+	}
 	stream := newBuffered(socket)
 	if first, _ := stream.Peek(1); string(first) == connectVerb[:1] {
 		l.connectCommand(socket, stream)
@@ -98,6 +103,8 @@ func (l *Link) controlMethods(socket net.Conn) jsonrpc.Mux {
 	jsonrpc.Serve(mux, renameMethod, l.renameMachine)
 	jsonrpc.Serve(mux, leaveMethod, l.leave)
 	jsonrpc.Serve(mux, revokeMethod, l.revoke)
+	jsonrpc.Serve(mux, wakeMethod, l.wake)
+	jsonrpc.Serve(mux, noticesMethod, l.checkNotices)
 	jsonrpc.Serve(mux, orderMethod, l.order)
 	jsonrpc.Serve(mux, suggestMethod, l.suggest)
 	jsonrpc.Serve(mux, cancelMethod, l.cancel)

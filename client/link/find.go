@@ -87,7 +87,9 @@ func machinesCalled(a account.Account, name string) ([]trust.Machine, error) {
 	switch {
 	case strings.EqualFold(name, trust.AnyCloud) && machine.Role != trust.Personal:
 		clouds := slices.DeleteFunc(slices.Clone(a.Roster.Machines()), func(m trust.Machine) bool { return m.Role != trust.Cloud })
-		if len(clouds) == 0 {
+		if len(clouds) == 0 && a.Roster.Reusable() {
+			return nil, stopped(trust.AnyCloud, "no cloud machine has enrolled yet: start one with the account's reusable code")
+		} else if len(clouds) == 0 {
 			return nil, notFound("this account has no cloud machine: add one with `baton invite --cloud`")
 		}
 		return clouds, nil

@@ -11,6 +11,8 @@
 //	standing.go, leave.go            codes that need no inviter online; leaving an account
 //	orders.go, find.go               commands about moves; finding a chat or a machine
 //	remote.go                        tunnels to the account's other machines
+//	wake.go, idle.go                 starting a stopped cloud machine; exiting when nothing needs this one
+//	notices.go, internal/notice      telling the person of chats that nobody is attached to
 //	internal/account                 the keys and the roster on disk
 //	internal/mover                   this machine as the source or the target of a move
 //	internal/pass, standby, tunnel   a move's bytes; when a standby is refreshed; a tunnel's bytes
@@ -32,6 +34,7 @@ import (
 	"baton/client"
 	"baton/client/link/internal/account"
 	"baton/client/link/internal/mover"
+	"baton/client/link/internal/notice"
 	"baton/client/link/internal/tunnel"
 	"baton/client/relayproto"
 	"baton/client/trust"
@@ -56,6 +59,8 @@ type Options struct {
 	Listener net.Listener
 	// Woke rings when the machine has slept. By default the link watches the clock.
 	Woke wait.Bell
+	// IdleExit, if set, ends the link and the daemon once nothing has needed them for that long.
+	IdleExit time.Duration
 }
 
 // A Relay is the way to a relay.
@@ -76,6 +81,8 @@ type Link struct {
 	account *account.Store
 	mover   *mover.Mover
 	daemon  *client.Redialer
+	notices *notice.Notifier
+	door    door
 	uplink  uplink
 	tunnels tunnel.Switch
 
@@ -113,6 +120,10 @@ func Run(ctx context.Context, o Options) error {
 		l.options.Woke = wait.NewBell()
 		l.background.Go(func() { watchSleep(l.ctx, func() time.Time { return time.Now().Round(0) }, l.options.Woke) })
 	}
+	l.background.Go(func() { l.notices.Watch(l.dialRunningDaemon) })
+	if o.IdleExit > 0 {
+		l.background.Go(func() { l.exitWhenIdle(o.IdleExit) })
+	}
 	l.mover.Start()
 	l.background.Go(l.stayConnected)
 	l.serveControl(listener)
@@ -121,6 +132,7 @@ func Run(ctx context.Context, o Options) error {
 	l.background.Wait()
 	l.tunnels.Wait()
 	l.mover.Close()
+	l.notices.Close()
 	l.daemon.Close()
 	return nil
 }
@@ -135,9 +147,11 @@ func (l *Link) open(dir string) (err error) {
 		Key: func() ed25519.PrivateKey { return l.account.Get().Signing }, Log: o.Log,
 		Services: map[string]func(net.Conn){daemonService: l.serveDaemon, linkService: l.serveLink},
 	}
+	l.notices = notice.Open(l.ctx, notice.Options{File: filepath.Join(dir, "notices.json"), Log: o.Log, Daemon: l.daemon, Machine: l.machineName})
 	l.mover, err = mover.Open(l.ctx, mover.Options{
 		Home: o.Home, Dir: dir, Log: o.Log, Account: l.account, Relay: &l.uplink,
 		Daemon: l.daemon, Dial: l.dialDaemon, Host: HostOf, SyncRoster: l.syncRoster,
+		Landing: l.landing, GivenBack: l.givenBack,
 	})
 	return err
 }
@@ -149,12 +163,16 @@ func (l *Link) relay(route relayproto.Relay) Relay {
 	return route
 }
 
+func (l *Link) clientOptions() client.Options {
+	return client.Options{Name: "baton link", Version: l.options.Version}
+}
+
 // dialDaemon refuses a daemon that would let any client land what the link receives.
 func (l *Link) dialDaemon(ctx context.Context) (c *client.Client, err error) {
 	if l.options.Daemon != nil {
 		c, err = l.options.Daemon(ctx)
 	} else {
-		c, err = l.options.Home.Open(ctx, client.Options{Name: "baton link", Version: l.options.Version})
+		c, err = l.options.Home.Open(ctx, l.clientOptions())
 	}
 	if err == nil && !c.Has(protocol.FeatureLinkKey) {
 		c.Close()

@@ -43,6 +43,9 @@ func (l *Link) order(ctx context.Context, p OrderParams) (none move.Report, err 
 	if err != nil {
 		return none, err
 	}
+	if err := l.checkAwake(ctx, target); err != nil {
+		return none, err
+	}
 	needs, err := l.needs(ctx, source, chat.Summary, p)
 	if err != nil {
 		return none, err
@@ -58,6 +61,7 @@ func (l *Link) order(ctx context.Context, p OrderParams) (none move.Report, err 
 	t := mover.Terms{
 		SessionID: chat.SessionID, Chat: chat.Name, Name: p.Name, Cwd: p.Cwd, Interrupt: p.Interrupt,
 		NoWorkspace: p.NoWorkspace, Include: needs.Include, Setup: needs.Setup, SendDraft: p.SendDraft, Party: p.Party, Away: p.Away,
+		Notify: l.notifyFor(target),
 	}
 	var up mover.TakeUp // without it, the move only takes longer
 	if self := l.account.Get(); source.Key == self.Key {

@@ -129,6 +129,8 @@ func (l *Link) dialMachine(ctx context.Context, machine trust.Machine, service s
 	}
 	conn, err := l.tunnels.Dial(ctx, relay, machine.Key, service)
 	switch {
+	case protocol.Data(err).Reason == relayproto.ReasonOffline && machine.Role == trust.Cloud:
+		return nil, stopped(machine.Name, "%s is offline: wake it, and check `baton status` there", machine.Name)
 	case protocol.Data(err).Reason == relayproto.ReasonOffline:
 		return nil, fmt.Errorf("%s is offline: wake it, and check `baton status` there", machine.Name)
 	case errors.Is(err, context.DeadlineExceeded):

@@ -28,6 +28,7 @@ type runE func(*cobra.Command, []string) error
 // findHome is left to the commands that need a home, since a relay may run with none.
 func (a *app) findHome() (err error) {
 	a.fleet.Home, err = client.FindHome()
+	a.fleet.Progress = func(text string) { a.sayf("%s", text) }
 	return err
 }
 
@@ -106,10 +107,10 @@ func (a *app) reach(ctx context.Context, machine string) (fleet.Daemon, error) {
 	return d, err
 }
 
-// goOnline starts the link of a machine that has joined a relay, so that chats can
-// arrive wherever a person is at work. An agent's command may not start it.
+// goOnline starts the link of a machine that has joined a relay, so that chats can arrive
+// wherever a person is at work, or that sends notices. An agent's command may not start it.
 func (a *app) goOnline(ctx context.Context, d fleet.Daemon) {
-	if d.Machine != "" || !d.IsPerson() || !link.Joined(a.fleet.Home) {
+	if d.Machine != "" || !d.IsPerson() || !link.Joined(a.fleet.Home) && !d.Notifies(ctx) {
 		return
 	}
 	if l, err := a.fleet.Link(ctx); err == nil {

@@ -17,6 +17,7 @@ func TestStoredFormats(t *testing.T) {
 	durabletest.Pin(t, pageFormat)
 	durabletest.Pin(t, recordFormat)
 	durabletest.Pin(t, secretFormat)
+	durabletest.Pin(t, wakeFormat)
 	durabletest.Pin(t, recordsFormat)
 	durabletest.Pin(t, indexFormat)
 	durabletest.Pin(t, tallyFormat)

@@ -32,12 +32,6 @@ type Move struct {
 	Receipt []byte `json:"receipt,omitempty"`
 }
 
-// Wake paces the calls that start a move's target, across all nodes.
-type Wake struct {
-	Calls int       `json:"calls,omitempty"`
-	Next  time.Time `json:"next,omitzero"`
-}
-
 // Parking describes a pass that the store holds for a sleeping target.
 type Parking struct {
 	Since time.Time `json:"since"`

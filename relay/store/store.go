@@ -8,6 +8,7 @@
 //	moves.go, mirror.go, watch.go       the unsettled moves, and each node's copy of them
 //	passes.go, tally.go                 parked pages, and the counts behind the charts
 //	history.go, batch.go                moves that have ended; search.go finds them, feed.go follows them
+//	wakes.go                            when the wake URL is next called for a machine
 //	table.go, streams.go                versioned records, and the streams that hold them
 //	backend.go, nats.go, embedded.go    the connection with its retries, and the two kinds of server
 package store
@@ -61,6 +62,7 @@ type Store struct {
 	Passes    Passes
 	History   History
 	Tallies   Tallies
+	Wakes     Wakes
 	Secrets   Secrets
 	Sightings Sightings
 
@@ -137,6 +139,7 @@ func (s *Store) bind(ctx context.Context, o Options) (err error) {
 		table: table[sightings]{b, bucket(sightingBucket), sightingsFormat}, accounts: &s.Accounts, unsaved: map[trust.Hash]sightings{},
 	}
 	s.Codes = Codes{table[Code]{b, codes, codeFormat}, table[invites]{b, codes, invitesFormat}, &s.Accounts}
+	s.Wakes = Wakes{table[Wake]{b, codes, wakeFormat}}
 	s.Moves = Moves{table: table[Move]{b, bucket(moveBucket), moveFormat}, passes: &s.Passes, history: &s.History}
 	s.Passes = Passes{backend: b, moves: &s.Moves, limit: o.ParkedBytes}
 	s.History = History{table[Ended]{b, bucket(historyBucket), endedFormat}, bucket(batchBucket)}

@@ -45,11 +45,13 @@ type Terms struct {
 	Interrupt   bool     `json:"interrupt,omitempty"`
 	NoWorkspace bool     `json:"noWorkspace,omitempty"`
 	Include     []string `json:"include,omitempty"`
-	Standby     bool     `json:"standby,omitempty"`   // copy, and never freeze
-	SendDraft   bool     `json:"sendDraft,omitempty"` // queue the draft once the move keeps it from starting
-	Setup       string   `json:"setup,omitempty"`     // a command for the target
-	Party       Party    `json:"party,omitzero"`
-	Away        bool     `json:"away,omitempty"` // `baton back` undoes it
+	// Notify is where a cloud machine with no URL of its own sends the chat's notices.
+	Notify    protocol.Notify `json:"notify,omitzero"`
+	Standby   bool            `json:"standby,omitempty"`   // copy, and never freeze
+	SendDraft bool            `json:"sendDraft,omitempty"` // queue the draft once the move keeps it from starting
+	Setup     string          `json:"setup,omitempty"`     // a command for the target
+	Party     Party           `json:"party,omitzero"`
+	Away      bool            `json:"away,omitempty"` // `baton back` undoes it
 	// Homeward orders the standby that a cloud machine keeps at home if the move leaves the chat with it.
 	Homeward *trust.Signed[trust.Order] `json:"homeward,omitempty"`
 }

@@ -12,6 +12,7 @@
 //	homeward.go  the standby that a cloud machine keeps at home, and its backup
 //	revive.go    a new chat from the copy of one that left
 //	reports.go   moves as the person sees them
+//	needed.go    whether any move needs the machine
 //	sweep.go     expiry, and the folders of moves that are over
 //	entry.go, journal.go   what is stored of a move
 //	seal.go      a move's keys
@@ -34,6 +35,7 @@ import (
 	"baton/client"
 	"baton/client/link/internal/account"
 	"baton/client/link/internal/backup"
+	"baton/client/move"
 	"baton/client/trust"
 	"baton/client/workspace"
 	"baton/daemon/durable"
@@ -65,6 +67,10 @@ type Options struct {
 	Host func(context.Context, protocol.Caller) (workspace.Host, error)
 	// SyncRoster offers the relay a roster, and adopts the relay's.
 	SyncRoster func(context.Context, trust.Roster) error
+	// Landing hears of a chat just before it lands here, and GivenBack of a move from here
+	// that has ended so. Either may hear of one move twice.
+	Landing   func(Terms)
+	GivenBack func(move.Report)
 }
 
 // A Mover runs the moves of one machine.

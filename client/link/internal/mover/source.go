@@ -142,6 +142,7 @@ func (s *source) giveBackLocked(e Entry) (move.Result, error) {
 		}
 	}
 	e.Report.Released = false
+	s.mover.options.GivenBack(e.Report)
 	return s.settleLocked(e, move.GivenBack)
 }
 

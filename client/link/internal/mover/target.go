@@ -174,6 +174,7 @@ func (t *target) land(release trust.Release) error {
 			return err
 		}
 	}
+	t.mover.options.Landing(t.Terms)
 	var landErr error
 	err := t.workspace().Restore(t.mover.ctx, func(restored workspace.Result) error {
 		t.notes = slices.Concat(restored.Notes, guardNotes(restored, cmp.Or(t.Terms.Name, t.Terms.Chat)))

@@ -75,6 +75,13 @@ type pipe struct {
 // Wait returns once every tunnel has ended, and its service with it.
 func (s *Switch) Wait() { s.running.Wait() }
 
+// Len counts the tunnels that are open.
+func (s *Switch) Len() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.pipes)
+}
+
 // Dial opens a tunnel to a service of peer.
 func (s *Switch) Dial(ctx context.Context, relay Relay, peer trust.Key, service string) (net.Conn, error) {
 	s.mu.Lock()

@@ -22,6 +22,8 @@ import (
 type Fleet struct {
 	Home    client.Home
 	Options client.Options
+	// Progress, if set, tells the person of the wait for a machine to wake.
+	Progress func(string)
 }
 
 // Link connects to this machine's link, and starts it if need be.
@@ -30,7 +32,9 @@ func (f Fleet) Link(ctx context.Context) (*link.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return link.NewClient(socket), nil
+	l := link.NewClient(socket)
+	l.Progress = f.Progress
+	return l, nil
 }
 
 // A Daemon is a connection to one machine's daemon.
@@ -43,8 +47,26 @@ type Daemon struct {
 // Key is how a person names one of the daemon's chats, or offers, from here.
 func (d Daemon) Key(name string) string { return link.JoinChat(d.Machine, name) }
 
-// Reach connects to a machine's daemon.
-func (f Fleet) Reach(ctx context.Context, machine string) (d Daemon, err error) {
+// Notifies reports whether the daemon's machine is set up to send notices.
+func (d Daemon) Notifies(ctx context.Context) bool {
+	to, _ := protocol.NotifySettings.Call(ctx, d, protocol.Empty{}) // not every daemon serves it
+	return to.URL != "" || len(to.Command) > 0
+}
+
+// Reach connects to a machine's daemon, and first wakes a cloud machine that is stopped.
+func (f Fleet) Reach(ctx context.Context, machine string) (Daemon, error) {
+	if machine == "" {
+		return f.connect(ctx, machine)
+	}
+	l, err := f.Link(ctx)
+	if err != nil {
+		return Daemon{}, err
+	}
+	defer l.Close()
+	return link.Awake(ctx, l, func() (Daemon, error) { return f.connect(ctx, machine) })
+}
+
+func (f Fleet) connect(ctx context.Context, machine string) (d Daemon, err error) {
 	if machine != "" {
 		socket, err := f.Home.Connect(ctx, f.Home.Link)
 		if err != nil {
@@ -67,6 +89,7 @@ func (f Fleet) Reach(ctx context.Context, machine string) (d Daemon, err error) 
 // may have stopped on purpose.
 func (f Fleet) Redial(ctx context.Context, machine string) (d Daemon, err error) {
 	if machine != "" {
+		f.Progress = nil // the caller has the screen
 		return f.Reach(ctx, machine)
 	}
 	d.Client, err = client.Dial(ctx, f.Home.Daemon.Socket, f.Options)
@@ -153,7 +176,7 @@ func (f Fleet) AcceptOn(ctx context.Context, l *link.Client, d Daemon, o offer.O
 		return report, err
 	}
 	// The offer is answered, so its prompt is owed.
-	report, err = l.Order(context.WithoutCancel(ctx), link.OrderParams{Chat: d.Key(child.SessionID), To: machine, SendDraft: true})
+	report, err = l.Order(ctx, link.OrderParams{Chat: d.Key(child.SessionID), To: machine, SendDraft: true})
 	if err != nil {
 		err = fmt.Errorf("started the chat %s with the prompt as its draft, but did not move it: %w", d.Key(child.Name), err)
 	}

@@ -32,7 +32,7 @@ func Survey[T any](
 	ctx context.Context, f Fleet, onlyHere bool, ask func(context.Context, Daemon) ([]T, error),
 ) (found []T, absent []Absence, err error) {
 	askOne := func(ctx context.Context, m link.Machine) (items []T, person bool, err error) {
-		d, err := f.Reach(ctx, m.Name)
+		d, err := f.connect(ctx, m.Name)
 		if err != nil {
 			return nil, false, err
 		}
