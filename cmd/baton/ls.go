@@ -32,9 +32,7 @@ func newLsCommand(a *app) *cobra.Command {
 
 func listChats(v voice, chats []fleet.Chat) error {
 	err := list(v, chats, "No chats yet. Start one with `baton new`.", []string{"NAME", "AGENT", "STATE", "UPDATED", "FOLDER"}, chatRow)
-	if !v.json {
-		noteTwins(v, chats)
-	}
+	noteTwins(v, chats)
 	for _, chat := range chats {
 		if chat.Fault != "" && !v.json {
 			v.sayf("%s", terminal.OneLine(chat.Fault))

@@ -55,7 +55,7 @@ func revive(ctx context.Context, v voice, l *link.Client, p link.ReviveParams) e
 	return err
 }
 
-// noteTwins tells of each listed chat that is there again after it was revived.
+// noteTwins tells of each listed chat that is there again after it was revived, until the two are on one machine.
 func noteTwins(v voice, chats []fleet.Chat) {
 	held := map[string]fleet.Chat{}
 	for _, chat := range chats {
@@ -67,7 +67,7 @@ func noteTwins(v voice, chats []fleet.Chat) {
 		if chat.Revived == nil || chat.MovedTo != nil {
 			continue
 		}
-		if original, back := held[chat.Revived.SessionID]; back {
+		if original, back := held[chat.Revived.SessionID]; back && original.Machine != chat.Machine {
 			v.sayf("%s is back, and %s was revived from it. Both are intact and go on apart: keep both, or delete one with `baton rm`.",
 				link.JoinChat(original.Machine, original.Name), link.JoinChat(chat.Machine, chat.Name))
 		}
