@@ -21,7 +21,7 @@ import (
 	"baton/daemon/wait"
 )
 
-var entryFormat = durable.Format[Entry]{Name: "baton.link.journal", Version: 2}
+var entryFormat = durable.Format[Entry]{Name: "baton.link.journal", Version: 3}
 
 // keepTime is how long a settled move is listed. By then its order has long expired.
 const keepTime = 30 * 24 * time.Hour
