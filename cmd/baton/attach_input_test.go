@@ -107,3 +107,19 @@ func TestAttachServesAChatOnAnotherMachine(t *testing.T) {
 	w.press("/run cat 'my parser.go'" + keyEnter)
 	w.expect(`^  text of my parser.go`)
 }
+
+func TestSendAndAPipeAnswerAForm(t *testing.T) {
+	d := newChatDesk(t)
+	const form = `/form {"properties":{"tls":{"type":"boolean"},"port":{"type":"integer"}}}`
+	w := d.window(80, 20, "send", "work", form)
+	w.expect(`Type a number`)
+	w.press("2" + keyEnter + "80" + keyEnter)
+	w.expect(`^accept {"port":80,"tls":false}$`)
+
+	d.run("baton", "send", "work", "--no-wait", form)
+	d.await("0.status", "waiting")
+	pipe := d.command("baton", "attach", "work")
+	pipe.Stdin = strings.NewReader("/answer 1\n/answer 443\n")
+	d.check(pipe.Run())
+	d.await("0.preview", `accept {"port":443,"tls":true}`)
+}
