@@ -62,7 +62,7 @@ func (m *member) wake(ctx context.Context, p relayproto.WakeParams) (none relayp
 	case m.role != trust.Personal, known && machine.Role != trust.Cloud:
 		return none, protocol.Errorf(protocol.CodeRefused, "only a personal machine can wake another, and only a cloud machine")
 	case known:
-		if _, err := relayproto.Stay.Call(ctx, m.caller(p.Machine), protocol.Empty{}); err == nil {
+		if m.stays(ctx, p.Machine) {
 			return relayproto.Woken{State: relayproto.WakeOnline}, nil
 		}
 	case !roster.Reusable():
@@ -82,6 +82,18 @@ func (m *member) wake(ctx context.Context, p relayproto.WakeParams) (none relayp
 		return relayproto.Woken{State: relayproto.WakeFailing, Calls: pace.Calls}, nil
 	}
 	return relayproto.Woken{State: relayproto.WakeCalled, Calls: pace.Calls}, nil
+}
+
+// stays reports whether a machine is online and not about to exit. One that was
+// switched off still looks connected, and is probed.
+func (m *member) stays(ctx context.Context, machine trust.Key) bool {
+	ctx, cancel := context.WithTimeout(ctx, probeTime/2)
+	defer cancel()
+	_, err := relayproto.Stay.Call(ctx, m.caller(machine), protocol.Empty{})
+	if ctx.Err() != nil {
+		m.node.signal(m.peer(machine), signal{Probe: true})
+	}
+	return err == nil
 }
 
 // cameOnline lets the next call for a cloud machine be made at once, however soon it stops again.

@@ -97,7 +97,7 @@ func (l *Link) connect() error {
 		return err
 	}
 	var dismissal atomic.Pointer[haltError]
-	conn := jsonrpc.NewConn(transport, jsonrpc.Options{Handle: l.relayMethods(&dismissal).Handle, Notified: l.heard})
+	conn := jsonrpc.NewConn(transport, jsonrpc.Options{Handle: l.door.guard(l.relayMethods(&dismissal).Handle), Notified: l.heard})
 	defer func() {
 		conn.Close()
 		<-conn.Done()
@@ -154,6 +154,7 @@ func (l *Link) relayMethods(dismissal *atomic.Pointer[haltError]) jsonrpc.Mux {
 	relayproto.ServeEnds(mux, l.mover)
 	jsonrpc.ServeRequest(mux, relayproto.Deliver, l.deliver)
 	jsonrpc.Serve(mux, relayproto.Admit, l.admit)
+	jsonrpc.Serve(mux, relayproto.Stay, l.door.stay)
 	jsonrpc.Serve(mux, relayproto.Ping, func(context.Context, protocol.Empty) (protocol.Empty, error) { return protocol.Empty{}, nil })
 	jsonrpc.Serve(mux, relayproto.RosterChanged, func(_ context.Context, r relayproto.Roster) (protocol.Empty, error) {
 		_ = l.adopt(r.Chain) // it is logged, and its words are not for the relay

@@ -3,6 +3,7 @@ package link
 import (
 	"context"
 	"os"
+	"strings"
 
 	"baton/client"
 	"baton/client/link/internal/mover"
@@ -22,6 +23,15 @@ type noticesParams struct {
 type Notices struct {
 	Routes  []notice.Route `json:"routes"`
 	Problem string         `json:"problem,omitempty"` // of the latest try
+}
+
+// Ways names the routes for a person.
+func (n Notices) Ways() string {
+	ways := make([]string, len(n.Routes))
+	for i, route := range n.Routes {
+		ways[i] = string(route)
+	}
+	return strings.Join(ways, " and ")
 }
 
 // Notices describes them, and with test first sends one.

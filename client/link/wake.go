@@ -59,7 +59,7 @@ func (l *Link) checkAwake(ctx context.Context, target trust.Machine) error {
 func Awake[R any](ctx context.Context, c *Client, work func() (R, error)) (R, error) {
 	result, err := work()
 	// A machine may stop again, or the work may need two.
-	for tries := 0; tries < 3 && protocol.Data(err).Reason == reasonStopped; tries++ {
+	for tries := 0; tries < 10 && protocol.Data(err).Reason == reasonStopped; tries++ {
 		machine := protocol.Data(err).Machine
 		switch _, failure, _ := c.wakes.Do(strings.ToLower(machine), func() (any, error) { return nil, c.wake(ctx, machine) }); {
 		case errors.Is(failure, errNoWakeURL):

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -14,13 +15,21 @@ import (
 
 func newLinkCommand(a *app) *cobra.Command {
 	var replace bool
+	var idleExit time.Duration
 	cmd := &cobra.Command{
 		Use:   "link",
 		Short: "Run this machine's end of the relay in the foreground",
 		Long: `Run the link, which keeps this machine connected to its relay so that chats can
-leave and arrive. Other commands start it in the background when they need it.`,
-		Example: `  baton link`,
+leave and arrive. Other commands start it in the background when they need it.
+
+With --idle-exit it stops the daemon and exits with 0, once no turn, move, question
+or attached person has needed the machine for that long.`,
+		Example: `  baton link
+  baton link --idle-exit 15m && poweroff`,
 		RunE: a.withHome(func(ctx context.Context, _ []string) error {
+			if idleExit < 0 {
+				return withExit(exitUsage, errors.New("--idle-exit must not be negative"))
+			}
 			// The daemon would take such a link for the agent, and so the person behind it too.
 			if err := refuseAgent(ctx, a.fleet.Home, "start the link"); err != nil {
 				return err
@@ -30,10 +39,11 @@ leave and arrive. Other commands start it in the background when they need it.`,
 					return err
 				}
 			}
-			return link.Run(ctx, link.Options{Home: a.fleet.Home, Version: version(), Log: a.logger(slog.LevelInfo)})
+			return link.Run(ctx, link.Options{Home: a.fleet.Home, Version: version(), Log: a.logger(slog.LevelInfo), IdleExit: idleExit})
 		}),
 	}
 	cmd.Flags().BoolVar(&replace, "replace", false, "first stop the link that runs, if any: for a service manager")
+	cmd.Flags().DurationVar(&idleExit, "idle-exit", 0, "exit once nothing has needed this machine for `DURATION`, such as 15m")
 	return cmd
 }
 

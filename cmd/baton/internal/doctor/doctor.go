@@ -49,10 +49,12 @@ const (
 )
 
 // Examine runs every check. It starts the daemon, each agent, and the link if the machine has joined.
-func Examine(ctx context.Context, f fleet.Fleet) []Check {
+// With notify it sends a notice.
+func Examine(ctx context.Context, f fleet.Fleet, notify bool) []Check {
 	checks := checkDaemon(ctx, f)
 	checks = append(checks, checkGit(ctx))
 	checks = append(checks, checkRelay(ctx, f)...)
+	checks = append(checks, checkNotices(ctx, f, notify)...)
 	return append(checks, checkDisk(f.Home.Dir))
 }
 
@@ -157,6 +159,34 @@ func checkClock(ctx context.Context, l *link.Client) Check {
 		}
 	}
 	return Check{"clock", OK, "it agrees with the relay's", ""}
+}
+
+// checkNotices says nothing of a machine that sends none, unless it is asked to send one.
+func checkNotices(ctx context.Context, f fleet.Fleet, send bool) []Check {
+	var notices link.Notices
+	socket, err := f.Home.Link.Dial(ctx)
+	if send && err != nil {
+		socket, err = f.Home.Connect(ctx, f.Home.Link)
+	}
+	if err == nil {
+		l := link.NewClient(socket)
+		defer l.Close()
+		notices, err = l.Notices(ctx, send)
+	}
+	setting := `"notify" in ` + filepath.Join(f.Home.Dir, "config.json")
+	switch {
+	case !send && len(notices.Routes) == 0:
+		return nil
+	case err != nil:
+		return []Check{{"notices", Problem, err.Error(), "see " + f.Home.Link.Log}}
+	case len(notices.Routes) == 0:
+		return []Check{{"notices", Problem, "they have nowhere to go", `give a "url" or a "command" to ` + setting}}
+	case notices.Problem != "":
+		return []Check{{"notices", Problem, notices.Problem, "correct " + setting + ", and run `baton doctor --notify`"}}
+	case send:
+		return []Check{{"notices", OK, "one was sent by " + notices.Ways(), ""}}
+	}
+	return []Check{{"notices", OK, "they go by " + notices.Ways() + ", and `baton doctor --notify` sends one", ""}}
 }
 
 func checkDisk(home string) Check {
