@@ -10,10 +10,12 @@
 //	pairing.go, roster.go            joining an account, and who is in it
 //	standing.go, leave.go            codes that need no inviter online; leaving an account
 //	orders.go, find.go               commands about moves; finding a chat or a machine
+//	revive.go                        a lost chat, and the copies that cloud machines send home
 //	remote.go                        tunnels to the account's other machines
 //	wake.go, idle.go                 starting a stopped cloud machine; exiting when nothing needs this one
 //	notices.go, internal/notice      telling the person of chats that nobody is attached to
 //	internal/account                 the keys and the roster on disk
+//	internal/backup                  the last whole copy of a chat that is in the cloud
 //	internal/mover                   this machine as the source or the target of a move
 //	internal/pass, standby, tunnel   a move's bytes; when a standby is refreshed; a tunnel's bytes
 //
@@ -53,6 +55,8 @@ type Options struct {
 	Log     *slog.Logger
 	// Daemon connects to the machine's daemon. The default starts it if need be.
 	Daemon func(context.Context) (*client.Client, error)
+	// DaemonSocket does so for another machine, which greets the daemon itself.
+	DaemonSocket func(context.Context) (net.Conn, error)
 	// Relay reaches the relay at a URL. The default is a [relayproto.Relay].
 	Relay func(url string) Relay
 	// Listener brings commands, in place of the home's socket.
@@ -139,6 +143,9 @@ func Run(ctx context.Context, o Options) error {
 
 func (l *Link) open(dir string) (err error) {
 	o := &l.options
+	if o.DaemonSocket == nil {
+		o.DaemonSocket = func(ctx context.Context) (net.Conn, error) { return o.Home.Connect(ctx, o.Home.Daemon) }
+	}
 	l.daemon = &client.Redialer{Dial: l.dialDaemon}
 	if l.account, err = account.Load(dir); err != nil {
 		return err

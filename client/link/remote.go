@@ -188,7 +188,7 @@ func (l *Link) serveLink(conn net.Conn) {
 
 // serveDaemon gives another machine a restricted connection to the daemon, or says why it cannot.
 func (l *Link) serveDaemon(conn net.Conn) {
-	socket, err := l.options.Home.Connect(l.ctx, l.options.Home.Daemon)
+	socket, err := l.options.DaemonSocket(l.ctx)
 	if err == nil {
 		defer socket.Close()
 		daemon := newBuffered(socket)
