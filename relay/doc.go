@@ -7,7 +7,7 @@
 // each other's machines through [cluster.Router].
 //
 //	The process     relay.go, options.go, data.go, tls.go, drain.go; node.go has what all parts share
-//	Strangers       public.go routes them, gate.go limits them, join.go pairs them
+//	Strangers       public.go routes them, gate.go and handshake.go limit them, join.go pairs them
 //	A connection    session.go, login.go, calls.go, roster.go; registry.go has all of this node's
 //	Its machine     member.go, with orders.go and standby.go, serves what it calls
 //	A move          driver.go retries, attempt.go chooses the two ends, tracker.go reports,

@@ -33,20 +33,28 @@ type gate struct {
 
 	sockets atomic.Int64        // that are not WebSockets yet
 	places  *semaphore.Weighted // for connections
+	large   *semaphore.Weighted // turns to send a large handshake
 
 	mu         sync.Mutex
 	handshakes int
-	byClient   map[netip.Prefix]int // of the handshakes
-	average    time.Duration        // of recent handshakes
-	queueEnd   time.Time            // when all who were turned away could have logged in
+	byClient   map[netip.Prefix]*clientShare
+	average    time.Duration // of recent handshakes
+	queueEnd   time.Time     // when all who were turned away could have logged in
 	minute     time.Time
 	failures   map[netip.Prefix]int // of joins, in this minute
+}
+
+// A clientShare is what one address has of the gate, while it has a handshake.
+type clientShare struct {
+	handshakes int
+	large      *semaphore.Weighted
 }
 
 func newGate(o Options) *gate {
 	return &gate{
 		limits: o.Limits, proxies: o.TrustedProxies, log: o.Log,
-		places: semaphore.NewWeighted(int64(o.Limits.Connections)), byClient: map[netip.Prefix]int{},
+		places: semaphore.NewWeighted(int64(o.Limits.Connections)), large: semaphore.NewWeighted(largePerNode),
+		byClient: map[netip.Prefix]*clientShare{},
 	}
 }
 
@@ -74,42 +82,49 @@ func (g *gate) countSocket(conn net.Conn, state http.ConnState) {
 }
 
 // connect takes a place for a machine's connection, and one for its handshake. Release gives back both.
-func (g *gate) connect(client netip.Prefix) (endHandshake, release func(), over *excess) {
+func (g *gate) connect(ctx context.Context, client netip.Prefix) (h *handshake, release func(), over *excess) {
 	if !g.places.TryAcquire(1) {
 		return nil, nil, exceeded(refusedConnections, 30*time.Second,
 			"the relay has %d connections, and its limit is %[1]d", g.limits.Connections)
 	}
-	if endHandshake, over = g.handshake(client); over != nil {
+	if h, over = g.handshake(ctx, client); over != nil {
 		g.places.Release(1)
 	}
-	return endHandshake, func() { endHandshake(); g.places.Release(1) }, over
+	return h, func() { h.end(); g.places.Release(1) }, over
 }
 
 // close returns once every connection has ended, and lets no other in.
 func (g *gate) close() { _ = g.places.Acquire(context.Background(), int64(g.limits.Connections)) } // only a context fails it
 
 // handshake takes a place for a client that has not shown who it is.
-func (g *gate) handshake(client netip.Prefix) (release func(), _ *excess) {
+func (g *gate) handshake(ctx context.Context, client netip.Prefix) (*handshake, *excess) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	switch l, own := g.limits, g.byClient[client]; {
+	own := g.byClient[client]
+	if own == nil {
+		own = &clientShare{large: semaphore.NewWeighted(largePerClient)}
+	}
+	switch l := g.limits; {
 	case g.handshakes >= l.Handshakes:
 		return nil, exceeded(refusedHandshakes, g.queueLocked(l.Handshakes),
 			"%d machines are connecting at once, and the relay's limit is %d", g.handshakes, l.Handshakes)
-	case own >= l.AddressHandshakes:
+	case own.handshakes >= l.AddressHandshakes:
 		return nil, exceeded(refusedHandshakes, g.queueLocked(l.AddressHandshakes),
-			"%d machines are connecting at once from this address, and the relay's limit is %d", own, l.AddressHandshakes)
+			"%d machines are connecting at once from this address, and the relay's limit is %d", own.handshakes, l.AddressHandshakes)
 	}
 	g.handshakes++
-	g.byClient[client]++
+	own.handshakes++
+	g.byClient[client] = own
 	began := time.Now()
-	return sync.OnceFunc(func() {
+	return newHandshake(ctx, func() {
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		g.handshakes--
 		g.average += (time.Since(began) - g.average) / 16
-		addCount(g.byClient, client, -1)
-	}), nil
+		if own.handshakes--; own.handshakes == 0 {
+			delete(g.byClient, client)
+		}
+	}, own.large, g.large), nil
 }
 
 // queueLocked returns the Retry-After for a machine that found all places taken: about
@@ -121,16 +136,8 @@ func (g *gate) queueLocked(places int) time.Duration {
 	return max(wait/2, minRetry)
 }
 
-// addCount changes a count, and keeps none that is zero.
-func addCount[K comparable](counts map[K]int, key K, delta int) {
-	counts[key] += delta
-	if counts[key] == 0 {
-		delete(counts, key)
-	}
-}
-
 // join is handshake, for a client that has not failed to join too often.
-func (g *gate) join(client netip.Prefix) (release func(), _ *excess) {
+func (g *gate) join(ctx context.Context, client netip.Prefix) (*handshake, *excess) {
 	g.mu.Lock()
 	left, failed := time.Minute-time.Since(g.minute), g.failures[client]
 	g.mu.Unlock()
@@ -138,7 +145,7 @@ func (g *gate) join(client netip.Prefix) (release func(), _ *excess) {
 		return nil, exceeded(refusedJoinRate, left,
 			"%d attempts to join from this address have failed, and the relay's limit is %d a minute", failed, g.limits.JoinFailures)
 	}
-	return g.handshake(client)
+	return g.handshake(ctx, client)
 }
 
 func (g *gate) joinFailed(client netip.Prefix) {

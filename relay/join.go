@@ -32,23 +32,21 @@ func (p publicAPI) join(w http.ResponseWriter, request *http.Request) {
 		return
 	}
 	client := p.gate.client(request)
-	release, over := p.gate.join(client)
+	handshake, over := p.gate.join(request.Context(), client)
 	if over != nil {
 		p.turnAway(w, over)
 		return
 	}
-	defer release()
-	ctx, cancel := context.WithTimeout(request.Context(), handshakeTime)
-	defer cancel()
+	defer handshake.end()
 
 	var application trust.Application
 	var welcome trust.Welcome
-	err := json.NewDecoder(http.MaxBytesReader(w, request.Body, relayproto.MaxFrame)).Decode(&application)
+	err := json.NewDecoder(handshake.meter(http.MaxBytesReader(w, request.Body, relayproto.MaxFrame))).Decode(&application)
 	if _, large := errors.AsType[*http.MaxBytesError](err); large {
 		err = fmt.Errorf("the application has %d bytes, and the limit is %d",
 			max(request.ContentLength, relayproto.MaxFrame+1), relayproto.MaxFrame)
 	} else if err == nil {
-		welcome, err = p.admit(ctx, application)
+		welcome, err = p.admit(handshake.ctx, application)
 	}
 	switch _, ours := errors.AsType[storeFault](err); {
 	case err == nil:

@@ -78,19 +78,19 @@ func (p publicAPI) acceptLink(w http.ResponseWriter, request *http.Request) {
 		http.Error(w, lostText, http.StatusServiceUnavailable)
 		return
 	}
-	endHandshake, release, over := p.gate.connect(p.gate.client(request))
+	handshake, release, over := p.gate.connect(p.closing, p.gate.client(request))
 	if over != nil {
 		p.turnAway(w, over)
 		return
 	}
-	transport, challenge, err := relayproto.Accept(w, request)
+	transport, challenge, err := relayproto.Accept(w, request, handshake.meter)
 	if err != nil {
 		release()
 		return
 	}
 	// The handler returns, which frees net/http's buffers for as long as the machine idles.
 	s := &session{
-		node: p.node, registry: p.registry, challenge: challenge, host: request.Host, since: time.Now().Round(0), endHandshake: endHandshake,
+		node: p.node, registry: p.registry, challenge: challenge, host: request.Host, since: time.Now().Round(0), endHandshake: handshake.end,
 	}
 	s.start(p.closing, transport, release)
 }

@@ -117,3 +117,11 @@ func (w *window) free(pages int) {
 
 // close gives back what a pass that has ended still holds.
 func (w *window) close() { w.free(math.MaxInt) }
+
+// addCount changes a count, and keeps none that is zero.
+func addCount[K comparable](counts map[K]int, key K, delta int) {
+	counts[key] += delta
+	if counts[key] == 0 {
+		delete(counts, key)
+	}
+}

@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"strconv"
 	"sync"
@@ -28,9 +29,15 @@ const (
 	versionHeader   = "Baton-Protocol"
 )
 
+// A Meter stands between a socket and each message of a peer that has not logged in. From then on it returns nil.
+type Meter func(message io.Reader) io.Reader
+
+// Unmetered is for a peer that is known.
+func Unmetered(io.Reader) io.Reader { return nil }
+
 // Accept upgrades a link's request that has passed [CheckVersion], and returns the
 // challenge that it must sign. On an error it has answered the request.
-func Accept(w http.ResponseWriter, r *http.Request) (t jsonrpc.Transport, challenge string, err error) {
+func Accept(w http.ResponseWriter, r *http.Request, meter Meter) (t jsonrpc.Transport, challenge string, err error) {
 	challenge = rand.Text()
 	w.Header().Set(challengeHeader, challenge)
 	upgrade := &hijacker{ResponseWriter: w}
@@ -38,7 +45,7 @@ func Accept(w http.ResponseWriter, r *http.Request) (t jsonrpc.Transport, challe
 	if err != nil {
 		return nil, "", err
 	}
-	return newSocket(ws, upgrade.stream), challenge, nil
+	return newSocket(ws, upgrade.stream, meter), challenge, nil
 }
 
 // CheckVersion refuses a request from a link of another protocol version.
@@ -70,18 +77,19 @@ func (r Relay) Dial(ctx context.Context) (t jsonrpc.Transport, challenge string,
 	if err != nil {
 		return nil, "", r.failure(response, err)
 	}
-	return newSocket(ws, upgrade.stream), response.Header.Get(challengeHeader), nil
+	return newSocket(ws, upgrade.stream, Unmetered), response.Header.Get(challengeHeader), nil
 }
 
 // A socket is a WebSocket as a [jsonrpc.Transport].
 type socket struct {
 	ws     *websocket.Conn
 	stream *stream
+	meter  Meter
 }
 
-func newSocket(ws *websocket.Conn, under *stream) *socket {
+func newSocket(ws *websocket.Conn, under *stream, meter Meter) *socket {
 	ws.SetReadLimit(MaxFrame)
-	return &socket{ws, under}
+	return &socket{ws, under, meter}
 }
 
 // scratch takes a frame until its size is known, so that an idle connection has no buffer.
@@ -92,16 +100,24 @@ func (s *socket) Read() (jsonrpc.Frame, error) {
 	if err != nil {
 		return jsonrpc.Frame{}, err
 	}
+	data, err := s.readAll(r)
+	if err != nil {
+		return jsonrpc.Frame{}, err
+	} else if kind == websocket.MessageText {
+		return jsonrpc.Frame{Text: data}, nil
+	}
+	return SplitFrame(data)
+}
+
+func (s *socket) readAll(message io.Reader) ([]byte, error) {
+	if metered := s.meter(message); metered != nil {
+		return io.ReadAll(metered) // a stranger could keep a scratch buffer with one byte
+	}
 	frame := scratch.Get().(*bytes.Buffer)
 	defer scratch.Put(frame)
 	frame.Reset()
-	if _, err := frame.ReadFrom(r); err != nil {
-		return jsonrpc.Frame{}, err
-	}
-	if kind == websocket.MessageText {
-		return jsonrpc.Frame{Text: bytes.Clone(frame.Bytes())}, nil
-	}
-	return SplitFrame(bytes.Clone(frame.Bytes()))
+	_, err := frame.ReadFrom(message)
+	return bytes.Clone(frame.Bytes()), err
 }
 
 func (s *socket) Write(frames []jsonrpc.Frame) error {

@@ -31,7 +31,7 @@ func TestALinkWritesAPageInAFewSystemCalls(t *testing.T) {
 	arrived := make(chan jsonrpc.Frame, len(sent))
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		defer close(arrived)
-		transport, _, err := Accept(w, r)
+		transport, _, err := Accept(w, r, Unmetered)
 		if err != nil {
 			return
 		}

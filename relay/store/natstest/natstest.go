@@ -81,6 +81,14 @@ func (c *Cluster) Stop() {
 	}
 }
 
+// Wipe deletes all that the servers have stored. They must be stopped.
+func (c *Cluster) Wipe() (err error) {
+	for _, s := range c.Servers {
+		err = errors.Join(err, os.RemoveAll(filepath.Join(filepath.Dir(s.Config), s.Name)))
+	}
+	return err
+}
+
 // Leader returns the running server that leads a stream, or nil.
 func (c *Cluster) Leader(stream string) *Server {
 	for _, s := range c.Servers {
