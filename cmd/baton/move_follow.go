@@ -135,7 +135,6 @@ func (f *follower) describe(r move.Report, waited bool) {
 			r.Name, r.To, r.Cwd, byteSize(r.Bytes), millis(r.TotalMs), millis(r.FrozenMs))
 	case move.Parked:
 		f.printf("Parked %s on the relay. It is safe to close the lid.", r.Name)
-		f.sayOnce(parkedNote(r))
 	case move.Moving:
 		if !waited {
 			f.printf("Moving %s to %s as %s: see `baton moves`.", r.Name, r.To, client.ShortID(r.MoveID))
@@ -144,9 +143,6 @@ func (f *follower) describe(r move.Report, waited bool) {
 	case move.GivenBack:
 		return
 	}
-	for _, note := range r.Notes {
-		f.sayf("Note: %s", note)
-	}
 	f.tellExtras(r)
 	if len(r.Resume) > 0 {
 		f.sayf("On %s: `baton attach %s`, or with the agent's own CLI: %s",
@@ -154,13 +150,15 @@ func (f *follower) describe(r move.Report, waited bool) {
 	}
 }
 
-func parkedNote(r move.Report) string {
-	return r.To + " is offline, so it has not been checked. The chat lands when it comes online within 7 days,\n" +
-		"or later once both are online. If it cannot take the chat, the chat comes back here."
-}
-
-// tellExtras says what stayed behind, and what the order added, which may have been remembered.
+// tellExtras gives a move's notes, what stayed behind, and what the order added, which may have been remembered.
 func (f *follower) tellExtras(r move.Report) {
+	if r.State == move.Parked {
+		f.sayOnce(r.To + " is offline, so it has not been checked. The chat lands when it comes online within 7 days,\n" +
+			"or later once both are online. If it cannot take the chat, the chat comes back here.")
+	}
+	for _, note := range r.Notes {
+		f.sayOnce("Note: " + note)
+	}
 	f.tellLeftBehind(r)
 	if len(r.Include) > 0 {
 		f.sayOnce("Included: " + shellWords(r.Include...))

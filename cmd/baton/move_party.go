@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -14,6 +13,7 @@ import (
 
 	"baton/client/link"
 	"baton/client/move"
+	"baton/client/trust"
 	"baton/cmd/baton/internal/fleet"
 	"baton/cmd/baton/internal/terminal"
 	"baton/daemon/protocol"
@@ -83,38 +83,47 @@ func (f *follower) moveParty(ctx context.Context, l *link.Client, trips []*trip,
 			party.Chats = append(party.Chats, t.chat.SessionID)
 		}
 	}
-	var moving sync.WaitGroup
 	var to string // of several cloud machines, the one that the first order has picked
-	for _, t := range trips {
-		p, ordered := t.order, make(chan struct{})
+	start := func(t *trip) {
+		p := t.order
 		p.To, p.Party = cmp.Or(to, p.To), party
-		var picked string
-		moving.Go(func() {
-			r, err := l.Order(ctx, p)
-			picked = r.To
-			close(ordered)
-			if err != nil {
-				r = notOrdered(t.chat, p.To, err)
-			} else if wait {
-				if r, err = f.seeThrough(ctx, l, r); err != nil {
-					r.Waiting = cmp.Or(r.Waiting, "this machine's link: "+err.Error())
-				}
-			}
-			t.report = r
-		})
-		if to == "" {
-			<-ordered
-			to = picked
+		err := ctx.Err()
+		if err == nil {
+			t.report, err = l.Order(ctx, p)
 		}
+		if err != nil {
+			t.report = t.notOrdered(err)
+		}
+	}
+	picks := strings.EqualFold(trips[0].order.To, trust.AnyCloud)
+	if picks {
+		start(trips[0])
+		if to = trips[0].report.To; trips[0].report.MoveID == "" {
+			party.Chats = slices.DeleteFunc(party.Chats, func(id string) bool { return id == trips[0].chat.SessionID })
+		}
+	}
+	var moving sync.WaitGroup
+	for i, t := range trips {
+		moving.Go(func() {
+			if i > 0 || !picks {
+				start(t)
+			}
+			if !wait {
+				return
+			}
+			var err error
+			if t.report, err = f.seeThrough(ctx, l, t.report); err != nil {
+				t.report.Waiting = cmp.Or(t.report.Waiting, "this machine's link: "+err.Error())
+			}
+		})
 	}
 	moving.Wait()
 }
 
-func notOrdered(chat fleet.Chat, to string, err error) move.Report {
+func (t *trip) notOrdered(err error) move.Report {
 	return move.Report{
-		State: move.GivenBack, SessionID: chat.SessionID, Name: chat.Name, To: to, StartedAt: time.Now().UnixMilli(),
-		From:   cmp.Or(protocol.PlaceOf(chat.MovedTo).Machine, chat.Machine),
-		Reason: move.ReasonFailed, Error: explain(err).Error(), LeftBehind: []string{},
+		State: move.GivenBack, SessionID: t.chat.SessionID, Name: t.chat.Name, From: t.source(), To: t.order.To,
+		StartedAt: time.Now().UnixMilli(), Reason: move.ReasonFailed, Error: explain(err).Error(), LeftBehind: []string{},
 	}
 }
 
@@ -139,15 +148,11 @@ func stranded(party []*trip) (again []*trip) {
 // tellAll prints how the moves stand. It returns the error that the exit code needs,
 // which says on one line which chats stayed, and why.
 func (f *follower) tellAll(reports []move.Report, waited bool) error {
-	if err := f.result(reports, func() {
-		for _, r := range reports {
-			f.describeAmongOthers(r, waited)
-		}
-	}); err != nil {
+	if err := f.result(reports, func() { f.describeAll(reports, waited) }); err != nil {
 		return err
 	}
 	var fates []string
-	names, exit := map[string][]string{}, exitFailed
+	names, exit := map[string][]string{}, 0 // the usual code of a failure
 	for _, r := range reports {
 		fate := "stayed: " + r.Error
 		if r.State == move.Moving && waited {
@@ -169,20 +174,21 @@ func (f *follower) tellAll(reports []move.Report, waited bool) error {
 	return withExit(exit, errors.New(strings.Join(fates, "; ")))
 }
 
-// describeAmongOthers says once what holds for several of the moves.
-func (f *follower) describeAmongOthers(r move.Report, waited bool) {
-	switch r.State {
-	case move.Landed:
-		f.printf("Moved %s to %s, in %s.", r.Name, r.To, r.Cwd)
-	case move.Parked:
-		f.printf("Parked %s on the relay, for %s.", r.Name, r.To)
-		f.sayOnce(parkedNote(r))
-	default:
-		f.describe(r, waited)
-		return
+// describeAll gives each move a line, and then says once what holds for several of them.
+func (f *follower) describeAll(reports []move.Report, waited bool) {
+	for _, r := range reports {
+		switch r.State {
+		case move.Landed:
+			f.printf("Moved %s to %s, in %s.", r.Name, r.To, r.Cwd)
+		case move.Parked:
+			f.printf("Parked %s on the relay, for %s.", r.Name, r.To)
+		default:
+			f.describe(r, waited)
+		}
 	}
-	for _, note := range r.Notes {
-		f.sayOnce(fmt.Sprint("Note: ", note))
+	for _, r := range reports {
+		if r.State == move.Landed || r.State == move.Parked {
+			f.tellExtras(r)
+		}
 	}
-	f.tellExtras(r)
 }
