@@ -6,7 +6,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"baton/cmd/baton/internal/fleet"
 	"baton/cmd/baton/internal/terminal"
 )
 
@@ -24,10 +23,9 @@ With --json it prints the chat's events, one a line.`,
 		Example: `  baton attach docs
   baton attach cloud:fix
   baton attach docs --all </dev/null >transcript.txt`,
-		RunE: a.withHolder(func(ctx context.Context, d fleet.Daemon, args []string) error {
-			return terminal.Attach(ctx, d, args[0], terminal.AttachOptions{
-				Mode: attachMode(a.voice), In: a.stdin, Out: a.stdout, Color: hasColor(a.stdout), All: all, Fleet: a.fleet,
-			})
+		RunE: a.withHome(func(ctx context.Context, args []string) error {
+			s := seat{app: a}
+			return s.stay(ctx, s.attach(args[0], terminal.AttachOptions{All: all}))
 		}),
 	}
 	cmd.Flags().BoolVar(&all, "all", false, "show the whole history, not only its last page")

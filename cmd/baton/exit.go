@@ -15,10 +15,16 @@ const (
 	exitDone        = 0
 	exitFailed      = 1 // and nothing changed
 	exitUsage       = 2
-	exitNotFound    = 4  // no such chat or machine
-	exitUndecided   = 10 // the chat is frozen, and the message says what will settle it
+	exitNotFound    = 4   // no such chat or machine
+	exitUndecided   = 10  // the chat is frozen, and the message says what will settle it
+	exitNoProgram   = 127 // the agent's own CLI is not on PATH
 	exitInterrupted = 130
 )
+
+// A programExit is the status of an agent's own CLI, which has said all there is to say.
+type programExit int
+
+func (e programExit) Error() string { return fmt.Sprintf("exit status %d", int(e)) }
 
 // A failure is an error as the person gets it. Either of its fields may be unset.
 type failure struct {

@@ -26,9 +26,9 @@ front for a chat on another machine.
 
 Exit codes: 0 done, 1 failed, 2 usage, 4 no such chat or machine,
 10 move undecided and the chat frozen, 130 interrupted.`,
-		Example: `  baton new --name docs "Bring the README up to date"
-  baton attach docs
-  baton move docs --to cloud`,
+		Example: `  baton claude
+  baton move --to cloud
+  baton open`,
 		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
@@ -38,6 +38,9 @@ Exit codes: 0 done, 1 failed, 2 usage, 4 no such chat or machine,
 	root.SetVersionTemplate("baton {{.Version}}\n")
 
 	addGroup(root, "Chats",
+		newWrapperCommand(a, "claude", "Claude Code", "/baton"),
+		newWrapperCommand(a, "codex", "Codex", "baton"),
+		newOpenCommand(a),
 		newNewCommand(a),
 		newAttachCommand(a),
 		newSendCommand(a),
@@ -81,6 +84,7 @@ Exit codes: 0 done, 1 failed, 2 usage, 4 no such chat or machine,
 		newDaemonCommand(a),
 		newACPCommand(a),
 		newOfferMCPCommand(a),
+		newUIHookCommand(a),
 		newScriptedAgentCommand(a),
 	)
 	readUsage(a, root.Commands())
@@ -116,6 +120,8 @@ func run(ctx context.Context, args []string) int {
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return exitDone
+	} else if status, ok := errors.AsType[programExit](err); ok {
+		return int(status)
 	}
 	if !started {
 		err = withExit(exitUsage, errors.New(strings.TrimSpace(err.Error())))
