@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/google/uuid"
 
@@ -72,7 +73,20 @@ func (l *Link) order(ctx context.Context, p OrderParams) (none move.Report, err 
 			up = mover.TakeUp{}
 		}
 	}
-	return l.mover.Order(source, target, t, up)
+	report, err := l.mover.Order(source, target, t, up)
+	if chat.UI {
+		report.Delay = uiWarning(chat)
+	}
+	return report, err
+}
+
+// uiWarning says what a move does to the UI that has its chat open.
+func uiWarning(chat protocol.Detail) string {
+	text := chat.Name + " is open in its agent's own UI, which ends with the move."
+	if len(chat.UICommands) > 0 {
+		text += " That cuts these commands if they still run: " + strings.Join(chat.UICommands, ", ") + "."
+	}
+	return text
 }
 
 // repeats reports whether p asks for nothing, but for an interrupt, that a move on these terms would not do.

@@ -127,7 +127,6 @@ func (s seat) awaitMove(ctx context.Context, asked protocol.UIEnd) (r move.Repor
 	err = s.useLink(ctx, func(l *link.Client) error {
 		f := newFollower(s.app)
 		if r, err = l.Watch(ctx, move.Report{MoveID: asked.Move.TransferID}); err == nil {
-			r.Delay = "" // it was about this UI
 			r, err = f.seeThrough(ctx, l, r)
 		}
 		if r.Resume = nil; err != nil || r.State == move.GivenBack {

@@ -147,6 +147,31 @@ func (a Agent) CLI(t testing.TB, dir, id, prompt string) *exec.Cmd {
 	return cmd
 }
 
+// SetupUI lets the agent's terminal UI start in dir without its first-run questions.
+// It returns a folder for PATH, in which the CLI is the only program.
+func (a Agent) SetupUI(t testing.TB, dir string) (bin string) {
+	t.Helper()
+	switch a.Family {
+	case "claude":
+		write(t, filepath.Join(a.Home, ".claude.json"), fmt.Sprintf(claudeState, Key[len(Key)-20:], dir))
+	case "codex":
+		path := filepath.Join(a.Home, ".codex/config.toml")
+		config, err := os.ReadFile(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		write(t, path, fmt.Sprintf("%s\n[projects.%q]\ntrust_level = \"trusted\"\n", config, dir))
+	}
+	bin = t.TempDir()
+	if err := os.Symlink(a.cli, filepath.Join(bin, a.Family)); err != nil {
+		t.Fatal(err)
+	}
+	return bin
+}
+
+const claudeState = `{"hasCompletedOnboarding": true, "theme": "dark", "customApiKeyResponses": {"approved": [%q]},
+"projects": {%q: {"hasTrustDialogAccepted": true}}}`
+
 // Ask runs [Agent.CLI] to its end, and returns what it printed.
 func (a Agent) Ask(t testing.TB, dir, id, prompt string) string {
 	t.Helper()

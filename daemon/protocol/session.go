@@ -127,6 +127,8 @@ type Detail struct {
 	Pending           []PermissionRequest `json:"pending"`
 	Offers            []Offer             `json:"offers"`             // the open ones
 	Arrivals          []string            `json:"arrivals,omitempty"` // the moves that have brought it anywhere
+	// UICommands, from [Info], are the agent's commands that would end with its UI.
+	UICommands []string `json:"uiCommands,omitempty"`
 }
 
 // NewParams are the params of [SessionNew]. The options may stand at the top

@@ -91,15 +91,6 @@ func (l *Loan) end(ctx context.Context, move *protocol.Leaving, when Urgency) er
 	return l.ui.End(ctx, protocol.UIEnd{SessionID: l.chat.id, Name: l.chat.About().Name, Move: move}, when)
 }
 
-// warning tells whoever is about to take the chat what that does to the UI.
-func (l *Loan) warning() string {
-	text := "The chat is open in the agent's own UI, which ends with the move."
-	if commands := l.ui.Commands(); len(commands) > 0 {
-		text += " That cuts these commands if they still run: " + strings.Join(commands, ", ") + "."
-	}
-	return text
-}
-
 // Chat returns the chat that is lent.
 func (l *Loan) Chat() *Chat { return l.chat }
 

@@ -57,11 +57,8 @@ const (
 
 const waitingNotice = "Waiting, because %v."
 
-// Delay says what a freeze would have to wait for, other than a turn of the daemon's.
+// Delay says what a freeze would have to wait for, other than a turn.
 func (cm *Claim) Delay() string {
-	if loan := cm.chat.currentLoan(); loan != nil {
-		return loan.warning()
-	}
 	if w := cm.chat.Memory.rivalWatch(); w != nil && w.Locks() {
 		if err := cm.chat.Memory.findRival(w); errors.Is(err, agentstore.ErrSharedServer) {
 			return fmt.Sprintf(waitingNotice, err)

@@ -97,8 +97,12 @@ func (c *Chat) detailLocked() protocol.Detail {
 // Info describes the chat in full.
 func (c *Chat) Info(*Call, protocol.SessionRef) (protocol.Detail, error) {
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.detailLocked(), nil
+	detail, loan := c.detailLocked(), c.loan
+	c.mu.Unlock()
+	if loan != nil {
+		detail.UICommands = loan.ui.Commands()
+	}
+	return detail, nil
 }
 
 // SessionResult describes the chat as ACP's methods do.

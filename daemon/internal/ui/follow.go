@@ -42,8 +42,10 @@ type ui struct {
 	busyAt  time.Time // when it was last seen in a turn, or given a prompt
 	prompts []string  // since it was last between turns
 
-	leaving chan string // takes the answer to the command to leave
-	ending  bool        // the wrapper has been told to end it
+	leaving   chan string // takes the answer to the command to leave
+	commanded bool        // it is busy only with that command
+	awaited   bool        // someone waits for its turn to end
+	ending    bool        // the wrapper has been told to end it
 }
 
 // follow looks at the UI until its process has ended.
@@ -67,10 +69,11 @@ func (u *ui) look(ctx context.Context) bool {
 }
 
 func (u *ui) lookLocked(ctx context.Context) {
-	switch {
+	// Until it is reaped, a process that shows as dead may have threads that still hold its locks.
+	switch _, exists := proc.Of(u.pid); {
 	case u.over, u.signs == nil && u.connected.Err() == nil:
 		return
-	case u.signs == nil, !proc.Runs(u.pid, ""):
+	case !exists:
 		u.finishLocked(ctx)
 		return
 	}
@@ -92,11 +95,15 @@ func (u *ui) lookLocked(ctx context.Context) {
 	if status != protocol.StatusIdle {
 		u.busyAt = time.Now()
 	} else if u.betweenTurnsLocked() {
-		u.prompts = nil
+		u.prompts, u.commanded = nil, false
 	}
 	if u.loan != nil {
 		u.loan.SetStatus(status)
 	}
+}
+
+func (u *ui) inTurnLocked() bool {
+	return (u.sight.Activity == agentstore.Working || u.sight.Activity == agentstore.Waiting) && !u.commanded
 }
 
 func (u *ui) betweenTurnsLocked() bool {
@@ -144,6 +151,9 @@ func (u *ui) returnLocked(ctx context.Context) {
 }
 
 func (u *ui) finishLocked(ctx context.Context) {
+	if u.loan != nil && u.awaited && !u.ending && u.inTurnLocked() && ctx.Err() == nil { // whoever waits expects the turn to be done
+		u.set.host.Home.Warn("cannot queue the continuation of a UI's turn", u.loan.Continue(u.prompts))
+	}
 	u.over = true
 	u.answerLeaveLocked("The chat stays here, because the UI has lost its wrapper or its daemon.")
 	u.returnLocked(ctx)

@@ -35,7 +35,7 @@ func (u *ui) hook(ctx context.Context, p protocol.UIHookParams) (verdict protoco
 	case u.ending:
 		verdict.Block, err = u.loan.Postpone(p.Prompt)
 	default:
-		u.busyAt = time.Now()
+		u.busyAt, u.commanded = time.Now(), false
 		if agentstore.Typed(p.Prompt) != "" {
 			u.prompts = append(u.prompts, p.Prompt)
 			verdict.Briefing, err = u.loan.Admit(p.Prompt)
@@ -61,7 +61,7 @@ func (u *ui) leave(ctx context.Context, p protocol.UIHookParams) (string, error)
 	u.hearLocked(ctx, p)
 	err := u.refusal
 	if u.loan != nil && err == nil {
-		u.leaving = answer
+		u.leaving, u.commanded, u.busyAt = answer, true, time.Now()
 		u.wrapper.Notify(chat.Notification(protocol.NotifyUILeave, protocol.UILeave{SessionID: u.loan.Chat().ID(), To: p.LeaveTo}))
 	} else if err == nil {
 		err = errors.New("the daemon cannot tell which chat this UI shows")

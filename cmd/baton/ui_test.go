@@ -1,0 +1,89 @@
+package main
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+)
+
+// newWrapperDesk makes a machine whose claude is a shell script.
+func newWrapperDesk(t *testing.T, config, script string) *desk {
+	t.Parallel()
+	d, bin := newDesk(t, config), t.TempDir()
+	// A file that this process wrote could still be open in another test's child, and so not be run.
+	write := exec.Command("sh", "-c", `cat >"$0" && chmod +x "$0"`, filepath.Join(bin, "claude"))
+	write.Stdin = strings.NewReader("#!/bin/sh\n" + script)
+	d.check(write.Run())
+	d.env = append(d.env, d.env[1]+":"+bin)
+	return d
+}
+
+func TestWrapperIsTheProgramInAPipe(t *testing.T) {
+	d := newWrapperDesk(t, `{"harnesses": {"claude": {"argv": ["none"], "env": {"COLOUR": "blue"}}}}`,
+		`read -r line; printf '%s|' "$line" "$COLOUR" "$@"; exit 7`)
+	d.env = append(d.env, "COLOUR=red")
+	cmd := d.command("baton", "claude", "--json", "two words", "--help")
+	cmd.Stdin = strings.NewReader("piped\n")
+	if out, _ := cmd.CombinedOutput(); string(out) != "piped|blue|--json|two words|--help|" || cmd.ProcessState.ExitCode() != 7 {
+		t.Errorf("%q, %v", out, cmd.ProcessState)
+	}
+	if _, err := os.Stat(d.home.Daemon.Log); err == nil {
+		t.Error("a daemon was started")
+	}
+	cmd = d.command("baton", "codex")
+	if out, _ := cmd.CombinedOutput(); !strings.Contains(string(out), "no codex on PATH") || cmd.ProcessState.ExitCode() != exitNoProgram {
+		t.Errorf("%q, %v", out, cmd.ProcessState)
+	}
+}
+
+func TestWrapperLeavesTheTerminalToItsProgram(t *testing.T) {
+	d := newWrapperDesk(t, `{"broken`, `
+trap 'echo interrupted' INT; trap 'echo resized' WINCH; trap 'exit 9' TERM
+echo "got $3"; while :; do read -r line && echo "read $line"; done`)
+	d.check(os.Mkdir(d.home.Daemon.Log, 0o700)) // no daemon can start
+	w := d.window(60, 20, "claude", "hello")
+	w.expect(`^got hello$`)
+	for _, step := range []struct {
+		do   func()
+		want string
+	}{
+		{func() { w.press(keyCtrlC) }, `interrupted$`},
+		{func() { w.resize(50, 20) }, `^resized$`},
+		{func() { w.press(keyCtrlC) }, `interrupted\n(.*\n)*.*interrupted$`},
+		{func() { w.press("on" + keyEnter) }, `^read on$`},
+	} {
+		step.do()
+		w.press(keyEnter) // a shell runs a trap only once its read has returned
+		w.expect(step.want)
+	}
+	d.check(w.cmd.Process.Signal(syscall.SIGTERM))
+	if !eventually(func() bool {
+		_, err := w.pty.WriteString(keyEnter)
+		return err != nil || w.cmd.Process.Signal(syscall.Signal(0)) != nil
+	}) ||
+		w.exitCode() != 9 || strings.Contains(w.text(), "baton") {
+		t.Errorf("exit code %d:\n%s", w.exitCode(), w.text())
+	}
+}
+
+func TestHookBlocksOnlyTheCommandToLeaveWithoutADaemon(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t, scriptedConfig)
+	for event, want := range map[string]string{
+		`{"prompt": "baton cloud"}`:                      "",
+		`{"prompt": "baton is broken", "turn_id": "1"}`:  "",
+		`{"prompt": "baton cloud", "turn_id": "1"}`:      "the daemon is not running",
+		`{"prompt": "/baton:baton cloud"}`:               "the daemon is not running",
+		`{"prompt": "/baton"}`:                           "Name one machine",
+		`{"prompt": "/baton cloud", "agent_id": "sub1"}`: "",
+	} {
+		cmd := d.command("baton", "ui-hook")
+		cmd.Stdin = strings.NewReader(event)
+		if out := string(must(cmd.Output())(t)); !strings.Contains(out, want) || strings.Contains(out, `"block"`) != (want != "") {
+			t.Errorf("%s: %q", event, out)
+		}
+	}
+}
