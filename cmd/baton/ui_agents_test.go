@@ -29,7 +29,7 @@ type uiChat struct {
 // What each UI shows when it takes a prompt, and what the person types before a machine's name.
 var (
 	uiReady = map[string]string{
-		"claude": `for shortcuts`, "codex": `Ask Codex to do anything\n(.*\n)*.*gpt-5.4 `, "gemini": `Type your message`, "opencode": `ctrl\+p`,
+		"claude": `^❯\pZ*(Try.*)?\n─`, "codex": `Ask Codex to do anything\n(.*\n)*.*gpt-5.4 `, "gemini": `Type your message`, "opencode": `ctrl\+p`,
 	}
 	uiLeave = map[string]string{"claude": "/baton ", "codex": "baton "}
 )
@@ -42,12 +42,16 @@ func newUIChat(t *testing.T, family string) *uiChat {
 	c.sharedChat = &sharedChat{site: s, model: model, at: c.laptop, dir: s.repository(c.laptop.Machine, "work", "notes")}
 	c.here, c.there = s.desk(c.laptop.Machine), s.desk(c.desktop.Machine)
 	c.here.dir = c.sharedChat.dir
-	c.here.env = append(c.here.env, "PATH="+c.laptop.agent.SetupUI(t, c.here.dir)+":"+os.Getenv("PATH"))
+	// The emulator takes a byte in Claude Code's title for the title's end.
+	c.here.env = append(c.here.env, "CLAUDE_CODE_DISABLE_TERMINAL_TITLE=1", "PATH="+c.laptop.agent.SetupUI(t, c.here.dir)+":"+os.Getenv("PATH"))
 	return c
 }
 
 // begin runs the wrapper, whose chat gets the folder's name.
 func (c *uiChat) begin(args ...string) {
+	if c.family == "claude" {
+		args = append(args, "--permission-mode", "manual")
+	}
 	c.window = c.here.window(120, 40, append([]string{c.family}, args...)...)
 	if c.family == "codex" {
 		c.expect(`2 hooks are new(.*\n)*.*enter confirm`)
