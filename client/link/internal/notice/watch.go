@@ -1,6 +1,7 @@
 package notice
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"strconv"
@@ -37,7 +38,7 @@ func (n *Notifier) follow(c *client.Client) (watched bool) {
 		switch m.Method {
 		case protocol.NotifySessionChanged:
 			select {
-			case changes <- m.Body:
+			case changes <- bytes.Clone(m.Body): // the connection reuses its buffer
 			default:
 				missed.Ring()
 			}
