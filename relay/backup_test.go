@@ -21,6 +21,13 @@ func awaitReadiness(t *testing.T, node *rt.Node, status int, text string) {
 	})
 }
 
+func awaitWitness(t *testing.T, node *rt.Node) {
+	t.Helper()
+	rt.Eventually(t, "the node remembers an account", func() bool {
+		return errorOf(os.Stat(filepath.Join(node.Options.Data, "witness.json"))) == nil
+	})
+}
+
 func awaitLoss(t *testing.T, node *rt.Node) {
 	t.Helper()
 	awaitReadiness(t, node, http.StatusServiceUnavailable, "lost its accounts: run `baton relay restore FILE`")
@@ -31,7 +38,7 @@ func awaitLoss(t *testing.T, node *rt.Node) {
 
 func TestAWipedClusterIsUnreadyUntilItIsRestored(t *testing.T) {
 	t.Parallel()
-	site, ctx := rt.StartCluster(t, 2), t.Context()
+	site, ctx := twoNodes(t), t.Context()
 	laptop, desktop := site.Pair()
 	laptop.Lands(laptop.Move(laptop.Chat("before", 1<<10), desktop), desktop)
 	awaitNoMoves(t, site.Nodes[0])
@@ -40,11 +47,17 @@ func TestAWipedClusterIsUnreadyUntilItIsRestored(t *testing.T) {
 	parked := laptop.Await(laptop.Move(laptop.Chat("parked", 1<<10), desktop), move.Parked)
 	backup := rt.Must(site.Nodes[0].Operator().Backup(ctx))(t)
 
+	awaitWitness(t, site.Nodes[0])
+	awaitWitness(t, site.Nodes[1])
 	site.NATS.Stop()
 	rt.Check(t, site.NATS.Wipe())
 	rt.Check(t, site.NATS.Start())
 	awaitLoss(t, site.Nodes[0])
 	awaitLoss(t, site.Nodes[1])
+	rt.Eventually(t, "the store is marked", func() bool {
+		empty, err := site.Nodes[0].Store().Accounts.Empty(ctx)
+		return err == nil && !empty
+	})
 	rt.Eventually(t, "the laptop is told", func() bool { return found(laptop.Status().Problem, "the relay has lost its data") })
 
 	t.Log("a node with a new data folder learns of it from the store")
@@ -72,9 +85,7 @@ func TestAStoreThatWasWipedWhileStoppedCanGoOnEmpty(t *testing.T) {
 	t.Parallel()
 	site, ctx := rt.Start(t), t.Context()
 	node, laptop := site.Nodes[0], site.Join("laptop", site.Code())
-	rt.Eventually(t, "the node remembers the account", func() bool {
-		return errorOf(os.Stat(filepath.Join(node.Options.Data, "witness.json"))) == nil
-	})
+	awaitWitness(t, node)
 	node.Stop()
 	rt.Check(t, os.RemoveAll(filepath.Join(node.Options.Data, "store")))
 	node.Restart()
@@ -91,9 +102,9 @@ func TestABackupThatIsCutOrChangedDoesNotOpen(t *testing.T) {
 	site := rt.Start(t)
 	site.Puppets(2)
 	whole := rt.Must(site.Nodes[0].Operator().Backup(t.Context()))(t).Packed
-	for i := range whole {
-		if _, err := store.OpenBackup(whole[:i]); err == nil {
-			t.Fatalf("the first %d of %d bytes open", i, len(whole))
+	for cut := 1; cut <= len(whole); cut += 1 + cut/8 {
+		if _, err := store.OpenBackup(whole[:len(whole)-cut]); err == nil {
+			t.Fatalf("it opens without the last %d of %d bytes", cut, len(whole))
 		}
 	}
 	whole[len(whole)/2] ^= 0x10

@@ -22,6 +22,19 @@ func stopping(node *rt.Node) <-chan struct{} {
 	return stopped
 }
 
+// twoNodes share one NATS server, which holds no election.
+func twoNodes(t *testing.T, setup ...func(*relay.Options)) *rt.Site {
+	t.Helper()
+	server := rt.Must(natstest.New(t.TempDir(), 1, ""))(t)
+	t.Cleanup(server.Stop)
+	rt.Check(t, server.Start())
+	setup = append(setup, func(o *relay.Options) { o.NATS.URL = server.URL })
+	site := rt.Start(t, setup...)
+	site.NATS = server
+	site.Add(setup...)
+	return site
+}
+
 func TestADrainingRelayIsUnreadyAndEndsItsMoves(t *testing.T) {
 	t.Parallel()
 	site := rt.Start(t, func(o *relay.Options) { o.DrainTime = 2 * rt.Patience })
@@ -69,11 +82,8 @@ func TestDrainingGivesUpOnAMoveThatIsStuck(t *testing.T) {
 
 func TestADrainingNodeStartsNoMoveAndFailsNone(t *testing.T) {
 	t.Parallel()
-	servers := rt.Must(natstest.New(t.TempDir(), 1, ""))(t)
-	t.Cleanup(servers.Stop)
-	rt.Check(t, servers.Start())
-	site := rt.Start(t, func(o *relay.Options) { o.NATS.URL, o.DrainTime = servers.URL, 2*rt.Patience })
-	draining, staying := site.Nodes[0], site.Add(func(o *relay.Options) { o.NATS.URL = servers.URL })
+	site := twoNodes(t, func(o *relay.Options) { o.DrainTime = 2 * rt.Patience })
+	draining, staying := site.Nodes[0], site.Nodes[1]
 
 	// One move keeps the node up.
 	url, holders := draining.URL(), site.Puppets(2)

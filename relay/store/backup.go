@@ -124,6 +124,9 @@ func (b Backup) each(visit func(record) error) (made time.Time, err error) {
 // It undoes no removal or bar, of the store or the backup. A store with no account gets the history
 // and the secrets too. A restore that broke off can be repeated.
 func (s *Store) Restore(ctx context.Context, b Backup) (added []Account, err error) {
+	if err := s.repair(ctx); err != nil { // the loss may be only moments old
+		return nil, err
+	}
 	present, err := s.Accounts.All(ctx)
 	if err != nil {
 		return nil, err

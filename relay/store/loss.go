@@ -58,6 +58,13 @@ func (w *lossWatch) sawAccount() {
 	}
 }
 
+// streamGone does not wait for the next check, since a cluster takes seconds to make its streams again.
+func (w *lossWatch) streamGone(name string) {
+	if name == "KV_"+accountBucket && w.witnessed.Load() {
+		w.set(true)
+	}
+}
+
 func (w *lossWatch) check(ctx context.Context) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -159,13 +159,22 @@ func (s *Store) supervise(ctx context.Context) {
 			continue
 		}
 		interval = checkInterval
-		if b.read(ctx, func(ctx context.Context) error { return b.restoreStreams(ctx, s.streams) }) == nil && s.loss.check(ctx) == nil {
+		if s.repair(ctx) == nil {
 			s.answered.Store(new(time.Now()))
 			if b.embedded == nil {
 				interval = 5 * checkInterval // every node asks the same servers
 			}
 		}
 	}
+}
+
+// repair makes the streams that are gone, and notices whether the accounts are.
+func (s *Store) repair(ctx context.Context) error {
+	b := &s.backend
+	if err := b.read(ctx, func(ctx context.Context) error { return b.restoreStreams(ctx, s.streams, s.loss.streamGone) }); err != nil {
+		return err
+	}
+	return s.loss.check(ctx)
 }
 
 // saveSightings runs until ctx ends, and then saves those of the machines that have just been let go.

@@ -80,12 +80,13 @@ func (b *backend) createStreams(ctx context.Context, streams []jetstream.StreamC
 	return nil
 }
 
-// restoreStreams makes the streams again if somebody has deleted one.
-func (b *backend) restoreStreams(ctx context.Context, streams []jetstream.StreamConfig) error {
+// restoreStreams makes the streams again if somebody has deleted one, and tells gone of each first.
+func (b *backend) restoreStreams(ctx context.Context, streams []jetstream.StreamConfig, gone func(stream string)) error {
 	for _, config := range streams {
 		_, err := b.js.Stream(ctx, config.Name)
 		if errors.Is(err, jetstream.ErrStreamNotFound) {
 			b.log.Error("a stream is gone, and starts again empty", "stream", config.Name)
+			gone(config.Name)
 			_, err = b.js.CreateStream(ctx, config)
 			b.reset.Ring()
 		}
