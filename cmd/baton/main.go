@@ -9,7 +9,7 @@
 //	voice.go     all output; stdin.go has all input
 //	exit.go      errors, hints and exit codes
 //	flags.go     the flags of several commands; complete.go has what Tab offers
-//	internal/    the work that is more than a call: terminal, fleet, doctor, editor
+//	internal/    the work that is more than a call: terminal, wrapper, fleet, doctor, editor
 package main
 
 import (
