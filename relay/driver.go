@@ -136,7 +136,7 @@ func (d *driver) run(ctx context.Context) {
 		case errors.Is(err, errStalled):
 			delay = min(delay, time.Second) // the target's node may be back without a signal
 		case err != nil && !aborted:
-			d.node.log.Info("move broke off", d.node.account(d.id.Account), "move", d.id.ID, "machine", d.member.name, "error", err)
+			d.node.log.Info("move broke off", d.node.account(d.id.Account), "move", d.id.ID, "machine", d.member.name(), "error", err)
 		}
 		select {
 		case <-ctx.Done():

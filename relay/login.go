@@ -31,7 +31,8 @@ func (s *session) login(ctx context.Context, p relayproto.LoginParams) (none rel
 	}
 	s.endHandshake()
 	at := cluster.Address{Account: roster.Account(), Machine: machine.Key}
-	s.member = &member{node: n, link: s, at: at, name: machine.Name, role: machine.Role, version: versionOf(p.Version)}
+	s.member = &member{node: n, link: s, at: at, role: machine.Role, version: versionOf(p.Version)}
+	s.member.called.Store(&machine.Name)
 	s.member.drivers.byMove = map[uuid.UUID]*driver{}
 	s.rosterTip = roster.Tip()
 	if err := s.pace(ctx, s.registry.account(at.Account)); err != nil {

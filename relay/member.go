@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"baton/client/relayproto"
 	"baton/client/trust"
@@ -18,12 +19,14 @@ type member struct {
 	node    *node
 	link    *session
 	at      cluster.Address
-	name    string
+	called  atomic.Pointer[string] // a rename changes it
 	role    trust.Role
 	version string // of its baton, or empty
 	account *localAccount
 	drivers driverSet
 }
+
+func (m *member) name() string { return *m.called.Load() }
 
 // peer is the address of another machine of the account.
 func (m *member) peer(machine trust.Key) cluster.Address {

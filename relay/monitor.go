@@ -109,9 +109,9 @@ func (m *monitor) Describe() cluster.Node {
 func (m *monitor) Connected(q cluster.Query) (census cluster.Census) {
 	text := strings.ToLower(q.Text)
 	for _, s := range m.registry.all() {
-		if s.loggedIn.Load() && s.ctx.Err() == nil && strings.Contains(strings.ToLower(s.member.name), text) {
+		if s.loggedIn.Load() && s.ctx.Err() == nil && strings.Contains(strings.ToLower(s.member.name()), text) {
 			census.Matched++
-			census.Keep(cluster.Connected{Name: s.member.name, Role: s.member.role, Account: s.member.at.Account, Node: m.name, Since: s.since},
+			census.Keep(cluster.Connected{Name: s.member.name(), Role: s.member.role, Account: s.member.at.Account, Node: m.name, Since: s.since},
 				q.Limit)
 		}
 	}

@@ -86,7 +86,7 @@ func (r *registry) enter(s *session) (replaced *session, err error) {
 	s.loggedIn.Store(true)
 	r.node.metrics.connected(m.role, +1)
 	r.clients.count(m, +1)
-	r.node.log.Debug("machine connected", r.node.account(m.at.Account), "machine", m.name)
+	r.node.log.Debug("machine connected", r.node.account(m.at.Account), "machine", m.name())
 	return replaced, nil
 }
 
@@ -105,7 +105,7 @@ func (r *registry) leave(s *session) {
 	}
 	r.node.metrics.connected(m.role, -1)
 	r.clients.count(m, -1)
-	r.node.log.Debug("machine left", r.node.account(m.at.Account), "machine", m.name)
+	r.node.log.Debug("machine left", r.node.account(m.at.Account), "machine", m.name())
 }
 
 // accountChanged has the account's sessions act on a change that any node made.

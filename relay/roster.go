@@ -100,10 +100,11 @@ func (s *session) pushRoster(ctx context.Context) error {
 		_, err := relayproto.RosterChanged.Call(ctx, s, relayproto.Roster{Chain: roster.Chain()})
 		return err
 	}
-	if _, isMember := roster.Machine(s.member.at.Machine); !isMember {
+	if self, isMember := roster.Machine(s.member.at.Machine); !isMember {
 		s.farewell(push)
 	} else if roster.Tip() != s.rosterTip {
 		s.rosterTip = roster.Tip()
+		s.member.called.Store(&self.Name)
 		// A link that does not answer must not delay a later review, which may remove it.
 		ctx, cancel := context.WithTimeout(ctx, time.Second)
 		defer cancel()

@@ -102,7 +102,7 @@ func (m *member) cameOnline() {
 		return
 	}
 	m.link.spawn(func(ctx context.Context) {
-		for _, name := range []string{m.name, trust.AnyCloud} {
+		for _, name := range []string{m.name(), trust.AnyCloud} {
 			_ = m.node.store.Wakes.Reset(ctx, m.at.Account, name) // or else that call comes a minute late
 		}
 	})

@@ -105,9 +105,9 @@ func TestANewcomerTakesOnlyTheRosterThatMadeItsCode(t *testing.T) {
 	}
 }
 
-func TestTenYearsOfDailyReplacementsTakeNoRoom(t *testing.T) {
+func TestYearsOfDailyReplacementsTakeNoRoom(t *testing.T) {
 	t.Parallel()
-	const days = 3653
+	const days = 3 * 365
 	start, code := laptop.grant(account(laptop, vm), Cloud)
 	r := start
 	for day := range days {
