@@ -42,7 +42,7 @@ type job struct {
 	users  int      // guarded by the runner's mutex
 }
 
-// ErrStopped, as the cause of a [Runner.Run]'s context, ends the command for every chat that waits for it.
+// ErrStopped ends a command for every chat that waits for it, if it is why a [Runner.Run]'s context ends.
 var ErrStopped = errors.New("was stopped")
 
 // Run runs a command in dir, or joins the chat that does, and gives show what it prints.
