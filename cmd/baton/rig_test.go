@@ -17,9 +17,9 @@ type site struct {
 	t *testing.T
 }
 
-func newSite(t *testing.T) site {
+func newSite(t *testing.T, relayFlags ...string) site {
 	t.Helper()
-	r := must(rig.Start(t.Context(), must(exec.LookPath("baton"))(t), t.TempDir()))(t)
+	r := must(rig.Start(t.Context(), must(exec.LookPath("baton"))(t), t.TempDir(), relayFlags...))(t)
 	t.Cleanup(r.Close)
 	return site{r, t}
 }
