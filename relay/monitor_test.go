@@ -183,8 +183,9 @@ func BenchmarkSearch(b *testing.B) {
 						found = askDashboard[dashboard.FoundMoves](b, node, dashboard.MovesPath+"?q="+c[1])
 					}
 					var memory runtime.MemStats
-					runtime.GC()
-					runtime.GC() // the first only sets pools aside
+					for range 5 { // the store's read buffers pass through a pool on their way out
+						runtime.GC()
+					}
 					runtime.ReadMemStats(&memory)
 					b.ReportMetric(float64(found.Matched), "matched")
 					b.ReportMetric(float64(memory.HeapAlloc)/1e6, "heap-MB")

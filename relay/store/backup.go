@@ -55,7 +55,7 @@ func (s *Store) Backup(ctx context.Context, to io.Writer) error {
 		if err != nil {
 			return err
 		}
-		err = scan(ctx, kv, jetstream.AllKeys, func(entry jetstream.KeyValueEntry) error {
+		err = scan(ctx, kv, func(entry jetstream.KeyValueEntry) error {
 			if bucket == accountBucket && entry.Key() == lossKey {
 				return nil
 			}

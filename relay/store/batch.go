@@ -19,13 +19,9 @@ const (
 	batchSize = 256
 	// looseTime is the least time that an ended move stays loose.
 	looseTime = time.Minute
-
-	// A batch is two values, whose keys end with the id of its last move.
-	recordsKey = "records."
-	indexKey   = "index."
 )
 
-// Each value is a line in its format, and then a line for each move: its
+// Each value of a batch is a line in its format, and then a line for each move: its
 // record as it was stored, all compressed together, or its [Brief].
 var (
 	recordsFormat = durable.Format[batchHead]{Name: "baton.relay.batch-records", Version: 1}
@@ -89,18 +85,18 @@ func readLoose(ctx context.Context, stream jetstream.Stream, number uint64) (e E
 
 // putBatch stores the index last, since that is how a batch is found.
 func (h History) putBatch(ctx context.Context, batch string, records, index []byte) error {
-	put := func(key string, format durable.Format[batchHead], body []byte) error {
+	put := func(bucket jetstream.KeyValue, format durable.Format[batchHead], body []byte) error {
 		head, _ := format.Marshal(batchHead{Moves: bytes.Count(index, []byte("\n"))}) // a number
 		return h.loose.backend.write(ctx, func(ctx context.Context) error {
-			_, err := h.batches.Put(ctx, key+batch, append(head, body...))
+			_, err := bucket.Put(ctx, batch, append(head, body...))
 			return err
 		})
 	}
 	encoder, _ := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(256<<10)) // the options are valid
-	if err := put(recordsKey, recordsFormat, encoder.EncodeAll(records, nil)); err != nil {
+	if err := put(h.batches, recordsFormat, encoder.EncodeAll(records, nil)); err != nil {
 		return err
 	}
-	return put(indexKey, indexFormat, index)
+	return put(h.indexes, indexFormat, index)
 }
 
 func bodyOf(entry jetstream.KeyValueEntry, format durable.Format[batchHead]) ([]byte, error) {
@@ -111,12 +107,12 @@ func bodyOf(entry jetstream.KeyValueEntry, format durable.Format[batchHead]) ([]
 
 // scanIndexes visits every packed move.
 func (h History) scanIndexes(ctx context.Context, visit func(Brief, shelf)) error {
-	return scan(ctx, h.batches, indexKey+"*", func(entry jetstream.KeyValueEntry) error {
+	return scan(ctx, h.indexes, func(entry jetstream.KeyValueEntry) error {
 		index, err := bodyOf(entry, indexFormat)
 		if err != nil {
 			return err
 		}
-		at := shelf{batch: strings.TrimPrefix(entry.Key(), indexKey)}
+		at := shelf{batch: entry.Key()}
 		for line := range strings.Lines(string(index)) {
 			visit(parseBrief(line), at)
 			at.line++
@@ -127,7 +123,7 @@ func (h History) scanIndexes(ctx context.Context, visit func(Brief, shelf)) erro
 
 // records returns a batch's records, or none if it has expired.
 func (h History) records(ctx context.Context, batch string) ([][]byte, error) {
-	entry, err := fetch(ctx, h.loose.backend, h.batches.Get, recordsKey+batch)
+	entry, err := fetch(ctx, h.loose.backend, h.batches.Get, batch)
 	if errors.Is(err, ErrNotFound) {
 		return nil, nil
 	} else if err != nil {

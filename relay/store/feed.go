@@ -20,11 +20,11 @@ type Feed struct {
 // An extent is how far the two streams of a history reach.
 type extent struct {
 	loose   jetstream.Stream
-	batches uint64 // the number of the last value
+	batches uint64 // the number of the last index
 }
 
 func (h History) extent(ctx context.Context) (e extent, err error) {
-	batches, err := h.loose.backend.js.Stream(ctx, "KV_"+batchBucket)
+	batches, err := h.loose.backend.js.Stream(ctx, "KV_"+indexBucket)
 	if err != nil {
 		return e, err
 	}
@@ -43,11 +43,16 @@ func (h History) Replay(ctx context.Context, ended func(Ended)) (*Feed, error) {
 	if err != nil {
 		return nil, err
 	}
-	batches := map[string]bool{}
-	if err := h.scanIndexes(ctx, func(_ Brief, at shelf) { batches[at.batch] = true }); err != nil {
+	var batches []string
+	err = h.scanIndexes(ctx, func(_ Brief, at shelf) {
+		if at.line == 0 {
+			batches = append(batches, at.batch)
+		}
+	})
+	if err != nil {
 		return nil, err
 	}
-	for batch := range batches {
+	for _, batch := range batches {
 		records, err := h.records(ctx, batch)
 		if err != nil {
 			return nil, err

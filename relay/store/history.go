@@ -36,8 +36,9 @@ func (e Ended) FrozenFor() (d time.Duration, froze bool) {
 // History holds the moves that have ended, on any node. The latest are loose, a record
 // each. The rest are packed in batches, since a server keeps every record's key in memory.
 type History struct {
-	loose   table[Ended]
-	batches jetstream.KeyValue
+	loose table[Ended]
+	// A batch has a value in each, under the id of its last move. Apart, a search loads no records that it does not show.
+	batches, indexes jetstream.KeyValue
 }
 
 // Add notes an outcome. Of all calls for one move, on any node, only one is first.
@@ -73,7 +74,7 @@ func (h History) stream(ctx context.Context) (jetstream.Stream, error) {
 // A scan of the batches must come after it, and skip those ids: they may have been packed meanwhile.
 func (h History) scanLoose(ctx context.Context, visit func(Ended)) (ids map[string]bool, last uint64, err error) {
 	ids = map[string]bool{}
-	err = scan(ctx, h.loose.kv, jetstream.AllKeys, func(entry jetstream.KeyValueEntry) error {
+	err = scan(ctx, h.loose.kv, func(entry jetstream.KeyValueEntry) error {
 		last = entry.Revision()
 		if e, err := endedFormat.Unmarshal(entry.Value()); err == nil { // what does not decode is a newer node's record
 			ids[e.ID.String()] = true

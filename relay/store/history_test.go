@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"baton/client/move"
 	"baton/client/trust"
@@ -110,8 +111,8 @@ func TestAStoredBatchOpens(t *testing.T) {
 		check(t, err)
 		return data
 	}
-	for key, file := range map[string]string{recordsKey: "batch-records.v1.bin", indexKey: "batch-index.v1.txt"} {
-		_, err := h.batches.Put(ctx, key+"one", read(file))
+	for file, bucket := range map[string]jetstream.KeyValue{"batch-records.v1.bin": h.batches, "batch-index.v1.txt": h.indexes} {
+		_, err := bucket.Put(ctx, "one", read(file))
 		check(t, err)
 	}
 	if err := feed.Read(ctx, func(Ended) {}); !errors.Is(err, ErrBehind) {

@@ -27,6 +27,7 @@ const (
 	moveBucket     = "baton_moves"
 	historyBucket  = "baton_history"
 	batchBucket    = "baton_archive"
+	indexBucket    = "baton_index"
 	tallyBucket    = "baton_tally"
 	secretBucket   = "baton_secrets"
 	sightingBucket = "baton_sightings"
@@ -56,7 +57,7 @@ func streams(o Options) []jetstream.StreamConfig {
 	}
 	streams := []jetstream.StreamConfig{
 		bucket(accountBucket, 0), bucket(codeBucket, codeTime), bucket(secretBucket, 0), bucket(sightingBucket, 0), moves,
-		history(historyBucket), history(batchBucket), bucket(tallyBucket, 0), parked,
+		history(historyBucket), history(batchBucket), history(indexBucket), bucket(tallyBucket, 0), parked,
 	}
 	for i := range streams {
 		streams[i].MaxMsgsPerSubject, streams[i].Replicas, streams[i].AllowDirect = 1, o.NATS.Replicas, o.NATS.Replicas == 1

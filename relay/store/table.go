@@ -99,7 +99,7 @@ func (t table[T]) delete(ctx context.Context, key string) error {
 
 // entries lists the records, and the marks of those that were deleted.
 func (t table[T]) entries(ctx context.Context, options ...jetstream.WatchOpt) (all []jetstream.KeyValueEntry, err error) {
-	err = scan(ctx, t.kv, jetstream.AllKeys, func(entry jetstream.KeyValueEntry) error {
+	err = scan(ctx, t.kv, func(entry jetstream.KeyValueEntry) error {
 		all = append(all, entry)
 		return nil
 	}, options...)
@@ -109,9 +109,9 @@ func (t table[T]) entries(ctx context.Context, options ...jetstream.WatchOpt) (a
 	return all, nil
 }
 
-// scan visits the entries whose keys match, in the order in which they were written.
-func scan(ctx context.Context, kv jetstream.KeyValue, keys string, visit func(jetstream.KeyValueEntry) error, options ...jetstream.WatchOpt) error {
-	watcher, err := kv.Watch(ctx, keys, options...)
+// scan visits the entries of a bucket, in the order in which they were written.
+func scan(ctx context.Context, kv jetstream.KeyValue, visit func(jetstream.KeyValueEntry) error, options ...jetstream.WatchOpt) error {
+	watcher, err := kv.WatchAll(ctx, options...)
 	if err != nil {
 		return err
 	}
