@@ -66,7 +66,7 @@ func explain(err error) failure {
 	case link.IsNotFound(err):
 		f.exit = exitNotFound
 	case refusal == protocol.RefusedMoved:
-		f.error, f.hint = errors.New(text), "`baton ls` shows where it went, and `baton attach` follows it there"
+		f.error, f.hint = errors.New(text), "`baton ls` shows where it went, and `baton attach` follows it there; if that machine is lost, use `baton revive`"
 	case refusal != "":
 		f.error = errors.New(text)
 	case protocol.Data(err).Reason == protocol.ReasonPersonRequired:

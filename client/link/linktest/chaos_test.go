@@ -29,6 +29,7 @@ type chaos struct {
 	choked   atomic.Pointer[linktest.Machine] // no page reaches it
 	raging   atomic.Bool
 	givingUp atomic.Bool  // at the next description that a source gives
+	forgets  atomic.Bool  // the relay or a hostile client may have had a standby forgotten
 	budget   atomic.Int32 // faults to come; without a limit, no move would get far
 	// settling is closed unless the relay holds receipts back from their sources.
 	settling chan struct{}
@@ -213,9 +214,11 @@ func (c *chaos) Carry(
 	case "relay forgets":
 		later(time.Millisecond, func(context.Context) { c.w.Relay.Forget() })
 	case "second driver":
+		c.forgets.Store(true)
 		m := c.anyMove(dice)
 		later(time.Second, func(ctx context.Context) { _, _ = m.Run(ctx) })
 	case "relay gives up":
+		c.forgets.Store(true)
 		m := c.anyMove(dice)
 		later(100*time.Millisecond, func(ctx context.Context) {
 			_, _ = move.GiveUp(ctx, m.Source, m.Target, errQuota)

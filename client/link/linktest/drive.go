@@ -105,11 +105,24 @@ func (r *Relay) Drive(m *Move) {
 			if ctx.Err() == nil {
 				r.w.Note("relay: move %s: %s %s %v", client.ShortID(m.Source.Move.String()), result.State, result.Reason, err)
 			}
+			if result.State.Ended() {
+				r.tell(m, result)
+			}
 			if result.State.Ended() || !wait.For(ctx, delay) {
 				return
 			}
 		}
 	})
+}
+
+// tell gives a move's result to the machine that ordered it, if that is connected.
+func (r *Relay) tell(m *Move, result move.Result) {
+	r.mu.Lock()
+	conn := r.conns[r.keys[m.Order.Signer]]
+	r.mu.Unlock()
+	if conn != nil {
+		_ = conn.Notify(r.w.ctx, relayproto.NotifyUpdate, relayproto.Update{Move: m.Source.Move, Result: &result}) // or it asks again
+	}
 }
 
 // Run makes one attempt at the move.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing/synctest"
@@ -69,6 +68,8 @@ func (p *person) judge() {
 	if len(owners) == 0 {
 		p.t.Fatal("no owner")
 	}
+	p.judgeBackup()
+	p.judgeRevivals(owners[0])
 	started, waiting := map[string]int{}, map[string]bool{}
 	for _, m := range owners {
 		p.readLog(m, started)
@@ -116,11 +117,7 @@ func (p *person) atRest() error {
 
 // readLog raises each prompt's count to the number of turns that it has started in m's log.
 func (p *person) readLog(m *linktest.Machine, started map[string]int) {
-	log, err := os.ReadFile(filepath.Join(m.Home.Dir, "sessions", p.chat, daemontest.LogFile))
-	if err != nil {
-		p.t.Fatal(err)
-	}
-	turns, err := daemontest.JudgeTurns(log)
+	turns, err := daemontest.JudgeTurns(p.logOf(m, p.chat))
 	if err != nil {
 		p.t.Error(err)
 	}

@@ -139,6 +139,12 @@ func (m *Machine) runLink(p *process, started func(func(net.Conn))) error {
 	return link.Run(p.ctx, link.Options{
 		Home: m.Home, Log: m.logger(p, "link"), Listener: commands, Woke: m.Woke,
 		Relay: func(string) link.Relay { return way{m, p} },
+		DaemonSocket: func(context.Context) (net.Conn, error) {
+			m.mu.Lock()
+			defer m.mu.Unlock()
+			conn, _ := m.daemon.connectLocked()
+			return conn, nil
+		},
 		Daemon: func(ctx context.Context) (*client.Client, error) {
 			m.mu.Lock()
 			conn, ok := m.daemon.connectLocked()

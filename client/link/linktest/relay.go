@@ -84,6 +84,23 @@ func (y way) Join(ctx context.Context, a trust.Application) (trust.Welcome, erro
 	return admit(a)
 }
 
+// forward passes on a segment of a tunnel. It meets no faults, but for a machine that is down.
+func (r *Relay) forward(ctx context.Context, from *Machine, segment relayproto.Segment) error {
+	r.mu.Lock()
+	conn := r.conns[r.keys[segment.Peer]]
+	for key, m := range r.keys {
+		if m == from {
+			segment.Peer = key
+		}
+	}
+	r.mu.Unlock()
+	if conn == nil {
+		return protocol.ErrClosed
+	}
+	_, err := relayproto.Deliver.Call(ctx, conn, segment)
+	return err
+}
+
 func (r *Relay) methods(m *Machine) jsonrpc.Mux {
 	mux := jsonrpc.Mux{}
 	jsonrpc.ServeRequest(mux, relayproto.Login, func(ctx context.Context, request *jsonrpc.Request, p relayproto.LoginParams) (relayproto.Roster, error) {
@@ -102,6 +119,12 @@ func (r *Relay) methods(m *Machine) jsonrpc.Mux {
 		return protocol.Empty{}, nil
 	})
 	jsonrpc.Serve(mux, relayproto.Online, func(context.Context, protocol.Empty) ([]trust.Key, error) { return []trust.Key{}, nil })
+	jsonrpc.Serve(mux, relayproto.Forward, func(ctx context.Context, s relayproto.Segment) (protocol.Empty, error) {
+		return protocol.Empty{}, r.forward(ctx, m, s)
+	})
+	jsonrpc.Serve(mux, relayproto.Wake, func(context.Context, relayproto.WakeParams) (relayproto.Woken, error) {
+		return relayproto.Woken{State: relayproto.WakeOff}, nil
+	})
 	jsonrpc.Serve(mux, relayproto.Refresh, r.refresh)
 	jsonrpc.Serve(mux, relayproto.Drive, func(_ context.Context, p relayproto.DriveParams) (protocol.Empty, error) {
 		job, err := r.Take(p.Order)

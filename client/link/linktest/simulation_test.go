@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"go.uber.org/goleak"
@@ -49,9 +50,15 @@ func play(t *testing.T, seed uint64) (trace []string) {
 		parks := pick(c.dice("parking"), 0, 0, 0.25, 0.75)
 		w.Relay.Parks = func() bool { return c.dice("parks").Float64() < parks }
 		p := &person{t: t, w: w, chaos: c, dice: c.dice("person"), settle: sync.OnceFunc(func() { close(c.settling) })}
+		if strings.Contains(s.name, "cloud") {
+			p.cloud = w.AddCloud("vm")
+			synctest.Wait()
+			c.called.Clear() // those calls were about no move
+		}
 		p.begin()
 		c.raging.Store(true)
 		if c.dice("hostility").IntN(3) == 0 {
+			c.forgets.Store(true)
 			w.Go(p.meddle)
 		}
 		s.play(p)
@@ -149,6 +156,7 @@ func (t *tally) requireCoverage(test *testing.T) {
 	for _, state := range []string{
 		"back on A before the first commit", "round all three machines", "forced",
 		"cancelled before the release", "cancelled after the release", "a cut turn continued",
+		"home from the cloud", "revived", "a revived memory", "every turn at home",
 		"a damaged standby", "a damaged log that was left behind", "a damaged memory that was left behind",
 		"no key for _acpmux/transfer_read", "no key for _acpmux/transfer_commit", "no key for _acpmux/transfer_finish",
 	} {

@@ -28,6 +28,9 @@ type person struct {
 
 	forces  bool // may use cancel --force, and so gives up the promise of one owner
 	prompts []*prompt
+
+	cloud    *linktest.Machine // nil unless the story needs one
+	revivals []revival
 }
 
 type prompt struct {
@@ -96,6 +99,8 @@ var stories = []story{
 			p.comeBack()
 		}
 	}},
+	{"home from the cloud", comeHome},
+	{"the cloud is lost", loseTheCloud},
 	{"cancel by force", func(p *person) {
 		p.forces = true
 		report := p.order(p.w.A, p.w.B, true)
@@ -175,7 +180,13 @@ func (p *person) pause(limit time.Duration) {
 }
 
 func (p *person) order(from, to *linktest.Machine, interrupt bool) move.Report {
-	report, err := from.Link().Order(context.Background(), link.OrderParams{Chat: p.chat, To: to.Name, Interrupt: interrupt})
+	by, chat := from, p.chat
+	if from == p.cloud { // which gives no order
+		by, chat = p.w.A, link.JoinChat(from.Name, chat)
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	report, err := by.Link().Order(ctx, link.OrderParams{Chat: chat, To: to.Name, Interrupt: interrupt})
 	p.w.Note("person: move %s from %s to %s: %s %s %v",
 		client.ShortID(report.MoveID), from.Name, to.Name, report.State, report.Error, err)
 	return report

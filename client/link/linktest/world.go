@@ -131,6 +131,16 @@ func (w *World) Add(name string) *Machine {
 	return m
 }
 
+// AddCloud starts a cloud machine, which A has invited.
+func (w *World) AddCloud(name string) *Machine {
+	m := w.Add(name)
+	invitation, err := w.A.Link().Invite(w.ctx, trust.Cloud)
+	w.check(err)
+	_, err = m.Link().Join(w.ctx, link.JoinParams{URL: URL, Code: invitation.Code, Name: name})
+	w.check(err)
+	return m
+}
+
 func (w *World) close() {
 	if w.t.Failed() {
 		w.t.Log("what happened:\n" + strings.Join(w.Trace(), "\n"))

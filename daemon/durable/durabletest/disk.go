@@ -44,6 +44,7 @@ type node struct {
 	pin     *os.File // keeps the inode from being used again
 	inode   uint64
 	folder  bool
+	linked  bool // it has been seen with two names
 	data    []byte
 	entries map[string]*node
 }
@@ -150,10 +151,12 @@ func (d *Disk) nodeAt(path string) (*node, error) {
 	if err != nil {
 		return nil, err
 	}
+	linked := !info.IsDir() && info.Sys().(*syscall.Stat_t).Nlink > 1
 	if n := d.nodes[inode(info)]; n != nil {
+		n.linked = n.linked || linked
 		return n, nil
 	}
-	n := &node{folder: info.IsDir(), entries: map[string]*node{}}
+	n := &node{folder: info.IsDir(), linked: linked, entries: map[string]*node{}}
 	return n, d.bind(n, path)
 }
 

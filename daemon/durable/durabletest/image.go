@@ -87,7 +87,7 @@ func flushed(n *node, seen map[*node]bool) *picture {
 	p := &picture{of: n, data: n.data, entries: map[string]*picture{}}
 	seen[n] = true
 	for _, name := range slices.Sorted(maps.Keys(n.entries)) {
-		if child := n.entries[name]; seen[child] {
+		if child := n.entries[name]; seen[child] && !child.linked {
 			delete(n.entries, name) // half of a rename that went round package durable
 		} else {
 			p.entries[name] = flushed(child, seen)
@@ -104,7 +104,9 @@ func (im Image) Restore() error {
 }
 
 func (im Image) restore(p *picture, path string) error {
-	if !p.of.folder {
+	if p.of.linked && im.path != im.disk.root { // its other name may be a living process's
+		return nil
+	} else if !p.of.folder {
 		if now, err := p.of.read(); err != nil || bytes.Equal(now, p.data) {
 			return err
 		}
@@ -135,7 +137,18 @@ func (im Image) restore(p *picture, path string) error {
 }
 
 func (im Image) create(n *node, path string) (err error) {
-	if n.folder {
+	var twin string
+	if n.linked {
+		_ = im.disk.walk(func(other *node, path string) error { // any name that it finds will do
+			if other == n {
+				twin = path
+			}
+			return nil
+		})
+	}
+	if twin != "" {
+		return os.Link(twin, path)
+	} else if n.folder {
 		err = os.Mkdir(path, durable.DirMode)
 	} else {
 		err = os.WriteFile(path, nil, durable.FileMode)

@@ -91,11 +91,6 @@ func (e Entry) expired() bool {
 
 func (e Entry) standsBy() bool { return e.Step == standing || e.Step == dropped }
 
-// brought reports whether the move landed the chat on this machine.
-func (e Entry) brought(chat string) bool {
-	return !e.Leaving && e.Report.State == move.Landed && e.Terms.SessionID == chat
-}
-
 // live reports whether the move has not frozen its chat yet.
 func (e Entry) live() bool { return e.Step == accepted || e.Step == standing }
 
