@@ -3,61 +3,136 @@
 package main
 
 import (
+	"errors"
 	"fmt"
+	"io"
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"runtime"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/tidwall/gjson"
 	"golang.org/x/sys/unix"
 
+	"baton/client/move"
 	"baton/cmd/internal/rig"
 	"baton/daemon/agenttest"
+	"baton/daemon/wait"
 )
 
-// TestMoveToCloud is the story: leave in the middle of a task, answer the agent
-// from another laptop, and pull the chat and its work over.
+// shop is a project whose tests need an ignored file and an install step.
+var shop = map[string]string{
+	".gitignore":        ".env\nnode_modules\n",
+	".env":              "TAX=25\n",
+	".npmrc":            "offline=true\naudit=false\nupdate-notifier=false\n",
+	"package.json":      `{"name": "shop", "scripts": {"test": "node --env-file=.env test.js"}, "dependencies": {"tax": "file:tax"}}`,
+	"package-lock.json": `{"lockfileVersion": 3, "packages": {"": {"dependencies": {"tax": "file:tax"}}, "tax": {}, "node_modules/tax": {"resolved": "tax", "link": true}}}`,
+	"tax/package.json":  `{"name": "tax"}`,
+	"tax/index.js":      "module.exports = (price) => price * (1 + process.env.TAX / 100)\n",
+	"test.js":           "require('assert').equal(require('tax')(8), 10)\nconsole.log('passed')\n",
+}
+
+// TestMoveToCloud is the story: leave with three chats at work, have a machine boot for them, answer
+// one from another laptop, and bring all home from a machine that has stopped again.
 func TestMoveToCloud(t *testing.T) {
-	s, model := newSite(t), agenttest.NewModel(t)
-	namespaces := map[string]bool{}
-	machine := func(spec rig.Spec) *rig.Machine {
-		m := s.addAgent(spec, "claude", model).Machine
-		namespaces[s.isolate(m, s.URL, model.URL)] = true
-		return m
-	}
-	work, home, cloud := machine(rig.Spec{Name: "work"}), machine(rig.Spec{Name: "home"}), machine(rig.Spec{Name: "vm", Cloud: true})
-	if len(namespaces) != 3 {
-		t.Fatalf("the machines are in the networks %v", namespaces)
-	}
-	if !eventually(func() bool { return strings.Count(s.run(work, "machines"), "online") == 2 }) {
-		t.Fatal("the machines did not connect")
+	wakes := wait.NewBell()
+	hook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		if call, _ := io.ReadAll(r.Body); gjson.GetBytes(call, "attempt").Int() == 1 { // the others come during a boot
+			wakes.Ring()
+		}
+	}))
+	t.Cleanup(hook.Close)
+	s, model, phone := newSite(t, "--wake-url", hook.URL), agenttest.NewModel(t), newPhone(t)
+	work, home := s.addAgent(rig.Spec{Name: "work"}, "claude", model).Machine, s.add(rig.Spec{Name: "home"})
+	s.notify(work, `{"url": "`+phone.url+`"}`)
+	code := s.run(work, "invite", "--cloud", "--reusable")
+	networks := map[string]bool{s.isolate(work, s.URL, model.URL): true, s.isolate(home, s.URL): true}
+	network, exits := s.bootOnCall(wakes, code, model, s.URL, model.URL, phone.url)
+	if networks[network] = true; len(networks) != 3 {
+		t.Fatalf("the machines are in the networks %v", networks)
 	}
 
-	s.run(work, "new", "--name", "fix", "--cwd", s.repository(work, "shop", "half-done"))
-	s.run(work, "send", "fix", agenttest.Say("heron"))
-	gate := model.Hold()
-	s.run(work, "send", "fix", "--no-wait", gate.Directive)
-	gate.Await(t)
-	s.run(work, "send", "fix", "--no-wait", agenttest.Run("cp half-done done"))
-	if report := s.move(work, "fix", "--to", "cloud", "--interrupt"); report.To != cloud.Name {
-		t.Fatalf("it went to %s", report.To)
+	dir := s.repository(work, "shop", "half-done")
+	for name, text := range shop {
+		s.folder(work, filepath.Join("shop", filepath.Dir(name)))
+		s.check(os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
 	}
-	gate.Release() // the continuation quotes its directive
+	s.check(errors.Join(work.Git(t.Context(), dir, "add", ":!half-done"), work.Git(t.Context(), dir, "commit", "-qm", "shop")))
+	gates := map[string]*agenttest.Gate{}
+	for chat, policy := range map[string]string{"cart": "approve-all", "search": "approve-all", "billing": "ask"} {
+		gates[chat] = model.Hold()
+		s.run(work, "new", "--name", chat, "--cwd", dir, "--policy", policy, gates[chat].Directive+agenttest.Run("npm test --silent >"+chat+".out"))
+	}
+	for _, gate := range gates {
+		gate.Await(t)
+	}
+
+	w := s.desk(work).window(200, 40, "away")
+	w.expect(`the set-up command +npm ci `)
+	w.press(keyEnter + "y" + keyEnter)
+	w.expect(`^Waking cloud\.`)
+	w.expect(`^It is safe to close the lid: 3 chats`)
 	work.Close()
-
-	atHome := s.desk(home)
-	atHome.await(`#(machine=="vm").status`, "waiting")
-	must(home.Feed(t.Context(), "/answer 1\n", "attach", "cloud:fix"))(t)
-	atHome.await(`#(machine=="vm").status`, "ready")
-
-	pulled := s.move(home, "cloud:fix", "--to", "here")
-	if done := must(os.ReadFile(filepath.Join(pulled.Cwd, "done")))(t); string(done) != "text of half-done" {
-		t.Errorf("the work is %q", done)
+	for _, gate := range gates {
+		gate.Release() // each continuation quotes its directives
 	}
-	s.run(home, "send", "fix", "what do you remember?")
-	remembers(t, model, "heron")
+
+	phone.expect(t, "cart on cloud has finished", "search on cloud has finished", "billing on cloud waits for permission")
+	must(home.Feed(t.Context(), "/answer 1\n", "attach", "cloud:billing"))(t)
+	if !eventually(func() bool { return len(exits) > 0 }) {
+		t.Fatalf("the machine does not exit:\n%s", s.run(home, "ls"))
+	}
+	s.check(<-exits)
+
+	s.isolate(work, s.URL, model.URL)
+	var moves []move.Report
+	s.check(work.JSON(t.Context(), &moves, "back"))
+	if len(moves) != len(gates) {
+		t.Fatalf("the moves are %+v", moves)
+	}
+	for _, m := range moves {
+		if out, _ := os.ReadFile(filepath.Join(dir, m.Name+".out")); m.State != move.Landed || m.Cwd != dir || string(out) != "passed\n" {
+			t.Errorf("the tests said %q, and the move is %+v", out, m)
+		}
+	}
+	s.run(work, "send", "billing", "what do you remember?")
+	if request := model.Last(t); !request.Has(agenttest.User, "billing.out") || !request.Has(agenttest.Assistant, agenttest.Done) ||
+		request.Contains("restored_transcript") {
+		t.Errorf("the agent does not remember its work in the cloud:\n%s", request)
+	}
+}
+
+// bootOnCall runs the image's start script after each call, in a network of its own, and on
+// a disk that at first has only the agent's settings. It returns how each run has ended.
+func (s site) bootOnCall(calls <-chan struct{}, code string, model *agenttest.Model, urls ...string) (namespace string, exits chan error) {
+	disk := filepath.Join(s.Dir, "disk")
+	agent := agenttest.Setup(s.t, "claude", disk, model)
+	m := must(rig.NewMachine(s.Baton, s.Dir, rig.Spec{
+		Name: "cloud", UserHome: disk, Harnesses: map[string]rig.Harness{"claude": {Argv: agent.Argv, Env: agent.EnvMap()}},
+	}))(s.t)
+	s.t.Cleanup(m.Close)
+	image, exits := s.container(m, code), make(chan error, 8)
+	return s.inNetwork(urls, func() {
+		for {
+			select {
+			case <-calls:
+				boot := m.Command(s.t.Context(), image.Args[0], "--idle-exit", "5s")
+				boot.Env, boot.WaitDelay = image.Env, time.Second
+				out, err := boot.CombinedOutput()
+				if err != nil {
+					err = fmt.Errorf("%w: %s", err, out)
+				}
+				exits <- err
+			case <-s.t.Context().Done():
+				return
+			}
+		}
+	}), exits
 }
 
 // isolate restarts a machine's daemon and link in a network namespace of their
@@ -65,15 +140,29 @@ func TestMoveToCloud(t *testing.T) {
 func (s site) isolate(m *rig.Machine, urls ...string) (namespace string) {
 	m.Close()
 	started := make(chan error)
-	go func() {
-		runtime.LockOSThread() // for good: the thread ends with the goroutine
-		started <- s.startIsolated(m, urls)
-	}()
+	namespace = s.inNetwork(urls, func() { started <- errors.Join(m.Daemon.Start(s.t.Context()), m.Link.Start(s.t.Context())) })
 	s.check(<-started)
-	return must(os.Readlink(fmt.Sprintf("/proc/%d/ns/net", m.Link.PID())))(s.t)
+	return namespace
 }
 
-func (s site) startIsolated(m *rig.Machine, urls []string) error {
+// inNetwork has work go on in the background, on a thread in a new network namespace, and returns the name of that.
+func (s site) inNetwork(urls []string, work func()) (namespace string) {
+	entered := make(chan error)
+	go func() {
+		runtime.LockOSThread() // for good: the thread ends with the goroutine
+		err := s.enterNetwork(urls)
+		if err == nil {
+			namespace, err = os.Readlink("/proc/thread-self/ns/net")
+		}
+		if entered <- err; err == nil {
+			work()
+		}
+	}()
+	s.check(<-entered)
+	return namespace
+}
+
+func (s site) enterNetwork(urls []string) error {
 	if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
 		return err
 	}
@@ -81,7 +170,7 @@ func (s site) startIsolated(m *rig.Machine, urls []string) error {
 		return err
 	}
 	if _, err := net.Dial("tcp", s.Admin); err == nil {
-		return fmt.Errorf("%s can still reach %s", m.Name, s.Admin)
+		return fmt.Errorf("%s can still be reached", s.Admin)
 	}
 	for _, url := range urls {
 		address := strings.TrimPrefix(url, "http://")
@@ -98,8 +187,5 @@ func (s site) startIsolated(m *rig.Machine, urls []string) error {
 			}
 		}()
 	}
-	if err := m.Daemon.Start(s.t.Context()); err != nil {
-		return err
-	}
-	return m.Link.Start(s.t.Context())
+	return nil
 }

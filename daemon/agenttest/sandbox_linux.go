@@ -196,7 +196,7 @@ func fillBin(agents string) error {
 		return err
 	}
 	for _, program := range append([]string{
-		filepath.Join(agents, "node/bin/node"), os.Getenv(gitVar), "/bin/sh", "/bin/bash",
+		filepath.Join(agents, "node/bin/node"), filepath.Join(agents, "node/bin/npm"), os.Getenv(gitVar), "/bin/sh", "/bin/bash",
 	}, system...) {
 		name := filepath.Base(program)
 		if agentProgram.MatchString(name) {
