@@ -1,10 +1,14 @@
 package relay_test
 
 import (
+	"log/slog"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
+	"baton/client/relayproto"
 	"baton/client/trust"
 	"baton/relay"
 	"baton/relay/operator"
@@ -55,4 +59,41 @@ func TestLabelsAreOneShortLine(t *testing.T) {
 	if made := rt.Must(admin.Invite(t.Context(), ` 設計 "team" <b> `))(t); made.Label != `設計 "team" <b>` {
 		t.Errorf("the label is %q", made.Label)
 	}
+}
+
+func TestEachActIsLoggedWithItsLabelAndNoMetricHasIt(t *testing.T) {
+	t.Parallel()
+	file := rt.Must(os.Create(filepath.Join(t.TempDir(), "log")))(t)
+	t.Cleanup(func() { file.Close() })
+	node := rt.Start(t, func(o *relay.Options) { o.Log = slog.New(slog.NewTextHandler(file, nil)) }).Nodes[0]
+	admin, ctx, p := node.Operator(), t.Context(), rt.Must(rt.NewPuppets(1))(t)[0]
+	made, spare := rt.Must(admin.Invite(ctx, "Sales"))(t), rt.Must(admin.Invite(ctx, "Spare"))(t)
+	rt.Must(admin.RevokeCode(ctx, strings.ToLower(spare.Code)))(t)
+	rt.Check(t, p.Open(ctx, relayproto.Relay{URL: node.URL()}, made.Code))
+	id := p.Roster.Account().String()
+	rt.Must(admin.LabelAccount(ctx, id, "Support"))(t)
+	rt.Must(admin.BarMachine(ctx, p.Key.String()))(t)
+	backup := rt.Must(admin.Backup(ctx))(t)
+	if _, metrics := rt.Get(t, "http://"+node.AdminAddress()+"/metrics"); strings.Contains(metrics, "Support") {
+		t.Error("a metric has the label")
+	}
+	rt.Must(admin.RemoveAccount(ctx, id))(t)
+	rt.Must(admin.Restore(ctx, &backup))(t)
+
+	log := string(rt.Must(os.ReadFile(file.Name()))(t))
+	for _, want := range []string{
+		`"code made" code=` + made.ID + ` label=Sales operator=127.0.0.1:`, `"code revoked" code=` + spare.ID + ` label=Spare`,
+		`"account opened" account=` + id + ` label=Sales`, `"account labelled" account=` + id + ` label=Support was=Sales`,
+		`"machine barred" account=` + id + ` label=Support machine=puppet0`, `"account removed" account=` + id + ` label=Support`,
+		`"backup made"`, `"backup restored"`,
+	} {
+		if !strings.Contains(log, want) {
+			t.Errorf("the log lacks %s:\n%s", want, log)
+		}
+	}
+	if strings.Contains(log, spare.Code[len(spare.ID):]) || strings.Contains(log, admin.Token) {
+		t.Errorf("the log has a secret:\n%s", log)
+	}
+	admin.Token = operator.ViewToken(admin.Token)
+	matches(t, errorOf(admin.Backup(ctx)), "token is missing or wrong")
 }
