@@ -18,8 +18,12 @@ import (
 	"baton/relay/store"
 )
 
-// followPause is the wait between two rounds of a monitor's chores.
-const followPause = time.Second
+const (
+	// followPause is the wait between two rounds of a monitor's chores.
+	followPause = time.Second
+	// replayPatience ends a reading of the history whose stream has gone from under it.
+	replayPatience = 5 * time.Minute
+)
 
 // A monitor is the whole relay as this node sees it, for the metrics and the dashboard.
 type monitor struct {
@@ -53,6 +57,8 @@ func (m *monitor) run() {
 		}
 		if errors.Is(err, store.ErrBehind) {
 			err = m.dashboard.Replay(func(ended func(store.Ended)) (err error) {
+				ctx, cancel := context.WithTimeout(ctx, replayPatience)
+				defer cancel()
 				feed, err = history.Replay(ctx, ended)
 				return err
 			})

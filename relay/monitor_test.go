@@ -16,6 +16,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"baton/client/move"
+	"baton/client/relayproto"
 	"baton/client/trust"
 	"baton/relay"
 	"baton/relay/dashboard"
@@ -126,6 +127,47 @@ func TestAMoveThatNobodyDrivesIsUndecidedIfItMayHaveFrozen(t *testing.T) {
 				node.Metric(`baton_moves_active{phase="stalled"}`) == 1
 		})
 		rt.Check(t, node.Store().Moves.Delete(t.Context(), m))
+	}
+}
+
+func TestWhatANodeCountsReachesTheHeadlineAndOutlastsIt(t *testing.T) {
+	t.Parallel()
+	node := rt.Start(t).Nodes[0]
+	for range 3 {
+		if status, _ := rt.Get(t, node.URL()+relayproto.LinkPath); status != http.StatusUpgradeRequired {
+			t.Fatalf("a link of no version got %d", status)
+		}
+	}
+	node.Restart()
+	rt.Eventually(t, "the headline and the metric say so", func() bool {
+		return overviewOf(t, node).Headline.Title == "A machine was turned away for its version" &&
+			node.Metric(`baton_problem_level{problem="clients_outdated"}`) == float64(dashboard.Alert)
+	})
+}
+
+func TestUnsettledMovesArePagedAheadOfTheHistory(t *testing.T) {
+	t.Parallel()
+	const unsettled, ended = dashboard.Rows + 5, dashboard.Rows
+	node := rt.Start(t).Nodes[0]
+	recordEnds(t, node, ended)
+	for range unsettled {
+		m := store.Move{Trace: store.Trace{Move: trust.Move{ID: uuid.New()}, Started: time.Now().Add(-time.Hour)}}
+		rt.Check(t, node.Store().Moves.Add(t.Context(), m))
+	}
+	var moves []dashboard.Move
+	ids := map[string]bool{}
+	for page := (dashboard.FoundMoves{}); moves == nil || page.Next != ""; moves = append(moves, page.Moves...) {
+		if page = askDashboard[dashboard.FoundMoves](t, node, dashboard.MovesPath+"?after="+page.Next); page.Matched != unsettled+ended {
+			t.Fatalf("%d moves match", page.Matched)
+		}
+	}
+	for i, m := range moves {
+		if ids[m.ID] = true; m.State.Ended() != (i >= unsettled) {
+			t.Errorf("move %d is %s", i, m.State)
+		}
+	}
+	if len(moves) != unsettled+ended || len(ids) != len(moves) {
+		t.Errorf("the pages have %d rows, of %d moves", len(moves), len(ids))
 	}
 }
 

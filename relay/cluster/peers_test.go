@@ -48,6 +48,28 @@ func TestOneNodeLeadsAtMost(t *testing.T) {
 	}
 }
 
+func TestANodeIsMissedUntilAnotherStarts(t *testing.T) {
+	p, start := &Peers{id: "self", nodes: map[string]beat{}}, time.Now()
+	second := 0
+	pass := func(seconds int, heard ...beat) []Node {
+		for range seconds {
+			second++
+			for _, b := range append(heard, beat{Node: Node{ID: "self"}}) {
+				p.hear(b, start.Add(time.Duration(second)*time.Second))
+			}
+		}
+		return p.Missing()
+	}
+	pass(3, beat{Node: Node{ID: "dies"}}, beat{Node: Node{ID: "leaves"}})
+	pass(1, beat{Node: Node{ID: "leaves"}, Leaving: true})
+	if missing := pass(10); len(missing) != 1 || missing[0].ID != "dies" {
+		t.Errorf("missing are %v", missing)
+	}
+	if missing := pass(1, beat{Node: Node{ID: "new", Started: start.Add(time.Duration(second) * time.Second)}}); len(missing) != 0 {
+		t.Errorf("after a replacement, missing are %v", missing)
+	}
+}
+
 func TestACensusKeepsTheFirstByName(t *testing.T) {
 	var c Census
 	for _, name := range "dbfaec" {

@@ -16,6 +16,8 @@ import (
 
 const (
 	maxWords = 8
+	// minID is the least of an id that counts among other words, so that "team 12" finds no id that starts with 12.
+	minID = 4
 	// unsettledLead puts the unsettled moves, by their start, ahead of all that have ended.
 	unsettledLead = 1 << 50
 )
@@ -42,6 +44,7 @@ type search []word
 
 type word struct {
 	text     string
+	mayBeID  bool
 	labelled map[string]bool // the tags of the accounts whose label has it
 }
 
@@ -51,7 +54,7 @@ func parseSearch(text string, accounts directory) (s search, err error) {
 		return nil, mistake{http.StatusBadRequest, fmt.Sprintf("A search takes up to %d words, and this has %d.", maxWords, len(words))}
 	}
 	for _, text := range words {
-		w := word{text, map[string]bool{}}
+		w := word{text, len(words) == 1 || len(text) >= minID, map[string]bool{}}
 		for id, account := range accounts {
 			if strings.Contains(strings.ToLower(account.Label), text) {
 				w.labelled[store.AccountTag(id)] = true
@@ -66,7 +69,8 @@ func parseSearch(text string, accounts directory) (s search, err error) {
 func (s search) finds(id, account string, names ...string) bool {
 	for _, w := range s {
 		inName := slices.ContainsFunc(names, func(name string) bool { return strings.Contains(name, w.text) })
-		if !inName && !strings.HasPrefix(id, w.text) && !w.labelled[account] && !startsAccount(w.text, account) {
+		startsID := w.mayBeID && (strings.HasPrefix(id, w.text) || startsAccount(w.text, account))
+		if !inName && !startsID && !w.labelled[account] {
 			return false
 		}
 	}
