@@ -22,16 +22,16 @@ import (
 	"baton/cmd/internal/rig"
 )
 
-// A phone collects notices.
-type phone struct {
+// A pager collects notices.
+type pager struct {
 	url string
 
 	mu       sync.Mutex
 	messages []string
 }
 
-func newPhone(t *testing.T) *phone {
-	p := new(phone)
+func newPager(t *testing.T) *pager {
+	p := new(pager)
 	hook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		p.mu.Lock()
@@ -43,8 +43,8 @@ func newPhone(t *testing.T) *phone {
 	return p
 }
 
-// expect waits until the phone has had just these notices, in any order, and clears them.
-func (p *phone) expect(t *testing.T, want ...string) {
+// expect waits until the pager has had just these notices, in any order, and clears them.
+func (p *pager) expect(t *testing.T, want ...string) {
 	t.Helper()
 	var got []string
 	eventually(func() bool {
@@ -123,22 +123,22 @@ func (s onDemand) land(args ...string) {
 
 func TestACloudMachineBootsOnDemandTellsAndExitsWhenIdle(t *testing.T) {
 	t.Parallel()
-	s, phone := newOnDemand(t, "2s"), newPhone(t)
+	s, pager := newOnDemand(t, "2s"), newPager(t)
 	ran := filepath.Join(s.Dir, "ran")
-	s.notify(s.laptop, `{"url":"`+phone.url+`","command":["sh","-c","echo $BATON_MESSAGE >>$0","`+ran+`"]}`)
+	s.notify(s.laptop, `{"url":"`+pager.url+`","command":["sh","-c","echo $BATON_MESSAGE >>$0","`+ran+`"]}`)
 	s.run(s.laptop, "doctor", "--notify")
-	phone.expect(t, "Baton on laptop can send notices")
+	pager.expect(t, "Baton on laptop can send notices")
 
 	s.lightChat(s.laptop, "fix")
 	out, _ := s.laptop.Command(t.Context(), s.Baton, "move", "fix", "--to", "cloud", "--cwd", "/outside/of/its/roots").CombinedOutput()
 	if !regexp.MustCompile(`^Waking cloud\. .*\n(Still .*\n)*cloud is up, after `).Match(out) {
 		t.Fatalf("the first move said:\n%s\n%s", out, s.handler.Output())
 	}
-	phone.expect(t, "fix on laptop did not move")
+	pager.expect(t, "fix on laptop did not move")
 
 	s.land("fix", "--to", "cloud", "--cwd", "~")
 	s.run(s.laptop, "send", "cloud:fix", "--no-wait", "/ask")
-	phone.expect(t, "fix on cloud waits for permission")
+	pager.expect(t, "fix on cloud waits for permission")
 	must(s.laptop.Feed(t.Context(), "/answer 1\n", "attach", "fix"))(t)
 
 	// Neither the standby at home nor a listing keeps it up or wakes it.

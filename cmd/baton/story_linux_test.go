@@ -47,12 +47,12 @@ func TestMoveToCloud(t *testing.T) {
 		}
 	}))
 	t.Cleanup(hook.Close)
-	s, model, phone := newSite(t, "--wake-url", hook.URL), agenttest.NewModel(t), newPhone(t)
+	s, model, pager := newSite(t, "--wake-url", hook.URL), agenttest.NewModel(t), newPager(t)
 	work, home := s.addAgent(rig.Spec{Name: "work"}, "claude", model).Machine, s.add(rig.Spec{Name: "home"})
-	s.notify(work, `{"url": "`+phone.url+`"}`)
+	s.notify(work, `{"url": "`+pager.url+`"}`)
 	code := s.run(work, "invite", "--cloud", "--reusable")
 	networks := map[string]bool{s.isolate(work, s.URL, model.URL): true, s.isolate(home, s.URL): true}
-	network, exits := s.bootOnCall(wakes, code, model, s.URL, model.URL, phone.url)
+	network, exits := s.bootOnCall(wakes, code, model, s.URL, model.URL, pager.url)
 	if networks[network] = true; len(networks) != 3 {
 		t.Fatalf("the machines are in the networks %v", networks)
 	}
@@ -82,7 +82,7 @@ func TestMoveToCloud(t *testing.T) {
 		gate.Release() // each continuation quotes its directives
 	}
 
-	phone.expect(t, "cart on cloud has finished", "search on cloud has finished", "billing on cloud waits for permission")
+	pager.expect(t, "cart on cloud has finished", "search on cloud has finished", "billing on cloud waits for permission")
 	must(home.Feed(t.Context(), "/answer 1\n", "attach", "cloud:billing"))(t)
 	if !eventually(func() bool { return len(exits) > 0 }) {
 		t.Fatalf("the machine does not exit:\n%s", s.run(home, "ls"))
