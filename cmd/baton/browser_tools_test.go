@@ -19,7 +19,7 @@ import (
 
 var screenshots = flag.String("screenshots", "", "save pictures of the dashboard in this `folder`")
 
-const phone = 390 // px
+const phoneWidth = 390 // px
 
 // A tab is a page in a real Chromium. Whatever the page logs as an error, a
 // breach of its content policy included, fails the test.
@@ -115,7 +115,7 @@ func (b tab) search(text string) {
 // inspect checks that nothing is wider than a phone, and takes the pictures that were asked for.
 func (b tab) inspect(name string) {
 	b.t.Helper()
-	for _, width := range []int64{phone, 1360} {
+	for _, width := range []int64{phoneWidth, 1360} {
 		b.do(chromedp.EmulateViewport(width, 900))
 		if wide := b.eval("document.documentElement.scrollWidth"); wide != fmt.Sprint(width) {
 			b.t.Errorf("%s: the page is %s px wide in a window of %d", name, wide, width)

@@ -200,7 +200,7 @@ func TestDashboardOnAPhoneWithAMonthOfHistory(t *testing.T) {
 	b.do(chromedp.Focus("#outcomes"), chromedp.KeyEvent(kb.Home))
 	b.expect("#outcomes", `\d+ \w+, \d\d:\d\d \d landed`)
 
-	b.do(chromedp.EmulateViewport(phone, 844))
+	b.do(chromedp.EmulateViewport(phoneWidth, 844))
 	if b.eval(`document.querySelector("#search").getBoundingClientRect().bottom + scrollY < 120`) != "true" {
 		t.Error("the search box is not at the top")
 	}
@@ -219,7 +219,7 @@ func TestDashboardOnAPhoneWithAMonthOfHistory(t *testing.T) {
 	b.search("laptop")
 	b.expect("#view", "^Machines 200 .* Moves 1,000 ")
 	b.inspect("search")
-	b.do(chromedp.EmulateViewport(phone, 844))
+	b.do(chromedp.EmulateViewport(phoneWidth, 844))
 	b.eval(`location.hash = "token=wrong"`)
 	b.do(chromedp.Reload())
 	if address, text := b.eval("location.search + location.hash"), b.eval("search.value"); address != "?range=30d&q=laptop" || text != "laptop" {
