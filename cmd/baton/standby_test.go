@@ -93,3 +93,43 @@ func TestStandbyFollowsAFolderThatBecomesARepository(t *testing.T) {
 		t.Errorf("the standby is %+v", standby)
 	}
 }
+
+func TestACloudChatStandsByAtHome(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	home, cloud := s.add(rig.Spec{Name: "a"}), s.add(rig.Spec{Name: "vm", Cloud: true})
+	awaitWarm := func(word string) {
+		t.Helper()
+		var standbys []move.Standby
+		if !eventually(func() bool {
+			records, _ := filepath.Glob(filepath.Join(home.Home.Dir, "link", "backups", "*", "backup.json"))
+			return len(records) == 1 && bytes.Contains(must(os.ReadFile(records[0]))(t), []byte(word)) &&
+				cloud.JSON(t.Context(), &standbys, "standby") == nil && len(standbys) == 1 && standbys[0].State == move.StandbyWarm
+		}) {
+			t.Fatalf("%q did not reach home: %+v", word, standbys)
+		}
+	}
+	s.folder(cloud, "chat")
+	s.run(home, "new", "--name", "chat", "--cwd", s.folder(home, "chat"))
+	s.move(home, "chat", "--to", "cloud")
+
+	// The laptop is closed while the folder becomes a repository, and a turn outgrows a small file.
+	home.Link.Stop()
+	s.repository(cloud, "chat", "work")
+	s.run(cloud, "send", "chat", "/run head -c 300000 /dev/urandom | base64 # heron")
+	s.check(home.Link.Start(t.Context()))
+	awaitWarm("heron")
+	s.run(cloud, "send", "chat", "/append work walrus")
+	awaitWarm("walrus")
+
+	s.run(home, "revive", "chat")
+	if work := must(os.ReadFile(filepath.Join(s.move(home, "chat", "--to", "here").Cwd, "work")))(t); !bytes.Contains(work, []byte("walrus")) {
+		t.Errorf("the work is %q", work)
+	}
+	if report := must(cloud.LatestMove(t.Context()))(t); report.WireBytes > 20_000 {
+		t.Errorf("coming home took %d bytes", report.WireBytes)
+	}
+	if recalled := s.run(home, "send", "chat-revived", "/recall"); !strings.Contains(recalled, "walrus") {
+		t.Errorf("the revived chat recalls %q", recalled)
+	}
+}

@@ -148,7 +148,8 @@ func (im Image) create(n *node, path string) (err error) {
 	}
 	if twin != "" {
 		return os.Link(twin, path)
-	} else if n.folder {
+	}
+	if n.folder {
 		err = os.Mkdir(path, durable.DirMode)
 	} else {
 		err = os.WriteFile(path, nil, durable.FileMode)
