@@ -16,6 +16,7 @@ const HistoryTime = 30 * 24 * time.Hour
 // How long things are kept, and how much of them.
 const (
 	historyBytes = 256 << 20
+	maxBatches   = 2048
 	codeTime     = 24 * time.Hour
 	// markerTime is how long the mark of a deleted record stays for watchers to see.
 	markerTime = time.Hour
@@ -46,9 +47,12 @@ func streams(o Options) []jetstream.StreamConfig {
 	}
 	moves := bucket(moveBucket, max(HistoryTime, o.ParkTime))
 	moves.SubjectDeleteMarkerTTL = markerTime // or a move that expires would stay in every mirror
-	history := func(name string) jetstream.StreamConfig {
+	history := bucket(historyBucket, HistoryTime)
+	history.MaxBytes, history.Discard = historyBytes, jetstream.DiscardOld
+	// Bounded by number, since NATS sets a stream's MaxBytes aside, on every replica.
+	packed := func(name string) jetstream.StreamConfig {
 		config := bucket(name, HistoryTime)
-		config.MaxBytes, config.Discard = historyBytes, jetstream.DiscardOld
+		config.MaxMsgs, config.Discard = maxBatches, jetstream.DiscardOld
 		return config
 	}
 	parked := jetstream.StreamConfig{
@@ -57,7 +61,7 @@ func streams(o Options) []jetstream.StreamConfig {
 	}
 	streams := []jetstream.StreamConfig{
 		bucket(accountBucket, 0), bucket(codeBucket, codeTime), bucket(secretBucket, 0), bucket(sightingBucket, 0), moves,
-		history(historyBucket), history(batchBucket), history(indexBucket), bucket(tallyBucket, 0), parked,
+		history, packed(batchBucket), packed(indexBucket), bucket(tallyBucket, 0), parked,
 	}
 	for i := range streams {
 		streams[i].MaxMsgsPerSubject, streams[i].Replicas, streams[i].AllowDirect = 1, o.NATS.Replicas, o.NATS.Replicas == 1
