@@ -125,11 +125,17 @@ func (c *uiChat) awaitClaim() { c.here.await(`0.move.to.machine`, "desktop") }
 // awaitContinued waits for the desktop to finish the cut turn whose prompt began with word.
 func (c *uiChat) awaitContinued(word string) {
 	c.t.Helper()
-	c.there.await(`0.lastTurn.status`, "completed")
-	c.there.await(`0.queued`, "0")
+	c.model.Await(c.t, "> "+word)
+	c.there.await(`0.[turn,queued]`, "[null,0]")
 	if n := c.model.Count("> " + word); n != 1 {
 		c.t.Fatalf("the turn was continued %d times:\n%s", n, c.model.Last(c.t))
 	}
+}
+
+// awaitReply waits for a machine's daemon to finish the newest turn.
+func (c *uiChat) awaitReply(d *desk) {
+	c.t.Helper()
+	d.await(fmt.Sprintf(`#(preview%%"*say-%d").[turn,queued]`, c.turns), "[null,0]")
 }
 
 func (c *uiChat) kill() {
@@ -181,7 +187,7 @@ func TestAChatLeavesItsUIAndComesBack(t *testing.T) {
 		if c.expect(`Moved work to desktop(.*\n)*.*baton open work`); c.exitCode() != 0 {
 			t.Errorf("exit code %d", c.exitCode())
 		}
-		c.there.await(`0.preview`, "say-5")
+		c.awaitReply(c.there)
 		c.modelHasEveryTurn()
 		if shown := c.attachHasEveryTurn(); !strings.Contains(shown, "waits in the queue") || c.model.Count("baton desktop") > 0 {
 			t.Errorf("the sender was not told, or the model heard the command:\n%s", shown)
@@ -205,7 +211,7 @@ func TestAWrapperMayBeKilledAtEachStep(t *testing.T) {
 		c.inUI()
 		c.here.run("baton", "send", "--no-wait", "work", c.nextPrompt())
 		c.kill() // between turns: the daemon takes over
-		c.here.await(`0.preview`, "say-2")
+		c.awaitReply(c.here)
 
 		c.open("work")
 		c.enter(uiLeave[c.family] + "desktop")

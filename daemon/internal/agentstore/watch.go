@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -186,6 +187,24 @@ func (w *Watch) Condition(ctx context.Context) (WarningKind, error) {
 		}
 	}
 	return "", nil
+}
+
+// OnlyCommands reports whether the chat has nothing but commands that Claude Code
+// answered by itself, such as the /clear that began it.
+func (w *Watch) OnlyCommands() bool {
+	if w.store.layout != &claude {
+		return false
+	}
+	_, paths, err := w.stat()
+	for _, path := range paths {
+		for record, err := range linesOf(path, 0) {
+			text, _ := claudePrompt(record)
+			if err != nil || gjson.GetBytes(record, "type").Str == "assistant" || w.signs.isTurn(record) && !strings.HasPrefix(text, "<command-name>") {
+				return false
+			}
+		}
+	}
+	return err == nil
 }
 
 // linesOf yields the lines of a file from offset on. Each is valid until the next.

@@ -148,7 +148,7 @@ func (l *Loan) IsEmpty(ctx context.Context) bool {
 	c.mu.Lock()
 	w, used := c.Memory.watchLocked(), c.claim != nil || c.log.State.LastPrompt != "" || len(c.log.State.Queue) > 0
 	c.mu.Unlock()
-	return !used && !hasTurns(ctx, w)
+	return !used && w != nil && (!hasTurns(ctx, w) || w.OnlyCommands())
 }
 
 // Begin gives the chat the session that its UI has begun, for lack of one to resume.
