@@ -186,11 +186,14 @@ type choice struct {
 const maxChoices = 20
 
 func choicesOn(ctx context.Context, d fleet.Daemon) (choices []choice, _ error) {
-	// Reading the agents' stores may be slow, or unknown to that daemon, which must not hide its chats.
-	brief, cancel := context.WithTimeout(ctx, 2*time.Second)
-	defer cancel()
 	chats, err := d.Chats(ctx)
-	theirs, _ := protocol.Adoptable.Call(brief, d, protocol.AdoptableParams{Recent: maxChoices})
+	if err != nil {
+		return nil, err
+	}
+	// Asking OpenCode may take longer than a survey waits, and a store that cannot be read must not hide the chats.
+	patient, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
+	defer cancel()
+	theirs, _ := protocol.Adoptable.Call(patient, d, protocol.AdoptableParams{Recent: maxChoices})
 	for _, c := range chats {
 		if c.MovedTo == nil && wrapper.HasUI(c.Family) {
 			title := *cmp.Or(c.Title, new(string))
@@ -200,20 +203,27 @@ func choicesOn(ctx context.Context, d fleet.Daemon) (choices []choice, _ error) 
 	for _, c := range theirs {
 		choices = append(choices, choice{d.Key(c.ID), d.Machine, "", c.Harness, "not adopted", c.Title, c.Cwd, c.UpdatedAt})
 	}
-	return choices, err
+	return choices, nil
 }
 
 // choose lists the newest chats, and returns the one that the person picks, if any.
 func (s seat) choose(ctx context.Context) (chat string, _ error) {
+	columns := func(number, chat, agent, state, updated, title string) []string {
+		const narrow = 80
+		if width := widthOf(s.stdout); width > 0 && width < narrow {
+			return []string{number, chat, updated, title}
+		}
+		return []string{number, chat, agent, state, updated, title}
+	}
 	var offered []choice
 	err := survey(ctx, s.app, false, choicesOn, func(all []choice, _ []fleet.Absence) error {
 		slices.SortStableFunc(all, func(a, b choice) int { return cmp.Compare(b.UpdatedAt, a.UpdatedAt) })
 		offered = all[:min(len(all), maxChoices)]
 		return list(s.voice, offered, "No chats yet. Start one with `baton claude` or `baton codex`.",
-			[]string{"#", "CHAT", "AGENT", "STATE", "UPDATED", "TITLE"}, func(c choice) []string {
+			columns("#", "CHAT", "AGENT", "STATE", "UPDATED", "TITLE"), func(c choice) []string {
 				_, id := link.SplitChat(c.Chat)
 				name := link.JoinChat(c.Machine, cmp.Or(c.Name, id[:min(len(id), 13)])) // Codex's ids begin with the time
-				return []string{strconv.Itoa(slices.Index(offered, c) + 1), name, c.Harness, c.State, ago(time.UnixMilli(c.UpdatedAt)), c.Title}
+				return columns(strconv.Itoa(slices.Index(offered, c)+1), name, c.Harness, c.State, ago(time.UnixMilli(c.UpdatedAt)), c.Title)
 			})
 	})
 	if err != nil || len(offered) == 0 || !s.hasTerminal() {

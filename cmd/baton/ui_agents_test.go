@@ -138,6 +138,8 @@ func (c *uiChat) awaitReply(d *desk) {
 	d.await(fmt.Sprintf(`#(preview%%"*say-%d").[turn,queued]`, c.turns), "[null,0]")
 }
 
+func (c *uiChat) awaitHolder(d *desk) { d.await(`0.[name,machine,movedTo,move]`, `["work"]`) }
+
 func (c *uiChat) kill() {
 	c.here.check(c.cmd.Process.Kill())
 	c.exitCode()
@@ -217,7 +219,7 @@ func TestAWrapperMayBeKilledAtEachStep(t *testing.T) {
 		c.enter(uiLeave[c.family] + "desktop")
 		c.awaitClaim()
 		c.kill() // as the chat leaves
-		c.there.await(`#(machine!="laptop")#.name`, `[]`)
+		c.awaitHolder(c.there)
 		c.at = c.desktop
 		c.inBaton()
 
@@ -226,7 +228,7 @@ func TestAWrapperMayBeKilledAtEachStep(t *testing.T) {
 			t.Fatalf("no move began:\n%s", c.text())
 		}
 		c.kill() // as it comes back
-		c.here.await(`0.machine`, "")
+		c.awaitHolder(c.here)
 
 		c.open("work")
 		gate := c.holdTurn(aside("walrus"))
@@ -255,7 +257,7 @@ func TestAWrappedAgentCannotMoveItsChat(t *testing.T) {
 		agenttest.Call("Bash", `{"command": "sleep 600", "run_in_background": true}`))
 	c.expect(agenttest.Done + `$`)
 	last := c.model.Last(t)
-	if !last.Has(agenttest.Tool, "agent's command") || !last.Has(agenttest.Tool, "that you typed this") || c.here.json("moves").Get("#").Int() > 0 {
+	if !last.Has(agenttest.Tool, "only the person") || !last.Has(agenttest.Tool, "that you typed this") || c.here.json("moves").Get("#").Int() > 0 {
 		t.Errorf("not all was refused:\n%s", last)
 	}
 
@@ -269,6 +271,12 @@ func TestTheListFollowsAUIFromChatToChat(t *testing.T) {
 	forWrappers(t, func(t *testing.T, c *uiChat) {
 		c.begin()
 		c.inUI()
+		if c.family == "codex" && !eventually(func() bool { // it first names the chat itself
+			index, _ := os.ReadFile(filepath.Join(c.laptop.UserHome, ".codex/session_index.jsonl"))
+			return len(index) > 0
+		}) {
+			t.Fatal("Codex gave the chat no name")
+		}
 		c.enter("/rename cents and totals")
 		c.there.await(`0.name`, "cents-and-totals")
 		first := c.here.json("ls").Get("0")
@@ -297,6 +305,7 @@ func TestOpenOffersAnotherMachinesUnadoptedChat(t *testing.T) {
 			c.expect(`^1  desktop:\S+ +` + family + ` +not adopted(.*\n)*Open which`)
 			c.press("1" + keyEnter)
 			c.awaitUI()
+			c.expect(`say-1 *$`) // Gemini takes a prompt before it has resumed
 			c.enter(c.nextPrompt())
 			c.model.Await(t, "ask-2")
 			c.modelHasEveryTurn()

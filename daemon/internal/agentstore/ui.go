@@ -29,6 +29,7 @@ const (
 type Sight struct {
 	Chat     // has no ID until the UI has given a sign of one
 	Activity Activity
+	WorksIn  string // the folder of its newest turn, if the store would not tell
 	Title    string
 	Named    bool // the person chose the title
 }

@@ -1,6 +1,8 @@
 package agentstore
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"os"
 	"path/filepath"
@@ -23,7 +25,8 @@ type codexThread struct {
 	listed          time.Time // when the rollout was looked for
 	offset          int64
 	working, asking bool
-	worked          bool
+	firstTurn       time.Time
+	folder          string
 	indexed         time.Time // the age of the index of names
 }
 
@@ -44,6 +47,7 @@ func (u *UI) lookAtCodex(ctx context.Context) {
 		}
 	}
 	t.readRollout(u.started)
+	u.sight.WorksIn = t.folder
 	switch {
 	case t.working && t.asking:
 		u.sight.Activity = Waiting
@@ -52,14 +56,22 @@ func (u *UI) lookAtCodex(ctx context.Context) {
 	default:
 		u.sight.Activity = Idle
 	}
-	if modified, _ := modifiedSince(filepath.Join(u.store.root, "session_index.jsonl"), u.started); !modified.Equal(t.indexed) {
-		names, _ := threadNames(u.store.root)
-		if name := oneLine(names[u.sight.ID]); name != u.sight.Title {
-			// Codex makes up the first name itself, during the first turn.
-			u.sight.Title, u.sight.Named = name, u.sight.Title != "" || !t.worked && !t.indexed.IsZero()
-		}
-		t.indexed = modified
+	u.readName()
+}
+
+// readName tells the person's name for a thread from Codex's own, which is its first, and comes soon after a prompt.
+func (u *UI) readName() {
+	const titlingTime = 30 * time.Second
+	t, index := &u.codex.thread, filepath.Join(u.store.root, "session_index.jsonl")
+	modified, _ := modifiedSince(index, u.started)
+	if modified.Equal(t.indexed) {
+		return
 	}
+	t.indexed = modified
+	names, _ := threadNames(u.store.root)
+	recent, _ := readTail(index, headerSize)
+	u.sight.Title = oneLine(names[u.sight.ID])
+	u.sight.Named = u.sight.Title != "" && (bytes.Count(recent, []byte(u.sight.ID)) > 1 || time.Since(t.firstTurn) > titlingTime)
 }
 
 // followLocks takes a thread that the UI locks between turns for the one that it shows. Those
@@ -98,11 +110,13 @@ func (t *codexThread) readRollout(started time.Time) {
 			return
 		}
 		t.offset += int64(len(record))
-		f := gjson.GetManyBytes(record, "timestamp", "payload.type")
+		f := gjson.GetManyBytes(record, "timestamp", "payload.type", "type", "payload.cwd")
 		switch kind := f[1].Str; {
 		case f[0].Time().Before(started):
+		case f[2].Str == "turn_context":
+			t.folder = f[3].Str
 		case kind == "task_started":
-			t.working, t.worked = true, true
+			t.working, t.firstTurn = true, cmp.Or(t.firstTurn, f[0].Time())
 		case kind == "task_complete", kind == "turn_aborted":
 			t.working, t.asking = false, false
 		case strings.HasSuffix(kind, "_call_output"):

@@ -51,7 +51,7 @@ func (c *Chat) Rename(name string) error {
 	return nil
 }
 
-// MarkDeleted makes the chat refuse all further calls, unless a move needs it.
+// MarkDeleted makes the chat refuse all further calls, unless a move or a UI needs it.
 func (c *Chat) MarkDeleted() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -60,6 +60,8 @@ func (c *Chat) MarkDeleted() error {
 		err = nil // the only way to be rid of a damaged chat
 	} else if err == nil && c.claim != nil {
 		err = movingError(c.meta.Name, c.claim.ID, c.claim.To, true)
+	} else if err == nil && c.loan != nil && !c.loan.dispensableLocked() {
+		err = lentError(c.meta.Name)
 	}
 	c.gone = c.gone || err == nil
 	return err

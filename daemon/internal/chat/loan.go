@@ -14,6 +14,7 @@ import (
 	"baton/daemon/internal/agent"
 	"baton/daemon/internal/agentstore"
 	"baton/daemon/internal/chatlog"
+	"baton/daemon/internal/home"
 	"baton/daemon/internal/rawjson"
 	"baton/daemon/protocol"
 )
@@ -29,9 +30,12 @@ type UI interface {
 // A Loan makes a UI the chat's driver. Until [Loan.Return] the daemon starts no agent
 // for the chat, and prompts wait in the queue. It does not outlast the daemon.
 type Loan struct {
-	chat   *Chat
-	ui     UI
-	status protocol.SessionStatus // guarded by the chat's mutex
+	chat *Chat
+	ui   UI
+
+	// Guarded by the chat's mutex.
+	status protocol.SessionStatus
+	blank  bool
 }
 
 const (
@@ -56,7 +60,7 @@ func (c *Chat) Lend(ctx context.Context, ui UI, when Urgency) (*Loan, error) {
 	for {
 		c.mu.Lock()
 		other, err := c.loan, c.mutableLocked()
-		if c.claim != nil && err == nil {
+		if c.claim != nil && when != IfIdle && err == nil { // one that is open already is for the move to end
 			err = movingError(c.meta.Name, c.claim.ID, c.claim.To, true)
 		} else if other != nil && when == IfIdle && err == nil {
 			err = lentError(c.meta.Name)
@@ -142,14 +146,21 @@ func hasTurns(ctx context.Context, w *agentstore.Watch) bool {
 	return turns || err != nil
 }
 
-// IsEmpty reports whether nobody has said anything in the chat, or wants it.
-func (l *Loan) IsEmpty(ctx context.Context) bool {
+// LetGoIfBlank reports whether nobody has said anything in the chat. If so it may be
+// deleted in spite of the loan, for as long as no prompt is sent to it.
+func (l *Loan) LetGoIfBlank(ctx context.Context) bool {
 	c := l.chat
 	c.mu.Lock()
-	w, used := c.Memory.watchLocked(), c.claim != nil || c.log.State.LastPrompt != "" || len(c.log.State.Queue) > 0
+	w, used := c.Memory.watchLocked(), c.claim != nil || c.log.State.LastPrompt != ""
 	c.mu.Unlock()
-	return !used && w != nil && (!hasTurns(ctx, w) || w.OnlyCommands())
+	blank := !used && w != nil && (!hasTurns(ctx, w) || w.OnlyCommands())
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	l.blank = blank
+	return l.dispensableLocked()
 }
+
+func (l *Loan) dispensableLocked() bool { return l.blank && len(l.chat.log.State.Queue) == 0 }
 
 // Begin gives the chat the session that its UI has begun, for lack of one to resume.
 func (l *Loan) Begin(agentSessionID string) error {
@@ -157,6 +168,16 @@ func (l *Loan) Begin(agentSessionID string) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.changeLocked(func(m *meta) { m.AgentSessionID, m.Preamble = agentSessionID, c.log.State.Answered })
+}
+
+// SetFolder says where the UI's agent works.
+func (l *Loan) SetFolder(folder string) error {
+	l.chat.mu.Lock()
+	defer l.chat.mu.Unlock()
+	if err := l.chat.mutableLocked(); err != nil || !home.IsFolder(folder) {
+		return err
+	}
+	return l.chat.changeLocked(func(m *meta) { m.Cwd = folder })
 }
 
 // SetStatus says what the UI is doing.
@@ -238,12 +259,13 @@ func (l *Loan) enqueue(id, text string, first bool) error {
 	}, first)
 }
 
-// NoteCut tells the person, and later the model, which commands end with the UI.
+// NoteCut has the model told later which commands end with the UI.
 func (l *Loan) NoteCut(commands []string) {
 	l.chat.mu.Lock()
 	defer l.chat.mu.Unlock()
-	if len(commands) > 0 && l.chat.mutableLocked() == nil {
-		l.chat.Runner.noteCutLocked(commands)
+	if c := l.chat; c.mutableLocked() == nil {
+		c.home.Warn("cannot note the commands that were cut",
+			c.changeLocked(func(m *meta) { m.CutCommands = slices.Concat(m.CutCommands, commands) }))
 	}
 }
 

@@ -36,6 +36,7 @@ type ui struct {
 	over    bool
 
 	sight   agentstore.Sight
+	looked  bool // the sight is the UI's own
 	loan    *chat.Loan
 	made    bool      // the lent chat was made for this UI
 	refusal error     // why it has no loan of the chat that it shows
@@ -81,8 +82,12 @@ func (u *ui) lookLocked(ctx context.Context) {
 	u.sight = u.signs.Look(ctx)
 	if u.sight.ID != before.ID {
 		u.switchLocked(ctx, before.ID == "")
-	} else if u.loan != nil && u.sight.Title != before.Title {
+	} else if u.loan != nil && u.looked && u.sight.Title != before.Title { // not the title that it was opened with
 		u.retitleLocked()
+	}
+	u.looked = u.sight.Activity != agentstore.Unknown
+	if folder := u.sight.WorksIn; u.loan != nil && folder != "" && folder != before.WorksIn {
+		u.set.host.Home.Warn("cannot note where a UI works", u.loan.SetFolder(folder))
 	}
 	status := protocol.StatusRunning
 	switch u.sight.Activity {
@@ -143,7 +148,7 @@ func (u *ui) returnLocked(ctx context.Context) {
 	if u.loan == nil {
 		return
 	}
-	if u.made && !u.ending && u.loan.IsEmpty(ctx) {
+	if u.made && !u.ending && u.loan.LetGoIfBlank(ctx) {
 		u.set.host.Home.Warn("cannot drop an empty chat", u.set.chats.Drop(u.loan.Chat()))
 	}
 	u.loan.Return()

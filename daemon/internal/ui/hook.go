@@ -3,7 +3,6 @@ package ui
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"baton/daemon/internal/agentstore"
@@ -28,10 +27,8 @@ func (u *ui) hook(ctx context.Context, p protocol.UIHookParams) (verdict protoco
 		return verdict, nil
 	}
 	u.hearLocked(ctx, p)
-	switch kind, why := protocol.SplitRefusal(u.refusal); {
-	case kind != "":
-		verdict.Block = fmt.Sprintf("A chat has one driver, and %s. To go on with it here, quit and run `baton open`.", why)
-	case u.loan == nil: // Baton cannot list this chat, which is no reason to stop it
+	switch err = u.refusal; {
+	case u.loan == nil:
 	case u.ending:
 		verdict.Block, err = u.loan.Postpone(p.Prompt)
 	default:
@@ -40,6 +37,10 @@ func (u *ui) hook(ctx context.Context, p protocol.UIHookParams) (verdict protoco
 			u.prompts = append(u.prompts, p.Prompt)
 			verdict.Briefing, err = u.loan.Admit(p.Prompt)
 		}
+	}
+	// Any other error only keeps Baton from listing the chat, which is no reason to stop it.
+	if kind, why := protocol.SplitRefusal(err); kind != "" {
+		return protocol.UIVerdict{Block: "This UI is not the chat's driver, so quit it and run `baton open`. When it last asked, " + why + "."}, nil
 	}
 	return verdict, err
 }
@@ -61,7 +62,7 @@ func (u *ui) leave(ctx context.Context, p protocol.UIHookParams) (string, error)
 	u.hearLocked(ctx, p)
 	err := u.refusal
 	if u.loan != nil && err == nil {
-		u.leaving, u.commanded, u.busyAt = answer, true, time.Now()
+		u.leaving, u.commanded, u.busyAt = answer, len(u.prompts) == 0, time.Now()
 		u.wrapper.Notify(chat.Notification(protocol.NotifyUILeave, protocol.UILeave{SessionID: u.loan.Chat().ID(), To: p.LeaveTo}))
 	} else if err == nil {
 		err = errors.New("the daemon cannot tell which chat this UI shows")
