@@ -92,9 +92,10 @@ func (t *timeline) at(when time.Time) *Point {
 
 func (p *Point) count(e store.Ended) {
 	p.WireBytes += e.Progress.Wire
-	if e.State == move.Landed {
+	switch e.State {
+	case move.Landed:
 		p.Landed++
-	} else if e.State == move.GivenBack {
+	case move.GivenBack:
 		p.GivenBack++
 	}
 	if isFailure(e.Reason) {
