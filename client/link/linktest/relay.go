@@ -1,8 +1,10 @@
 package linktest
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -154,6 +156,7 @@ func (r *Relay) merge(ctx context.Context, from *Machine, offered relayproto.Ros
 		}
 	}
 	r.mu.Unlock()
+	slices.SortFunc(told, func(a, b *Machine) int { return cmp.Compare(a.Name, b.Name) }) // so that a schedule replays
 	for _, m := range told {
 		_, _ = relayproto.RosterChanged.Call(ctx, r.Link(m), now) // one that is offline hears on logging in
 	}
