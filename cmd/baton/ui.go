@@ -60,6 +60,9 @@ type seat struct {
 	options []string // that the person gave the UI
 }
 
+// pollTime is the pace at which a seat asks whether a move has ended.
+const pollTime = 200 * time.Millisecond
+
 // A scene has the terminal for a while, and returns the next, or nil.
 type scene func(context.Context) (scene, error)
 
@@ -139,13 +142,12 @@ func (s seat) awaitMove(ctx context.Context, asked protocol.UIEnd) (r move.Repor
 
 // awaitTransfer is awaitMove for a move between two daemons, of which no link knows.
 func (s seat) awaitTransfer(ctx context.Context, asked protocol.UIEnd) (r move.Report, _ error) {
-	const pace = 100 * time.Millisecond
 	d, err := s.fleet.Reach(ctx, "")
 	if err != nil {
 		return r, err
 	}
 	defer d.Close()
-	for wait.For(ctx, pace) {
+	for wait.For(ctx, pollTime) {
 		switch chat, err := d.Chat(ctx, asked.SessionID); {
 		case err != nil:
 			return r, err

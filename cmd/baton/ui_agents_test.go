@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"baton/client/move"
 	"baton/cmd/internal/rig"
 	"baton/daemon/agenttest"
 )
@@ -246,6 +247,21 @@ func TestAWrapperMayBeKilledAtEachStep(t *testing.T) {
 	})
 }
 
+func TestAUIReturnsWhenItsMoveIsGivenBack(t *testing.T) {
+	c := newUIChat(t, "claude")
+	c.begin()
+	gate, folder := c.holdTurn(c.nextPrompt), c.folder(c.desktop.Machine, "vanishing")
+	c.there.run("baton", "move", "laptop:work", "--to", "here", "--no-workspace", "--cwd", folder, "--no-wait")
+	if !eventually(func() bool { return c.here.json("moves").Get("0.progress.phase").Str == string(move.PhaseWait) }) {
+		t.Fatalf("the move does not wait for the turn: %s", c.here.json("moves"))
+	}
+	c.here.check(os.Remove(folder))
+	gate.Release()
+	c.expect(`work did not move`)
+	c.awaitUI()
+	c.inUI()
+}
+
 func TestAWrappedAgentCannotMoveItsChat(t *testing.T) {
 	c := newUIChat(t, "claude")
 	c.begin("--allowedTools", "Bash")
@@ -295,14 +311,18 @@ func TestTheListFollowsAUIFromChatToChat(t *testing.T) {
 	})
 }
 
-func TestOpenOffersAnotherMachinesUnadoptedChat(t *testing.T) {
+func TestOpenOffersAnUnadoptedChat(t *testing.T) {
 	t.Parallel()
 	for _, family := range []string{"gemini", "opencode"} {
 		t.Run(family, func(t *testing.T) {
 			c := newUIChat(t, family)
-			c.desktop.agent.Ask(t, c.repository(c.desktop.Machine, "shop", "notes"), "", c.nextPrompt())
+			from, listed := c.desktop, `desktop:\S+`
+			if family == "opencode" { // which is slow to move
+				from, listed = c.laptop, `ses_\S+`
+			}
+			from.agent.Ask(t, c.repository(from.Machine, "shop", "notes"), "", c.nextPrompt())
 			c.window = c.here.window(120, 40, "open")
-			c.expect(`^1  desktop:\S+ +` + family + ` +not adopted(.*\n)*Open which`)
+			c.expect(`^1  ` + listed + ` +` + family + ` +not adopted(.*\n)*Open which`)
 			c.press("1" + keyEnter)
 			c.awaitUI()
 			c.expect(`say-1 *$`) // Gemini takes a prompt before it has resumed
