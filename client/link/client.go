@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/singleflight"
@@ -24,8 +25,9 @@ type Client struct {
 	// Progress, if set, is given a sentence now and then while a call waits for a machine to wake.
 	Progress func(string)
 
-	conn  *jsonrpc.Conn
-	wakes singleflight.Group
+	conn    *jsonrpc.Conn
+	wakes   singleflight.Group
+	unwoken sync.Map // a WakeError, by the machine's name
 }
 
 // NewClient returns a client of the link at the other end of socket, which it then owns.

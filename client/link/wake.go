@@ -61,7 +61,7 @@ func Awake[R any](ctx context.Context, c *Client, work func() (R, error)) (R, er
 	// A machine may stop again, or the work may need two.
 	for tries := 0; tries < 10 && protocol.Data(err).Reason == reasonStopped; tries++ {
 		machine := protocol.Data(err).Machine
-		switch _, failure, _ := c.wakes.Do(strings.ToLower(machine), func() (any, error) { return nil, c.wake(ctx, machine) }); {
+		switch _, failure, _ := c.wakes.Do(strings.ToLower(machine), func() (any, error) { return nil, c.wakeOnce(ctx, machine) }); {
 		case errors.Is(failure, errNoWakeURL):
 			return result, err
 		case failure != nil:
@@ -73,6 +73,22 @@ func Awake[R any](ctx context.Context, c *Client, work func() (R, error)) (R, er
 }
 
 var errNoWakeURL = errors.New("the relay has no wake URL")
+
+// A WakeError says why a machine did not come online.
+type WakeError struct{ error }
+
+// wakeOnce does not wait again for a machine that has failed this client, as each of ten chats would.
+func (c *Client) wakeOnce(ctx context.Context, machine string) error {
+	if failure, failed := c.unwoken.Load(machine); failed {
+		return failure.(WakeError)
+	}
+	err := c.wake(ctx, machine)
+	if err == nil || ctx.Err() != nil || errors.Is(err, errNoWakeURL) {
+		return err
+	}
+	c.unwoken.Store(machine, WakeError{err})
+	return WakeError{err}
+}
 
 // wake returns once the machine is online.
 func (c *Client) wake(ctx context.Context, machine string) error {

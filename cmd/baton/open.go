@@ -154,7 +154,7 @@ func (s seat) bringHere(ctx context.Context, chat fleet.Chat, interrupt bool) er
 	return s.useLink(ctx, func(l *link.Client) error {
 		f := newFollower(s.app)
 		f.stdout, f.json = s.stderr, false // the move is not the result
-		r, err := l.Order(context.WithoutCancel(ctx), link.OrderParams{
+		r, err := l.Order(ctx, link.OrderParams{
 			Chat: link.JoinChat(chat.Machine, chat.SessionID), To: trust.Here, Interrupt: interrupt,
 		})
 		if err == nil {

@@ -124,6 +124,9 @@ func (f Fleet) Follow(ctx context.Context, key string) (d Daemon, id string, err
 				next, err = holder, nil
 			}
 		}
+		if _, failed := errors.AsType[link.WakeError](err); failed && f.Progress != nil {
+			f.Progress(fmt.Sprintf("This is the copy from before it left: %v.", err))
+		}
 		if err != nil {
 			break
 		}

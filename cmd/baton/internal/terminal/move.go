@@ -25,8 +25,16 @@ func (s *screen) move(args []string) {
 	}
 	var l *link.Client
 	var report move.Report
-	machines := s.options.Fleet
+	machines, waking := s.options.Fleet, make(chan string, 1)
+	machines.Progress = func(text string) {
+		select {
+		case waking <- text:
+		default: // the screen has gone
+		}
+	}
+	s.reportEach(waking)
 	s.do(func(ctx context.Context) (_ string, err error) {
+		defer close(waking)
 		if l, err = machines.Link(ctx); err != nil {
 			return "", err
 		}
@@ -43,6 +51,19 @@ func (s *screen) move(args []string) {
 			s.report(fmt.Sprintf("It moves to %s when this turn ends. `/move %s --interrupt` does not wait.", report.To, p.To), nil)
 		}
 		s.watchMove(l, report, map[string]bool{})
+	})
+}
+
+// reportEach shows what comes on news, until that is closed.
+func (s *screen) reportEach(news <-chan string) {
+	s.start(func() action {
+		text, open := <-news
+		return func() {
+			if open {
+				s.report(text, nil)
+				s.reportEach(news)
+			}
+		}
 	})
 }
 

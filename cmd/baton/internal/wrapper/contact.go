@@ -112,6 +112,7 @@ func (c *contact) leave(ctx context.Context, leave protocol.UILeave) error {
 		return err
 	}
 	defer l.Close()
+	l.Progress = nil // the UI has the terminal
 	r, err := l.Order(ctx, link.OrderParams{Chat: leave.SessionID, To: leave.To})
 	for err == nil && r.State != move.GivenBack {
 		if r.State != move.Moving {
