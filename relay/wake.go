@@ -63,6 +63,7 @@ func (m *member) wake(ctx context.Context, p relayproto.WakeParams) (none relayp
 		return none, protocol.Errorf(protocol.CodeRefused, "only a personal machine can wake another, and only a cloud machine")
 	case known:
 		if m.stays(ctx, p.Machine) {
+			n.resetWake(ctx, m.at.Account, machine.Name) // a call may have been claimed as it logged in
 			return relayproto.Woken{State: relayproto.WakeOnline}, nil
 		}
 	case !roster.Reusable():
@@ -96,16 +97,20 @@ func (m *member) stays(ctx context.Context, machine trust.Key) bool {
 	return err == nil
 }
 
-// cameOnline lets the next call for a cloud machine be made at once, however soon it stops again.
 func (m *member) cameOnline() {
-	if m.role != trust.Cloud || m.node.options.Wake.URL == "" {
+	if m.role == trust.Cloud {
+		m.link.spawn(func(ctx context.Context) { m.node.resetWake(ctx, m.at.Account, m.name()) })
+	}
+}
+
+// resetWake lets the next call for a machine that is online be made at once, however soon it stops again.
+func (n *node) resetWake(ctx context.Context, account trust.Hash, machine string) {
+	if n.options.Wake.URL == "" {
 		return
 	}
-	m.link.spawn(func(ctx context.Context) {
-		for _, name := range []string{m.name(), trust.AnyCloud} {
-			_ = m.node.store.Wakes.Reset(ctx, m.at.Account, name) // or else that call comes a minute late
-		}
-	})
+	for _, name := range []string{machine, trust.AnyCloud} { // it may be the one that had yet to enrol
+		_ = n.store.Wakes.Reset(ctx, account, name) // or else that call comes up to a minute late
+	}
 }
 
 // A waker starts the cloud machines that stored moves wait for.

@@ -10,6 +10,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/uuid"
+
+	"baton/client/link"
 	"baton/client/move"
 	"baton/client/trust"
 	"baton/relay"
@@ -90,4 +93,40 @@ func TestACallThatARestartCutsIsSoonMadeAgain(t *testing.T) {
 			t.Errorf("after %d calls, the next is %v away", w.Calls, wait)
 		}
 	}))
+}
+
+func TestACommandWakesACloudMachineEachTimeThatItHasStopped(t *testing.T) {
+	t.Parallel()
+	setup, calls := wakeHook(t, 0)
+	site := rt.Start(t, setup)
+	laptop, desktop := site.Pair()
+	cloud := site.Join("builder", laptop.Invite(trust.Cloud))
+	desktop.Sleep()
+	laptop.AwaitPeer(desktop, false)
+	if _, err := laptop.Link.Order(t.Context(), link.OrderParams{Chat: "desktop:any", To: trust.Here}); err == nil || len(calls) > 0 {
+		t.Fatalf("a personal machine that is offline gave %v, and %d calls", err, len(calls))
+	}
+
+	for _, chat := range []string{"first", "second"} {
+		cloud.Chat(chat, 0)
+		cloud.Sleep()
+		laptop.AwaitPeer(cloud, false)
+		ordered := make(chan move.Report, 1)
+		go func() {
+			report, err := laptop.Link.Order(t.Context(), link.OrderParams{
+				Chat: "builder:" + chat, To: trust.Here, Cwd: laptop.Daemon.Project, NoWorkspace: true,
+			})
+			if ordered <- report; err != nil {
+				t.Error(err)
+			}
+		}()
+		if call := rt.Receive(t, "a call", calls); call.Machine != "builder" || call.Attempt != 1 || call.Move != uuid.Nil {
+			t.Fatalf("for the %s chat, the call is %+v", chat, call)
+		}
+		cloud.Wake()
+		laptop.Await(rt.Receive(t, "an order", ordered), move.Landed)
+		for len(calls) > 0 { // repeats, if the boot was slow
+			<-calls
+		}
+	}
 }
