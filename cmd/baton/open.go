@@ -21,6 +21,7 @@ import (
 	"baton/cmd/baton/internal/terminal"
 	"baton/cmd/baton/internal/wrapper"
 	"baton/daemon/protocol"
+	"baton/daemon/wait"
 )
 
 func newOpenCommand(a *app) *cobra.Command {
@@ -57,7 +58,7 @@ func (s seat) hasTerminal() bool { return !s.json && isTerminal(s.stdin) && isTe
 // open brings a chat here, and has the daemon keep it for the UI that starts next.
 func (s seat) open(key string, interrupt bool) scene {
 	return func(ctx context.Context) (next scene, _ error) {
-		chat, err := s.find(ctx, key)
+		chat, err := s.findAtRest(ctx, key)
 		if err != nil {
 			return nil, err
 		}
@@ -109,6 +110,19 @@ func (s seat) resume(daemon *client.Client, opened protocol.UIOpened) (scene, er
 		s.sayf("Its queue waits until you quit the UI: see `baton queue %s`.", opened.Name)
 	}
 	return s.runUI(program, wrapper.Start{Args: args, Dir: opened.Cwd, Daemon: daemon}), nil
+}
+
+// findAtRest is find, but waits for the end of a move that has the chat.
+func (s seat) findAtRest(ctx context.Context, key string) (fleet.Chat, error) {
+	chat, err := s.find(ctx, key)
+	if err == nil && chat.Move != nil {
+		s.sayf("%s is %s. It opens when that move has ended: see `baton moves`.", chat.Name, terminal.State(chat.Summary))
+	}
+	for err == nil && chat.Move != nil {
+		wait.For(ctx, pollTime) // if ctx has ended, find says so
+		chat, err = s.find(ctx, link.JoinChat(chat.Machine, chat.SessionID))
+	}
+	return chat, err
 }
 
 // find returns a chat as its holder has it. One that this machine does not know

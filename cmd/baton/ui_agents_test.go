@@ -42,7 +42,7 @@ func newUIChat(t *testing.T, family string) *uiChat {
 	c.laptop, c.desktop = s.addAgent(rig.Spec{Name: "laptop"}, family, model), s.addAgent(rig.Spec{Name: "desktop"}, family, model)
 	c.sharedChat = &sharedChat{site: s, model: model, at: c.laptop, dir: s.repository(c.laptop.Machine, "work", "notes")}
 	c.here, c.there = s.desk(c.laptop.Machine), s.desk(c.desktop.Machine)
-	c.here.dir = c.sharedChat.dir
+	c.here.dir = c.dir
 	// The emulator takes a byte in Claude Code's title for the title's end.
 	c.here.env = append(c.here.env, "CLAUDE_CODE_DISABLE_TERMINAL_TITLE=1", "PATH="+c.laptop.agent.SetupUI(t, c.here.dir)+":"+os.Getenv("PATH"))
 	return c
@@ -262,6 +262,16 @@ func TestAUIReturnsWhenItsMoveIsGivenBack(t *testing.T) {
 	c.inUI()
 }
 
+func TestCodexGoesOnWithATurnThatItLeftIn(t *testing.T) {
+	c := newUIChat(t, "codex")
+	c.begin()
+	gate := c.holdTurn(aside("otter"))
+	c.enter("baton desktop")
+	c.awaitClaim()
+	gate.Release()
+	c.awaitContinued("otter")
+}
+
 func TestAWrappedAgentCannotMoveItsChat(t *testing.T) {
 	c := newUIChat(t, "claude")
 	c.begin("--allowedTools", "Bash")
@@ -327,7 +337,9 @@ func TestOpenOffersAnUnadoptedChat(t *testing.T) {
 			c.awaitUI()
 			c.expect(`say-1 *$`) // Gemini takes a prompt before it has resumed
 			c.enter(c.nextPrompt())
-			c.model.Await(t, "ask-2")
+			if !eventually(func() bool { c.press(keyEnter); return c.model.Count("ask-2") > 0 }) { // Gemini ignores one soon after a paste
+				t.Fatalf("the prompt was not sent:\n%s", c.text())
+			}
 			c.modelHasEveryTurn()
 		})
 	}

@@ -54,6 +54,8 @@ type UIHookParams struct {
 	// Asking says that the UI asks for a permission. Otherwise it is about to take Prompt.
 	Asking bool   `json:"asking,omitempty"`
 	Prompt string `json:"prompt,omitempty"`
+	// TurnID is Codex's. A prompt that is typed into a running turn has that turn's.
+	TurnID string `json:"turnId,omitempty"`
 	// LeaveTo is the machine that Prompt names, if it is the command to leave.
 	LeaveTo string `json:"leaveTo,omitempty"`
 }

@@ -56,11 +56,12 @@ func (c *Chat) MarkDeleted() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	err := c.settledLocked()
-	if c.fault != nil && !c.gone && c.claim == nil && c.log.State.Frozen == nil {
+	switch {
+	case c.fault != nil && !c.gone && c.claim == nil && c.log.State.Frozen == nil:
 		err = nil // the only way to be rid of a damaged chat
-	} else if err == nil && c.claim != nil {
+	case err == nil && c.claim != nil:
 		err = movingError(c.meta.Name, c.claim.ID, c.claim.To, true)
-	} else if err == nil && c.loan != nil && !c.loan.dispensableLocked() {
+	case err == nil && c.loan != nil && !c.loan.dispensableLocked():
 		err = lentError(c.meta.Name)
 	}
 	c.gone = c.gone || err == nil

@@ -98,6 +98,9 @@ func (l *Loan) end(ctx context.Context, move *protocol.Leaving, when Urgency) er
 // Chat returns the chat that is lent.
 func (l *Loan) Chat() *Chat { return l.chat }
 
+// Claimed reports whether a move wants the chat.
+func (l *Loan) Claimed() bool { return l.chat.Standing().Claim != nil }
+
 // Return gives the chat back to the daemon. It may be repeated.
 func (l *Loan) Return() {
 	c := l.chat

@@ -3,7 +3,6 @@ package registry
 import (
 	"cmp"
 	"errors"
-	"strings"
 
 	"baton/daemon/durable"
 	"baton/daemon/internal/chat"
@@ -23,9 +22,9 @@ func (g *Registry) Rename(c *chat.Chat, _ *chat.Call, p protocol.RenameParams) (
 	return c.Summary(), nil
 }
 
-// RenameLike gives a chat a free name that is made from a title.
-func (g *Registry) RenameLike(c *chat.Chat, title string) error {
-	return g.rename(c, "", strings.ReplaceAll(title, "/", " "))
+// RenameLike gives a chat a free name like the suggested one.
+func (g *Registry) RenameLike(c *chat.Chat, suggestion string) error {
+	return g.rename(c, "", suggestion)
 }
 
 func (g *Registry) rename(c *chat.Chat, requested, suggestion string) error {

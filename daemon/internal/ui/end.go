@@ -15,15 +15,9 @@ import (
 
 // End implements [chat.UI].
 func (u *ui) End(ctx context.Context, why protocol.UIEnd, when chat.Urgency) error {
-	defer func() {
-		u.mu.Lock()
-		defer u.mu.Unlock()
-		u.awaited = false
-	}()
 	var asked time.Time
 	for {
 		u.mu.Lock()
-		u.awaited = true
 		u.lookLocked(ctx)
 		var err error
 		lent := u.loan != nil && u.loan.Chat().ID() == why.SessionID
@@ -49,6 +43,12 @@ func (u *ui) End(ctx context.Context, why protocol.UIEnd, when chat.Urgency) err
 func (u *ui) askToEndLocked(why protocol.UIEnd, when chat.Urgency) error {
 	starting := u.signs == nil || u.signs.Starting()
 	leaving := u.answerLeaveLocked("The chat is moving. This terminal follows it.")
+	if leaving && u.cut {
+		if err := u.loan.Continue(u.prompts); err != nil {
+			return err
+		}
+		u.cut = false
+	}
 	inTurn := u.inTurnLocked()
 	switch {
 	case u.ending, starting, leaving:

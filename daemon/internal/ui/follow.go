@@ -2,8 +2,10 @@ package ui
 
 import (
 	"context"
+	"strings"
 	"sync"
 	"time"
+	"unicode"
 
 	"baton/daemon/internal/agentstore"
 	"baton/daemon/internal/chat"
@@ -41,11 +43,12 @@ type ui struct {
 	made    bool      // the lent chat was made for this UI
 	refusal error     // why it has no loan of the chat that it shows
 	busyAt  time.Time // when it was last seen in a turn, or given a prompt
+	turnID  string    // of the newest prompt, in Codex
 	prompts []string  // since it was last between turns
 
 	leaving   chan string // takes the answer to the command to leave
 	commanded bool        // it is busy only with that command
-	awaited   bool        // someone waits for its turn to end
+	cut       bool        // that command, or the wrapper's death, has cut a turn
 	ending    bool        // the wrapper has been told to end it
 }
 
@@ -77,6 +80,9 @@ func (u *ui) lookLocked(ctx context.Context) {
 	case !exists:
 		u.finishLocked(ctx)
 		return
+	}
+	if u.connected.Err() != nil && u.inTurnLocked() { // a UI that is dying may show as idle
+		u.cut = true
 	}
 	before := u.sight
 	u.sight = u.signs.Look(ctx)
@@ -126,7 +132,7 @@ func (u *ui) switchLocked(ctx context.Context, first bool) {
 	var c *chat.Chat
 	name := u.sight.Cwd
 	if u.sight.Named {
-		name = u.sight.Title
+		name = asName(u.sight.Title)
 	}
 	if c, u.made, u.refusal = u.set.chats.ForUI(ctx, u.harness, u.sight.Chat, name); u.refusal == nil {
 		u.loan, u.refusal = c.Lend(ctx, u, chat.IfIdle)
@@ -139,8 +145,13 @@ func (u *ui) switchLocked(ctx context.Context, first bool) {
 func (u *ui) retitleLocked() {
 	u.loan.SetTitle(u.sight.Title)
 	if u.sight.Named {
-		u.set.host.Home.Warn("cannot give a chat the name that it has in its UI", u.set.chats.RenameLike(u.loan.Chat(), u.sight.Title))
+		u.set.host.Home.Warn("cannot give a chat the name that it has in its UI", u.set.chats.RenameLike(u.loan.Chat(), asName(u.sight.Title)))
 	}
+}
+
+// asName keeps the words of a title.
+func asName(title string) string {
+	return strings.Join(strings.FieldsFunc(title, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '_' && r != '.' }), "-")
 }
 
 // returnLocked ends the loan. A chat that was only the UI's blank page goes with it.
@@ -156,7 +167,7 @@ func (u *ui) returnLocked(ctx context.Context) {
 }
 
 func (u *ui) finishLocked(ctx context.Context) {
-	if u.loan != nil && u.awaited && !u.ending && u.inTurnLocked() && ctx.Err() == nil { // whoever waits expects the turn to be done
+	if u.loan != nil && u.loan.Claimed() && !u.ending && (u.cut || u.inTurnLocked()) && ctx.Err() == nil { // the move expects the turn to be done
 		u.set.host.Home.Warn("cannot queue the continuation of a UI's turn", u.loan.Continue(u.prompts))
 	}
 	u.over = true

@@ -14,6 +14,8 @@ import (
 // typedWithin is how long after its hook has started an agent may note a typed prompt.
 const typedWithin = time.Second
 
+const notTheDriver = "This chat was moving, or had another driver, so this UI may lack some of its turns. Quit, and run `baton open`."
+
 func (u *ui) hook(ctx context.Context, p protocol.UIHookParams) (verdict protocol.UIVerdict, err error) {
 	if p.LeaveTo != "" {
 		verdict.Block, err = u.leave(ctx, p)
@@ -32,15 +34,15 @@ func (u *ui) hook(ctx context.Context, p protocol.UIHookParams) (verdict protoco
 	case u.ending:
 		verdict.Block, err = u.loan.Postpone(p.Prompt)
 	default:
-		u.busyAt, u.commanded = time.Now(), false
+		u.busyAt, u.commanded, u.cut, u.turnID = time.Now(), false, false, p.TurnID
 		if agentstore.Typed(p.Prompt) != "" {
 			u.prompts = append(u.prompts, p.Prompt)
 			verdict.Briefing, err = u.loan.Admit(p.Prompt)
 		}
 	}
 	// Any other error only keeps Baton from listing the chat, which is no reason to stop it.
-	if kind, why := protocol.SplitRefusal(err); kind != "" {
-		return protocol.UIVerdict{Block: "This UI is not the chat's driver, so quit it and run `baton open`. When it last asked, " + why + "."}, nil
+	if kind, _ := protocol.SplitRefusal(err); kind != "" {
+		return protocol.UIVerdict{Block: notTheDriver}, nil
 	}
 	return verdict, err
 }
@@ -62,7 +64,8 @@ func (u *ui) leave(ctx context.Context, p protocol.UIHookParams) (string, error)
 	u.hearLocked(ctx, p)
 	err := u.refusal
 	if u.loan != nil && err == nil {
-		u.leaving, u.commanded, u.busyAt = answer, len(u.prompts) == 0, time.Now()
+		u.leaving, u.commanded, u.busyAt = answer, true, time.Now()
+		u.cut = p.TurnID != "" && p.TurnID == u.turnID // Codex has broken its turn off to take the command
 		u.wrapper.Notify(chat.Notification(protocol.NotifyUILeave, protocol.UILeave{SessionID: u.loan.Chat().ID(), To: p.LeaveTo}))
 	} else if err == nil {
 		err = errors.New("the daemon cannot tell which chat this UI shows")

@@ -49,7 +49,9 @@ func Hook(ctx context.Context, home client.Home, in io.Reader, out io.Writer) er
 	if err := json.NewDecoder(in).Decode(&event); err != nil {
 		return fmt.Errorf("this command is for the hooks of `baton claude` and `baton codex`: %w", err)
 	}
-	p := protocol.UIHookParams{AgentSessionID: event.SessionID, Cwd: event.Cwd, Prompt: event.Prompt, Asking: event.Event == eventPermission}
+	p := protocol.UIHookParams{
+		AgentSessionID: event.SessionID, Cwd: event.Cwd, Prompt: event.Prompt, TurnID: event.TurnID, Asking: event.Event == eventPermission,
+	}
 	if event.AgentID != "" && !p.Asking {
 		return nil
 	}
