@@ -166,7 +166,8 @@ func TestADeadWakeURLFailsTheCommandAndIsCounted(t *testing.T) {
 		t.Errorf("the move gave %v", err)
 	}
 	s.run(laptop, "send", "fix", "/say still here")
-	response := must(http.Get("http://" + s.Admin + "/metrics"))(t)
+	response, err := http.Get("http://" + s.Admin + "/metrics")
+	s.check(err)
 	defer response.Body.Close()
 	if metrics := must(io.ReadAll(response.Body))(t); !regexp.MustCompile(`baton_wake_calls_total{outcome="failed"} [4-9]`).Match(metrics) {
 		t.Errorf("the metrics are:\n%s", metrics)

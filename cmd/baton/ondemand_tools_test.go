@@ -4,6 +4,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -16,14 +17,14 @@ func TestNothingIsLostToAnIdleExit(t *testing.T) {
 	s := newOnDemand(t, idle.String())
 	s.lightChat(s.laptop, "fix")
 	s.land("fix", "--to", "cloud", "--cwd", "~")
-	want := ""
+	var want []string
 	for round := range rounds {
 		time.Sleep(idle*3/4 + time.Duration(round)*idle/2/rounds)
 		name := fmt.Sprint("round", round)
 		switch round % 3 {
 		case 0:
 			s.run(s.laptop, "send", "cloud:fix", "--no-wait", "/append log "+name)
-			want += name + "\n"
+			want = append(want, name)
 		case 1:
 			s.lightChat(s.laptop, name)
 			s.land(name, "--to", "cloud", "--cwd", "~")
@@ -32,7 +33,7 @@ func TestNothingIsLostToAnIdleExit(t *testing.T) {
 		}
 	}
 	s.awaitStop()
-	if log := must(s.cloud.Command(t.Context(), "cat", "log").Output())(t); string(log) != want {
+	if log := must(s.cloud.Command(t.Context(), "cat", "log").Output())(t); !slices.Equal(strings.Fields(string(log)), want) {
 		t.Errorf("the prompts left:\n%s", log)
 	}
 	t.Log("boots:", strings.Count(s.handler.Output(), "starting the machine"))
