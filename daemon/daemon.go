@@ -130,6 +130,9 @@ func Open(ctx context.Context, options Options) (_ *Daemon, err error) {
 	if _, err := d.harnesses.Config(); err != nil {
 		return nil, err
 	}
+	if err := durable.SetHome(d.home.Dir); err != nil {
+		return nil, err
+	}
 	for _, dir := range []string{home.SessionsDir, home.TransfersDir, home.OutcomesDir, home.TrashDir} {
 		if err := durable.MkdirAll(d.home.Path(dir)); err != nil {
 			return nil, err

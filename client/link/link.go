@@ -26,6 +26,7 @@ package link
 import (
 	"context"
 	"crypto/ed25519"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -100,7 +101,7 @@ func stateDir(home client.Home) string { return filepath.Join(home.Dir, "link") 
 // Run runs the link of a home until ctx ends or a command stops it.
 func Run(ctx context.Context, o Options) error {
 	dir := stateDir(o.Home)
-	if err := durable.MkdirAll(dir); err != nil {
+	if err := errors.Join(durable.SetHome(o.Home.Dir), durable.MkdirAll(dir)); err != nil {
 		return err
 	}
 	lock, err := unixsock.Lock(filepath.Join(o.Home.Dir, "link.lock"))

@@ -82,14 +82,23 @@ func (h Host) withJournal(ctx context.Context, state string, step func(*journal)
 // started reports whether the journal has a plan.
 func (j *journal) started() bool { return j.Plan.Tag != "" }
 
-// save stores the journal, and reserves the checkouts that it holds.
+// save stores the journal, and reserves the checkouts that it holds. The deed that
+// follows may be on another drive, which only a full flush comes before.
 func (j *journal) save() error {
+	if err := j.cache(); err != nil {
+		return err
+	}
+	return durable.SyncPath(j.state)
+}
+
+// cache is save for a journal that the next record in Baton's home may take along.
+func (j *journal) cache() error {
 	crash.Point()
 	defer crash.Point()
 	if j.locks != nil {
 		j.Locks = j.locks.names
 	}
-	if err := errors.Join(durable.MkdirAll(j.state), journalFormat.Save(journalFile(j.state), j)); err != nil || j.locks == nil {
+	if err := errors.Join(durable.Cached.MkdirAll(j.state), journalFormat.SaveAt(durable.Cached, journalFile(j.state), j)); err != nil || j.locks == nil {
 		return err
 	}
 	return j.locks.reserve()

@@ -71,7 +71,7 @@ func (l *locks) takeNamed(ctx context.Context, name string) error {
 
 func (l *locks) flock(ctx context.Context, name string) (*os.File, error) {
 	path := l.host.records("locks", name)
-	if err := durable.MkdirAll(filepath.Dir(path)); err != nil {
+	if err := durable.Cached.MkdirAll(filepath.Dir(path)); err != nil {
 		return nil, err
 	}
 	f, err := os.OpenFile(path, os.O_CREATE|os.O_RDWR, durable.FileMode)
@@ -99,7 +99,7 @@ func (l *locks) reservedBy(name string) string {
 func (l *locks) reserve() (err error) {
 	for _, name := range l.names {
 		if l.reservedBy(name) != l.state {
-			err = errors.Join(err, reservationFormat.Save(l.reservationFile(name), reservation{l.state}))
+			err = errors.Join(err, reservationFormat.SaveAt(durable.Cached, l.reservationFile(name), reservation{l.state}))
 		}
 	}
 	return err

@@ -15,8 +15,9 @@ import (
 
 // A bench is what every command is given.
 type bench struct {
-	baton string // the program under test
-	dir   string // a scratch folder, deleted at the end
+	baton    string // the program under test
+	dir      string // a scratch folder, deleted at the end
+	slowDisk bool
 }
 
 func main() {
@@ -37,6 +38,8 @@ func run(ctx context.Context) error {
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return b.prepare(cmd.Context()) },
 	}
 	root.PersistentFlags().StringVar(&b.baton, "baton", "", "the `PROGRAM` to run (default: built from the checkout)")
+	root.PersistentFlags().BoolVar(&b.slowDisk, "slow-disk", false,
+		"build baton with the tag slowdisk, which charges 15 ms for a full flush and 4 ms for a barrier")
 	root.AddCommand(
 		newFaultBench(b),
 		newMoveBench(b),
@@ -59,7 +62,11 @@ func (b *bench) prepare(ctx context.Context) (err error) {
 		return err
 	}
 	b.baton = filepath.Join(b.dir, "baton")
-	if out, err := exec.CommandContext(ctx, "go", "build", "-o", b.baton, "baton/cmd/baton").CombinedOutput(); err != nil {
+	build := []string{"build", "-o", b.baton}
+	if b.slowDisk {
+		build = append(build, "-tags", "slowdisk")
+	}
+	if out, err := exec.CommandContext(ctx, "go", append(build, "baton/cmd/baton")...).CombinedOutput(); err != nil {
 		return fmt.Errorf("cannot build baton (%w): run this in the checkout, or pass --baton\n%s", err, out)
 	}
 	return nil

@@ -18,6 +18,8 @@ import (
 	"baton/cmd/internal/meter"
 	"baton/cmd/internal/peers"
 	"baton/cmd/internal/shaper"
+	"baton/cmd/internal/slowdisk"
+	"baton/daemon/durable"
 )
 
 var benchPaths = map[string]shaper.Shape{
@@ -44,8 +46,9 @@ type moveBench struct {
 // A moveRun is one timed transfer.
 type moveRun struct {
 	meter.Usage
-	wire   int64
-	frozen time.Duration
+	wire    int64
+	frozen  time.Duration
+	flushes []slowdisk.Flush // of both machines during the freeze, on the slow disk
 }
 
 func newMoveBench(b *bench) *cobra.Command {
@@ -179,4 +182,18 @@ func (m *moveBench) print(name, tool string, runs, baton []moveRun) {
 		figure(2, meter.Median(runs, func(r moveRun) float64 { return r.CPU.Seconds() })), figure(0, float64(peak)/1e6),
 		figure(0, meter.Median(runs, func(r moveRun) float64 { return float64(r.wire) / 1e3 })),
 		figure(0, meter.Median(runs, func(r moveRun) float64 { return r.frozen.Seconds() * 1e3 })))
+	if runs[0].flushes != nil {
+		fmt.Fprintf(m.out, "%-13s while frozen: %d full flushes and %d barriers\n", "",
+			meter.Median(runs, func(r moveRun) int64 { return r.count(durable.Full) }),
+			meter.Median(runs, func(r moveRun) int64 { return r.count(durable.Ordered) }))
+	}
+}
+
+func (r moveRun) count(level durable.Level) (n int64) {
+	for _, f := range r.flushes {
+		if f.Level == level {
+			n++
+		}
+	}
+	return n
 }

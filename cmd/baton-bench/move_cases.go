@@ -41,6 +41,8 @@ var moveCases = []moveCase{
 	{"standby-huge", hugeChat, standBy, nil},
 	{"parked", typicalChat, sleepTarget, nil},
 	{"git", typicalChat, shareRepository, nil},
+	{"git-200", corpus.Profile{Bytes: 5e6, Untracked: 200}, shareRepositoryAndAddFiles, nil},
+	{"untracked", corpus.Profile{Bytes: 20e3, Untracked: 10_000}, shareRepositoryAndAddFiles, []string{"rsync", "pipe"}},
 	{"git-standby", typicalChat, shareRepositoryAndStandBy, nil},
 	{"git-turn", typicalChat, shareRepositoryAndWork, nil},
 	{"clone", smallChat, makeLargeRepository, nil},
@@ -101,6 +103,10 @@ func shareRepository(ctx context.Context, t *trip) error {
 		return err
 	}
 	return errors.Join(t.writeFile(0), t.writeFile(1), t.writeFile(2), t.writeFile(500))
+}
+
+func shareRepositoryAndAddFiles(ctx context.Context, t *trip) error {
+	return errors.Join(shareRepository(ctx, t), os.CopyFS(filepath.Join(project(t.from), "new"), os.DirFS(t.chat.Untracked())))
 }
 
 func shareRepositoryAndStandBy(ctx context.Context, t *trip) error {

@@ -20,7 +20,9 @@ func (m *moveBench) timePeer(
 	if err := os.Mkdir(job.To, 0o700); err != nil {
 		return run, err
 	}
-	if c.before != nil { // the receiver has the chat as it was a turn ago
+	if c.profile.Untracked > 0 {
+		job.From = chat.Untracked()
+	} else if c.before != nil { // the receiver has the chat as it was a turn ago
 		if err := exec.CommandContext(ctx, "cp", "-Rp", job.From, job.To).Run(); err != nil {
 			return run, err
 		}

@@ -17,6 +17,7 @@ import (
 	"baton/cmd/internal/meter"
 	"baton/cmd/internal/rig"
 	"baton/cmd/internal/shaper"
+	"baton/cmd/internal/slowdisk"
 	"baton/daemon/daemontest"
 	"baton/daemon/protocol"
 	"baton/daemon/wait"
@@ -73,8 +74,26 @@ func (p *machinePair) time(ctx context.Context, c moveCase, t *trip) (run moveRu
 		if err := t.wake(ctx); err != nil {
 			return run, err
 		}
+	} else if run.flushes, err = t.frozenFlushes(ctx, report); err != nil {
+		return run, err
 	}
 	return run, check()
+}
+
+// frozenFlushes returns the flushes that a freeze waited for: all of the source's,
+// and the target's until it signed the receipt.
+func (t *trip) frozenFlushes(ctx context.Context, left move.Report) ([]slowdisk.Flush, error) {
+	source, err := slowdisk.Flushes(t.from.UserHome, left.FrozenAt, left.FrozenAt+left.FrozenMs)
+	if source == nil {
+		return nil, err
+	}
+	for wait.For(ctx, 20*time.Millisecond) { // the target lists the move once it has tidied up
+		if arrived, err := t.to.LatestMove(ctx); err == nil && arrived.MoveID == left.MoveID {
+			target, err := slowdisk.Flushes(t.to.UserHome, left.FrozenAt, arrived.StartedAt+arrived.TotalMs)
+			return append(source, target...), err
+		}
+	}
+	return nil, ctx.Err()
 }
 
 // measure runs a command on the clock, and then takes the shape off the line.

@@ -7,13 +7,12 @@ import (
 
 // A Disk carries out the two steps that decide what a power cut leaves.
 type Disk interface {
-	Sync(*os.File) error
+	Sync(*os.File, Level) error
 	Rename(from, to string) error
 }
 
 type realDisk struct{}
 
-func (realDisk) Sync(f *os.File) error        { return f.Sync() }
 func (realDisk) Rename(from, to string) error { return os.Rename(from, to) }
 
 var simulated atomic.Pointer[Disk]

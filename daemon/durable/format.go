@@ -45,12 +45,15 @@ func (f Format[T]) Unmarshal(data []byte) (v T, err error) {
 }
 
 // Save replaces the file at path with v, as [WriteFile] does.
-func (f Format[T]) Save(path string, v T) error {
+func (f Format[T]) Save(path string, v T) error { return f.SaveAt(Full, path, v) }
+
+// SaveAt is Save at any level.
+func (f Format[T]) SaveAt(l Level, path string, v T) error {
 	data, err := f.Marshal(v)
 	if err != nil {
 		return err
 	}
-	return WriteFile(path, data)
+	return l.WriteFile(path, data)
 }
 
 // Load reads what Save wrote. A missing file gives [os.ErrNotExist].

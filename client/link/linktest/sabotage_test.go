@@ -34,6 +34,14 @@ var sabotages = []sabotage{
 			}`,
 	},
 	{
+		"the release stays in the drive's cache", "client/link/internal/mover/journal.go",
+		"entryFormat.Save(j.file(", "entryFormat.SaveAt(durable.Ordered, j.file(",
+	},
+	{
+		"R4 renames a record with no barrier", "daemon/durable/durable.go",
+		"disk().Sync(tmp, Ordered)", "disk().Sync(tmp, Cached)",
+	},
+	{
 		"R4 does not complete the rename at start-up", "daemon/internal/transfer/target.go",
 		"err = st.install(o)", "err = nil",
 	},

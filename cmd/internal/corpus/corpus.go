@@ -23,6 +23,8 @@ type Profile struct {
 	Bytes int64 // of the log and the transcript together
 	Files int   // of tool output, about 2 KB each
 	Noise int64 // bytes of one file that does not compress
+	// Untracked is how many files like those of Files are made for its checkout, a hundred to a folder.
+	Untracked int
 }
 
 // screenshotShare is how much of a chat of some megabytes is base64 of noise.
@@ -40,6 +42,9 @@ func (c Chat) Log() string { return filepath.Join(c.Dir, protocol.LogFile) }
 
 // Transcript is the main file of the agent's store.
 func (c Chat) Transcript() string { return c.store("claude-project") + ".jsonl" }
+
+// Untracked is the folder of the files for its checkout.
+func (c Chat) Untracked() string { return c.Dir + "-untracked" }
 
 func (c Chat) store(label string) string {
 	return filepath.Join(c.Dir, "native", label, ".claude", "projects", "project", c.AgentID)
@@ -61,12 +66,16 @@ func Write(dir string, p Profile, t *Text, harness, cwd string) (Chat, error) {
 		err = daemontest.WriteSession(dir, c.ID, "chat-"+c.ID[:8], harness, cwd, c.AgentID, epoch)
 	}
 	results := filepath.Join(c.store("claude-subagent"), "tool-results")
+	small := func(w io.Writer) error {
+		_, text := t.excerpt(120)
+		_, err := io.WriteString(w, text)
+		return err
+	}
 	for i := 0; i < p.Files && err == nil; i++ {
-		err = write(filepath.Join(results, fmt.Sprintf("toolu_%016x.txt", t.Uint64())), func(w io.Writer) error {
-			_, text := t.excerpt(120)
-			_, err := io.WriteString(w, text)
-			return err
-		})
+		err = write(filepath.Join(results, fmt.Sprintf("toolu_%016x.txt", t.Uint64())), small)
+	}
+	for i := 0; i < p.Untracked && err == nil; i++ {
+		err = write(filepath.Join(c.Untracked(), fmt.Sprint(i/100), fmt.Sprint(i, ".go")), small)
 	}
 	if p.Noise > 0 && err == nil {
 		err = write(filepath.Join(results, "noise.bin"), func(w io.Writer) error {

@@ -5,7 +5,8 @@
 // what has been flushed, and can put its folder back to what a crash would leave.
 // It promises no more than POSIX does: flushing a file keeps its bytes and not
 // its name, and flushing a folder keeps its names and not their bytes. A rename
-// is kept whole or not at all.
+// is kept whole or not at all. As on macOS, a flush reaches only the drive's cache
+// until a full one follows, and the cache keeps no order but that of its barriers.
 package durabletest
 
 import (
@@ -17,12 +18,15 @@ import (
 	"slices"
 	"sync"
 	"syscall"
+
+	"baton/daemon/durable"
 )
 
 // A Step is one flush, or one rename, by package durable.
 type Step struct {
 	Rename bool
-	Path   string // what is flushed, or the new name
+	Path   string        // what is flushed, or the new name
+	Level  durable.Level // of a flush
 }
 
 // An Interceptor decides what becomes of a step. Calling do carries it out.
@@ -36,7 +40,14 @@ type Disk struct {
 	mu      sync.Mutex
 	top     *node
 	nodes   map[uint64]*node // by inode
-	renames []rename         // between folders, of which neither is flushed yet
+	renames []*rename        // between folders, of which neither is flushed yet
+	cache   []cached         // oldest first
+}
+
+// A cached is a flush that the drive has not carried out.
+type cached struct {
+	store   func()
+	barrier bool // follows it
 }
 
 // A node is what has been flushed of a file or folder.
@@ -75,20 +86,30 @@ func (d *Disk) Unmount() {
 	}
 }
 
-func (d *Disk) sync(f *os.File) error {
+func (d *Disk) sync(f *os.File, level durable.Level) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	info, err := f.Stat()
 	if err != nil {
 		return err
 	}
-	n := d.nodes[inode(info)]
+	store, n := func() {}, d.nodes[inode(info)]
 	if n == nil {
-		if n, err = d.nodeAt(f.Name()); err != nil {
-			return ignoreMissing(err) // it has no name, so nothing of it can be kept
-		}
+		n, err = d.nodeAt(f.Name())
 	}
-	return ignoreMissing(d.flush(n, f.Name()))
+	if err == nil {
+		store, err = d.handOver(n, f.Name())
+	}
+	if err = ignoreMissing(err); err != nil { // of a file that has no name, nothing can be kept
+		return err
+	}
+	if d.cache = append(d.cache, cached{store, level == durable.Ordered}); level == durable.Full {
+		for _, c := range d.cache {
+			c.store()
+		}
+		d.cache = nil
+	}
+	return nil
 }
 
 func (d *Disk) rename(from, to string) error {
@@ -97,7 +118,7 @@ func (d *Disk) rename(from, to string) error {
 	if err := os.Rename(from, to); err != nil || filepath.Dir(from) == filepath.Dir(to) {
 		return err
 	}
-	r := rename{oldName: filepath.Base(from), newName: filepath.Base(to)}
+	r := &rename{oldName: filepath.Base(from), newName: filepath.Base(to)}
 	var errs [3]error
 	r.moved, errs[0] = d.nodeAt(to)
 	r.from, errs[1] = d.nodeAt(filepath.Dir(from))
@@ -109,24 +130,34 @@ func (d *Disk) rename(from, to string) error {
 	return nil
 }
 
-func (d *Disk) flush(n *node, path string) (err error) {
-	if !n.folder {
-		n.data, err = n.read()
-		return err
-	}
-	d.renames = slices.DeleteFunc(d.renames, func(r rename) bool {
-		if r.from != n && r.to != n {
-			return false
-		}
-		delete(r.from.entries, r.oldName)
-		r.to.entries[r.newName] = r.moved
-		return true
-	})
-	entries, err := d.list(path)
-	if err == nil {
-		n.entries = entries
-	}
+// flush puts a node on the disk as it is now.
+func (d *Disk) flush(n *node, path string) error {
+	store, err := d.handOver(n, path)
+	store()
 	return err
+}
+
+// handOver reads a node as it is now. Calling store puts that on the disk.
+func (d *Disk) handOver(n *node, path string) (store func(), _ error) {
+	if !n.folder {
+		data, err := n.read()
+		return func() { n.data = data }, err
+	}
+	renames := slices.Clone(d.renames)
+	entries, err := d.list(path)
+	return func() {
+		d.renames = slices.DeleteFunc(d.renames, func(r *rename) bool {
+			if r.from != n && r.to != n || !slices.Contains(renames, r) {
+				return false
+			}
+			delete(r.from.entries, r.oldName)
+			r.to.entries[r.newName] = r.moved
+			return true
+		})
+		if err == nil {
+			n.entries = entries
+		}
+	}, err
 }
 
 // list returns the files and folders that are in a folder now.

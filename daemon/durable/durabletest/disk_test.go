@@ -4,8 +4,11 @@ import (
 	"errors"
 	"io/fs"
 	"maps"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"testing"
 
 	"baton/daemon/durable"
@@ -25,7 +28,7 @@ func check(t *testing.T, errs ...error) {
 func mount(t *testing.T) (d *durabletest.Disk, at func(string) string) {
 	root := t.TempDir()
 	t.Chdir(root)
-	check(t, os.Mkdir("a", durable.DirMode), os.Mkdir("b", durable.DirMode), write("a/old", "old"))
+	check(t, durable.SetHome(root), os.Mkdir("a", durable.DirMode), os.Mkdir("b", durable.DirMode), write("a/old", "old"))
 	d, err := durabletest.Mount(root, func(_ durabletest.Step, do func() error) error { return do() })
 	check(t, err)
 	t.Cleanup(d.Unmount)
@@ -66,6 +69,18 @@ func TestPowerCutKeepsOnlyWhatWasFlushed(t *testing.T) {
 			func(at at) error { return errors.Join(write("b/new", "new"), durable.SyncPath(at("b"))) },
 			map[string]string{"a/old": "old", "b/new": ""},
 		},
+		"lower levels alone": {
+			func(at at) error {
+				return errors.Join(durable.Cached.WriteFile(at("b/new"), []byte("new")), durable.Ordered.RemoveAll(at("a")))
+			},
+			map[string]string{"a/old": "old"},
+		},
+		"a full flush takes along what was cached, as it was then": {
+			func(at at) error {
+				return errors.Join(write("a/old", "cached"), durable.Cached.SyncPath(at("a/old")), write("a/old", "later"), durable.SyncPath(at("b")))
+			},
+			map[string]string{"a/old": "cached"},
+		},
 		"a removal":         {func(at) error { return os.RemoveAll("a") }, map[string]string{"a/old": "old"}},
 		"durable.RemoveAll": {func(at at) error { return durable.RemoveAll(at("a")) }, map[string]string{}},
 		"durable.Rename":    {func(at at) error { return durable.Rename(at("a"), at("b/a")) }, map[string]string{"b/a/old": "old"}},
@@ -96,4 +111,70 @@ func TestKillKeepsUnflushedWritesUntilThePowerGoes(t *testing.T) {
 	image, err = d.AfterPowerCut(nil)
 	check(t, err, image.Restore())
 	expect(t, map[string]string{"a/old": "old"})
+}
+
+func TestOnlyABarrierKeepsTwoWritesInOrder(t *testing.T) {
+	for level, want := range map[durable.Level][]string{
+		durable.Cached:  {"", "1", "12", "2"},
+		durable.Ordered: {"", "1", "12"},
+		durable.Full:    {"1", "12"},
+	} {
+		d, at := mount(t)
+		seen := map[string]bool{}
+		for seed := range uint64(60) {
+			check(t, write("first", ""), write("second", ""), durable.SyncAll([]string{at("first"), at("second"), at(".")}))
+			check(t, write("first", "1"), level.SyncPath(at("first")), write("second", "2"))
+			image, err := d.AfterPowerCut(rand.New(rand.NewPCG(seed, 0)))
+			check(t, err, image.Restore())
+			first, firstErr := os.ReadFile("first")
+			second, secondErr := os.ReadFile("second")
+			check(t, firstErr, secondErr)
+			seen[string(first)+string(second)] = true
+		}
+		if got := slices.Sorted(maps.Keys(seen)); !slices.Equal(got, want) {
+			t.Errorf("with the first write %v, power cuts leave %q, want %q", level, got, want)
+		}
+	}
+}
+
+func TestManyFilesTakeOneFullFlush(t *testing.T) {
+	root, full := t.TempDir(), 0
+	d, err := durabletest.Mount(root, func(step durabletest.Step, do func() error) error {
+		if step.Level == durable.Full {
+			full++
+		}
+		return do()
+	})
+	check(t, err)
+	defer d.Unmount()
+	t.Chdir(root)
+	want, paths := map[string]string{}, []string{root}
+	for i := range 300 {
+		name := strconv.Itoa(i)
+		want[name], paths = name, append(paths, filepath.Join(root, name))
+		check(t, write(name, name))
+	}
+	check(t, durable.SyncAll(paths))
+	image, err := d.AfterPowerCut(nil)
+	check(t, err, image.Restore())
+	if expect(t, want); full != 1 {
+		t.Errorf("%d full flushes, want 1", full)
+	}
+}
+
+// No full flush in the home would cover the lower levels there.
+func TestAnotherDriveGetsFullFlushes(t *testing.T) {
+	root, err := os.MkdirTemp("/dev/shm", "baton-")
+	if err != nil {
+		t.Skip("needs a second file system")
+	}
+	defer os.RemoveAll(root)
+	d, err := durabletest.Mount(root, func(_ durabletest.Step, do func() error) error { return do() })
+	check(t, err, durable.SetHome("/"))
+	defer d.Unmount()
+	t.Chdir(root)
+	check(t, write("new", "new"), durable.Cached.SyncAll([]string{root, filepath.Join(root, "new")}))
+	image, err := d.AfterPowerCut(nil)
+	check(t, err, image.Restore())
+	expect(t, map[string]string{"new": "new"})
 }

@@ -56,17 +56,40 @@ func (im Image) present(n *node, path string) (p *picture, err error) {
 }
 
 // AfterPowerCut returns the disk with only what was flushed. With luck, the
-// system had also written some of the rest: whole folders, and the start of files.
+// system had also written some of the rest: of the drive's cache, whole folders,
+// and the start of files.
 func (d *Disk) AfterPowerCut(luck *rand.Rand) (Image, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	var err error
-	if luck != nil {
+	if luck != nil && d.drain(luck) {
 		err = d.walk(func(n *node, path string) error { return d.writeBack(n, path, luck) })
 	}
-	d.renames = nil
+	d.renames, d.cache = nil, nil
 	spareNothing := func(string) bool { return false }
 	return Image{disk: d, path: d.root, top: flushed(d.top, map[*node]bool{}), spare: spareNothing}, err
+}
+
+// drain stores the cache as far as one of its barriers, and any part of what comes
+// before the next. It reports whether it got past them all, as later writes must.
+func (d *Disk) drain(luck *rand.Rand) bool {
+	barriers := 0
+	for _, c := range d.cache {
+		if c.barrier {
+			barriers++
+		}
+	}
+	passed := min(luck.IntN(2*barriers+1), barriers)
+	ahead := passed
+	for _, c := range d.cache {
+		if ahead > 0 || ahead == 0 && luck.IntN(2) == 0 {
+			c.store()
+		}
+		if c.barrier {
+			ahead--
+		}
+	}
+	return passed == barriers
 }
 
 func (d *Disk) writeBack(n *node, path string, luck *rand.Rand) error {

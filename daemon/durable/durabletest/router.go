@@ -26,12 +26,12 @@ func diskOf(path string) (found *Disk) {
 	return found
 }
 
-func (router) Sync(f *os.File) error {
+func (router) Sync(f *os.File, level durable.Level) error {
 	d := diskOf(f.Name())
 	if d == nil {
-		return actual.Sync(f)
+		return actual.Sync(f, level)
 	}
-	return d.intercept(Step{Path: f.Name()}, func() error { return d.sync(f) })
+	return d.intercept(Step{Path: f.Name(), Level: level}, func() error { return d.sync(f, level) })
 }
 
 func (router) Rename(from, to string) error {

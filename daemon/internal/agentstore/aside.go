@@ -29,11 +29,11 @@ func (s *fileStore) SetAside(_ context.Context, chat Chat, aside string) error {
 		return err
 	}
 	if transcript != "" {
-		if err := durable.MkdirAll(aside); err != nil {
+		if err := durable.Cached.MkdirAll(aside); err != nil {
 			return err
 		}
 		origin := s.origin(transcript, resolved(chat.Cwd))
-		if err := originFormat.Save(filepath.Join(aside, originFile), origin); err != nil {
+		if err := originFormat.SaveAt(durable.Ordered, filepath.Join(aside, originFile), origin); err != nil {
 			return err
 		}
 	}

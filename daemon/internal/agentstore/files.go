@@ -28,7 +28,7 @@ func create(path string, fill func(*os.File) error) error {
 	return nil
 }
 
-// syncTree flushes a file or folder with all that is in it, and its name.
+// syncTree flushes a file or folder with all that is in it, and its name, as [durable.Ordered].
 func syncTree(top string) error {
 	paths := []string{filepath.Dir(top)}
 	err := filepath.WalkDir(top, func(path string, d fs.DirEntry, err error) error {
@@ -37,14 +37,14 @@ func syncTree(top string) error {
 		}
 		return err
 	})
-	return errors.Join(err, durable.SyncAll(paths))
+	return errors.Join(err, durable.Ordered.SyncAll(paths))
 }
 
 // tempBeside returns an unused name that no agent reads, in the folder of path.
 // It removes what an interrupted earlier attempt for this chat left there.
 func tempBeside(path, id string) (string, error) {
 	dir, prefix := filepath.Dir(path), ".baton."+id+"."
-	if err := durable.MkdirAll(dir); err != nil {
+	if err := durable.Cached.MkdirAll(dir); err != nil {
 		return "", err
 	}
 	stale, err := matchNames(dir, prefix+"*")
@@ -60,7 +60,7 @@ func move(from, to, id string) error {
 	if err := vacate(to); err != nil {
 		return err
 	}
-	if err := durable.Rename(from, to); !errors.Is(err, syscall.EXDEV) {
+	if err := durable.Ordered.Rename(from, to); !errors.Is(err, syscall.EXDEV) {
 		return err
 	}
 	copied, err := tempBeside(to, id)
@@ -86,12 +86,12 @@ func move(from, to, id string) error {
 // vacate makes path free to use, by numbering what is there.
 func vacate(path string) error {
 	if _, err := os.Lstat(path); absent(err) {
-		return durable.MkdirAll(filepath.Dir(path))
+		return durable.Ordered.MkdirAll(filepath.Dir(path))
 	}
 	for n := 1; ; n++ {
 		older := fmt.Sprintf("%s.%d", path, n)
 		if _, err := os.Lstat(older); absent(err) {
-			return durable.Rename(path, older)
+			return durable.Ordered.Rename(path, older)
 		} else if err != nil {
 			return err
 		}

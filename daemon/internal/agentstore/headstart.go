@@ -125,7 +125,7 @@ func (h *Headstart) finish(ctx context.Context, s *fileStore, r route, items []i
 	for top, temp := range temps {
 		err, folders = errors.Join(err, os.Rename(filepath.Join(h.Dir, top), temp)), append(folders, filepath.Dir(temp))
 	}
-	if errors.Join(err, durable.SyncAll(folders)) != nil {
+	if errors.Join(err, durable.Cached.SyncAll(folders)) != nil {
 		for _, temp := range temps {
 			_ = os.RemoveAll(temp) // what is left makes the plain way fail, with the cause
 		}
@@ -174,7 +174,7 @@ func (h *Headstart) takeAll(ctx context.Context, s *fileStore, items []item, las
 		changed = append(changed, b.path)
 	}
 	slices.Sort(changed)
-	return durable.SyncAll(slices.Compact(changed))
+	return durable.Cached.SyncAll(slices.Compact(changed))
 }
 
 // begin makes an empty file for a journal. Any other file needs no edit, and so no copy.

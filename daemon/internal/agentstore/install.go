@@ -210,7 +210,7 @@ func (s *fileStore) place(plan Plan, aside string) error {
 		return err
 	}
 	for _, r := range pending {
-		if err := durable.Rename(r.From, r.To); err != nil {
+		if err := durable.Ordered.Rename(r.From, r.To); err != nil {
 			return err
 		}
 	}

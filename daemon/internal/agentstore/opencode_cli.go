@@ -8,9 +8,12 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
+
+	"baton/daemon/durable"
 )
 
 // An openCodeCLI runs the opencode program that serves the chats.
@@ -40,7 +43,7 @@ func (c openCodeCLI) export(ctx context.Context, id, file string) error {
 	if err := create(file, func(f *os.File) error { return c.run(ctx, "/", f, "export", id) }); err != nil {
 		return err
 	}
-	return syncTree(file)
+	return durable.SyncAll([]string{file, filepath.Dir(file)}) // OpenCode, which may now delete its copy, can be on another drive
 }
 
 // importChat files the export under the chat's folder.

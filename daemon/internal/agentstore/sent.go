@@ -53,7 +53,7 @@ func NoteSent(aside, id string, files []protocol.BundleFile) error {
 		}
 		return removeAside(aside, rel)
 	})
-	return errors.Join(err, sentFormat.Save(filepath.Join(aside, sentFile), now))
+	return errors.Join(err, sentFormat.SaveAt(durable.Ordered, filepath.Join(aside, sentFile), now))
 }
 
 // ClearSent removes the files in aside that have a successor in the session id,

@@ -115,7 +115,7 @@ func (d sharedDir) update(change func(map[string]history) error) error {
 	after := maps.Clone(before)
 	err = change(after)
 	if !maps.EqualFunc(before, after, func(a, b history) bool { return slices.Equal(a.Versions, b.Versions) }) {
-		err = errors.Join(err, historyFormat.Save(filepath.Join(d.Path, historyFile), after))
+		err = errors.Join(err, historyFormat.SaveAt(durable.Ordered, filepath.Join(d.Path, historyFile), after))
 	}
 	return err
 }
@@ -243,7 +243,7 @@ func (d sharedDir) merge(files map[string]sharedFile) error {
 	if len(files) == 0 {
 		return nil
 	}
-	if err := durable.MkdirAll(d.Path); err != nil {
+	if err := durable.Cached.MkdirAll(d.Path); err != nil {
 		return err
 	}
 	return d.update(func(histories map[string]history) (failure error) {
@@ -257,7 +257,7 @@ func (d sharedDir) merge(files map[string]sharedFile) error {
 					histories[beside] = theirs.history
 				}
 			case v == takeTheirs && theirs.Sum == "":
-				err = durable.RemoveAll(filepath.Join(d.Path, name))
+				err = durable.Cached.RemoveAll(filepath.Join(d.Path, name))
 			case v == takeTheirs:
 				err = writeFile(filepath.Join(d.Path, name), theirs.Text)
 			}
@@ -274,8 +274,8 @@ func (d sharedDir) merge(files map[string]sharedFile) error {
 }
 
 func writeFile(file string, text []byte) error {
-	if err := durable.MkdirAll(filepath.Dir(file)); err != nil {
+	if err := durable.Cached.MkdirAll(filepath.Dir(file)); err != nil {
 		return err
 	}
-	return durable.WriteFile(file, text)
+	return durable.Cached.WriteFile(file, text)
 }

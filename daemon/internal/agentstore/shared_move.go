@@ -104,7 +104,7 @@ func (s *fileStore) prepareShared(plan *Plan, bundle string) ([]Warning, error) 
 	if plan.Shared, err = tempBeside(filepath.Join(s.root, "shared"), plan.Chat.ID); err != nil {
 		return nil, err
 	}
-	return warnings, deliveryFormat.Save(plan.Shared, deliveries)
+	return warnings, deliveryFormat.SaveAt(durable.Cached, plan.Shared, deliveries)
 }
 
 // check refuses files that no honest machine sends, and warns of what merging them will do.
@@ -161,7 +161,7 @@ func (d delivery) hold(aside string) error {
 		return err
 	}
 	if err = os.RemoveAll(filepath.Join(aside, heldDir)); err == nil {
-		err = durable.MkdirAll(filepath.Join(aside, heldFiles))
+		err = durable.Cached.MkdirAll(filepath.Join(aside, heldFiles))
 	}
 	if err != nil {
 		return err
@@ -176,7 +176,7 @@ func (d delivery) hold(aside string) error {
 			return err
 		}
 	}
-	return deliveryFormat.Save(filepath.Join(aside, heldRecord), []delivery{d})
+	return deliveryFormat.SaveAt(durable.Ordered, filepath.Join(aside, heldRecord), []delivery{d})
 }
 
 // ListHeld describes the changes to project memory that wait in aside, and

@@ -24,7 +24,7 @@ type Arrival struct {
 	Setup     *protocol.Setup
 }
 
-// Write makes the chat's folder in dir, flushed, all but its log.
+// Write makes the chat's folder in dir, [durable.Cached], all but its log.
 func (a Arrival) Write(dir string) error {
 	m := meta{Chat: a.About, ArrivedAt: a.Log.LastSeq, Opening: a.Opening, Setup: a.Setup}
 	if a.HoldQueue {
@@ -34,9 +34,9 @@ func (a Arrival) Write(dir string) error {
 		return err
 	}
 	var g errgroup.Group
-	g.Go(func() error { return durable.SyncPath(filepath.Dir(dir)) })
-	g.Go(func() error { return writeDraft(dir, a.Draft) })
-	g.Go(func() error { return metaFormat.Save(filepath.Join(dir, metaFile), m) })
+	g.Go(func() error { return durable.Cached.SyncPath(filepath.Dir(dir)) })
+	g.Go(func() error { return writeDraft(durable.Cached, dir, a.Draft) })
+	g.Go(func() error { return metaFormat.SaveAt(durable.Cached, filepath.Join(dir, metaFile), m) })
 	return errors.Join(a.Log.Checkpoint(dir), g.Wait())
 }
 

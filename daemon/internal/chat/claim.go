@@ -241,7 +241,7 @@ func (cm *Claim) Thaw(record protocol.TransferRecord) error {
 // the agent's memory aside, unless the target may be using that very store.
 func (cm *Claim) Leave(record protocol.TransferRecord, sent []protocol.BundleFile, sharedStore bool) error {
 	c := cm.chat
-	if err := writeDraft(c.dir, ""); err != nil {
+	if err := writeDraft(durable.Ordered, c.dir, ""); err != nil {
 		return err
 	}
 	records := []protocol.Record{chatlog.Mux(protocol.KindTransferred, record)}

@@ -24,13 +24,13 @@ func readDraft(dir string) (*string, error) {
 	return &text, err
 }
 
-func writeDraft(dir, text string) error {
+func writeDraft(level durable.Level, dir, text string) error {
 	path := filepath.Join(dir, draftFile)
 	switch {
 	case strings.TrimSpace(text) != "":
-		return draftFormat.Save(path, text)
+		return draftFormat.SaveAt(level, path, text)
 	case home.Exists(path):
-		return durable.RemoveAll(path)
+		return level.RemoveAll(path)
 	}
 	return nil
 }
@@ -53,7 +53,7 @@ func (c *Chat) SetDraft(r *Call, p protocol.DraftParams) (protocol.Draft, error)
 	} else if err != nil {
 		return protocol.Draft{}, err
 	}
-	if err := writeDraft(c.dir, p.Text); err != nil {
+	if err := writeDraft(durable.Full, c.dir, p.Text); err != nil {
 		return protocol.Draft{}, err
 	}
 	return c.Draft(r, protocol.SessionRef{})

@@ -111,8 +111,8 @@ func (e *export) fix() error {
 	}
 	var g errgroup.Group
 	// Agents flush neither their files nor the folders that they make for them.
-	g.Go(func() error { return durable.SyncWithParents(e.home.UserDir, agents) })
-	g.Go(func() error { return durable.SyncWithParents(filepath.Dir(e.dir), ours) })
+	g.Go(func() error { return durable.Cached.SyncWithParents(e.home.UserDir, agents) })
+	g.Go(func() error { return durable.Cached.SyncWithParents(filepath.Dir(e.dir), ours) })
 	if err := g.Wait(); err != nil {
 		return err
 	}

@@ -37,7 +37,7 @@ func (s *Source) SaveBundle(c Chat, _ *chat.Call, p protocol.ExportParams) (none
 	}
 	files, err := bundle.CopyAll(copied, manifest.Files)
 	if err == nil {
-		err = durable.SyncWithParents(copied, files)
+		err = durable.Ordered.SyncWithParents(copied, files)
 	}
 	if err == nil {
 		err = os.RemoveAll(final)

@@ -32,7 +32,7 @@ type installPlan struct {
 func (o outcome) installs(st *staging) bool { return o.Install != nil && o.Install.ReceiveID == st.id }
 
 // install puts a landed chat in place. It may be repeated after a crash at any
-// step, and does nothing once it has succeeded.
+// step, and does nothing once it has succeeded. So its steps need only keep their order.
 func (st *staging) install(o outcome) error {
 	ready := filepath.Join(st.dir, readyDir)
 	if !home.Exists(ready) {
@@ -55,7 +55,7 @@ func (st *staging) install(o outcome) error {
 		if !home.Exists(step[0]) {
 			continue
 		}
-		if err := durable.Rename(step[0], step[1]); err != nil {
+		if err := durable.Ordered.Rename(step[0], step[1]); err != nil {
 			return err
 		}
 	}

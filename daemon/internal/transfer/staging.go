@@ -81,7 +81,11 @@ func (st *staging) saveLocked() error {
 			return err
 		}
 	}
-	if err := stagingFormat.Save(filepath.Join(st.dir, stagingFile), st.record); err != nil {
+	file, level := filepath.Join(st.dir, stagingFile), durable.Full
+	if home.Exists(file) {
+		level = durable.Cached // a link sends its manifest again with each pass
+	}
+	if err := stagingFormat.SaveAt(level, file, st.record); err != nil {
 		return err
 	}
 	st.target.mu.Lock()
@@ -265,7 +269,7 @@ func (st *staging) workAhead(cwd string) error {
 func (st *staging) flushLog() (err error) {
 	log := st.staged(bundle.LogFile)
 	if size := sizeOf(log); size != st.flushed {
-		if err = durable.SyncWithParents(st.dir, []string{log}); err == nil {
+		if err = durable.Cached.SyncWithParents(st.dir, []string{log}); err == nil {
 			st.flushed = size
 		}
 	}

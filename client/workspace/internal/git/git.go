@@ -14,6 +14,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -64,6 +65,9 @@ func Env(config ...string) []string {
 	env = append(env, "LC_ALL=C", "GIT_ALLOW_PROTOCOL=none", "GIT_OPTIONAL_LOCKS=0", "GIT_LITERAL_PATHSPECS=1",
 		"GIT_NO_REPLACE_OBJECTS=1", "GIT_FLUSH=0", "GIT_COMMITTER_NAME=Baton", "GIT_COMMITTER_EMAIL=baton@localhost")
 	config = slices.Concat(fixedConfig, config)
+	if runtime.GOOS == "darwin" { // git's default, [durable.Cached]: a flush of Baton's own follows
+		config = append(config, "core.fsyncMethod", "writeout-only")
+	}
 	for i := range len(config) / 2 {
 		env = append(env, fmt.Sprintf("GIT_CONFIG_KEY_%d=%s", i, config[2*i]), fmt.Sprintf("GIT_CONFIG_VALUE_%d=%s", i, config[2*i+1]))
 	}

@@ -198,7 +198,7 @@ func (l *Ledger) Landed(id ID) error {
 			break
 		} else if k.ID == id && id.Time > l.Left.Time {
 			l.Left = id
-			return RecordFormat.Save(recordFile(l.Dir), l.Record)
+			return RecordFormat.SaveAt(durable.Cached, recordFile(l.Dir), l.Record)
 		}
 	}
 	return nil
@@ -239,15 +239,15 @@ func (l *Ledger) keep(newest Kept, s State) error {
 	newest.Digest = hex.EncodeToString(digest[:12])
 	before := l.Kept
 	l.Kept = l.trim(append(slices.Clone(before), newest))
-	if err := durable.MkdirAll(l.Dir); err != nil {
+	if err := durable.Cached.MkdirAll(l.Dir); err != nil {
 		return err
 	}
 	if !tree.Exists(l.stateFile(newest)) {
-		if err := durable.WriteFile(l.stateFile(newest), data); err != nil {
+		if err := durable.Cached.WriteFile(l.stateFile(newest), data); err != nil {
 			return err
 		}
 	}
-	if err := RecordFormat.Save(recordFile(l.Dir), l.Record); err != nil {
+	if err := RecordFormat.SaveAt(durable.Ordered, recordFile(l.Dir), l.Record); err != nil {
 		return err
 	}
 	for _, k := range before {

@@ -46,5 +46,5 @@ func (s *Swap) unlockIndex(r *git.Repo) error {
 	if !s.holdsLock(r) {
 		return nil
 	}
-	return durable.RemoveAll(indexLock(r))
+	return durable.Ordered.RemoveAll(indexLock(r))
 }

@@ -38,7 +38,7 @@ type Content struct {
 	Modes map[tree.Path]fs.FileMode
 }
 
-// Prepare makes and flushes the new index and the new files. It makes the files
+// Prepare makes the new index and the new files, [durable.Cached]. It makes the files
 // of held too, and returns where they are, but they are no part of the swap.
 func (s *Swap) Prepare(ctx context.Context, c Content, held []File) (heldAt []string, err error) {
 	r := c.Repo
@@ -78,7 +78,7 @@ func (s *Swap) Prepare(ctx context.Context, c Content, held []File) (heldAt []st
 		heldAt = append(heldAt, aside.slot(i))
 	}
 	s.Folders = s.planFolders(c.Modes)
-	return heldAt, tree.SyncAll(flush)
+	return heldAt, tree.SyncAll(durable.Cached, flush)
 }
 
 // fill puts each new file in its slot, and notes what it has become.

@@ -228,7 +228,7 @@ func (s *Swap) moveRefs(ctx context.Context, r *git.Repo, from, to git.Position,
 			paths = append(paths, filepath.Join(r.Common, ref))
 		}
 	}
-	return durable.SyncAll(paths)
+	return durable.Ordered.SyncAll(paths)
 }
 
 // Replaced returns where the swap has put the uncommitted files that it replaced or removed.

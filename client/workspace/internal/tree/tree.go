@@ -225,7 +225,7 @@ func (t Tree) Prune(p Path, spared Set) {
 	}
 }
 
-// SyncParents flushes each folder above the given paths once.
+// SyncParents flushes each folder above the given paths once, as [durable.Ordered].
 func (t Tree) SyncParents(paths []Path) error {
 	seen := Set{}
 	var dirs []string
@@ -237,12 +237,12 @@ func (t Tree) SyncParents(paths []Path) error {
 			}
 		}
 	}
-	return durable.SyncAll(dirs)
+	return durable.Ordered.SyncAll(dirs)
 }
 
 // SyncAll flushes files and folders. A symlink is flushed with its folder.
-func SyncAll(paths []string) error {
-	return durable.SyncAll(slices.DeleteFunc(paths, func(path string) bool {
+func SyncAll(level durable.Level, paths []string) error {
+	return level.SyncAll(slices.DeleteFunc(paths, func(path string) bool {
 		info, err := os.Lstat(path)
 		return err == nil && info.Mode()&fs.ModeSymlink != 0
 	}))
@@ -262,5 +262,5 @@ func (t Tree) Sync() error {
 		}
 		return err
 	})
-	return errors.Join(err, SyncAll(paths))
+	return errors.Join(err, SyncAll(durable.Full, paths))
 }

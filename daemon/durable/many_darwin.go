@@ -1,5 +1,0 @@
-package durable
-
-import "errors"
-
-func syncFileSystem(string) error { return errors.ErrUnsupported }
