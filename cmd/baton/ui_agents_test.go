@@ -71,6 +71,7 @@ func (c *uiChat) open(args ...string) {
 
 func (c *uiChat) awaitUI() {
 	c.t.Helper()
+	c.here.await(`#(ui==true).ui`, "true") // a wait of its own, since a move may come first
 	c.expect(uiReady[c.family])
 	c.here.await(`#(ui==true)#.status`, `["idle"]`)
 }
@@ -316,6 +317,8 @@ func TestTheListFollowsAUIFromChatToChat(t *testing.T) {
 		c.expect(`say-1$`)
 		c.inUI()
 
+		c.laptop.Daemon.Stop()
+		c.here.await(`0.ui`, "true") // the next daemon is told
 		c.enter("ask " + agenttest.Run("rm -r "+c.here.dir+"/../absent"))
 		c.there.await(`0.status`, "waiting")
 	})

@@ -87,3 +87,27 @@ func TestHookBlocksOnlyTheCommandToLeaveWithoutADaemon(t *testing.T) {
 		}
 	}
 }
+
+func TestOpenCutsATurnAndKeepsTheQueueForTheUI(t *testing.T) {
+	d := newWrapperDesk(t, `{"harnesses": {"scripted": {"argv": ["baton", "scripted-agent"], "family": "claude"}}}`,
+		`echo "in ${PWD##*/} with $3 $4: ${5%% was*}"; read -r _`)
+	d.check(os.Mkdir(filepath.Join(d.dir, "shop"), 0o700))
+	id := d.json("new", "--name", "work", "--cwd", "shop").Get("agentSessionId").Str
+	d.run("baton", "send", "work", "/say first")
+	if got := d.run("baton", "open", "work"); !strings.HasSuffix(got, "shop && claude --resume "+id+"\n") {
+		t.Errorf("into a pipe: %q", got)
+	}
+
+	d.run("baton", "send", "--no-wait", "work", "/wait")
+	d.await("0.status", "running")
+	w := d.window(120, 20, "open", "work", "--interrupt")
+	w.expect(`^in shop with --resume ` + id + `: Your previous turn$`)
+	d.run("baton", "queue", "work", "drop", "all")
+	d.run("baton", "send", "--no-wait", "work", "/say later")
+	d.await("0.[ui,status,queued]", `[true,"idle",1]`)
+	if out, err := d.command("baton", "rm", "--force", "work").CombinedOutput(); err == nil || !strings.Contains(string(out), "own UI") {
+		t.Errorf("rm: %v: %s", err, out)
+	}
+	w.press(keyEnter)
+	d.await("0.preview", "later")
+}
