@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 
 	"baton/client/workspace/internal/tree"
 )
@@ -18,6 +19,8 @@ type Arrival struct {
 	State   string // the absolute path of a folder for this move alone, which must outlive a crash
 	// InUse returns the folders of the other chats on this machine. It may be nil.
 	InUse func() ([]string, error)
+	// LastCopy means that the source is lost, so a large file that cannot be put together is left out.
+	LastCopy bool
 }
 
 // A Result says where a chat's work was restored.
@@ -27,21 +30,22 @@ type Result struct {
 	Held  []string `json:"held,omitempty"`  // agent configuration that awaits [Host.Accept]
 }
 
-// Stale reports whether the planned folder has gone or been replaced, so that
-// the move must be checked again. It is false once a restore has begun.
+// Stale reports whether the planned folder has gone or been replaced, or its stock has
+// changed, so that the move must be checked again. It is false once a restore has begun.
 func (a Arrival) Stale() bool {
 	p := a.Plan
 	if j, err := a.Host.loadJournal(a.State); err != nil || len(j.Landings) > 0 || p.Fresh == "" {
 		return false
 	}
-	return p.Plain != "" && !tree.IsDir(p.Plain) || p.Identity != "" && p.Identity != tree.Identity(filepath.Join(p.Checkout, ".git"))
+	return slices.ContainsFunc(p.Stock, Stocked.touched) ||
+		p.Plain != "" && !tree.IsDir(p.Plain) || p.Identity != "" && p.Identity != tree.Identity(filepath.Join(p.Checkout, ".git"))
 }
 
 // Receive checks the objects in the staging folder and takes them in, so that
 // less is left to do while the chat is frozen. It changes no branch and no file
 // of the person's.
 func (a Arrival) Receive(ctx context.Context) error {
-	if a.Plan.Repository == nil || !tree.Exists(baseLayer.snapshot(a.Staging)) {
+	if a.Plan.Repository == nil && !tree.Exists(filepath.Join(a.Staging, largeFile)) || !tree.Exists(baseLayer.snapshot(a.Staging)) {
 		return nil
 	}
 	j, err := a.begin(ctx)
@@ -90,7 +94,7 @@ func (a Arrival) withCapture(ctx context.Context, j *journal, step func(*restore
 	if err != nil {
 		return fmt.Errorf("the workspace that arrived is damaged: %w", err)
 	}
-	return step(&restore{journal: j, shipment: arrived, listInUse: a.InUse}, ctx)
+	return step(&restore{journal: j, shipment: arrived, listInUse: a.InUse, stock: a.Plan.Stock, lastCopy: a.LastCopy}, ctx)
 }
 
 // begin returns the move's journal. If a repeated check chose another

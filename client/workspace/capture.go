@@ -32,6 +32,7 @@ type capture struct {
 	layer layer
 	base  snapshot // blank while the base is written
 	blobs *blobs.Writer
+	large *blobs.Writer
 
 	stamps     map[string]tree.Entry
 	topTips    []string
@@ -47,8 +48,10 @@ func (c *capture) tmp(name string) string { return filepath.Join(c.from.Scratch,
 func (c *capture) write(ctx context.Context) (leftBehind []string, err error) {
 	s := snapshot{Series: rand.Text(), Partial: c.live}
 	c.layer, c.stamps = baseLayer, map[string]tree.Entry{}
-	if base, err := baseLayer.load(c.from.Scratch); err == nil && c.canBuildOn(base) {
-		c.layer, c.base, s.Series = tailLayer, base, base.Series
+	if earlier, err := openShipment(c.from.Scratch); err == nil {
+		if earlier.close(); c.canBuildOn(earlier) {
+			c.layer, c.base, s.Series, s.Large = tailLayer, earlier.layers[0], earlier.last().Series, earlier.last().Large
+		}
 	}
 	if err := c.clear(); err != nil {
 		return nil, err
@@ -58,13 +61,20 @@ func (c *capture) write(ctx context.Context) (leftBehind []string, err error) {
 		return nil, err
 	}
 	defer c.blobs.Close()
+	if c.large, err = blobs.Extend(filepath.Join(c.from.Scratch, largeFile), s.Large); err != nil {
+		return nil, err
+	}
+	defer c.large.Close()
 	parts, err := c.add(ctx, c.top, "")
 	if err != nil {
 		return nil, err
 	}
 	slices.SortFunc(parts, func(a, b part) int { return cmp.Compare(a.Path, b.Path) })
-	s.part, s.Nested, s.Stamps = parts[0], parts[1:], c.stamps
+	s.part, s.Nested, s.Stamps, s.Size = parts[0], parts[1:], c.stamps, c.size
 	if s.Blobs, err = c.blobs.Finish(); err != nil {
+		return nil, err
+	}
+	if s.Large, err = c.large.Finish(); err != nil {
 		return nil, err
 	}
 	if len(c.from.Include) > 0 && c.included == 0 {
@@ -73,9 +83,14 @@ func (c *capture) write(ctx context.Context) (leftBehind []string, err error) {
 	return c.leftBehind, snapshotFormat.Save(c.layer.snapshot(c.from.Scratch), s)
 }
 
-// canBuildOn reports whether the packs of an earlier base are enough for the target as it is now.
-func (c *capture) canBuildOn(base snapshot) bool {
-	return !slices.ContainsFunc(base.parts(), func(p part) bool { return !c.have.of(p.Path, p.Linked).covers(p.Have) })
+// canBuildOn reports whether an earlier capture is enough for the target as it is
+// now, and is not mostly large files that have been replaced since.
+func (c *capture) canBuildOn(earlier *shipment) bool {
+	const littleWaste = 64 << 20
+	last := earlier.last()
+	return blobs.Stored(last.Large) <= 2*last.Size+littleWaste &&
+		!slices.ContainsFunc(blobs.Stocked(last.Large), func(id string) bool { return !c.have.inStock(id) }) &&
+		!slices.ContainsFunc(earlier.layers[0].parts(), func(p part) bool { return !c.have.of(p.Path, p.Linked).covers(p.Have) })
 }
 
 // clear removes the layers that this one outdates, snapshots first.

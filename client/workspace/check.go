@@ -44,12 +44,13 @@ type Plan struct {
 	Chosen     bool        `json:"chosen,omitempty"`     // by the person, with --cwd
 	Plain      string      `json:"plain,omitempty"`      // a plain folder to restore into; a repository makes it a checkout
 	Fresh      string      `json:"fresh,omitempty"`      // the place for a new clone, worktree or folder; "" if nothing is carried
+	Stock      []Stocked   `json:"stock,omitempty"`
 }
 
 // top is the top of the checkout in which Dir lies.
 func (p Plan) top() string { return cmp.Or(p.Checkout, p.Plain, p.Fresh) }
 
-// Check chooses where a chat will land. It changes nothing.
+// Check chooses where a chat will land. It changes no checkout.
 func (h Host) Check(ctx context.Context, req Request) (p Plan, have Have, err error) {
 	d := req.Description
 	if err := d.validate(); err != nil {
@@ -70,6 +71,7 @@ func (h Host) Check(ctx context.Context, req Request) (p Plan, have Have, err er
 	default:
 		have, err = h.planCheckout(ctx, req, &p)
 	}
+	have.Stock = stockKeys(p.Stock)
 	return p, have, err
 }
 
@@ -98,6 +100,7 @@ func (h Host) planCheckout(ctx context.Context, req Request, p *Plan) (_ Have, e
 	if err != nil {
 		return Have{}, err
 	}
+	p.Stock = h.takeStock(ctx, found, req.Description.Descent)
 	return h.have(ctx, found, shared)
 }
 
@@ -119,6 +122,7 @@ func (h Host) planFolder(ctx context.Context, req Request, p *Plan) (Have, error
 	if p.Dir = p.top(); p.Plain == "" {
 		return Have{}, nil
 	}
+	p.Stock = h.takeStock(ctx, plainFolder(p.Plain), d.Descent)
 	have, _, err := h.haveOne(ctx, plainFolder(p.Plain), nil)
 	return have, err
 }

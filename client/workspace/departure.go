@@ -67,6 +67,7 @@ func (d Departure) Done(ctx context.Context) error {
 		return tree.IgnoreMissing(err)
 	}
 	defer sent.close()
+	d.Host.catalog().Expire(savedTime)
 	top, whyNot, err := d.open(ctx)
 	if err != nil || whyNot != "" {
 		return err
@@ -109,7 +110,7 @@ func keepContent(ctx context.Context, dir string, changes []state.Change, from s
 	}
 	kept := 0
 	for _, c := range changes {
-		if c.Ignored || !from.Blobs.Has(c.Work.ID) || kept == maxKeptFiles {
+		if c.Ignored || !from.Blobs.Has(c.Work.ID) || from.Blobs.Size(c.Work.ID) > maxKeptFileSize || kept == maxKeptFiles {
 			continue
 		}
 		data, err := from.Read(ctx, c.Work.ID, maxKeptFileSize+1)

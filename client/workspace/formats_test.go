@@ -3,6 +3,7 @@ package workspace
 import (
 	"testing"
 
+	"baton/client/workspace/internal/blobs"
 	"baton/client/workspace/internal/state"
 	"baton/daemon/durable/durabletest"
 )
@@ -11,6 +12,7 @@ func TestStoredFormats(t *testing.T) {
 	durabletest.Pin(t, reservationFormat)
 	durabletest.Pin(t, state.RecordFormat)
 	durabletest.Pin(t, state.StateFormat)
+	durabletest.Pin(t, blobs.VersionsFormat)
 	durabletest.Pin(t, heldFormat)
 	durabletest.Pin(t, needsFormat)
 	durabletest.Pin(t, journalFormat)

@@ -23,6 +23,7 @@ type Have struct {
 	LFS     []string      `json:"lfs,omitempty"`     // the beginnings of its objects' ids, in order
 	Descent state.Descent `json:"descent,omitempty"`
 	Kept    []state.ID    `json:"kept,omitempty"`
+	Stock   []string      `json:"stock,omitempty"` // see [stockKeys]; the outermost repository's has all
 
 	NewFilters []string  `json:"newFilters,omitempty"` // that it would run in a new repository
 	Nested     []Have    `json:"nested,omitempty"`

@@ -26,6 +26,8 @@ type restore struct {
 	journal   *journal
 	shipment  *shipment
 	listInUse func() ([]string, error)
+	stock     []Stocked
+	lastCopy  bool // see [Arrival]
 	// resolve, if set, gets a survey that has met an obstacle, and may plan it anew.
 	resolve func(context.Context, *survey, swap.Obstacle) error
 	leaving string // a worktree that is about to give up its branch
@@ -33,6 +35,7 @@ type restore struct {
 	inUse     []string
 	standsFor string // the person's checkout, for which the planned one may itself stand in
 	notes     []string
+	lost      []string // notes that hold for every destination
 }
 
 // run leaves its result in the journal.
@@ -46,6 +49,11 @@ func (r *restore) run(ctx context.Context) error {
 	planned, destinations, err := r.destinations(ctx)
 	if err != nil {
 		return err
+	}
+	if err := r.supply(); err != nil {
+		return err
+	} else if r.lastCopy {
+		r.lost = r.dropLacking()
 	}
 	var why swap.Obstacle // of the planned folder
 	for i, top := range destinations {
@@ -281,7 +289,7 @@ func (r *restore) newSurvey(ctx context.Context, c checkout, p part, l *landing)
 		return nil, err
 	}
 	s := &survey{
-		at: c, want: p, ledger: ledger, tag: r.journal.Plan.Tag, private: r.journal.state, leaving: r.leaving,
+		at: c, catalog: r.journal.host.catalog(), want: p, ledger: ledger, tag: r.journal.Plan.Tag, private: r.journal.state, leaving: r.leaving,
 		content:   swap.Content{Blobs: &r.shipment.blobs, Repo: c.repo, Modes: p.modes()},
 		nested:    tree.SetOf(r.shipment.last().inside(p.Path)),
 		fresh:     l.Made || l.Top == r.journal.Plan.Fresh,
@@ -384,7 +392,7 @@ func (r *restore) conclude(top string, why swap.Obstacle) error {
 	case top != p.top() || top == p.Fresh:
 		result.Notes = []string{"The chat's " + where}
 	}
-	result.Notes = slices.Concat(result.Notes, r.notes, r.journal.savedNotes())
+	result.Notes = slices.Concat(result.Notes, r.lost, r.notes, r.journal.savedNotes())
 	r.journal.Result = &result
 	return r.journal.save()
 }

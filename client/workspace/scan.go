@@ -184,9 +184,7 @@ func (s *scan) sendsRaw(filter string) bool {
 
 // send reads a file, and adds its bytes to the blobs if the target may have them and has not.
 func (s *scan) send(ctx context.Context, at *site) (e tree.Entry, err error) {
-	// A small file is cheap to read again. A recent one could change again
-	// within the same tick of the file system's clock.
-	const large, settled = 256 << 10, 2 * time.Second
+	const cheap = 256 << 10 // to read again
 	if s.withheld(at) {
 		return tree.Entry{}, nil
 	} else if !s.sendsRaw(at.Filter) || at.clean && !at.hidden {
@@ -206,8 +204,9 @@ func (s *scan) send(ctx context.Context, at *site) (e tree.Entry, err error) {
 		if b, err = s.at.Open(at.Path); err != nil {
 			return e, err
 		}
-		e, err = s.capture.blobs.Add(b, s.at.Format, older, readOlder)
-		if err == nil && b.Size >= large && time.Since(changed) > settled {
+		if blobs.Streams(b.Size, older) {
+			e, err = s.capture.large.AddLarge(s.capture.from.Host.catalog().File(s.at.Tree, at.Path, b), older, s.capture.have.inStock)
+		} else if e, err = s.capture.blobs.Add(b, s.at.Format, older, readOlder); err == nil && b.Size >= cheap && time.Since(changed) > blobs.Settled {
 			s.capture.stamps[stamp] = e
 		}
 		if !errors.Is(err, tree.ErrShrank) {

@@ -22,7 +22,7 @@ const (
 	maxIgnored      = 5000
 	maxNested       = 250
 	// MaxFiles is how many files a capture has at most.
-	MaxFiles = 2 * (3 + maxNested)
+	MaxFiles = 1 + 2*(3+maxNested)
 )
 
 // A snapshot is a checkout and the repositories inside it.
@@ -33,6 +33,9 @@ type snapshot struct {
 	Series  string      `json:"series"`            // ties a tail to its base
 	Partial bool        `json:"partial,omitempty"` // taken while the chat ran, so a tail must follow
 	Blobs   []blobs.Ref `json:"blobs,omitempty"`
+	// Large is all that is in the largeFile, of this capture and of those before it in the series.
+	Large []blobs.Ref `json:"large,omitempty"`
+	Size  int64       `json:"size,omitempty"` // of the changed and untracked files
 	// Stamps let a second capture skip a large file that has not changed.
 	Stamps map[string]tree.Entry `json:"stamps,omitempty"`
 }
@@ -133,10 +136,13 @@ func (l layer) pack(dir string, nested tree.Path) string {
 	return filepath.Join(dir, string(l)+"-"+key(nested)+".pack")
 }
 
+// largeFile holds the large blobs of all layers. It only grows, so that a standby gets each once.
+const largeFile = "large.blobs"
+
 var layerFile = regexp.MustCompile(`^(base|tail)(\.json|\.blobs|(-[0-9a-f]{12})?\.pack)$`)
 
 // IsFile reports whether name is one of the files that a capture writes.
-func IsFile(name string) bool { return layerFile.MatchString(name) }
+func IsFile(name string) bool { return name == largeFile || layerFile.MatchString(name) }
 
 func (l layer) load(dir string) (snapshot, error) {
 	if info, err := os.Stat(l.snapshot(dir)); err == nil && info.Size() > maxSnapshotSize {
@@ -168,6 +174,10 @@ func openShipment(dir string) (*shipment, error) {
 			return nil, err
 		}
 		s.layers = append(s.layers, loaded)
+	}
+	if err := s.blobs.Load(filepath.Join(dir, largeFile), s.last().Large); err != nil {
+		s.close()
+		return nil, err
 	}
 	return s, nil
 }

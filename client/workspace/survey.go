@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"baton/client/workspace/internal/blobs"
 	"baton/client/workspace/internal/crash"
 	"baton/client/workspace/internal/git"
 	"baton/client/workspace/internal/state"
@@ -25,6 +26,7 @@ type survey struct {
 	want    part
 	base    *state.Named // nil if the two share no state
 	content swap.Content
+	catalog blobs.Catalog
 	remotes []git.Remote // the source's
 	nested  tree.Set     // the repositories that arrive inside this one
 
@@ -158,7 +160,12 @@ func (s *survey) readRows(ctx context.Context, status git.Status) (err error) {
 			return fmt.Errorf("the commit holds the path %q, which is not allowed", p)
 		}
 	}
-	sites, err := s.at.read(ctx, status, slices.Sorted(maps.Keys(paths)), func(at *site) (tree.Entry, error) { return s.at.Look(at.Path) })
+	sites, err := s.at.read(ctx, status, slices.Sorted(maps.Keys(paths)), func(at *site) (tree.Entry, error) {
+		if s.content.Blobs.Size(onDisk(arriving[at.Path])) > blobs.Large {
+			return s.catalog.Look(s.at.Tree, at.Path)
+		}
+		return s.at.Look(at.Path)
+	})
 	side := func(at *site, diff map[tree.Path]tree.Entry, changes map[tree.Path]state.Change) (c state.Change, head tree.Entry, changed bool) {
 		head, differs := diff[at.Path]
 		if !differs {

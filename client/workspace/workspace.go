@@ -22,7 +22,7 @@
 // # Map
 //
 //	Either end  checkout (reading one), lock, snapshot (what travels), released (older records),
-//	            beside (chats whose files come with another)
+//	            beside (chats whose files come with another), stock (large files that both have)
 //	The source  departure, describe, capture (the files), scan (the state), include, leftbehind,
 //	            needs (what is remembered, and suggested)
 //	The target  check (where), have, arrival, journal, receive (objects), restore,

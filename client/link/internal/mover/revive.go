@@ -83,7 +83,7 @@ type revival struct {
 // run lands the backup or, if there is none that is newer, the old copy, whose work never left its folder.
 func (r *revival) run(b backup.Backup) (err error) {
 	m, p, id := r.mover, &r.params, r.params.ReceiveID
-	arrival := workspace.Arrival{Staging: filepath.Join(m.targetDir(id), protocol.LinkDir), State: m.restoreDir(id)}
+	arrival := workspace.Arrival{Staging: filepath.Join(m.targetDir(id), protocol.LinkDir), State: m.restoreDir(id), LastCopy: true}
 	if err := durable.MkdirAll(m.targetDir(id)); err != nil {
 		return err
 	} else if err := placementFormat.Save(m.placementFile(id), placement{SessionID: p.SessionID, Revival: true}); err != nil {

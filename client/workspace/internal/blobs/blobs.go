@@ -1,6 +1,10 @@
 // Package blobs keeps the content of uncommitted files on its way to another
 // machine, one after the other in a single file. It stays out of git's object
 // store, where other users could read it and where it would pile up.
+//
+//	blobs.go    the file, and a small file's difference from its version in git
+//	pieces.go   a large file as pieces of its earlier versions
+//	chunks.go, catalog.go   where a large file is cut; the chunks of its earlier versions
 package blobs
 
 import (
@@ -29,6 +33,8 @@ type Ref struct {
 	Offset int64  `json:"at,omitempty"`
 	Size   int64  `json:"size,omitempty"`
 	Older  string `json:"older,omitempty"` // the bytes are a zstd frame, with this git blob as its dictionary
+	// Pieces, if there are any, make up the blob.
+	Pieces []Piece `json:"pieces,omitempty"`
 }
 
 // ReadOlder returns a git blob's first [MaxDelta] bytes.
@@ -39,6 +45,7 @@ type Writer struct {
 	file    *os.File
 	out     *bufio.Writer
 	size    int64
+	flushed int64 // of size
 	refs    []Ref
 	has     map[string]bool
 	encoder *zstd.Encoder
@@ -63,7 +70,7 @@ func (w *Writer) Has(id string) bool { return w.has[id] }
 // Add reads and closes b, and returns its entry. Older names a blob that the
 // receiver's git has, and that b probably resembles; it may be "".
 func (w *Writer) Add(b tree.Blob, format tree.Format, older string, readOlder ReadOlder) (tree.Entry, error) {
-	if b.Size > MaxDelta || older == "" && b.Size > 1<<20 {
+	if Streams(b.Size, older) {
 		e, err := format.Hash(b, w.out)
 		if err == nil && e.ID == older {
 			return e, w.takeBack()
@@ -127,6 +134,9 @@ func (w *Writer) end(ref Ref, failure error) error {
 
 func (w *Writer) takeBack() error {
 	flushErr := w.out.Flush()
+	if end, err := w.file.Seek(0, io.SeekCurrent); err == nil && end == w.size {
+		return flushErr // a file that keeps its stamp is not hashed again
+	}
 	_, err := w.file.Seek(w.size, io.SeekStart)
 	return errors.Join(flushErr, err, w.file.Truncate(w.size))
 }
@@ -135,6 +145,8 @@ func (w *Writer) takeBack() error {
 func (w *Writer) Finish() ([]Ref, error) {
 	if len(w.refs) == 0 {
 		return nil, os.Remove(w.file.Name())
+	} else if w.size == w.flushed {
+		return w.refs, nil
 	}
 	return w.refs, errors.Join(w.out.Flush(), durable.Sync(w.file))
 }
@@ -145,12 +157,8 @@ func (w *Writer) Close() error { return w.file.Close() }
 // A Reader finds blobs in files from another machine. The zero value has none.
 type Reader struct {
 	files []*os.File
-	blobs map[string]located
-}
-
-type located struct {
-	Ref
-	file *os.File
+	blobs map[string]*located
+	stock map[string]*supplier
 }
 
 // Load adds the blobs of a file.
@@ -163,7 +171,7 @@ func (r *Reader) Load(path string, refs []Ref) error {
 		return err
 	}
 	if r.files = append(r.files, f); r.blobs == nil {
-		r.blobs = map[string]located{}
+		r.blobs, r.stock = map[string]*located{}, map[string]*supplier{}
 	}
 	info, err := f.Stat()
 	if err != nil {
@@ -173,25 +181,28 @@ func (r *Reader) Load(path string, refs []Ref) error {
 		if ref.Offset < 0 || ref.Size < 0 || ref.Size > info.Size()-ref.Offset || ref.Older != "" && ref.Size > 2*MaxDelta {
 			return fmt.Errorf("%s is incomplete", info.Name())
 		}
-		r.blobs[ref.ID] = located{ref, f}
+		blob, err := r.locate(ref, f)
+		if err != nil {
+			return err
+		}
+		r.blobs[ref.ID] = blob
 	}
 	return nil
 }
 
 // Has reports whether the files hold a blob.
-func (r *Reader) Has(id string) bool { return r.blobs[id].file != nil }
+func (r *Reader) Has(id string) bool { return r.blobs[id] != nil }
 
 // Open returns the content of a blob that r has. Nothing checks it against its id.
 func (r *Reader) Open(id string, readOlder ReadOlder) (io.Reader, error) {
 	blob := r.blobs[id]
-	if blob.file == nil {
+	if blob == nil {
 		return nil, fmt.Errorf("the content %s did not arrive", id)
 	}
-	stored := io.NewSectionReader(blob.file, blob.Offset, blob.Size)
 	if blob.Older == "" {
-		return stored, nil
+		return blob.content(), nil
 	}
-	frame, err := io.ReadAll(stored)
+	frame, err := io.ReadAll(io.NewSectionReader(blob.stored, 0, blob.Size))
 	if err != nil {
 		return nil, err
 	}
