@@ -54,7 +54,7 @@ func TestALargeFileOfAPlainFolderTravelsOnce(t *testing.T) {
 	here := a.mkdir("notes").write("data.bin", data)
 	there := newMove(a, here, b).including("*").carries(largeSize, largeSize+10e3, "data.bin", data)
 	data = "prefix" + data
-	newMove(b, there.write("data.bin", data), a).carries(1, anEdit, "data.bin", data)
+	newMove(b, there.write("data.bin", data), a).as("chat", here).carries(1, anEdit, "data.bin", data)
 }
 
 func TestLaterCapturesAddOnlyWhatALargeFileGained(t *testing.T) {
