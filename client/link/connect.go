@@ -120,6 +120,7 @@ func (l *Link) connect() error {
 	l.log.Info("connected to the relay", "url", a.Relay)
 	l.reportMoves(conn)
 	l.background.Go(l.callForCopies)
+	l.historyDue.Ring()
 
 	select {
 	case <-conn.Context().Done():
@@ -170,6 +171,8 @@ func (l *Link) relayMethods(dismissal *atomic.Pointer[haltError]) jsonrpc.Mux {
 func (l *Link) heard(m jsonrpc.Message) {
 	var u relayproto.Update
 	if m.Method == relayproto.NotifyUpdate && json.Unmarshal(m.Body, &u) == nil {
-		l.mover.Update(u)
+		if l.mover.Update(u); u.Result != nil {
+			l.historyDue.Ring() // the chat may have gone on without it
+		}
 	}
 }

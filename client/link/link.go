@@ -12,6 +12,7 @@
 //	orders.go, find.go               commands about moves; finding a chat or a machine
 //	revive.go                        a lost chat, and the copies that cloud machines send home
 //	remote.go                        tunnels to the account's other machines
+//	history.go                       the git history that follows a first move to the cloud
 //	wake.go, idle.go                 starting a stopped cloud machine; exiting when nothing needs this one
 //	notices.go, internal/notice      telling the person of chats that nobody is attached to
 //	internal/account                 the keys and the roster on disk
@@ -90,6 +91,9 @@ type Link struct {
 	door    door
 	uplink  uplink
 	tunnels tunnel.Switch
+	courier *workspace.Courier
+
+	historyDue wait.Bell
 
 	// rosterMu serialises pairing and changes to the roster, which wait for the relay.
 	rosterMu sync.Mutex
@@ -109,7 +113,7 @@ func Run(ctx context.Context, o Options) error {
 		return fmt.Errorf("cannot start a link: %w", err)
 	}
 	defer lock.Close()
-	l := &Link{options: o, log: o.Log, uplink: uplink{redial: wait.NewBell()}}
+	l := &Link{options: o, log: o.Log, uplink: uplink{redial: wait.NewBell()}, historyDue: wait.NewBell()}
 	l.ctx, l.stop = context.WithCancel(ctx)
 	defer l.stop()
 	if err := l.open(dir); err != nil {
@@ -131,6 +135,7 @@ func Run(ctx context.Context, o Options) error {
 	}
 	l.mover.Start()
 	l.background.Go(l.stayConnected)
+	l.background.Go(l.sendHistory)
 	l.serveControl(listener)
 
 	l.stop()
@@ -151,15 +156,16 @@ func (l *Link) open(dir string) (err error) {
 	if l.account, err = account.Load(dir); err != nil {
 		return err
 	}
+	l.courier = workspace.Host{Workspaces: filepath.Join(o.Home.Dir, protocol.WorkspacesDir)}.Courier()
 	l.tunnels = tunnel.Switch{
 		Key: func() ed25519.PrivateKey { return l.account.Get().Signing }, Log: o.Log,
-		Services: map[string]func(net.Conn){daemonService: l.serveDaemon, linkService: l.serveLink},
+		Services: map[string]func(net.Conn){daemonService: l.serveDaemon, linkService: l.serveLink, historyService: l.serveHistory},
 	}
 	l.notices = notice.Open(l.ctx, notice.Options{File: filepath.Join(dir, "notices.json"), Log: o.Log, Daemon: l.daemon, Machine: l.machineName})
 	l.mover, err = mover.Open(l.ctx, mover.Options{
 		Home: o.Home, Dir: dir, Log: o.Log, Account: l.account, Relay: &l.uplink,
 		Daemon: l.daemon, Dial: l.dialDaemon, Host: HostOf, SyncRoster: l.syncRoster,
-		Landing: l.landing, GivenBack: l.givenBack,
+		Landing: l.landing, GivenBack: l.givenBack, Left: l.historyDue,
 	})
 	return err
 }

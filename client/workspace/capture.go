@@ -15,6 +15,7 @@ import (
 
 	"baton/client/workspace/internal/blobs"
 	"baton/client/workspace/internal/git"
+	"baton/client/workspace/internal/history"
 	"baton/client/workspace/internal/state"
 	"baton/client/workspace/internal/tree"
 	"baton/daemon/durable"
@@ -36,6 +37,7 @@ type capture struct {
 
 	stamps     map[string]tree.Entry
 	topTips    []string
+	cut        history.Cut
 	size       int64 // of the changed and untracked files so far
 	changes    int
 	included   int
@@ -51,6 +53,7 @@ func (c *capture) write(ctx context.Context) (leftBehind []string, err error) {
 	if earlier, err := openShipment(c.from.Scratch); err == nil {
 		if earlier.close(); c.canBuildOn(earlier) {
 			c.layer, c.base, s.Series, s.Large = tailLayer, earlier.layers[0], earlier.last().Series, earlier.last().Large
+			c.cut = c.base.Cut
 		}
 	}
 	if err := c.clear(); err != nil {
@@ -70,7 +73,7 @@ func (c *capture) write(ctx context.Context) (leftBehind []string, err error) {
 		return nil, err
 	}
 	slices.SortFunc(parts, func(a, b part) int { return cmp.Compare(a.Path, b.Path) })
-	s.part, s.Nested, s.Stamps, s.Size = parts[0], parts[1:], c.stamps, c.size
+	s.part, s.Nested, s.Stamps, s.Size, s.Cut = parts[0], parts[1:], c.stamps, c.size, c.cut
 	if s.Blobs, err = c.blobs.Finish(); err != nil {
 		return nil, err
 	}
@@ -88,7 +91,7 @@ func (c *capture) write(ctx context.Context) (leftBehind []string, err error) {
 func (c *capture) canBuildOn(earlier *shipment) bool {
 	const littleWaste = 64 << 20
 	last := earlier.last()
-	return blobs.Stored(last.Large) <= 2*last.Size+littleWaste &&
+	return blobs.Stored(last.Large) <= 2*last.Size+littleWaste && (last.Cut.ID == "" || c.have.New) &&
 		!slices.ContainsFunc(blobs.Stocked(last.Large), func(id string) bool { return !c.have.inStock(id) }) &&
 		!slices.ContainsFunc(earlier.layers[0].parts(), func(p part) bool { return !c.have.of(p.Path, p.Linked).covers(p.Have) })
 }
@@ -186,6 +189,10 @@ func (s *scan) pack(ctx context.Context) (err error) {
 	p, before := s.part, s.capture.base.at(s.part.Path)
 	paths := tree.Set{}
 	if s.at.repo != nil {
+		p.Have = s.have.History
+		if err := s.cutHistory(ctx); err != nil {
+			return err
+		}
 		order := git.PackOrder{Tips: p.tips(), Blobs: s.forGit, Known: s.have.Commits, Shallow: s.have.Shallow}
 		order.Known = slices.Concat(order.Known, before.tips())
 		for _, c := range before.Changes {
@@ -198,7 +205,6 @@ func (s *scan) pack(ctx context.Context) (err error) {
 		} else if p.Path == "" {
 			s.capture.topTips = p.tips()
 		}
-		p.Have = s.have.History
 		if paths, err = s.at.repo.WritePack(ctx, s.capture.layer.pack(s.capture.from.Scratch, p.Path), order); err != nil {
 			return fmt.Errorf("cannot pack the repository: %w: fix that, or pass --no-workspace", err)
 		}

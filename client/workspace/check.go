@@ -44,6 +44,7 @@ type Plan struct {
 	Chosen     bool        `json:"chosen,omitempty"`     // by the person, with --cwd
 	Plain      string      `json:"plain,omitempty"`      // a plain folder to restore into; a repository makes it a checkout
 	Fresh      string      `json:"fresh,omitempty"`      // the place for a new clone, worktree or folder; "" if nothing is carried
+	Spared     string      `json:"spared,omitempty"`     // a checkout that the chat would make shallow
 	Stock      []Stocked   `json:"stock,omitempty"`
 }
 
@@ -86,6 +87,17 @@ func (h Host) planCheckout(ctx context.Context, req Request, p *Plan) (_ Have, e
 		found = h.findCheckout(ctx, req)
 	} else if found, err = h.chosenCheckout(ctx, req); err != nil {
 		return Have{}, err
+	}
+	if found.repo != nil {
+		switch cut, err := wouldBeCut(ctx, found, p.Repository); {
+		case err != nil:
+			return Have{}, err
+		case cut && req.Cwd != "":
+			return Have{}, fmt.Errorf("%q would become a shallow clone, since neither it nor the source has the commit %.12s: run git fetch there, or drop --cwd",
+				found.Top, p.Repository.Lacks[0])
+		case cut:
+			p.Spared, found = found.Top, checkout{}
+		}
 	}
 	if found.repo == nil {
 		p.Plain = req.Cwd

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 
 	"baton/client/workspace/internal/git"
+	"baton/client/workspace/internal/history"
 	"baton/client/workspace/internal/state"
 	"baton/client/workspace/internal/swap"
 	"baton/client/workspace/internal/tree"
@@ -24,6 +25,8 @@ type Departure struct {
 	Include     []string // gitignore patterns for ignored files that travel all the same
 	ToCloud     bool     // only Include sends an ignored file
 	NoWorkspace bool
+	// HistoryFor names the target to the [Courier]. If it is set, a new clone gets its older history from that.
+	HistoryFor string
 
 	local bool // the target is a worktree of the same repository
 }
@@ -74,6 +77,11 @@ func (d Departure) Done(ctx context.Context) error {
 	}
 	if sent.last().ID == (state.ID{}) {
 		return d.saveReleasedDeparture(top.Top, sent.last())
+	}
+	if cut := sent.last().Cut; cut.ID != "" && top.repo != nil {
+		if err := d.Host.books().Owe(history.Debt{Cut: cut, Store: top.repo.Common, Machine: d.HistoryFor}); err != nil {
+			return err
+		}
 	}
 	locks := newLocks(d.Host, "")
 	defer locks.release()

@@ -30,6 +30,7 @@ type Repository struct {
 	Subfolder string       `json:"subfolder"` // the chat's folder; "." at the top
 	Format    tree.Format  `json:"format"`
 	Commits   []string     `json:"commits,omitempty"` // HEAD, then ever sparser ancestors
+	Lacks     []string     `json:"lacks,omitempty"`   // the newest that a shallow clone does not have
 	Remotes   []git.Remote `json:"remotes,omitempty"`
 	Author    git.Author   `json:"author,omitzero"`
 }
@@ -68,7 +69,11 @@ func (d Departure) describe(ctx context.Context, to *Description) error {
 	if rel, ok := tree.Within(c.Top, tree.Resolve(d.Dir)); ok {
 		to.Repository.Subfolder = string(rel)
 	}
-	to.Repository.Commits, err = c.repo.History(ctx)
+	if to.Repository.Commits, err = c.repo.History(ctx); err != nil {
+		return err
+	}
+	lacks, err := c.repo.Lacking(ctx)
+	to.Repository.Lacks = lacks[:min(len(lacks), maxCommits)]
 	return err
 }
 
@@ -122,9 +127,9 @@ func (r *Repository) validate() error {
 	case r == nil: // a plain folder
 	case r.Subfolder != "." && !tree.Path(r.Subfolder).Valid():
 		return fmt.Errorf("bad subfolder %q", r.Subfolder)
-	case len(r.Commits) > maxCommits || len(r.Remotes) > git.MaxRemotes:
+	case len(r.Commits) > maxCommits || len(r.Lacks) > maxCommits || len(r.Remotes) > git.MaxRemotes:
 		return errors.New("too many commits or remotes")
-	case !r.Format.Valid() || !r.Format.ValidIDs(r.Commits...):
+	case !r.Format.Valid() || !r.Format.ValidIDs(r.Commits...) || !r.Format.ValidIDs(r.Lacks...):
 		return errors.New("bad commit id")
 	}
 	return nil

@@ -19,6 +19,7 @@ const (
 // Have tells the source what it need not send. The zero value asks for everything.
 type Have struct {
 	History
+	New     bool          `json:"new,omitempty"`     // the target will make a repository
 	Filters []string      `json:"filters,omitempty"` // that the target's git runs
 	LFS     []string      `json:"lfs,omitempty"`     // the beginnings of its objects' ids, in order
 	Descent state.Descent `json:"descent,omitempty"`
@@ -63,7 +64,7 @@ func (h Have) hasLFS(oid string) bool {
 // haveNothing is what a new repository has: the filters of this user's own configuration.
 func haveNothing(ctx context.Context) (Have, error) {
 	config, err := git.At("/").ReadConfig(ctx)
-	return Have{Filters: config.Filters(), NewFilters: config.Filters()}, err
+	return Have{New: true, Filters: config.Filters(), NewFilters: config.Filters()}, err
 }
 
 // have describes a checkout that has the given commits of the source's.

@@ -41,8 +41,8 @@ func TestMain(m *testing.M) {
 // An unflushedDisk spares the tests the time of flushing, since none of them cuts the power.
 type unflushedDisk struct{}
 
-func (unflushedDisk) Sync(*os.File) error          { return nil }
-func (unflushedDisk) Rename(from, to string) error { return os.Rename(from, to) }
+func (unflushedDisk) Sync(*os.File, durable.Level) error { return nil }
+func (unflushedDisk) Rename(from, to string) error       { return os.Rename(from, to) }
 
 // tb is what the helpers need of a *testing.T, a *testing.B or a *rapid.T.
 type tb interface {

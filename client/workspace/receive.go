@@ -139,8 +139,8 @@ func (r *restore) takeObjects(ctx context.Context, repo *git.Repo, p part) error
 		if !packed || repo.Complete(ctx, append(sent.tips(), r.blobsInGit(sent)...)) {
 			continue
 		}
-		if err := repo.TakePack(ctx, file, sent.Shallow); err != nil {
-			return fmt.Errorf("the target rejected the repository's objects: %w: try again, or pass --no-workspace", err)
+		if err := takePack(ctx, repo, file, sent.Shallow); err != nil {
+			return err
 		}
 	}
 	store, content := git.LFSOf(repo), swap.Content{Blobs: &r.shipment.blobs}
@@ -155,6 +155,22 @@ func (r *restore) takeObjects(ctx context.Context, repo *git.Repo, p part) error
 		if err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// takePack takes a pack whose history ends at cuts, and never makes a whole repository shallow.
+func takePack(ctx context.Context, repo *git.Repo, file string, cuts []string) error {
+	remedy := "try again"
+	if len(cuts) > 0 {
+		if whole, err := repo.Whole(ctx); err != nil {
+			return err
+		} else if whole {
+			cuts, remedy = nil, "the source is a shallow clone, so run git fetch on the target and try again"
+		}
+	}
+	if err := repo.TakePack(ctx, file, cuts); err != nil {
+		return fmt.Errorf("the target rejected the repository's objects: %w: %s, or pass --no-workspace", err, remedy)
 	}
 	return nil
 }

@@ -275,9 +275,12 @@ func (r *restore) land(ctx context.Context, c checkout, p part, l *landing) erro
 	if l.Top == r.journal.Plan.Fresh && r.journal.Plan.top() != r.journal.Plan.Fresh {
 		l.Arrival.StandsFor = r.standsFor
 	}
-	r.notes = append(r.notes, s.notes...)
-	if !s.fresh || c.repo == nil {
+	if r.notes = append(r.notes, s.notes...); c.repo == nil {
 		return nil
+	}
+	incomplete, err := r.journal.host.awaitHistory(c, p)
+	if r.notes = append(r.notes, incomplete...); err != nil || !s.fresh {
+		return err
 	}
 	return r.completeNew(ctx, c, p)
 }
@@ -382,6 +385,8 @@ func (r *restore) conclude(top string, why swap.Obstacle) error {
 	}
 	where := fmt.Sprintf("work is in %s %s, %s.", age, kind, tree.Show(top))
 	switch {
+	case p.Spared != "":
+		result.Notes = []string{tree.Show(p.Spared) + " was left as it is, because the chat's shallow history does not reach back to it. The chat's " + where}
 	case why != "" && kind == "worktree":
 		where += " `baton merge` joins the two."
 		fallthrough

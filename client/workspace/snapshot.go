@@ -11,6 +11,7 @@ import (
 
 	"baton/client/workspace/internal/blobs"
 	"baton/client/workspace/internal/git"
+	"baton/client/workspace/internal/history"
 	"baton/client/workspace/internal/state"
 	"baton/client/workspace/internal/tree"
 	"baton/daemon/durable"
@@ -19,6 +20,7 @@ import (
 // Limits on what one move carries.
 const (
 	maxSnapshotSize = 128 << 20
+	maxCuts         = 1000
 	maxIgnored      = 5000
 	maxNested       = 250
 	// MaxFiles is how many files a capture has at most.
@@ -33,6 +35,7 @@ type snapshot struct {
 	Series  string      `json:"series"`            // ties a tail to its base
 	Partial bool        `json:"partial,omitempty"` // taken while the chat ran, so a tail must follow
 	Blobs   []blobs.Ref `json:"blobs,omitempty"`
+	Cut     history.Cut `json:"cut,omitzero"` // that the series has made in the outermost repository's history
 	// Large is all that is in the largeFile, of this capture and of those before it in the series.
 	Large []blobs.Ref `json:"large,omitempty"`
 	Size  int64       `json:"size,omitempty"` // of the changed and untracked files
@@ -52,9 +55,10 @@ type part struct {
 	Modes      []mode       `json:"modes,omitempty"`
 	LFS        []string     `json:"lfs,omitempty"` // objects among the blobs
 
-	Commits []string `json:"commits,omitempty"` // that the operation needs
-	Shallow []string `json:"shallow,omitempty"`
-	Have    History  `json:"have,omitzero"` // what its pack leaves out
+	Commits []string      `json:"commits,omitempty"` // that the operation needs
+	Shallow []string      `json:"shallow,omitempty"`
+	Awaits  []history.Cut `json:"awaits,omitempty"` // among those
+	Have    History       `json:"have,omitzero"`    // what its pack leaves out
 
 	// The rest is for a nested repository.
 	Path       tree.Path   `json:"path,omitempty"`
@@ -214,6 +218,9 @@ func (p part) validate(repository *Repository) error {
 		format = repository.Format
 	}
 	inGit := func(c state.Change) bool { return c.Index.Tracked() || c.Filter != "" }
+	badCut := func(c history.Cut) bool {
+		return len(c.ID) > 64 || len(c.Commits) > maxCuts || !format.ValidIDs(c.Commits...)
+	}
 	switch up := p.Upstream; {
 	case (repository == nil) != (p.Position == git.Position{}):
 		return errors.New("its folder has become or ceased to be a repository during the move")
@@ -221,6 +228,8 @@ func (p part) validate(repository *Repository) error {
 		return errors.New("a plain folder has an index")
 	case !format.ValidIDs(p.tips()...) || !format.ValidIDs(p.Shallow...) || !tree.SHA256.ValidIDs(p.LFS...):
 		return errors.New("bad commit id")
+	case len(p.Awaits) > maxCommits || slices.ContainsFunc(p.Awaits, badCut):
+		return errors.New("bad cut in the history")
 	case up != git.Upstream{} && !up.Valid():
 		return fmt.Errorf("bad upstream %q %q", up.Remote, up.Merge)
 	case !p.Descent.Valid() || p.ID != state.ID{} && !p.Descent.Covers(p.ID):

@@ -182,6 +182,8 @@ func (s *sweep) whyKeep(ctx context.Context, has *holding) (string, error) {
 	if r := has.at.repo; r != nil {
 		if marks, _ := filepath.Glob(filepath.Join(r.GitDir, "baton-*.clone")); len(marks) > 0 {
 			return "a chat is on its way into it, or stands by there", nil
+		} else if r.GitDir == r.Common && s.host.owesHistory(r) {
+			return "another machine still waits for its history", nil
 		}
 		if worktrees, err := r.Worktrees(ctx); err == nil && r.GitDir != r.Common {
 			if main, err := s.host.openTop(ctx, worktrees[0].Top); err == nil {

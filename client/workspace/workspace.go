@@ -22,7 +22,8 @@
 // # Map
 //
 //	Either end  checkout (reading one), lock, snapshot (what travels), released (older records),
-//	            beside (chats whose files come with another), stock (large files that both have)
+//	            beside (chats whose files come with another), stock (large files that both have),
+//	            history (older commits that follow a first move)
 //	The source  departure, describe, capture (the files), scan (the state), include, leftbehind,
 //	            needs (what is remembered, and suggested)
 //	The target  check (where), have, arrival, journal, receive (objects), restore,
@@ -32,7 +33,7 @@
 //	            sweep and spare (what may be cleared)
 //
 // The packages under internal hold the parts that decide nothing: git (the
-// program), tree (files), state (descent and the ledger), blobs and swap.
+// program), tree (files), state (descent and the ledger), blobs, swap and history.
 package workspace
 
 import (

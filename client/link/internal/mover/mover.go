@@ -71,6 +71,8 @@ type Options struct {
 	// that has ended so. Either may hear of one move twice.
 	Landing   func(Terms)
 	GivenBack func(move.Report)
+	// Left rings when a chat from here has landed.
+	Left wait.Bell
 }
 
 // A Mover runs the moves of one machine.
@@ -187,8 +189,13 @@ func (m *Mover) host() (workspace.Host, error) {
 func (m *Mover) leaving(e Entry) (workspace.Departure, error) {
 	host, err := m.host()
 	target, _ := m.account().Roster.Ever(e.Move.Target)
+	var historyFor string
+	if source, _ := m.account().Roster.Ever(e.Move.Source); source.Role == trust.Personal && target.Role != trust.Personal {
+		historyFor = e.Move.Target.String() // a cloud machine could not call its target afterwards
+	}
 	return workspace.Departure{
-		Host: host, Chat: e.Terms.SessionID, Dir: e.Folder, Scratch: m.sourceDir(e.Move.ID),
+		HistoryFor: historyFor,
+		Host:       host, Chat: e.Terms.SessionID, Dir: e.Folder, Scratch: m.sourceDir(e.Move.ID),
 		Include: e.Terms.Include, ToCloud: target.Role != trust.Personal, NoWorkspace: e.Terms.NoWorkspace,
 	}, err
 }

@@ -197,6 +197,7 @@ func (s *source) commitLocked(e Entry, detail receiptDetail) (move.Result, error
 	}
 	e.Report.Name, e.Report.Cwd, e.Report.Resume = detail.Name, detail.Cwd, detail.Resume
 	e.Report.Notes = append(e.Report.Notes, detail.Notes...)
+	defer s.mover.options.Left.Ring()
 	return s.settleLocked(e, move.Landed)
 }
 

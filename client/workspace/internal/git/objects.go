@@ -2,7 +2,6 @@ package git
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -97,30 +96,6 @@ func (r *Repo) WithObjects(dir string) (*Repo, error) {
 	return r.With("GIT_OBJECT_DIRECTORY=" + dir), os.WriteFile(filepath.Join(dir, "info", "alternates"), alternates, durable.FileMode)
 }
 
-// Shallow returns the commits at which a shallow clone's history is cut.
-func (r *Repo) Shallow() ([]string, error) {
-	data, err := os.ReadFile(filepath.Join(r.Common, "shallow"))
-	return strings.Fields(string(data)), tree.IgnoreMissing(err)
-}
-
-// runCut runs git as if the repository's history were cut at the given commits too.
-func (r *Repo) runCut(ctx context.Context, cuts []string, stdin io.Reader, stdout io.Writer, args ...string) error {
-	if len(cuts) == 0 {
-		return r.run(ctx, stdin, stdout, args...)
-	}
-	f, err := os.CreateTemp("", "baton-shallow")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(f.Name())
-	own, readErr := r.Shallow()
-	_, err = f.WriteString(Lines("", append(own, cuts...)))
-	if err := errors.Join(readErr, err, f.Close()); err != nil {
-		return err
-	}
-	return r.With("GIT_SHALLOW_FILE="+f.Name()).run(ctx, stdin, stdout, args...)
-}
-
 // A PackOrder says what goes into a pack.
 type PackOrder struct {
 	Tips    []string             // commits, with their history
@@ -183,26 +158,6 @@ func (r *Repo) TakePack(ctx context.Context, file string, shallow []string) erro
 		return err
 	}
 	return errors.Join(r.recordCuts(ctx, shallow), durable.SyncPath(filepath.Join(r.Common, "objects", "pack")))
-}
-
-// recordCuts marks those of a shallow sender's oldest commits whose parents
-// are missing here too. History that this repository has is never cut.
-func (r *Repo) recordCuts(ctx context.Context, commits []string) error {
-	commits, err := r.Present(ctx, "commit", commits)
-	if err != nil || len(commits) == 0 {
-		return err
-	}
-	own, err := r.Shallow()
-	all := own
-	for _, id := range commits {
-		if err := r.Do(ctx, "rev-list", "--no-walk", id+"^@", "--"); err != nil && !slices.Contains(all, id) {
-			all = append(all, id)
-		}
-	}
-	if err := cmp.Or(err, ctx.Err()); err != nil || len(all) == len(own) {
-		return err
-	}
-	return durable.WriteFile(filepath.Join(r.Common, "shallow"), []byte(Lines("", all)))
 }
 
 // AsBaton returns r with Baton as the author, for commits that no branch will have.
