@@ -43,6 +43,7 @@ func run(ctx context.Context) error {
 	root.AddCommand(
 		newFaultBench(b),
 		newMoveBench(b),
+		newWorkspaceBench(b),
 		newPartyBench(b),
 		newWearBench(b),
 		newTransferBench(b),

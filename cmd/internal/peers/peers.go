@@ -40,7 +40,7 @@ type tool struct {
 
 type copier func(context.Context, *meter.Meter, Job) error
 
-// Names lists the peers.
+// Names lists the peers that copy any folder. One more, "clone", copies a git repository.
 var Names = []string{"croc", "wormhole", "rsync", "pipe"}
 
 var tools = map[string]tool{
@@ -48,6 +48,7 @@ var tools = map[string]tool{
 	"wormhole": {[]string{"wormhole", "twist3"}, true, startWormhole},
 	"rsync":    {[]string{"rsync", "ssh", "sshd", "ssh-keygen"}, false, startRsync},
 	"pipe":     {[]string{"tar", "zstd", "ssh", "sshd", "ssh-keygen"}, false, startPipe},
+	"clone":    {[]string{"git", "ssh", "sshd", "ssh-keygen"}, false, startClone},
 }
 
 // A Peer is a tool with its servers running.

@@ -50,6 +50,13 @@ func startRsync(ctx context.Context, p *Peer) (copier, error) {
 	}, err
 }
 
+func startClone(ctx context.Context, p *Peer) (copier, error) {
+	config, err := startSSH(ctx, p)
+	return func(ctx context.Context, m *meter.Meter, job Job) error {
+		return m.Run(p.command(ctx, job.To, "git", "-c", "core.sshCommand=ssh -F "+config, "clone", "--quiet", "--depth=1", "there:"+job.From))
+	}, err
+}
+
 // startPipe opens the connection beforehand, as a link has.
 func startPipe(ctx context.Context, p *Peer) (copier, error) {
 	const pipe = `tar -C "$1" -cf - "$2" | zstd -q -3 -T0 --long=27 | ssh -F "$3" -S "$4" there "zstd -qd --long=27 | tar -C '$5' -xf -"`
