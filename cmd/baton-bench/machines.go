@@ -23,7 +23,14 @@ type machinePair struct {
 	leg             shaper.Shape
 }
 
-func startMachinePair(ctx context.Context, baton, dir string, leg shaper.Shape) (p *machinePair, err error) {
+func startMachinePair(ctx context.Context, baton, dir string, leg shaper.Shape) (*machinePair, error) {
+	return startPairWith(ctx, baton, dir, leg, func(string) map[string]rig.Harness { return nil })
+}
+
+// startPairWith gives each machine the harnesses for its name, the laptop first.
+func startPairWith(
+	ctx context.Context, baton, dir string, leg shaper.Shape, harnesses func(name string) map[string]rig.Harness,
+) (p *machinePair, err error) {
 	p = &machinePair{line: shaper.New(shaper.Shape{}), leg: leg}
 	if p.Rig, err = rig.Start(ctx, baton, dir); err != nil {
 		return nil, err
@@ -33,10 +40,10 @@ func startMachinePair(ctx context.Context, baton, dir string, leg shaper.Shape) 
 		address, err = p.line.Proxy("127.0.0.1:0", address)
 	}
 	if err == nil {
-		p.laptop, err = p.Add(ctx, rig.Spec{Name: "laptop", URL: "http://" + address})
+		p.laptop, err = p.Add(ctx, rig.Spec{Name: "laptop", URL: "http://" + address, Harnesses: harnesses("laptop")})
 	}
 	if err == nil {
-		p.desktop, err = p.Add(ctx, rig.Spec{Name: "desktop", URL: "http://" + address})
+		p.desktop, err = p.Add(ctx, rig.Spec{Name: "desktop", URL: "http://" + address, Harnesses: harnesses("desktop")})
 	}
 	if err != nil {
 		p.close()

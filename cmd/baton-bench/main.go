@@ -45,6 +45,7 @@ func run(ctx context.Context) error {
 		newMoveBench(b),
 		newWorkspaceBench(b),
 		newPartyBench(b),
+		newAgentBench(b),
 		newWearBench(b),
 		newTransferBench(b),
 		newDaemonBench(b),

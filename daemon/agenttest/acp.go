@@ -11,7 +11,6 @@ import (
 	"strings"
 	"sync"
 	"syscall"
-	"testing"
 	"time"
 
 	"github.com/sourcegraph/jsonrpc2"
@@ -25,7 +24,7 @@ type Process struct {
 	// test does.
 	Stop func()
 
-	t      testing.TB
+	t      T
 	dir    string
 	conn   *jsonrpc2.Conn
 	stderr string
@@ -35,7 +34,7 @@ type Process struct {
 }
 
 // Start runs the agent in dir and initializes it.
-func (a Agent) Start(t testing.TB, dir string) *Process {
+func (a Agent) Start(t T, dir string) *Process {
 	t.Helper()
 	must := func(err error) {
 		t.Helper()

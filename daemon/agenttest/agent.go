@@ -13,6 +13,7 @@
 package agenttest
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"os/exec"
@@ -20,7 +21,6 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-	"testing"
 )
 
 // agentsVar names the folder that .ci/install-agents filled.
@@ -31,6 +31,16 @@ const Key = "baton-dummy-key-opens-nothing"
 
 // Families lists the agents that [Setup] knows.
 var Families = []string{"claude", "codex", "gemini", "opencode"}
+
+// T is the part of a test that this package needs, so that a benchmark program can stand in.
+type T interface {
+	Helper()
+	Fatal(args ...any)
+	Fatalf(format string, args ...any)
+	Cleanup(func())
+	TempDir() string
+	Context() context.Context
+}
 
 // An Agent is a real agent with a scratch home, pointed at a stand-in model.
 type Agent struct {
@@ -46,7 +56,7 @@ type Agent struct {
 
 // Setup writes the agent's settings into home, which several families may
 // share. It fails the test outside the [Sandbox].
-func Setup(t testing.TB, family, home string, model *Model) Agent {
+func Setup(t T, family, home string, model *Model) Agent {
 	t.Helper()
 	a := Agent{Family: family, Home: home, Env: baseEnv(t, home)}
 	switch family {
@@ -112,7 +122,7 @@ env_key = "OPENAI_API_KEY"
 
 // baseEnv returns an environment built from nothing, for any program that a
 // test runs with this home. Its PATH has git, a shell and Node, and no agent.
-func baseEnv(t testing.TB, home string) []string {
+func baseEnv(t T, home string) []string {
 	t.Helper()
 	requireSandbox(t)
 	if err := os.MkdirAll(home, 0o700); err != nil {
@@ -134,7 +144,7 @@ func (a Agent) EnvMap() map[string]string {
 // CLI returns a command, not yet started, that gives one prompt to the agent's
 // own CLI in dir: `claude -p`, `codex exec`, `gemini -p` or `opencode run`.
 // It continues the chat with that id, or begins one if id is empty.
-func (a Agent) CLI(t testing.TB, dir, id, prompt string) *exec.Cmd {
+func (a Agent) CLI(t T, dir, id, prompt string) *exec.Cmd {
 	args := slices.Clone(a.ask)
 	if id != "" {
 		args = append(append(args, a.resume...), id)
@@ -149,7 +159,7 @@ func (a Agent) CLI(t testing.TB, dir, id, prompt string) *exec.Cmd {
 
 // SetupUI lets the agent's terminal UI start in dir without its first-run questions.
 // It returns a folder for PATH, in which the CLI is the only program.
-func (a Agent) SetupUI(t testing.TB, dir string) (bin string) {
+func (a Agent) SetupUI(t T, dir string) (bin string) {
 	t.Helper()
 	switch a.Family {
 	case "claude":
@@ -173,7 +183,7 @@ const claudeState = `{"hasCompletedOnboarding": true, "theme": "dark", "customAp
 "projects": {%q: {"hasTrustDialogAccepted": true}}}`
 
 // Ask runs [Agent.CLI] to its end, and returns what it printed.
-func (a Agent) Ask(t testing.TB, dir, id, prompt string) string {
+func (a Agent) Ask(t T, dir, id, prompt string) string {
 	t.Helper()
 	out, err := a.CLI(t, dir, id, prompt).CombinedOutput()
 	if err != nil {
@@ -184,7 +194,7 @@ func (a Agent) Ask(t testing.TB, dir, id, prompt string) string {
 
 // Program returns the path of an installed program, such as "acpx", "claude"
 // or "codex". It never looks on PATH, and fails the test outside the [Sandbox].
-func Program(t testing.TB, name string) string {
+func Program(t T, name string) string {
 	t.Helper()
 	requireSandbox(t)
 	path := filepath.Join(os.Getenv(agentsVar), "node_modules", ".bin", name)
@@ -202,14 +212,14 @@ const installHint = `Install the agents, then name their folder:
 	.ci/install-agents DIR
 	` + agentsVar + `=DIR go test -tags agents ./...`
 
-func requireSandbox(t testing.TB) {
+func requireSandbox(t T) {
 	t.Helper()
 	if !inSandbox() {
 		t.Fatal("agenttest: real agents run only in the sandbox: call agenttest.Sandbox first in TestMain")
 	}
 }
 
-func write(t testing.TB, path, text string) {
+func write(t T, path, text string) {
 	t.Helper()
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		t.Fatal(err)

@@ -6,7 +6,6 @@ import (
 	"io"
 	"os/exec"
 	"sync"
-	"testing"
 
 	"github.com/tidwall/gjson"
 )
@@ -17,14 +16,14 @@ type AppServer struct {
 	// Stop ends the server and waits for it, as the end of the test does.
 	Stop func()
 
-	t     testing.TB
+	t     T
 	in    io.Writer
 	out   *json.Decoder
 	calls int64
 }
 
 // StartAppServer runs `codex app-server` in dir and initializes it.
-func (a Agent) StartAppServer(t testing.TB, dir string) *AppServer {
+func (a Agent) StartAppServer(t T, dir string) *AppServer {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), a.cli, "app-server")
 	cmd.Dir, cmd.Env = dir, a.Env

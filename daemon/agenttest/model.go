@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"testing"
 	"time"
 )
 
@@ -30,7 +29,7 @@ type Model struct {
 }
 
 // NewModel starts a model that stops with the test.
-func NewModel(t testing.TB) *Model {
+func NewModel(t T) *Model {
 	m := &Model{changed: make(chan struct{}), gates: map[string]*Gate{}}
 	server := httptest.NewServer(http.HandlerFunc(m.serve))
 	t.Cleanup(func() {
@@ -49,7 +48,7 @@ func (m *Model) Requests() []Request {
 }
 
 // Last returns the newest request.
-func (m *Model) Last(t testing.TB) Request {
+func (m *Model) Last(t T) Request {
 	t.Helper()
 	requests := m.Requests()
 	if len(requests) == 0 {
@@ -69,7 +68,7 @@ func (m *Model) Count(text string) (n int) {
 }
 
 // Await waits for the first request whose prompt contains text.
-func (m *Model) Await(t testing.TB, text string) Request {
+func (m *Model) Await(t T, text string) Request {
 	t.Helper()
 	timeout := time.After(patience)
 	for {
@@ -113,7 +112,7 @@ func (m *Model) Hold() *Gate {
 }
 
 // Await waits until a turn has reached the gate.
-func (g *Gate) Await(t testing.TB) {
+func (g *Gate) Await(t T) {
 	t.Helper()
 	select {
 	case <-g.reached:
@@ -130,7 +129,9 @@ func (m *Model) serve(w http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		return // the agent hung up
 	}
+	arrived := time.Now()
 	request := parseRequest(string(body))
+	request.At = arrived
 	request.fromCodexExec = strings.Contains(r.UserAgent(), "codex_exec")
 	s := openStream(w, r, request.Body)
 	if s == nil {

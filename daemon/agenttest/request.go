@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/tidwall/gjson"
 )
@@ -32,7 +33,8 @@ type Request struct {
 	// Prompt is the newest prompt that the model has not yet answered. It is
 	// empty in a request that only brings a tool's result.
 	Prompt string
-	Body   string // as sent
+	Body   string    // as sent
+	At     time.Time // when it had arrived
 
 	tools         []tool
 	fromCodexExec bool
