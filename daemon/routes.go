@@ -80,6 +80,7 @@ func (d *Daemon) route() {
 	serve(d, protocol.TransferReceive, plain(d.receive))
 	serve(d, protocol.TransferWrite, plain(target.Write))
 	serve(d, protocol.TransferStage, plain(target.Stage))
+	serve(d, protocol.TransferExpect, plain(target.Expect))
 	serve(d, protocol.TransferFinish, called(d.finish))
 	serve(d, protocol.TransferRevive, plain(target.Revive))
 	serve(d, protocol.TransferForget, plain(target.Forget))

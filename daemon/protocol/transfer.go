@@ -35,6 +35,9 @@ const (
 	// TransferStage flushes and folds what a link has written so far, so that
 	// finish has only the tail to do. The link may write on meanwhile.
 	TransferStage Method[StageParams, Empty] = "_baton/transfer_stage"
+	// TransferExpect starts the programs that a staged chat will need, so that its
+	// landing and its first turn need not wait for them.
+	TransferExpect Method[ExpectParams, Empty] = "_baton/transfer_expect"
 	// TransferOutcome looks a move up in the daemon's outcome table.
 	TransferOutcome Method[OutcomeParams, Outcome] = "_baton/transfer_outcome"
 )
@@ -232,6 +235,18 @@ type StageParams struct {
 	Key       string `json:"key,omitempty"` // see [Staging]
 	// Cwd is where the chat is expected to land. With it, the agent's memory is rewritten now too.
 	Cwd string `json:"cwd,omitempty"`
+}
+
+// ExpectParams are the params of [TransferExpect].
+type ExpectParams struct {
+	ReceiveID string `json:"receiveId"`
+	Key       string `json:"key"` // see [Staging]
+	Cwd       string `json:"cwd"` // where the chat is expected to land
+	// ActiveAt is when the chat last worked, in Unix milliseconds. Its agent is started
+	// only within the idle timeout of that.
+	ActiveAt int64 `json:"activeAt,omitempty"`
+	// Standby says that no move is under way, so nothing is started unless the agent is.
+	Standby bool `json:"standby,omitempty"`
 }
 
 // FinishParams are the params of [TransferFinish].

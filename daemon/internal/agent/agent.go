@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 
+	"baton/daemon/internal/proc"
 	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
 )
@@ -23,6 +24,13 @@ type Agent struct {
 	stop    func() error
 }
 
+// Launched is the process of an agent that has not been spoken to.
+type Launched struct {
+	process Process
+	name    string
+	words   *tail
+}
+
 // Hooks hear what an agent does.
 type Hooks struct {
 	Received, Sent func(jsonrpc.Message) // every message, in order
@@ -30,15 +38,30 @@ type Hooks struct {
 	Handle         jsonrpc.Handler       // the agent's requests
 }
 
-// Start launches an agent. The caller must call [Agent.Stop].
-func Start(launch Launcher, c Command, hooks Hooks) (*Agent, error) {
-	a := &Agent{name: c.Argv[0], words: new(tail)}
-	c.Stderr = a.words
+// Launch starts an agent's process. The caller must connect to it or discard it.
+func Launch(launch Launcher, c Command) (*Launched, error) {
+	words := new(tail)
+	c.Stderr = words
 	process, err := launch(c)
 	if err != nil {
 		return nil, fmt.Errorf("cannot start the agent: %w", err)
 	}
-	a.process = process
+	return &Launched{process, c.Argv[0], words}, nil
+}
+
+// Runs reports whether the process has not been seen to exit.
+func (l *Launched) Runs() bool {
+	p, ok := l.process.(*process)
+	return !ok || proc.Runs(p.group, "")
+}
+
+// Discard returns once the process is gone.
+func (l *Launched) Discard() { l.Connect(Hooks{}).Stop() }
+
+// Connect begins to listen to the agent. The caller must call [Agent.Stop].
+func (l *Launched) Connect(hooks Hooks) *Agent {
+	process := l.process
+	a := &Agent{process: process, name: l.name, words: l.words}
 	a.Conn = jsonrpc.NewConn(jsonrpc.Lines(draining{process, hooks.Drained}), jsonrpc.Options{
 		Handle: hooks.Handle, Received: hooks.Received, Sent: hooks.Sent,
 		Notified: func(jsonrpc.Message) {},
@@ -48,7 +71,7 @@ func Start(launch Launcher, c Command, hooks Hooks) (*Agent, error) {
 		defer a.Close()
 		return process.Stop()
 	})
-	return a, nil
+	return a
 }
 
 // draining calls drained before each read, any of which may wait.

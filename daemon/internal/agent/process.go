@@ -7,10 +7,13 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
 	"time"
+
+	"baton/daemon/internal/proc"
 )
 
 // A Command says how to start an agent.
@@ -22,6 +25,9 @@ type Command struct {
 	// Lock, if set, stays open until the agent's processes have been killed, even
 	// if this process is killed first. Whoever takes the lock next is alone.
 	Lock *os.File
+	// Engine, if set, is an argument of the one child that writes the agent's records.
+	// Once that has exited, what is left of the agent needs no time to end.
+	Engine string
 }
 
 // A Process is a running agent, seen through its stdin and stdout.
@@ -41,6 +47,8 @@ const (
 	afterEOF  = 500 * time.Millisecond
 	afterTerm = 2 * time.Second
 	afterKill = 2 * time.Second
+
+	poll = 2 * time.Millisecond
 )
 
 // watchdog kills a process group when its own input ends, which happens however
@@ -51,6 +59,7 @@ type process struct {
 	stdin    io.WriteCloser
 	stdout   *os.File
 	group    int
+	engine   string
 	watchdog *exec.Cmd
 	exited   chan struct{}
 	exit     error
@@ -72,7 +81,7 @@ func Exec(c Command) (Process, error) {
 		Path: program, Args: c.Argv, Env: c.Env, Dir: c.Dir, Stdout: childOut, Stderr: c.Stderr,
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true}, WaitDelay: afterEOF,
 	}
-	p := &process{stdout: stdout, exited: make(chan struct{})}
+	p := &process{stdout: stdout, engine: c.Engine, exited: make(chan struct{})}
 	if p.stdin, err = cmd.StdinPipe(); err == nil {
 		err = cmd.Start()
 	}
@@ -112,8 +121,7 @@ func (p *process) Write(b []byte) (int, error) { return p.stdin.Write(b) }
 func (p *process) Close() error                { return errors.Join(p.stdin.Close(), p.stdout.Close()) }
 
 func (p *process) Stop() error {
-	_ = p.stdin.Close() // may be closed already
-	if !p.gone(afterEOF) && !p.signal(syscall.SIGTERM, afterTerm) {
+	if !p.hangUp() && !p.signal(syscall.SIGTERM, afterTerm) {
 		p.signal(syscall.SIGKILL, afterKill) // what is left then is dead, and only waits to be reaped
 	}
 	<-p.exited
@@ -122,6 +130,25 @@ func (p *process) Stop() error {
 		_ = p.watchdog.Wait() // reports the kill
 	}
 	return p.exit
+}
+
+// hangUp ends the agent's input, and gives it time to write its last records.
+func (p *process) hangUp() (gone bool) {
+	var engines []proc.Info
+	if p.engine != "" {
+		engines = slices.DeleteFunc(proc.All(), func(t proc.Info) bool {
+			return t.Group != p.group || !slices.Contains(proc.Args(t.PID), p.engine)
+		})
+	}
+	_ = p.stdin.Close() // may be closed already
+	if len(engines) == 0 {
+		return p.gone(afterEOF)
+	}
+	runs := func(t proc.Info) bool { return proc.Runs(t.PID, "") }
+	for deadline := time.Now().Add(afterEOF); slices.ContainsFunc(engines, runs) && time.Now().Before(deadline); {
+		time.Sleep(poll)
+	}
+	return false
 }
 
 func (p *process) signal(sig syscall.Signal, wait time.Duration) (gone bool) {
@@ -145,7 +172,7 @@ func (p *process) gone(wait time.Duration) bool {
 			return true
 		}
 		select {
-		case <-time.After(2 * time.Millisecond):
+		case <-time.After(poll):
 		case <-deadline:
 			return false
 		}

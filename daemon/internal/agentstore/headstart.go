@@ -26,8 +26,9 @@ const holdBack = 1 << 20
 type Headstart struct {
 	Dir string
 
-	route route
-	files map[string]*begun // by path in the bundle
+	route     route
+	files     map[string]*begun // by path in the bundle
+	importers importers
 }
 
 // A route is all that decides what becomes of a chat's files.
@@ -109,9 +110,32 @@ func (h *Headstart) Prepare(ctx context.Context, store Store, chat Chat, from Or
 		return s.prepare(ctx, chat, from, bundle, h)
 	case *codexStore:
 		return s.prepare(ctx, chat, from, bundle, h)
+	case *openCodeStore:
+		h.importers.start(ctx, s, chat.Cwd, h.Dir) // side by side, if not ahead
+		return s.prepare(ctx, chat, from, bundle, h.importers.trial)
 	}
 	return store.Prepare(ctx, chat, from, bundle)
 }
+
+// Activate is [Store.Activate].
+func (h *Headstart) Activate(ctx context.Context, store Store, plan Plan, aside string) error {
+	if s, ok := store.(*openCodeStore); ok {
+		return s.activate(ctx, plan, aside, h.importers.real)
+	}
+	return store.Activate(ctx, plan, aside)
+}
+
+// Expect starts the programs that install a chat in cwd, and returns once they wait for it.
+// They end with ctx.
+func (h *Headstart) Expect(ctx context.Context, store Store, cwd string) {
+	if s, ok := store.(*openCodeStore); ok {
+		h.importers.start(ctx, s, cwd, h.Dir)
+		h.importers.await(ctx)
+	}
+}
+
+// Close ends the programs that still wait.
+func (h *Headstart) Close() { h.importers.end() }
 
 // finish completes the items and moves each part to its name in temps. If that
 // cannot be done, as on another file system, it leaves nothing there.

@@ -35,7 +35,7 @@ var (
 	openCodePlan     = part{label: "opencode-plan", pattern: "{id}", folder: true}
 )
 
-// An openCodeStore moves chats through OpenCode's own export and import. Its
+// An openCodeStore moves chats as OpenCode's exports, which OpenCode imports. Its
 // database holds every chat and the user's credentials, and is never copied.
 type openCodeStore struct {
 	cli     openCodeCLI
@@ -44,7 +44,7 @@ type openCodeStore struct {
 }
 
 func newOpenCodeStore(root string, argv, env []string) *openCodeStore {
-	return &openCodeStore{newOpenCodeCLI(argv, env), root, filepath.Join(root, outputsName)}
+	return &openCodeStore{cli: newOpenCodeCLI(root, argv, env), root: root, outputs: filepath.Join(root, outputsName)}
 }
 
 // Folders of the store that all chats share.

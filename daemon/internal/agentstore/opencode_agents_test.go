@@ -13,6 +13,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"baton/daemon/agenttest"
+	"baton/daemon/internal/agentstore"
 )
 
 // query returns the first row that OpenCode's database has for a statement.
@@ -39,7 +40,17 @@ func TestRealOpenCodeKeepsAWholeChat(t *testing.T) {
 	plan, subagent := "/.local/share/opencode/plans/"+session.Get("plan").Str+".md", session.Get("subagent").Str
 	write(t, a.home+plan, "the plan")
 
+	// Baton reads and deletes the chat without starting OpenCode, and gets what OpenCode would.
+	program := a.argv
+	a.argv = append([]string{"sh", "-c", `[ "$2" = -e ] && exec "$@"`, "sh"}, program...)
 	sent := a.pack(id)
+	for _, f := range sent.Files {
+		if session, isExport := strings.CutSuffix(filepath.Base(f.Path), ".json"); isExport {
+			if ours, theirs := read(filepath.Join(sent.dir, f.Path)), must(agentstore.OpenCodeOutput(t.Context(), program[:1], a.env, "/", "export", session)); ours != string(theirs) {
+				t.Errorf("exported\n%s\nwant\n%s", ours, theirs)
+			}
+		}
+	}
 	wantText(t, "what was left behind", strings.Join(sent.LeftBehind, "\n"), "snapshots")
 	for _, f := range sent.Files {
 		file := filepath.Join(sent.dir, f.Path)
@@ -65,4 +76,14 @@ func TestRealOpenCodeKeepsAWholeChat(t *testing.T) {
 	if kept := holding(a.aside, "the errand"); len(kept) != 2 {
 		t.Errorf("want the chat and its subagent set aside, got %q", kept)
 	}
+	a.argv = program
+	if left := a.query(`SELECT (SELECT count(*) FROM session) + (SELECT count(*) FROM part) + (SELECT count(*) FROM todo) +
+		(SELECT count(*) FROM event) AS n`).Get("n"); left.Raw != "0" {
+		t.Errorf("the source keeps %s rows", left.Raw)
+	}
+
+	b.query("ALTER TABLE part ADD COLUMN unknown TEXT")
+	b.argv = append([]string{"sh", "-c", `echo "$2" >>"$HOME/starts"; exec "$@"`, "sh"}, b.argv...)
+	b.setAside(id)
+	wantText(t, "what was asked of an OpenCode with other tables", read(b.home+"/starts"), "export\n", "session\n")
 }

@@ -15,7 +15,7 @@ func (s *openCodeStore) inFolder(ctx context.Context, cwd string) ([]Found, erro
 }
 
 func (s *openCodeStore) withPrefix(ctx context.Context, prefix string) ([]Found, error) {
-	if !strings.HasPrefix(prefix, "ses_") { // asking takes a second
+	if !strings.HasPrefix(prefix, "ses_") { // asking can take a second
 		return nil, nil
 	}
 	return s.chats(ctx, fmt.Sprintf("substr(id, 1, %d) = '%s'", len(prefix), prefix))

@@ -2,6 +2,7 @@ package agentstore
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -20,40 +21,64 @@ import (
 type openCodeCLI struct {
 	argv []string // up to the subcommand
 	env  []string
+	root string // its store
 }
 
-func newOpenCodeCLI(argv, env []string) openCodeCLI {
+func newOpenCodeCLI(root string, argv, env []string) openCodeCLI {
 	if i := slices.Index(argv, "acp"); i >= 0 {
 		argv = argv[:i]
 	}
 	// These commands need neither plugins nor the project's settings, which may
 	// have just arrived from another machine.
 	return openCodeCLI{
-		argv, append(slices.Clone(env), "OPENCODE_PURE=1", "OPENCODE_DISABLE_PROJECT_CONFIG=1", "OPENCODE_DISABLE_AUTOUPDATE=1"),
+		argv, append(slices.Clone(env), "OPENCODE_PURE=1", "OPENCODE_DISABLE_PROJECT_CONFIG=1", "OPENCODE_DISABLE_AUTOUPDATE=1"), root,
 	}
 }
 
 // withData returns a CLI that keeps its database under dir.
 func (c openCodeCLI) withData(dir string) openCodeCLI {
-	return openCodeCLI{c.argv, append(slices.Clone(c.env), "XDG_DATA_HOME="+dir, "OPENCODE_DB=")}
+	return openCodeCLI{c.argv, append(slices.Clone(c.env), "XDG_DATA_HOME="+dir, "OPENCODE_DB="), filepath.Join(dir, "opencode")}
+}
+
+func (c openCodeCLI) equal(other openCodeCLI) bool {
+	return slices.Equal(c.argv, other.argv) && slices.Equal(c.env, other.env)
 }
 
 // export writes a new, flushed file. Through a pipe OpenCode cuts it at 64 KiB.
 func (c openCodeCLI) export(ctx context.Context, id, file string) error {
-	if err := create(file, func(f *os.File) error { return c.run(ctx, "/", f, "export", id) }); err != nil {
+	err := create(file, func(f *os.File) error {
+		if c.direct(ctx, f, "export", id) == nil {
+			if _, err := readInfo(file, id); err == nil {
+				return nil
+			}
+		}
+		if _, err := f.Seek(0, io.SeekStart); err != nil {
+			return err
+		}
+		return cmp.Or(f.Truncate(0), c.run(ctx, "/", f, "export", id))
+	})
+	if err != nil {
 		return err
 	}
 	return durable.SyncAll([]string{file, filepath.Dir(file)}) // OpenCode, which may now delete its copy, can be on another drive
 }
 
-// importChat files the export under the chat's folder.
-func (c openCodeCLI) importChat(ctx context.Context, chat Chat, file string) error {
+// importChat files the export under the chat's folder, through an importer if one waits there.
+func (c openCodeCLI) importChat(ctx context.Context, waiting *importer, chat Chat, file string) error {
+	if waiting.waits() && waiting.feed(ctx, chat.ID, file) == nil {
+		return nil
+	}
 	var out bytes.Buffer
 	if err := c.run(ctx, chat.Cwd, &out, "import", file); err != nil {
 		return err
 	}
-	if !strings.Contains(out.String(), chat.ID) { // it exits with 0 on some failures
-		return fmt.Errorf("opencode import: %.300q", out.String())
+	return checkImported(chat.ID, out.String())
+}
+
+// checkImported goes by what an import printed, since it exits with 0 on some failures.
+func checkImported(id, said string) error {
+	if !strings.Contains(said, id) {
+		return fmt.Errorf("opencode import: %.300q", said)
 	}
 	return nil
 }
@@ -102,6 +127,10 @@ func (c openCodeCLI) rebuildTodos(ctx context.Context, id string) error {
 
 // query runs a statement, and decodes its rows.
 func (c openCodeCLI) query(ctx context.Context, rows any, statement string) error {
+	var quick bytes.Buffer
+	if c.direct(ctx, &quick, "query", statement) == nil && json.Unmarshal(quick.Bytes(), rows) == nil {
+		return nil
+	}
 	out, err := OpenCodeOutput(ctx, c.argv, c.env, "/", "db", "--format", "json", statement)
 	if err != nil {
 		return err
@@ -121,7 +150,7 @@ func OpenCodeOutput(ctx context.Context, argv, env []string, dir string, args ..
 	}
 	defer out.Close()
 	if err = os.Remove(out.Name()); err == nil {
-		err = openCodeCLI{argv, env}.run(ctx, dir, out, args...)
+		err = openCodeCLI{argv: argv, env: env}.run(ctx, dir, out, args...)
 	}
 	if err != nil {
 		return nil, err
@@ -149,19 +178,29 @@ func (c openCodeCLI) ids(ctx context.Context, statement string) ([]string, error
 
 // delete removes a chat and its subagents.
 func (c openCodeCLI) delete(ctx context.Context, id string) error {
+	var said strings.Builder
+	if c.direct(ctx, &said, "delete", id) == nil && said.String() == id {
+		return nil
+	}
 	return c.run(ctx, "/", io.Discard, "session", "delete", id)
 }
 
+// openCodePatience bounds a command, for which a frozen chat may be waiting.
+const openCodePatience = 10 * time.Minute
+
 func (c openCodeCLI) run(ctx context.Context, dir string, stdout io.Writer, args ...string) error {
-	const patience = 10 * time.Minute // a chat is frozen meanwhile
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, openCodePatience)
 	defer cancel()
+	return c.exec(ctx, dir, nil, stdout, args...)
+}
+
+func (c openCodeCLI) exec(ctx context.Context, dir string, stdin io.Reader, stdout io.Writer, args ...string) error {
 	var stderr bytes.Buffer
 	cmd, err := agentCommand(ctx, c.argv, c.env, dir, args...)
 	if err != nil {
 		return err
 	}
-	cmd.Stdout, cmd.Stderr = stdout, &stderr
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, &stderr
 	if err := cmd.Run(); err != nil {
 		return fmt.Errorf("opencode %s: %w: %.300q", args[0], errors.Join(ctx.Err(), err), bytes.TrimSpace(stderr.Bytes()))
 	}

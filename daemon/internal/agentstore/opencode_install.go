@@ -23,6 +23,10 @@ const (
 )
 
 func (s *openCodeStore) Prepare(ctx context.Context, chat Chat, from Origin, bundle string) (Plan, []Warning, error) {
+	return s.prepare(ctx, chat, from, bundle, nil)
+}
+
+func (s *openCodeStore) prepare(ctx context.Context, chat Chat, from Origin, bundle string, trial *importer) (Plan, []Warning, error) {
 	plan, items, warnings, err := openCode.arrival(chat, "", bundle)
 	if err != nil || len(items) == 0 {
 		return plan, warnings, err
@@ -30,13 +34,13 @@ func (s *openCodeStore) Prepare(ctx context.Context, chat Chat, from Origin, bun
 	if !validDir(from.Dir) || path.Base(from.Dir) != outputsName {
 		from.Dir = ""
 	}
-	if err := s.write(ctx, &plan, from, items); err != nil {
+	if err := s.write(ctx, &plan, from, items, trial); err != nil {
 		return Plan{}, nil, errors.Join(fmt.Errorf("writing to OpenCode's store: %w", err), plan.Discard())
 	}
 	return plan, warnings, nil
 }
 
-func (s *openCodeStore) write(ctx context.Context, plan *Plan, from Origin, items []item) error {
+func (s *openCodeStore) write(ctx context.Context, plan *Plan, from Origin, items []item, trial *importer) error {
 	temp, err := tempBeside(s.outputs, plan.Chat.ID)
 	if err != nil {
 		return err
@@ -74,9 +78,9 @@ func (s *openCodeStore) write(ctx context.Context, plan *Plan, from Origin, item
 		return err
 	}
 	// Only OpenCode knows whether it can read the chat, and Activate must not fail.
-	trial := filepath.Join(temp, "trial")
-	err = s.cli.withData(trial).importChat(ctx, plan.Chat, file)
-	return errors.Join(err, os.RemoveAll(trial), syncTree(temp))
+	data := filepath.Join(temp, "trial")
+	err = s.cli.withData(data).importChat(ctx, trial, plan.Chat, file)
+	return errors.Join(err, os.RemoveAll(data), syncTree(temp))
 }
 
 // checkSubagents refuses a session that is no subagent of the chat, by its own
@@ -180,6 +184,10 @@ func writeImport(file string, export item, id string, isChat bool, e edit) (open
 }
 
 func (s *openCodeStore) Activate(ctx context.Context, plan Plan, aside string) error {
+	return s.activate(ctx, plan, aside, nil)
+}
+
+func (s *openCodeStore) activate(ctx context.Context, plan Plan, aside string, waiting *importer) error {
 	file := filepath.Join(plan.Import, importName)
 	if _, err := os.Lstat(file); plan.Empty() || err != nil {
 		return errors.Join(unlessAbsent(err), plan.Discard())
@@ -194,7 +202,7 @@ func (s *openCodeStore) Activate(ctx context.Context, plan Plan, aside string) e
 	if err := s.SetAside(ctx, plan.Chat, aside); err != nil {
 		return err
 	}
-	if err := s.cli.importChat(ctx, plan.Chat, file); err != nil {
+	if err := s.cli.importChat(ctx, waiting, plan.Chat, file); err != nil {
 		return err
 	}
 	if err := s.completeImport(ctx, plan); err != nil {
@@ -247,9 +255,9 @@ func (s *openCodeStore) completeImport(ctx context.Context, plan Plan) error {
 	}
 	err = eachAtOnce(files, func(rel string) error {
 		subagent := Chat{ID: strings.TrimSuffix(path.Base(rel), ".json"), Cwd: plan.Chat.Cwd}
-		return s.cli.importChat(ctx, subagent, filepath.Join(plan.Import, rel))
+		return s.cli.importChat(ctx, nil, subagent, filepath.Join(plan.Import, rel))
 	})
-	// Each statement takes a second, so it is run only if it may have work to do.
+	// A statement can take a second, so it is run only if it may have work to do.
 	mentioned := func(word string) bool {
 		return slices.ContainsFunc(append(files, importName), func(rel string) bool {
 			return mayContain(filepath.Join(plan.Import, rel), word)

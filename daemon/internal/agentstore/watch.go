@@ -56,7 +56,7 @@ func OpenWatch(family string, argv, env []string, chat Chat) (*Watch, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Watch{signsOf[family], s, family, chat, newOpenCodeCLI(argv, env)}, s.layout.checkID(chat.ID)
+	return &Watch{signsOf[family], s, family, chat, newOpenCodeCLI(s.root, argv, env)}, s.layout.checkID(chat.ID)
 }
 
 // Locks reports whether an agent that has the chat open keeps its own CLI out.
@@ -148,16 +148,16 @@ func (w *Watch) Since(old Mark, own int) (now Mark, others bool, err error) {
 }
 
 // Confirm reports whether what [Watch.Since] found concerns this chat. OpenCode
-// has one database for all chats, and asking it takes about a second.
+// has one database for all chats, and must be asked.
 func (w *Watch) Confirm(ctx context.Context, old Mark) (bool, error) {
 	if w.signs.isTurn != nil {
 		return true, nil
 	}
 	query := fmt.Sprintf(`SELECT id FROM message WHERE session_id = '%s' AND time_created > %d
 		UNION SELECT id FROM session WHERE id = '%[1]s' AND revert IS NOT NULL AND time_updated > %[2]d LIMIT 1`, w.chat.ID, old.At)
-	var out bytes.Buffer
-	err := w.cli.run(ctx, "/", &out, "db", "--format", "json", query)
-	return gjson.GetBytes(out.Bytes(), "0").Exists(), err
+	var rows []struct{}
+	err := w.cli.query(ctx, &rows, query)
+	return len(rows) > 0, err
 }
 
 // Condition says why an agent may be unable to load the chat: it is [Missing],

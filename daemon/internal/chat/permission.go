@@ -43,7 +43,7 @@ func selected(optionID string) agent.PermissionResult {
 }
 
 // askingModes has, for each family, the mode in which its agent asks before it
-// acts, so that the chat's policy decides. OpenCode has none; see [harness.Set.Governed].
+// acts, so that the chat's policy decides. OpenCode has none; package harness gives it rules.
 var askingModes = map[string]string{"claude": "default", "codex": "read-only", "gemini": "default"}
 
 // asks is false for a mode that is known to let an agent act unasked.

@@ -207,11 +207,7 @@ func (rn *Runner) start(r *run, open opener) error {
 	traffic, questions := &recorder{chat: c, run: r}, jsonrpc.Mux{}
 	jsonrpc.ServeRequest(questions, agent.RequestPermission, c.Permissions.ask)
 	jsonrpc.ServeRequest(questions, agent.Elicit, c.Permissions.elicit)
-	governed, err := c.harnesses.Governed(r.ctx, r.harness, cwd)
-	if err != nil {
-		return err
-	}
-	r.agent, err = c.harnesses.Start(governed, cwd, agent.Hooks{
+	r.agent, err = c.harnesses.StartFor(r.ctx, c.id, r.harness, cwd, agent.Hooks{
 		Received: traffic.received, Drained: traffic.flush, Sent: traffic.sent, Handle: questions.Handle,
 	})
 	if err != nil {

@@ -5,6 +5,7 @@ package harness
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"maps"
 	"os"
@@ -30,6 +31,7 @@ type Set struct {
 	AgentsLock *os.File
 
 	probes sync.Map // harness name and model to goodProbe
+	spares spares
 }
 
 // Config reads the configuration anew, so that edits need no restart.
@@ -67,14 +69,35 @@ func (s *Set) EnvOf(h config.Harness) []string {
 // AgentMark is in the environment of every agent, and so of the commands that it runs.
 func (s *Set) AgentMark() string { return protocol.AgentMark(s.Home.Dir) }
 
-// Start starts a harness's agent in cwd.
-func (s *Set) Start(h config.Harness, cwd string, hooks agent.Hooks) (*agent.Agent, error) {
+// StartFor starts a chat's agent in cwd, or takes the one that was started ahead for it.
+func (s *Set) StartFor(ctx context.Context, chatID string, h config.Harness, cwd string, hooks agent.Hooks) (_ *agent.Agent, err error) {
+	process := s.takeSpare(ctx, chatID, h, cwd)
+	if process == nil {
+		if process, err = s.launchGoverned(ctx, h, cwd); err != nil {
+			return nil, err
+		}
+	}
+	return process.Connect(hooks), nil
+}
+
+func (s *Set) launchGoverned(ctx context.Context, h config.Harness, cwd string) (*agent.Launched, error) {
+	h, err := s.governed(ctx, h, cwd)
+	if err != nil {
+		return nil, err
+	}
+	return s.launch(h, cwd)
+}
+
+// engines are by family. Codex's adapter sits out a timer of two seconds after its engine has exited.
+var engines = map[string]string{"codex": "app-server"}
+
+func (s *Set) launch(h config.Harness, cwd string) (*agent.Launched, error) {
 	launch := s.Launch
 	if launch == nil {
 		launch = agent.Exec
 	}
 	env := append(s.EnvOf(h), "PWD="+cwd, s.AgentMark())
-	return agent.Start(launch, agent.Command{Argv: h.Argv, Env: env, Dir: cwd, Lock: s.AgentsLock}, hooks)
+	return agent.Launch(launch, agent.Command{Argv: h.Argv, Env: env, Dir: cwd, Lock: s.AgentsLock, Engine: engines[h.Family]})
 }
 
 // Greeting returns the first words to an agent.

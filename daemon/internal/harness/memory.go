@@ -15,7 +15,7 @@ import (
 
 // StoreOf returns where a harness's agent keeps its memory, or nil if that is unknown.
 func (s *Set) StoreOf(h config.Harness) (agentstore.Store, error) {
-	store, err := agentstore.Open(h.Family, h.Argv, s.EnvOf(h))
+	store, err := agentstore.Open(h.Family, h.Argv, append(s.EnvOf(h), s.AgentMark())) // or its programs would look like rivals
 	if errors.Is(err, agentstore.ErrNoStore) {
 		return nil, nil
 	}

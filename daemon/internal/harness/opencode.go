@@ -49,8 +49,8 @@ func (c openCodeCLI) settings(ctx context.Context) (gjson.Result, error) {
 	return gjson.ParseBytes(out), err
 }
 
-// Governed returns a harness whose agent asks before it acts in cwd, if that takes more than a mode.
-func (s *Set) Governed(ctx context.Context, h config.Harness, cwd string) (config.Harness, error) {
+// governed returns a harness whose agent asks before it acts in cwd, if that takes more than a mode.
+func (s *Set) governed(ctx context.Context, h config.Harness, cwd string) (config.Harness, error) {
 	cli, ok := s.openCodeOf(h, cwd)
 	if !ok {
 		return h, nil

@@ -58,10 +58,11 @@ func (s *Set) tryAgent(ctx context.Context, t trial) error {
 	if err := os.MkdirAll(dir, durable.DirMode); err != nil {
 		return err
 	}
-	a, err := s.Start(t.harness, dir, agent.Hooks{})
+	process, err := s.launch(t.harness, dir)
 	if err != nil {
 		return err
 	}
+	a := process.Connect(agent.Hooks{})
 	defer a.Stop()
 	ctx, cancel := context.WithTimeout(ctx, s.StartTimeout)
 	defer cancel()

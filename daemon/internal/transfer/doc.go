@@ -10,7 +10,7 @@
 //	        abort), lease (a carrier that falls silent), sharedstore
 //	Target  target (receive, write, stage, finish, forget), staging (one move's folder),
 //	        importer (its checks, and the record), install (the renames after that),
-//	        revive (a new chat from a copy of one that left)
+//	        expect (programs that start ahead of the chat), revive (a new chat from a copy of one that left)
 //
 // # Who owns a staging folder
 //

@@ -92,6 +92,7 @@ func (st *staging) complete() error {
 
 // land runs with the staging and the chat's id locked.
 func (im *importer) land() (Chat, error) {
+	defer im.staging.headstart.Close()
 	if err := im.check(); err != nil {
 		return nil, err
 	}

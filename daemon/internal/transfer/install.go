@@ -71,7 +71,7 @@ func (st *staging) activate(o outcome, ready string) error {
 	store, failure := st.harnesses.StoreFor(p.Harness, p.Family)
 	if store != nil {
 		_ = os.Remove(sharedStoreMarker(st.home, st.transferID)) // most moves have none
-		failure = store.Activate(context.WithoutCancel(st.home.Ctx), p.Plan, st.home.AsideDir(o.SessionID))
+		failure = st.headstart.Activate(context.WithoutCancel(st.home.Ctx), store, p.Plan, st.home.AsideDir(o.SessionID))
 	}
 	return chat.NoteMemory(ready, st.staged(bundle.LogFile), st.harnesses.WatchFor(p.Harness, p.Family, p.Plan.Chat), failure)
 }
@@ -82,6 +82,7 @@ func (st *staging) publish(o outcome) (Chat, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the move has landed, but the chat is not in place yet; finish again or restart the daemon: %w", err)
 	}
+	st.expected = expectation{} // an agent that was started ahead is now the chat's, and has the rest of its time
 	st.home.Warn("cannot remove a finished receive", st.dropLocked())
 	return c, nil
 }

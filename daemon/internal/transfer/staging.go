@@ -38,6 +38,7 @@ type staging struct {
 	folded    chatlog.State
 	flushed   int64 // bytes of the log
 	headstart agentstore.Headstart
+	expected  expectation
 
 	mu sync.Mutex
 	// Changing these takes both mutexes.
@@ -96,6 +97,8 @@ func (st *staging) saveLocked() error {
 
 func (st *staging) dropLocked() error {
 	st.ended = true
+	st.expected.end()
+	st.headstart.Close()
 	st.target.mu.Lock()
 	delete(st.target.stagings, st.id)
 	st.target.mu.Unlock()

@@ -67,6 +67,7 @@ func (t *target) Check(ctx context.Context, sealed move.Description) (none move.
 	if err := t.check(chat); err != nil {
 		return none, t.refusal(err)
 	}
+	t.expect(chat.Manifest.Session)
 	t.replaced = nil
 	last := t.reader.resumable()
 	if last == nil {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -150,6 +151,9 @@ func (t *target) apply(r *passReader, receiver *pass.Receiver, stream io.Reader)
 		g.Go(func() error { return t.backUp(r.header.Manifest, r.header.Plan) })
 	}
 	err := t.mover.refuse(move.ReasonWorkspace, t.workspace().Receive(t.mover.ctx))
+	if err == nil && !r.final {
+		t.expect(r.header.Manifest.Session) // its folder may exist only now
+	}
 	r.inventory = t.Secret.seal(forInventory, inventory{Pass: r.id, Have: t.place.Have})
 	return t.refusal(cmp.Or(g.Wait(), err))
 }
@@ -158,6 +162,21 @@ func (t *target) apply(r *passReader, receiver *pass.Receiver, stream io.Reader)
 func (t *target) flush() error {
 	_, err := protocol.TransferStage.Call(t.mover.ctx, t.mover.daemon, t.stageParams())
 	return err
+}
+
+// expect has the daemon start the chat's programs ahead. Those of a chat from the cloud
+// wait until its folder has passed the guard.
+func (t *target) expect(chat protocol.Summary) {
+	if t.fromCloud() {
+		return
+	}
+	p := protocol.ExpectParams{ReceiveID: t.id(), Key: t.mover.key, Cwd: t.place.Plan.Dir, Standby: t.Terms.Standby}
+	if chat.HasWork() {
+		p.ActiveAt = time.Now().UnixMilli()
+	} else if t.Terms.Standby && chat.LastTurn != nil {
+		p.ActiveAt = chat.LastTurn.EndedAt
+	}
+	_, _ = protocol.TransferExpect.Call(t.mover.ctx, t.mover.daemon, p) // it only saves time
 }
 
 func (t *target) stageParams() protocol.StageParams {
