@@ -164,16 +164,19 @@ func (t *target) flush() error {
 	return err
 }
 
-// expect has the daemon start the chat's programs ahead. Those of a chat from the cloud
-// wait until its folder has passed the guard.
+// expect has the daemon start the chat's programs ahead. A chat from the cloud gets only
+// those that install its memory, and only in a folder that has nothing of it before the guard.
 func (t *target) expect(chat protocol.Summary) {
-	if t.fromCloud() {
-		return
-	}
-	p := protocol.ExpectParams{ReceiveID: t.id(), Key: t.mover.key, Cwd: t.place.Plan.Dir, Standby: t.Terms.Standby}
-	if chat.HasWork() {
+	plan := t.place.Plan
+	p := protocol.ExpectParams{ReceiveID: t.id(), Key: t.mover.key, Cwd: plan.Dir, Standby: t.Terms.Standby}
+	switch {
+	case t.fromCloud():
+		if plan.Checkout == "" && plan.Fresh != "" {
+			return
+		}
+	case chat.HasWork():
 		p.ActiveAt = time.Now().UnixMilli()
-	} else if t.Terms.Standby && chat.LastTurn != nil {
+	case t.Terms.Standby && chat.LastTurn != nil:
 		p.ActiveAt = chat.LastTurn.EndedAt
 	}
 	_, _ = protocol.TransferExpect.Call(t.mover.ctx, t.mover.daemon, p) // it only saves time
