@@ -125,7 +125,11 @@ func (w *workspaceBench) runOnce(ctx context.Context, t *trip) (err error) {
 	} else if err := errors.Join(git(ctx, t.from, "clone", "--quiet", w.repo, "."), os.Remove(project(t.to))); err != nil {
 		return err
 	}
-	if slices.Contains(w.cases, "first") {
+	// Until its index is a second newer than its files, git reads all of a checkout for each status.
+	if wait.For(ctx, time.Second) {
+		err = git(ctx, t.from, "status")
+	}
+	if err == nil && slices.Contains(w.cases, "first") {
 		err = w.timeFirst(ctx, t)
 	}
 	if err == nil && slices.Contains(w.cases, "file") {
@@ -142,7 +146,7 @@ func (w *workspaceBench) hop(ctx context.Context, t *trip, then string) (run, al
 		return run, all, err
 	}
 	p, report, stdout := w.machines, move.Report{}, new(bytes.Buffer)
-	cmd := t.from.Command(ctx, p.Baton, "move", t.chat.ID, "--to", t.to.Name, "--json")
+	cmd := p.laptop.Command(ctx, p.Baton, "move", t.chat.ID, "--to", t.to.Name, "--json")
 	cmd.Stdout = stdout
 	p.line.Reshape(p.leg)
 	run, err = p.measure(cmd)
@@ -213,7 +217,7 @@ func (w *workspaceBench) timeFile(ctx context.Context, t *trip) error {
 		return err
 	} else if err := writeNoise(filepath.Join(here.work, name), w.fileBytes, nil); err != nil {
 		return err
-	} else if _, err := t.from.Run(ctx, "move", t.chat.ID, "--to", t.to.Name); err != nil {
+	} else if _, err := w.machines.laptop.Run(ctx, "move", t.chat.ID, "--to", t.to.Name); err != nil {
 		return err
 	}
 	t.from, t.to = t.to, t.from
