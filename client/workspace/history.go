@@ -20,7 +20,7 @@ func (h Host) books() history.Books { return history.Books{Dir: h.records("histo
 func (s *scan) cutHistory(ctx context.Context) error {
 	c, p := s.capture, s.part
 	p.Awaits = c.from.Host.books().Awaited(s.at.repo)
-	if c.layer == baseLayer && p.Path == "" && c.have.New && c.from.HistoryFor != "" && p.Head != "" && p.Awaits == nil {
+	if c.layer == baseLayer && c.cut.ID == "" && p.Path == "" && c.have.New && c.from.HistoryFor != "" && p.Head != "" && p.Awaits == nil {
 		commits, err := s.at.repo.ChooseCuts(ctx, p.Head, p.tips())
 		if err != nil {
 			return err
@@ -28,9 +28,16 @@ func (s *scan) cutHistory(ctx context.Context) error {
 			c.cut = history.Cut{ID: rand.Text(), Commits: commits}
 		}
 	}
+	// The target keeps the cuts of an earlier capture, also if the history has arrived here since.
+	inherited := c.base.at(p.Path).Awaits
 	if c.cut.ID != "" && (p.Path == "" || p.Linked) {
-		p.Awaits, p.Shallow = append(p.Awaits, c.cut), slices.Concat(p.Shallow, c.cut.Commits)
-		s.have.Shallow = slices.Concat(s.have.Shallow, c.cut.Commits)
+		inherited = append(slices.Clone(inherited), c.cut)
+	}
+	for _, cut := range inherited {
+		if !slices.ContainsFunc(p.Awaits, func(own history.Cut) bool { return own.ID == cut.ID }) {
+			p.Awaits, p.Shallow = append(p.Awaits, cut), slices.Concat(p.Shallow, cut.Commits)
+			s.have.Shallow = slices.Concat(s.have.Shallow, cut.Commits)
+		}
 	}
 	return nil
 }

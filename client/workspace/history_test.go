@@ -199,6 +199,27 @@ func TestHistoryIsWholeWhateverTheChatDoesDuringTheCopy(t *testing.T) {
 	}
 }
 
+func TestHistoryArrivesWhileTheChatGoesOn(t *testing.T) {
+	p := newOldProject(t)
+	dst, other := p.first().land(), newMachine(t)
+	m := newMove(p.cloud, dst, other).check().pass()
+	p.follow(p.cloud, "cloud")
+	dst.git("reset", "--hard", "HEAD~3")
+	onward := folder{t, m.pass().finish().Dir}
+	p.follow(other, "other")
+	onward.isWhole("3")
+}
+
+func TestChatsThatLeaveAtOnceShareOneHistory(t *testing.T) {
+	p := newOldProject(t)
+	first, second := p.first().check().pass(), p.first().as("second").check().pass()
+	dst := folder{t, first.finish().Dir}
+	equal(t, "the second's folder", second.finish().Dir, dst.dir)
+	equal(t, "it is sent once", p.follow(p.cloud, "cloud") < 2<<20, true)
+	dst.isWhole(oldCommits)
+	equal(t, "owed", p.laptop.owed(), "")
+}
+
 func TestOnlyANewCloneIsCut(t *testing.T) {
 	p := newOldProject(t)
 	theirs := p.cloud.clone(p.origin, "shop", "--single-branch", "--branch=early")

@@ -32,6 +32,7 @@ type workspaceBench struct {
 	fileBytes int64
 
 	rows    [][2]string // a case and a tool, in the order of their first runs
+	stored  int64       // the most that the unchanged file added to the disks of both machines and the relay
 	results map[[2]string][]moveRun
 }
 
@@ -106,6 +107,9 @@ func (w *workspaceBench) run(ctx context.Context) (err error) {
 	fmt.Fprintf(w.out, moveRow, "case", "tool", "seconds", "least", "most", "x baton", "CPU s", "peak MB", "wire KB", "frozen ms")
 	for _, row := range w.rows {
 		w.print(row[0], row[1], w.results[row], w.results[[2]string{row[0], "baton"}])
+	}
+	if w.stored > 0 {
+		fmt.Fprintf(w.out, "after the unchanged file's return, the machines and the relay store %d MB more than before it was made\n", w.stored/1e6)
 	}
 	return nil
 }
@@ -212,6 +216,7 @@ func (w *workspaceBench) timeFile(ctx context.Context, t *trip) error {
 	const name, rest = "data.bin", 3 * time.Second
 	copied := filepath.Join(w.dir, "copy")
 	defer os.RemoveAll(copied)
+	withoutFile := durable.TreeSize(w.machines.Dir)
 	here, err := t.placesOn(ctx, t.from)
 	if err != nil {
 		return err
@@ -221,6 +226,7 @@ func (w *workspaceBench) timeFile(ctx context.Context, t *trip) error {
 		return err
 	}
 	t.from, t.to = t.to, t.from
+	wait.For(ctx, rest) // for history, which would count as a change for rsync
 	var inserts []int64
 	for _, step := range []struct {
 		name string
@@ -243,6 +249,8 @@ func (w *workspaceBench) timeFile(ctx context.Context, t *trip) error {
 		run, _, err := w.hop(ctx, t, "")
 		if w.note(step.name, "baton", run); err != nil {
 			return err
+		} else if step.at < 0 && wait.For(ctx, rest) {
+			w.stored = max(w.stored, durable.TreeSize(w.machines.Dir)-withoutFile)
 		}
 	}
 	return nil

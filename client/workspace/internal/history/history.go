@@ -136,6 +136,9 @@ func (b Books) Pay(d Debt) error {
 // Await records that a repository waits for the history below those of cuts at which it ends.
 func (b Books) Await(r *git.Repo, cuts []Cut) (err error) {
 	for _, cut := range cuts {
+		for _, earlier := range b.Awaited(r) { // as of another chat that came at the same time
+			cut.Commits = git.Without(cut.Commits, earlier.Commits)
+		}
 		if w, lacking := (Want{Cut: cut, Store: r.Common}).open(); lacking {
 			err = errors.Join(err, add(WantFormat, b.wantFile(w), w))
 		}
