@@ -1,6 +1,7 @@
 package durable
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -28,20 +29,21 @@ func (f Format[T]) Marshal(v T) ([]byte, error) {
 
 // Unmarshal decodes what Marshal made.
 func (f Format[T]) Unmarshal(data []byte) (v T, err error) {
-	var e envelope[json.RawMessage]
-	if err := json.Unmarshal(data, &e); err != nil {
-		return v, fmt.Errorf("damaged %s: %w", f.Name, err)
-	}
+	var e envelope[*T] // Marshal puts the name and the version first, so they are read whatever the data holds
+	err = json.Unmarshal(data, &e)
 	switch {
-	case e.Format != f.Name:
+	case e.Format != f.Name && (err == nil || e.Format != ""):
 		return v, fmt.Errorf("expected %s, found %q", f.Name, e.Format)
 	case e.Version > f.Version:
 		return v, fmt.Errorf("%s has version %d and this baton knows version %d: upgrade baton", f.Name, e.Version, f.Version)
-	}
-	if err := json.Unmarshal(e.Data, &v); err != nil {
+	case err != nil:
 		return v, fmt.Errorf("damaged %s: %w", f.Name, err)
+	case e.Data == nil && bytes.Contains(data, []byte(`"data":null`)):
+		return v, nil
+	case e.Data == nil:
+		return v, fmt.Errorf("damaged %s: it has no data", f.Name)
 	}
-	return v, nil
+	return *e.Data, nil
 }
 
 // Save replaces the file at path with v, as [WriteFile] does.

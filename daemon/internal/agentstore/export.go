@@ -1,6 +1,7 @@
 package agentstore
 
 import (
+	"cmp"
 	"context"
 	"io/fs"
 	"os"
@@ -10,6 +11,7 @@ import (
 	"strings"
 
 	"baton/daemon/protocol"
+	"baton/daemon/wait"
 )
 
 // A fileStore is the store of an agent that keeps each chat in files of its own.
@@ -181,26 +183,40 @@ func (l *layout) torn(rel string, size int64) Warning {
 
 // walk returns the plain files of the part that is at top.
 func (l *layout) walk(root, id string, p part, top string) (items []item, warnings []Warning, err error) {
+	type entry struct {
+		item
+		plain, gone bool
+		torn        int64
+	}
+	var found []entry
 	start := filepath.Join(root, top)
 	err = filepath.WalkDir(start, func(local string, d fs.DirEntry, err error) error {
 		if err != nil || d.IsDir() {
 			return unlessAbsent(err) // a live agent removes files as it goes
 		}
 		it := item{part: p, top: top, rel: top + strings.TrimPrefix(local, start), local: local}
-		if !d.Type().IsRegular() || !validPath(it.rel) || !p.matches(id, it.rel) {
-			warnings = append(warnings, warnf(Skipped, "%s's %q, which is not a plain file", l.name, it.rel))
-			return nil
-		}
-		torn, err := it.measure()
-		if err != nil {
-			return unlessAbsent(err)
-		}
-		if torn > 0 {
-			warnings = append(warnings, l.torn(it.rel, torn))
-		}
-		items = append(items, it)
+		found = append(found, entry{item: it, plain: d.Type().IsRegular()})
 		return nil
 	})
+	err = cmp.Or(err, wait.Each(len(found), func(i int) (err error) {
+		e := &found[i]
+		if e.plain = e.plain && validPath(e.rel) && p.matches(id, e.rel); e.plain {
+			e.torn, err = e.measure()
+		}
+		e.gone = absent(err)
+		return unlessAbsent(err)
+	}))
+	items = make([]item, 0, len(found))
+	for _, e := range found {
+		if !e.plain {
+			warnings = append(warnings, warnf(Skipped, "%s's %q, which is not a plain file", l.name, e.rel))
+		} else if !e.gone {
+			items = append(items, e.item)
+		}
+		if e.torn > 0 {
+			warnings = append(warnings, l.torn(e.rel, e.torn))
+		}
+	}
 	return items, warnings, err
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"baton/daemon/internal/agentstore"
 	"baton/daemon/protocol"
+	"baton/daemon/wait"
 )
 
 var plainID = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}$`)
@@ -85,7 +86,8 @@ func ParseManifest(raw []byte) (m Manifest, err error) {
 		if err := CheckPath(f.Path); err != nil {
 			return m, err
 		}
-		if f.Size < 0 || i > 0 && m.Files[i-1].Path == f.Path || underFile(m.Files, f.Path) {
+		newFolder := i == 0 || path.Dir(m.Files[i-1].Path) != path.Dir(f.Path)
+		if f.Size < 0 || i > 0 && m.Files[i-1].Path == f.Path || newFolder && underFile(m.Files, f.Path) {
 			return m, protocol.Invalidf(
 				"the manifest lists %.200q twice, inside another file, or with a negative size", f.Path)
 		}
@@ -105,13 +107,13 @@ func underFile(files []protocol.BundleFile, p string) bool {
 
 // Guard refuses every file that a chat of this family of agent cannot have.
 func (m Manifest) Guard(family string) error {
-	for _, f := range m.Files {
-		if f.Path != SessionFile && f.Path != contentsFile && f.Path != LogFile &&
-			!agentstore.Owns(family, m.Session.AgentSessionID, f.Path) {
-			return protocol.RefusedPath.Errorf("%.200q is not one of this chat's own files", f.Path)
+	return wait.Each(len(m.Files), func(i int) error {
+		p := m.Files[i].Path
+		if p != SessionFile && p != contentsFile && p != LogFile && !agentstore.Owns(family, m.Session.AgentSessionID, p) {
+			return protocol.RefusedPath.Errorf("%.200q is not one of this chat's own files", p)
 		}
-	}
-	return nil
+		return nil
+	})
 }
 
 // Sort orders files by path.

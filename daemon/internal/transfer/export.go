@@ -31,7 +31,7 @@ type export struct {
 // A fixedBundle is what a frozen chat sends. Its large files stay where they are.
 type fixedBundle struct {
 	Manifest protocol.Manifest `json:"manifest"`
-	// Inodes identify the agent's files or the shared-store marker, by their local paths.
+	// Inodes identify some of the agent's files in each folder, or the shared-store marker, by their local paths.
 	Inodes map[string]uint64 `json:"inodes"`
 }
 
@@ -39,6 +39,8 @@ const (
 	fixedFile = "bundle.json"
 	// ownFiles is how many files of a bundle are not the agent's.
 	ownFiles = 3
+	// inodesPerFolder are enough to show that a target has replaced the files, since it replaces all.
+	inodesPerFolder = 16
 )
 
 var fixedFormat = durable.Format[fixedBundle]{Name: "baton.fixed-bundle", Version: 1}
@@ -97,11 +99,16 @@ func (e *export) fix() error {
 	}
 	fixed := fixedBundle{manifest, map[string]uint64{}}
 	var ours, agents []string
+	inFolder := map[string]int{}
 	for _, f := range manifest.Files {
 		if strings.HasPrefix(f.Local, e.dir+"/") {
 			ours = append(ours, f.Local)
 		} else if f.Path != bundle.LogFile {
-			agents, fixed.Inodes[f.Local] = append(agents, f.Local), inode(f.Local)
+			agents = append(agents, f.Local)
+			dir, _ := filepath.Split(f.Local)
+			if inFolder[dir]++; inFolder[dir] <= inodesPerFolder {
+				fixed.Inodes[f.Local] = inode(f.Local)
+			}
 		}
 	}
 	if len(agents) == 0 && len(manifest.Files) > ownFiles {

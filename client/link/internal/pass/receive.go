@@ -8,14 +8,17 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
+	"slices"
 	"sync"
 
 	"github.com/klauspost/compress/zstd"
 
 	"baton/client/move"
 	"baton/daemon/durable"
+	"baton/daemon/wait"
 )
 
 // A Receiver builds a target's copy of a bundle in a staging folder. Nothing
@@ -80,21 +83,29 @@ func (r *Receiver) Intact() bool {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for name := range r.files {
-		if !r.intactLocked(name) {
+	names := slices.Collect(maps.Keys(r.files))
+	touched := make([]bool, len(names))
+	_ = wait.Each(len(names), func(i int) error { // which cannot fail
+		touched[i] = r.touchedLocked(names[i])
+		return nil
+	})
+	for i, name := range names {
+		if touched[i] && !r.intactLocked(name) {
 			return false
 		}
 	}
 	return true
 }
 
+func (r *Receiver) touchedLocked(name string) bool {
+	now, err := r.stampOf(name)
+	return err != nil || !now.same(r.files[name].seen)
+}
+
 // intactLocked reads a file again if something else has touched it.
 func (r *Receiver) intactLocked(name string) bool {
 	before := r.files[name]
-	if now, err := r.stampOf(name); err == nil && now.same(before.seen) {
-		return true
-	}
-	return r.hash(name) == nil && bytes.Equal(r.files[name].blocks().Hashes, before.blocks().Hashes)
+	return !r.touchedLocked(name) || r.hash(name) == nil && bytes.Equal(r.files[name].blocks().Hashes, before.blocks().Hashes)
 }
 
 // Close frees the folder.
@@ -263,7 +274,7 @@ func (r *Receiver) append(f *os.File, name string, chunk []byte) error {
 	}
 	file := r.files[name]
 	n, err := f.WriteAt(chunk, file.size)
-	_, _ = file.Write(chunk[:n])   // a hasher never fails
-	file.seen, _ = r.stampOf(name) // without a stamp, the file is read again
+	_, _ = file.Write(chunk[:n])  // a hasher never fails
+	file.seen, _ = stampOfOpen(f) // without a stamp, the file is read again
 	return err
 }

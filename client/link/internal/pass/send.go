@@ -7,11 +7,13 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/klauspost/compress/zstd"
 
 	"baton/daemon/protocol"
+	"baton/daemon/wait"
 )
 
 const (
@@ -64,19 +66,22 @@ func (s *Sender) hash(files []protocol.BundleFile, advance func(*sent) error) (P
 	for _, f := range s.files {
 		before[f.Path] = f
 	}
-	s.files, s.plan = make([]*sent, 0, len(files)), make(Plan, 0, len(files))
-	for _, file := range files {
-		f, err := track(file, before[file.Path])
+	hashed, plan := make([]*sent, len(files)), make(Plan, len(files))
+	s.plan = nil
+	err := wait.Each(len(files), func(i int) error {
+		f, err := track(files[i], before[files[i].Path])
 		if err == nil {
 			err = advance(f)
 		}
-		if err != nil {
-			return nil, readError(file, err)
+		if err == nil {
+			hashed[i], plan[i] = f, Entry{Path: f.Path, Keep: f.size, Size: f.Size}
 		}
-		s.files = append(s.files, f)
-		s.plan = append(s.plan, Entry{Path: file.Path, Keep: f.size, Size: file.Size})
+		return readError(files[i], err)
+	})
+	if s.files = slices.DeleteFunc(hashed, func(f *sent) bool { return f == nil }); err == nil {
+		s.plan = plan
 	}
-	return s.plan, nil
+	return s.plan, err
 }
 
 // track returns file with its earlier hashes, if they still hold.

@@ -2,6 +2,7 @@ package pass
 
 import (
 	"io/fs"
+	"os"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -15,6 +16,11 @@ func stampOf(path string) (s stamp, _ error) {
 		return s, &fs.PathError{Op: "stat", Path: path, Err: err}
 	}
 	return s, nil
+}
+
+func stampOfOpen(f *os.File) (s stamp, err error) {
+	err = unix.Fstat(int(f.Fd()), (*unix.Stat_t)(&s))
+	return s, err
 }
 
 // same ignores the ctime that a new hard link sets: the daemon links staged files.

@@ -12,6 +12,7 @@ import (
 	"syscall"
 
 	"baton/client/workspace/internal/tree"
+	"baton/daemon/wait"
 )
 
 // A Status is the result of one scan of a checkout.
@@ -68,8 +69,14 @@ func (r *Repo) status(ctx context.Context, options ...string) (Status, error) {
 // addOverlooked finds the files of a folder that a looping symlink has replaced,
 // which git status takes for unchanged.
 func (r *Repo) addOverlooked(ctx context.Context, s Status) error {
-	for _, p := range s.Untracked {
-		if _, err := os.Stat(r.Abs(p)); !errors.Is(err, syscall.ELOOP) {
+	loops := make([]bool, len(s.Untracked))
+	_ = wait.Each(len(loops), func(i int) error { // which cannot fail
+		_, err := os.Stat(r.Abs(s.Untracked[i]))
+		loops[i] = errors.Is(err, syscall.ELOOP)
+		return nil
+	})
+	for i, p := range s.Untracked {
+		if !loops[i] {
 			continue
 		}
 		index, err := r.ListIndex(ctx, "--", string(p))

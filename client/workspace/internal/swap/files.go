@@ -3,6 +3,7 @@ package swap
 import (
 	"errors"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -67,6 +68,8 @@ func (s fileSet) apply() error {
 			}
 		}
 	}
+	batch, done := s.tree.Batch()
+	defer done()
 	for i, f := range s.files {
 		var err error
 		switch {
@@ -74,7 +77,7 @@ func (s fileSet) apply() error {
 		case f.Old.Exists():
 			err = s.check(f, s.tree.Exchange(s.slot(i), f.Path))
 		default:
-			err = s.check(f, s.tree.Put(s.slot(i), f.Path))
+			err = s.check(f, batch.Put(s.slot(i), f.Path))
 		}
 		if err != nil {
 			return err
@@ -110,8 +113,16 @@ func (s fileSet) changedSlots() (changed []int, err error) {
 		}
 	}
 	open := tree.OpenForWriting(slots) // first: a file that nobody has open stays as it is
+	names, err := os.ReadDir(filepath.Dir(s.slots))
+	filled := map[tree.Path]bool{}
+	for _, name := range names {
+		filled[tree.Path(name.Name())] = true
+	}
+	if err := tree.IgnoreMissing(err); err != nil {
+		return nil, err
+	}
 	for i, f := range s.files {
-		if !tree.Exists(s.slot(i)) {
+		if !filled[s.slotName(i)] {
 			continue
 		}
 		now, err := s.slotFolder().Look(s.slotName(i))

@@ -18,6 +18,7 @@ import (
 	"baton/client/workspace/internal/git"
 	"baton/client/workspace/internal/tree"
 	"baton/daemon/durable"
+	"baton/daemon/wait"
 )
 
 // A Source says how a new file comes by its bytes. By default they are those
@@ -91,10 +92,10 @@ func (s *Swap) fill(ctx context.Context, c Content, set fileSet) error {
 	if err := c.write(ctx, set.files, set.slotFolder(), set.slotName); err != nil {
 		return err
 	}
-	for i := range set.files {
+	return wait.Each(len(set.files), func(i int) error {
 		f := &set.files[i]
 		if !f.New.Exists() {
-			continue
+			return nil
 		}
 		made, err := set.slotFolder().Look(set.slotName(i))
 		if err != nil {
@@ -103,11 +104,8 @@ func (s *Swap) fill(ctx context.Context, c Content, set fileSet) error {
 			return fmt.Errorf("the content of %q is damaged", f.Path)
 		}
 		f.New, f.Inode = made, tree.Inode(set.slot(i))
-		if err := setAccess(set.slot(i), *f, set.tree.Abs(f.Path), c.Modes[f.Path]); err != nil {
-			return err
-		}
-	}
-	return nil
+		return setAccess(set.slot(i), *f, set.tree.Abs(f.Path), c.Modes[f.Path])
+	})
 }
 
 // Open returns the bytes that an id names.
@@ -135,6 +133,8 @@ func (c Content) Read(ctx context.Context, id string, limit int64) ([]byte, erro
 
 // write makes those of files that git need not convert, each under the name that at gives.
 func (c Content) write(ctx context.Context, files []File, to tree.Tree, at func(i int) tree.Path) error {
+	to, done := to.Batch()
+	defer done()
 	var inGit []int
 	var ids []string
 	for i, f := range files {

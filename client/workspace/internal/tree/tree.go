@@ -23,7 +23,23 @@ import (
 type Tree struct {
 	Top    string
 	Format Format
+
+	last *openFolder // nil outside a batch
 }
+
+type openFolder struct {
+	path Path
+	file *os.File
+}
+
+// Batch returns t for one goroutine's run of writes. It keeps the folder of each open
+// for the next, which saves walking to it, until done is called.
+func (t Tree) Batch() (batch Tree, done func()) {
+	t.last = new(openFolder)
+	return t, func() { t.last.file.Close() }
+}
+
+func (t Tree) isOpen(dir Path) bool { return t.last != nil && t.last.path == dir }
 
 // Abs returns p's path on this machine.
 func (t Tree) Abs(p Path) string { return filepath.Join(t.Top, string(p)) }
@@ -80,7 +96,7 @@ func (t Tree) write(p Path, change func(*os.Root) error) error {
 
 // Mkdir makes the folder p with perm, less the umask, unless it is there.
 func (t Tree) Mkdir(p Path, perm fs.FileMode) error {
-	if t.IsDir(p) {
+	if t.isOpen(p) || t.IsDir(p) {
 		return nil
 	}
 	if err := t.Mkdir(p.Parent(), fs.ModePerm); err != nil {
@@ -104,25 +120,30 @@ func (t Tree) Create(p Path, mode string, content io.Reader) error {
 	if err := t.Mkdir(p.Parent(), fs.ModePerm); err != nil {
 		return err
 	}
-	return t.write(p, func(root *os.Root) error {
-		if mode == ModeSymlink {
-			target, err := io.ReadAll(io.LimitReader(content, unix.PathMax+1))
-			if err != nil {
-				return err
-			}
-			return root.Symlink(string(target), string(p))
-		}
-		perm := fs.FileMode(0o666)
-		if mode == ModeExec {
-			perm = 0o777
-		}
-		f, err := root.OpenFile(string(p), os.O_WRONLY|os.O_CREATE|os.O_EXCL, perm)
+	if mode == ModeSymlink {
+		target, err := io.ReadAll(io.LimitReader(content, unix.PathMax+1))
 		if err != nil {
 			return err
 		}
-		_, err = io.Copy(f, content)
-		return errors.Join(err, f.Close())
+		return t.inParent(p, func(dir int, name string) error { return unix.Symlinkat(string(target), dir, name) })
+	}
+	perm, fd := uint32(0o666), 0
+	if mode == ModeExec {
+		perm = 0o777
+	}
+	err := t.inParent(p, func(dir int, name string) (err error) {
+		fd, err = unix.Openat(dir, name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, perm) // follows no symlink
+		return err
 	})
+	if err != nil {
+		return err
+	}
+	if known, ok := content.(interface{ Size() int64 }); ok {
+		content = io.LimitReader(content, known.Size()) // a small file then gets a small buffer
+	}
+	f := os.NewFile(uintptr(fd), t.Abs(p))
+	_, err = io.Copy(f, content)
+	return errors.Join(err, f.Close())
 }
 
 // Copy makes p a copy of the file or symlink at from, and does not flush it.
@@ -145,8 +166,7 @@ func (t Tree) Put(from string, p Path) error {
 	if err := t.Mkdir(p.Parent(), fs.ModePerm); err != nil {
 		return err
 	}
-	t.removeEmpty(p)
-	return t.inParent(p, func(dir int, name string) error {
+	put := func(dir int, name string) error {
 		err := renameNew(from, dir, name)
 		if !isUnsupported(err) {
 			return err
@@ -155,7 +175,12 @@ func (t Tree) Put(from string, p Path) error {
 			return err
 		}
 		return os.Remove(from)
-	})
+	}
+	if err := t.inParent(p, put); !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	t.removeEmpty(p)
+	return t.inParent(p, put)
 }
 
 // Exchange trades the file from for what is at p, so that p is never missing.
@@ -183,17 +208,28 @@ func (t Tree) Take(p Path, to string) error {
 
 // inParent runs a system call that a Root lacks, on p's folder as a Root opens it.
 func (t Tree) inParent(p Path, call func(dir int, name string) error) error {
-	return t.write(p, func(root *os.Root) error {
-		dir, err := root.Open(string(p.Parent()))
+	if t.last == nil {
+		batch, done := t.Batch()
+		defer done()
+		t = batch
+	}
+	if !t.isOpen(p.Parent()) || !p.Valid() {
+		err := t.write(p, func(root *os.Root) error {
+			dir, err := root.Open(string(p.Parent()))
+			if err == nil {
+				t.last.file.Close()
+				*t.last = openFolder{p.Parent(), dir}
+			}
+			return err
+		})
 		if err != nil {
 			return err
 		}
-		defer dir.Close()
-		if err := call(int(dir.Fd()), path.Base(string(p))); err != nil {
-			return &fs.PathError{Op: "write", Path: t.Abs(p), Err: err}
-		}
-		return nil
-	})
+	}
+	if err := call(int(t.last.file.Fd()), path.Base(string(p))); err != nil {
+		return &fs.PathError{Op: "write", Path: t.Abs(p), Err: err}
+	}
+	return nil
 }
 
 func isUnsupported(err error) bool {
@@ -252,8 +288,11 @@ func SyncAll(level durable.Level, paths []string) error {
 // again. Uncommitted work is always flushed.
 const MaxCommittedSyncs = 1000
 
-// Sync flushes what is in the tree, up to [MaxCommittedSyncs].
-func (t Tree) Sync() error {
+// Sync is SyncAt the full level.
+func (t Tree) Sync() error { return t.SyncAt(durable.Full) }
+
+// SyncAt flushes what is in the tree, up to [MaxCommittedSyncs].
+func (t Tree) SyncAt(level durable.Level) error {
 	var paths []string
 	err := filepath.WalkDir(t.Top, func(path string, _ fs.DirEntry, err error) error {
 		paths = append(paths, path)
@@ -262,5 +301,5 @@ func (t Tree) Sync() error {
 		}
 		return err
 	})
-	return errors.Join(err, SyncAll(durable.Full, paths))
+	return errors.Join(err, SyncAll(level, paths))
 }
