@@ -222,9 +222,10 @@ func (s *scan) modes(paths []tree.Path) (modes []mode) {
 			all[p] = true
 		}
 	}
-	for _, p := range slices.Sorted(maps.Keys(all)) {
-		if info, err := os.Lstat(s.at.Abs(p)); err == nil && info.Mode()&fs.ModeSymlink == 0 && !usual(info.Mode().Perm()) {
-			modes = append(modes, mode{p, info.Mode().Perm()})
+	paths = slices.Sorted(maps.Keys(all))
+	for i, info := range s.at.Lstats(paths) {
+		if info.Exists && info.Mode&fs.ModeSymlink == 0 && !usual(info.Mode.Perm()) {
+			modes = append(modes, mode{paths[i], info.Mode.Perm()})
 		}
 	}
 	return modes
@@ -238,10 +239,10 @@ func (c *capture) count(at checkout, paths []tree.Path) error {
 	}
 	var most int64
 	var largest tree.Path
-	for _, p := range paths {
-		if info, err := os.Lstat(at.Abs(p)); err == nil && !info.IsDir() {
-			if c.size += info.Size(); info.Size() > most {
-				largest, most = p, info.Size()
+	for i, info := range at.Lstats(paths) {
+		if !info.Mode.IsDir() {
+			if c.size += info.Size; info.Size > most {
+				largest, most = paths[i], info.Size
 			}
 		}
 	}

@@ -188,7 +188,7 @@ func (r *restore) addWorktree(ctx context.Context, p part) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(c.repo.CheckOutHead(ctx), durable.SyncPath(r.journal.Plan.Workspaces))
+	return errors.Join(c.repo.CheckOutHead(ctx), durable.Cached.SyncPath(r.journal.Plan.Workspaces))
 }
 
 // addRepository gives the landing's folder a .git that has no files checked out:
@@ -327,7 +327,7 @@ func (r *restore) apply(ctx context.Context, s *survey, l *landing) error {
 	for i, h := range s.held {
 		files[i] = h.File
 	}
-	if err := durable.MkdirAll(r.journal.state); err != nil {
+	if err := durable.Cached.MkdirAll(r.journal.state); err != nil {
 		return err
 	}
 	heldAt, err := s.swap.Prepare(ctx, s.content, files)
@@ -399,5 +399,5 @@ func (r *restore) conclude(top string, why swap.Obstacle) error {
 	}
 	result.Notes = slices.Concat(result.Notes, r.lost, r.notes, r.journal.savedNotes())
 	r.journal.Result = &result
-	return r.journal.save()
+	return r.journal.cache() // the record in Baton's home that the chat has landed follows
 }

@@ -136,14 +136,14 @@ type Session struct {
 	Draft      *string                `json:"composerDraft"`
 }
 
-// contents is [contentsFile].
+// contents is [contentsFile]. What each turn changes comes last, so that only the end is sent again.
 type contents struct {
 	Schema     string            `json:"schema"`
 	ID         string            `json:"id"`
-	EventCount int64             `json:"eventCount"`
-	LastSeq    int64             `json:"lastSeq"`
 	Native     []native          `json:"native"`
 	Origin     agentstore.Origin `json:"origin,omitzero"`
+	EventCount int64             `json:"eventCount"`
+	LastSeq    int64             `json:"lastSeq"`
 }
 
 type native struct {
@@ -155,7 +155,7 @@ type native struct {
 // Describe writes the two files that describe a chat into dir, unflushed, and
 // lists them together with the agent's files.
 func Describe(dir string, chat Chat, s protocol.Summary, draft *string, memory agentstore.Export) ([]protocol.BundleFile, error) {
-	c := contents{contentsSchema, chat.ID, s.EventCount, s.LastSeq, []native{}, memory.Origin}
+	c := contents{contentsSchema, chat.ID, []native{}, memory.Origin, s.EventCount, s.LastSeq}
 	for _, f := range memory.Files {
 		c.Native = append(c.Native, native{agentstore.Label(f.Path), f.Local, strings.TrimPrefix(f.Path, "native/")})
 	}

@@ -141,14 +141,14 @@ func (w *Writer) takeBack() error {
 	return errors.Join(flushErr, err, w.file.Truncate(w.size))
 }
 
-// Finish flushes the file, and returns what is in it. With no blobs there is no file.
+// Finish flushes the file as [durable.Cached], and returns what is in it. With no blobs there is no file.
 func (w *Writer) Finish() ([]Ref, error) {
 	if len(w.refs) == 0 {
 		return nil, os.Remove(w.file.Name())
 	} else if w.size == w.flushed {
 		return w.refs, nil
 	}
-	return w.refs, errors.Join(w.out.Flush(), durable.Sync(w.file))
+	return w.refs, errors.Join(w.out.Flush(), durable.Cached.Sync(w.file))
 }
 
 // Close releases the file, finished or not.

@@ -50,7 +50,7 @@ func (r *Repo) AddWorktree(ctx context.Context, dir, start string) (err error) {
 	if keys := filepath.Join(r.GitDir, "git-crypt"); tree.Exists(keys) {
 		err = os.Symlink(tree.Resolve(keys), filepath.Join(gitDir, "git-crypt"))
 	}
-	return errors.Join(err, tree.Tree{Top: gitDir}.Sync())
+	return errors.Join(err, tree.Tree{Top: gitDir}.SyncAt(durable.Ordered))
 }
 
 // ForgetWorktrees drops the records of the worktrees whose names start with prefix.

@@ -104,7 +104,7 @@ type PackOrder struct {
 	Shallow []string             // where that history ends
 }
 
-// WritePack writes a flushed, thin pack to file, unless nothing needs packing.
+// WritePack writes a thin pack to file, [durable.Cached], unless nothing needs packing.
 // It returns the paths of the history's new objects.
 func (r *Repo) WritePack(ctx context.Context, file string, order PackOrder) (paths tree.Set, err error) {
 	var objects, unknown strings.Builder
@@ -138,7 +138,7 @@ func (r *Repo) WritePack(ctx context.Context, file string, order PackOrder) (pat
 		return nil, err
 	}
 	err = r.runCut(ctx, order.Shallow, strings.NewReader(objects.String()), f, "pack-objects", "--stdout", "--quiet", "--delta-base-offset", "--compression=1")
-	return paths, errors.Join(err, durable.Sync(f), f.Close())
+	return paths, errors.Join(err, durable.Cached.Sync(f), f.Close())
 }
 
 // strict turns on git's checks of objects and their links, except for flaws of
@@ -157,7 +157,7 @@ func (r *Repo) TakePack(ctx context.Context, file string, shallow []string) erro
 	if err := r.runCut(ctx, shallow, f, nil, "index-pack", "--stdin", "--fix-thin", strict); err != nil {
 		return err
 	}
-	return errors.Join(r.recordCuts(ctx, shallow), durable.SyncPath(filepath.Join(r.Common, "objects", "pack")))
+	return errors.Join(r.recordCuts(ctx, shallow), durable.Ordered.SyncPath(filepath.Join(r.Common, "objects", "pack")))
 }
 
 // AsBaton returns r with Baton as the author, for commits that no branch will have.

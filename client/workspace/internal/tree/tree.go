@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"baton/daemon/durable"
+	"baton/daemon/wait"
 )
 
 // A Tree is a folder.
@@ -59,6 +60,25 @@ func (t Tree) checkDir(p Path) (bool, error) {
 	}
 	info, err := os.Lstat(t.Abs(p))
 	return err == nil && info.IsDir(), IgnoreMissing(err)
+}
+
+// An Info is what [Tree.Lstats] finds at a path.
+type Info struct {
+	Exists bool
+	Mode   fs.FileMode
+	Size   int64
+}
+
+// Lstats looks at many paths at once. One that cannot be reached counts as missing.
+func (t Tree) Lstats(paths []Path) []Info {
+	infos := make([]Info, len(paths))
+	_ = wait.Each(len(paths), func(i int) error { // which cannot fail
+		if info, err := os.Lstat(t.Abs(paths[i])); err == nil {
+			infos[i] = Info{true, info.Mode(), info.Size()}
+		}
+		return nil
+	})
+	return infos
 }
 
 // Open opens what is at p. A path that cannot be reached is an error, not nothing.
