@@ -198,5 +198,5 @@ func (r *Repo) CheckOutHead(ctx context.Context) error {
 	if err := r.Do(ctx, "read-tree", "--reset", "-u", "--no-sparse-checkout", "HEAD"); err != nil {
 		return err
 	}
-	return errors.Join(durable.Cached.SyncPath(r.IndexFile()), r.Sync())
+	return errors.Join(durable.Cached.SyncPath(r.IndexFile()), r.SyncAt(durable.Ordered))
 }
