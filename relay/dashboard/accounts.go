@@ -48,10 +48,25 @@ func (d directory) size() (accounts, machines int) {
 	return accounts, machines
 }
 
+// An end is a move's source or target as it is now.
+type end struct {
+	store.Machine
+	removed bool
+}
+
+// end finds a machine. One that is not listed keeps the name that it had.
+func (d directory) end(id trust.Hash, machine trust.Key, name string) end {
+	account, known := d[id]
+	if i := slices.IndexFunc(account.Machines, func(m store.Machine) bool { return m.Key == machine }); i >= 0 {
+		return end{Machine: account.Machines[i]}
+	}
+	return end{store.Machine{Name: name}, known}
+}
+
 // shutOut reports whether it is certain that a machine cannot connect.
 func (d directory) shutOut(id trust.Hash, machine trust.Key) bool {
-	account, known := d[id]
-	return known && !slices.ContainsFunc(account.Machines, func(m store.Machine) bool { return m.Key == machine && !m.Barred })
+	e := d.end(id, machine, "")
+	return e.removed || e.Barred
 }
 
 func (d directory) members(id trust.Hash) []Member {

@@ -55,6 +55,8 @@ type Move struct {
 	Resumes   int        `json:"resumes"`
 	*Unsettled
 	*Ended
+
+	source, target end
 }
 
 // Unsettled is where a move stands that its source has not settled.

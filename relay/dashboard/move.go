@@ -58,6 +58,7 @@ func describe(t store.Trace, accounts directory) Move {
 	return Move{
 		ID: t.ID.String(), Owner: accounts.owner(t.Account), From: t.From, To: t.To,
 		StartedAt: t.Started.UnixMilli(), FrozenAt: unixMilli(t.Frozen), Bytes: t.Bytes, WireBytes: t.Progress.Wire, Resumes: t.Resumes,
+		source: accounts.end(t.Account, t.Source, t.From), target: accounts.end(t.Account, t.Target, t.To),
 	}
 }
 
@@ -126,6 +127,8 @@ func (m Move) explain() (status, why string) {
 	switch {
 	case m.Standing == Parked:
 		return "Parked", "Lands when " + m.To + " wakes"
+	case m.Standing == Decided && m.source.Barred:
+		return "Decided", m.From + " is barred, so it cannot hear of it"
 	case m.Standing == Decided:
 		return "Decided", m.From + " hears of it when it wakes"
 	case m.Standing == Moving, m.Cause == Slow:
@@ -138,6 +141,8 @@ func (m Move) explain() (status, why string) {
 		status = "Frozen"
 	}
 	switch {
+	case m.target.Barred:
+		return status, m.To + " is barred, so the chat cannot land"
 	case m.Cause == TargetRemoved:
 		return status, m.To + " was removed, so the chat cannot land"
 	case m.Cause == SourceBarred:
@@ -170,7 +175,7 @@ func (d *Dashboard) move(ctx context.Context, query url.Values) (detail MoveDeta
 		}
 		detail.Move, trace = describeEnded(found[0], accounts), found[0].Trace
 		if slices.ContainsFunc(unsettled, func(m store.Move) bool { return m.Move == trace.Move }) {
-			detail.Remedies = []Remedy{wake(trace.From, "It has not heard how the move ended, so its copy is still frozen.")}
+			detail.Remedies = []Remedy{detail.tellSource()}
 		}
 	}
 	detail.Timeline = timelineOf(trace)

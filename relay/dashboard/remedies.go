@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"baton/client/move"
+	"baton/client/trust"
 	"baton/relay/store"
 )
 
@@ -22,17 +23,16 @@ func wake(machine, why string) Remedy {
 
 // remedies needs no quoting: a roster takes only names that a shell leaves as they are.
 func (m Move) remedies(s Storage) []Remedy {
+	m.From, m.To = m.source.Name, m.target.Name // a command needs today's names
 	if m.Ended != nil {
 		return m.endedRemedies(s)
 	}
 	cancel := Remedy{m.From, "baton cancel " + m.ID, "Give the move up, and get the chat back."}
 	force := Remedy{m.From, cancel.Command + " --force",
 		"If " + m.To + " is gone for good, take the chat back without its word. The queue is held, since both may have the chat."}
-	remove := Remedy{"another personal machine of the account", "baton machines remove " + m.From,
-		"If " + m.From + " is gone for good, end the move. The chat stays on it."}
 	switch {
 	case m.Cause == SourceBarred:
-		return []Remedy{remove}
+		return []Remedy{m.removeSource()}
 	case m.Cause == TargetRemoved && m.Standing == Undecided:
 		force.Text = "Take the chat back. No word of " + m.To + " counts any more, so nothing else ends this move."
 		return []Remedy{force}
@@ -49,14 +49,30 @@ func (m Move) remedies(s Storage) []Remedy {
 	case m.Cause == Slow:
 		return []Remedy{cancel}
 	case slices.Contains(m.Offline, m.From):
-		return []Remedy{wake(m.From, "The move goes on by itself once "+m.From+" is online."), remove}
+		return []Remedy{wake(m.From, "The move goes on by itself once "+m.From+" is online."), m.removeSource()}
 	case len(m.Offline) > 0:
 		return []Remedy{wake(m.To, "The move goes on once "+m.To+" is online, or else the chat is parked."), cancel}
 	}
 	return []Remedy{{m.From, "baton doctor", "Check its link and its daemon."}, {m.To, "baton doctor", "Check these too."}, cancel}
 }
 
+func (m Move) removeSource() Remedy {
+	return Remedy{"another personal machine of the account", "baton machines remove " + m.source.Name,
+		"If " + m.source.Name + " is gone for good, end the move. Its copy of the chat stays on it."}
+}
+
+// tellSource is for a move that has ended without its source hearing of it.
+func (m Move) tellSource() Remedy {
+	if m.source.Barred {
+		return m.removeSource()
+	}
+	return wake(m.source.Name, "It has not heard how the move ended, so its copy is still frozen.")
+}
+
 func (m Move) again(flags, text string) Remedy {
+	if m.source.Role == trust.Cloud { // which can order no move
+		return Remedy{"a personal machine of the account", "baton move " + m.From + ":CHAT --to " + m.To + flags, text}
+	}
 	return Remedy{m.From, "baton move CHAT --to " + m.To + flags, text}
 }
 
@@ -65,6 +81,7 @@ func (m Move) endedRemedies(s Storage) []Remedy {
 		return []Remedy{
 			{m.To, "baton ls", "See whether the chat landed."},
 			{m.From, "baton cancel " + m.ID + " --force", "If it did not, and the chat is frozen there, take it back."},
+			{"the machine that sent the chat to " + m.From, "baton revive CHAT", "If " + m.From + " is lost, go on from the newest copy."},
 		}
 	}
 	again := m.again("", "Then move the chat again.")
