@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 )
@@ -17,18 +18,18 @@ type Feed struct {
 	next    uint64
 }
 
-// An extent is how far the two streams of a history reach.
+// An extent is how far a history reaches.
 type extent struct {
-	loose   jetstream.Stream
-	batches uint64 // the number of the last index
+	loose    jetstream.Stream
+	restored time.Time // when a restore last ended, which may have added older moves
 }
 
 func (h History) extent(ctx context.Context) (e extent, err error) {
-	batches, err := h.loose.backend.js.Stream(ctx, "KV_"+indexBucket)
-	if err != nil {
+	l, err := h.losses.get(ctx, lossKey)
+	if err != nil && !errors.Is(err, ErrNotFound) {
 		return e, err
 	}
-	e.batches = batches.CachedInfo().State.LastSeq
+	e.restored = l.Ended
 	e.loose, err = h.stream(ctx)
 	return e, err
 }
@@ -73,12 +74,9 @@ func (f *Feed) Read(ctx context.Context, ended func(Ended)) error {
 		return err
 	}
 	info, before := now.loose.CachedInfo(), f.seen.loose.CachedInfo()
-	// Batches that come with no loose records going are from a backup.
-	restored := now.batches != f.seen.batches && info.State.FirstSeq <= max(before.State.FirstSeq, 1)
-	if restored || !info.Created.Equal(before.Created) || info.State.FirstSeq > f.next {
+	if !now.restored.Equal(f.seen.restored) || !info.Created.Equal(before.Created) || info.State.FirstSeq > f.next {
 		return ErrBehind
 	}
-	f.seen = now
 	for ; f.next <= info.State.LastSeq; f.next++ {
 		switch e, record, err := readLoose(ctx, now.loose, f.next); {
 		case err == nil:

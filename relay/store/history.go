@@ -39,6 +39,7 @@ type History struct {
 	loose table[Ended]
 	// A batch has a value in each, under the id of its last move. Apart, a search loads no records that it does not show.
 	batches, indexes jetstream.KeyValue
+	losses           table[loss]
 }
 
 // Add notes an outcome. Of all calls for one move, on any node, only one is first.

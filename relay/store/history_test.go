@@ -33,7 +33,8 @@ func remember(t *testing.T, h History, n int, first time.Time) (moves []Ended) {
 func TestPackingChangesNoAnswer(t *testing.T) {
 	t.Parallel()
 	const expired = 10
-	h, ctx := open(t, Options{}).History, t.Context()
+	s, ctx := open(t, Options{}), t.Context()
+	h := s.History
 	behind, err := h.Replay(ctx, func(Ended) {})
 	check(t, err)
 	moves := slices.Concat(
@@ -82,9 +83,13 @@ func TestPackingChangesNoAnswer(t *testing.T) {
 		records, index = append(records, record...), e.Brief().appendLine(index)
 	}
 	check(t, h.putBatch(ctx, moves[batchSize-2].ID.String(), records, index))
-	verify("half packed")
+	midRestore := verify("half packed")
 
 	check(t, h.Pack(ctx))
+	check(t, s.EndLoss(ctx)) // as a restore does, during which this node has packed
+	if err := midRestore.Read(ctx, func(Ended) {}); !errors.Is(err, ErrBehind) {
+		t.Errorf("a feed from before a restore gave %v", err)
+	}
 	feed := verify("packed")
 	if loose, _, _ := h.scanLoose(ctx, func(Ended) {}); len(loose) != len(moves)-(batchSize-1) {
 		t.Errorf("%d moves are still loose", len(loose))
@@ -104,8 +109,6 @@ func TestPackingChangesNoAnswer(t *testing.T) {
 func TestAStoredBatchOpens(t *testing.T) {
 	t.Parallel()
 	h, ctx := open(t, Options{}).History, t.Context()
-	feed, err := h.Replay(ctx, func(Ended) {})
-	check(t, err)
 	read := func(name string) []byte {
 		data, err := os.ReadFile("testdata/formats/baton.relay." + name)
 		check(t, err)
@@ -114,9 +117,6 @@ func TestAStoredBatchOpens(t *testing.T) {
 	for file, bucket := range map[string]jetstream.KeyValue{"batch-records.v1.bin": h.batches, "batch-index.v1.txt": h.indexes} {
 		_, err := bucket.Put(ctx, "one", read(file))
 		check(t, err)
-	}
-	if err := feed.Read(ctx, func(Ended) {}); !errors.Is(err, ErrBehind) {
-		t.Errorf("a feed from before a restore gave %v", err)
 	}
 	record := read("ended-move.v1.json")
 	want, err := endedFormat.Unmarshal(record)

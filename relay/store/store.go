@@ -142,7 +142,7 @@ func (s *Store) bind(ctx context.Context, o Options) (err error) {
 	s.Wakes = Wakes{table[Wake]{b, codes, wakeFormat}}
 	s.Moves = Moves{table: table[Move]{b, bucket(moveBucket), moveFormat}, passes: &s.Passes, history: &s.History}
 	s.Passes = Passes{backend: b, moves: &s.Moves, limit: o.ParkedBytes}
-	s.History = History{table[Ended]{b, bucket(historyBucket), endedFormat}, bucket(batchBucket), bucket(indexBucket)}
+	s.History = History{table[Ended]{b, bucket(historyBucket), endedFormat}, bucket(batchBucket), bucket(indexBucket), s.loss.table}
 	s.Tallies = Tallies{table[Tally]{b, bucket(tallyBucket), tallyFormat}}
 	s.Secrets = Secrets{table[[]byte]{b, bucket(secretBucket), secretFormat}}
 	if err == nil {
