@@ -34,6 +34,7 @@ func awaitLoss(t *testing.T, node *rt.Node) {
 	if lost, up := node.Metric("baton_store_lost"), node.Metric("baton_store_up"); lost != 1 || up != 0 {
 		t.Errorf("the metrics say lost %v, and up %v", lost, up)
 	}
+	awaitAlert(t, node, "store_lost", "The store has lost its data")
 }
 
 func TestAWipedClusterIsUnreadyUntilItIsRestored(t *testing.T) {

@@ -23,12 +23,7 @@ var (
 type storeFault struct{ error }
 
 func (p publicAPI) join(w http.ResponseWriter, request *http.Request) {
-	if relayproto.CheckVersion(w, request) != nil {
-		p.node.metrics.refused(refusedVersion)
-		return
-	}
-	if p.node.store.Lost() {
-		http.Error(w, lostText, http.StatusServiceUnavailable)
+	if !p.canServe(w, request) {
 		return
 	}
 	client := p.gate.client(request)

@@ -89,9 +89,8 @@ func (m *monitor) tally() {
 		}
 		return m.node.store.Tallies.Add(ctx, time.Now(), stored.Plus(-1, before))
 	}
-	ctx, cancel := context.WithCancel(context.Background())
+	ctx, cancel := outlast(m.node.ctx)
 	defer cancel()
-	defer context.AfterFunc(m.node.ctx, func() { time.AfterFunc(lastWrites, cancel) })()
 	m.repeat(func() error { return add(ctx) })
 	_ = add(ctx) // the node is closing
 }

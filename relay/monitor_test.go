@@ -42,6 +42,15 @@ func overviewOf(t testing.TB, n *rt.Node) dashboard.Overview {
 	return askDashboard[dashboard.Overview](t, n, dashboard.OverviewPath)
 }
 
+// awaitAlert waits until a problem is the headline, and the metric that its alert fires on agrees.
+func awaitAlert(t *testing.T, n *rt.Node, problem, title string) {
+	t.Helper()
+	rt.Eventually(t, "the headline and the metric say "+title, func() bool {
+		return found(overviewOf(t, n).Headline.Title, title) &&
+			n.Metric(fmt.Sprintf("baton_problem_level{problem=%q}", problem)) == float64(dashboard.Alert)
+	})
+}
+
 func TestTheSeriesNeverChange(t *testing.T) {
 	t.Parallel()
 	site := rt.Start(t)
@@ -133,16 +142,40 @@ func TestAMoveThatNobodyDrivesIsUndecidedIfItMayHaveFrozen(t *testing.T) {
 func TestWhatANodeCountsReachesTheHeadlineAndOutlastsIt(t *testing.T) {
 	t.Parallel()
 	node := rt.Start(t).Nodes[0]
+	rt.Get(t, node.URL()+relayproto.LinkPath)
+	if n := node.Metric(`baton_refusals_total{reason="version"}`); n != 0 {
+		t.Errorf("a request from no link counts as %v outdated machines", n)
+	}
 	for range 3 {
-		if status, _ := rt.Get(t, node.URL()+relayproto.LinkPath); status != http.StatusUpgradeRequired {
-			t.Fatalf("a link of no version got %d", status)
+		request := rt.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, node.URL()+relayproto.LinkPath, nil))(t)
+		request.Header.Set("Baton-Protocol", "1")
+		response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
+		rt.Check(t, err)
+		if response.Body.Close(); response.StatusCode != http.StatusUpgradeRequired {
+			t.Fatalf("an old link got %s", response.Status)
 		}
 	}
 	node.Restart()
-	rt.Eventually(t, "the headline and the metric say so", func() bool {
-		return overviewOf(t, node).Headline.Title == "A machine was turned away for its version" &&
-			node.Metric(`baton_problem_level{problem="clients_outdated"}`) == float64(dashboard.Alert)
-	})
+	awaitAlert(t, node, "clients_outdated", "A machine was turned away for its version")
+}
+
+func TestStandbyUpdatesThatBreakOffRaiseAnAlert(t *testing.T) {
+	t.Parallel()
+	site := rt.Start(t)
+	node, puppets := site.Nodes[0], site.Puppets(2)
+	source := site.Connect(puppets[0], node.URL())
+	for range 3 {
+		target, cargo := site.Connect(puppets[1], node.URL()), rt.NewCargo(2)
+		cargo.Hold = make(chan struct{})
+		ended := make(chan error, 1)
+		go func() {
+			ended <- errorOf(relayproto.Refresh.Call(t.Context(), source, relayproto.RefreshParams{Order: puppets[0].Order(puppets[1], cargo).Order}))
+		}()
+		rt.Eventually(t, "the copy has begun", func() bool { return cargo.Sent.Load() > 0 })
+		target.Close()
+		matches(t, rt.Receive(t, "its end", ended), "broke off")
+	}
+	awaitAlert(t, node, "standbys_failing", "3 of 3 standby updates broke off")
 }
 
 func TestUnsettledMovesArePagedAheadOfTheHistory(t *testing.T) {

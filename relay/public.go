@@ -3,6 +3,7 @@ package relay
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"net/http"
@@ -65,17 +66,26 @@ const (
 	lostText     = "the relay has lost its data, and waits for its operator to restore it: your chats are safe, and this machine reconnects by itself"
 )
 
-func (p publicAPI) acceptLink(w http.ResponseWriter, request *http.Request) {
-	if relayproto.CheckVersion(w, request) != nil {
+// canServe refuses a machine of another version, and any while the store is lost.
+func (p publicAPI) canServe(w http.ResponseWriter, request *http.Request) bool {
+	switch err := relayproto.CheckVersion(w, request); {
+	case errors.Is(err, relayproto.ErrNoLink): // no machine, so no cause for an alert
+	case err != nil:
 		p.node.metrics.refused(refusedVersion)
+	case p.node.store.Lost():
+		http.Error(w, lostText, http.StatusServiceUnavailable)
+	default:
+		return true
+	}
+	return false
+}
+
+func (p publicAPI) acceptLink(w http.ResponseWriter, request *http.Request) {
+	if !p.canServe(w, request) {
 		return
 	}
 	if p.registry.draining.Load() {
 		http.Error(w, drainingText, http.StatusServiceUnavailable)
-		return
-	}
-	if p.node.store.Lost() {
-		http.Error(w, lostText, http.StatusServiceUnavailable)
 		return
 	}
 	handshake, release, over := p.gate.connect(p.closing, p.gate.client(request))

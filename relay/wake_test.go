@@ -60,6 +60,9 @@ func TestTheWakeURLIsCalledUntilItTakesTheCall(t *testing.T) {
 			t.Fatalf("after attempt %d, the call is %+v", before, call)
 		}
 	}
+	rt.Eventually(t, "the headline tells of the failures", func() bool {
+		return found(overviewOf(t, site.Nodes[0]).Headline.Title, "wake calls? failed")
+	})
 	cloud.Wake()
 	cloud.AwaitChat("build")
 	if len(calls) > 0 {

@@ -48,18 +48,24 @@ func Accept(w http.ResponseWriter, r *http.Request, meter Meter) (t jsonrpc.Tran
 	return newSocket(ws, upgrade.stream, meter), challenge, nil
 }
 
-// CheckVersion refuses a request from a link of another protocol version.
+// ErrNoLink means that a request names no version, as from a browser or a health check.
+var ErrNoLink = errors.New("this path is for baton: run `baton join` with the relay's URL")
+
+// CheckVersion refuses a request that is not from a link of this protocol version.
 func CheckVersion(w http.ResponseWriter, r *http.Request) error {
 	w.Header().Set(versionHeader, strconv.Itoa(Version))
-	theirs, _ := strconv.Atoi(r.Header.Get(versionHeader)) // no header reads as version 0
-	if theirs == Version {
+	theirs, err := strconv.Atoi(r.Header.Get(versionHeader))
+	if err != nil {
+		http.Error(w, ErrNoLink.Error(), http.StatusUpgradeRequired)
+		return ErrNoLink
+	} else if theirs == Version {
 		return nil
 	}
 	older := "baton on this machine"
 	if theirs > Version {
 		older = "the relay"
 	}
-	err := fmt.Errorf("the relay speaks protocol %d and this machine %d: upgrade %s", Version, theirs, older)
+	err = fmt.Errorf("the relay speaks protocol %d and this machine %d: upgrade %s", Version, theirs, older)
 	http.Error(w, err.Error(), http.StatusUpgradeRequired)
 	return err
 }
