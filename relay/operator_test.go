@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"baton/client/move"
 	"baton/client/relayproto"
 	"baton/client/trust"
 	"baton/relay"
@@ -29,8 +30,27 @@ func TestABarredMachineCannotComeBackUnderAnotherKey(t *testing.T) {
 	rt.Must(admin.BarMachine(ctx, operator.ShortID(stolen.Key.String())))(t)
 	rt.Receive(t, "the hang-up", conn.Done())
 	matches(t, errorOf(stolen.Connect(ctx, at)), "has barred this machine")
-	matches(t, errorOf(accomplice.Connect(ctx, at)), "or the one that added it")
+	matches(t, errorOf(accomplice.Connect(ctx, at)), "or code that added it")
 	site.Connect(owner, at.URL)
+
+	t.Log("the owner may know of what the barred machine signed before, as after a restore of an older backup")
+	owner.Roster = accomplice.Roster
+	site.Connect(owner, at.URL)
+}
+
+func TestNoMoveStartsToABarredMachine(t *testing.T) {
+	t.Parallel()
+	site := rt.Start(t)
+	laptop, desktop := site.Pair()
+	admin := site.Nodes[0].Operator()
+	rt.Must(admin.BarMachine(t.Context(), rt.Must(admin.Machines(t.Context()))(t)[1].Key))(t)
+	laptop.AwaitPeer(desktop, false)
+
+	chat := laptop.Chat("fix", 1<<10)
+	matches(t, laptop.Await(laptop.Move(chat, desktop), move.GivenBack).Error, "has barred desktop")
+	if !laptop.Holds(chat) {
+		t.Error("the chat is not usable on its source")
+	}
 }
 
 func TestMachinesAreSeenWithTheirVersion(t *testing.T) {
@@ -53,7 +73,7 @@ func TestMachinesAreSeenWithTheirVersion(t *testing.T) {
 func TestLabelsAreOneShortLine(t *testing.T) {
 	t.Parallel()
 	admin := rt.Start(t).Nodes[0].Operator()
-	for _, label := range []string{"two\nlines", "\x1b[2J", "\u202eright to left", "a\u2028b", strings.Repeat("é", 101)} {
+	for _, label := range []string{"two\nlines", "\x1b[2J", "\u202eright to left", "a\u2028b", "\u200b \u2060", strings.Repeat("é", 101)} {
 		matches(t, errorOf(admin.Invite(t.Context(), label)), "label")
 	}
 	if made := rt.Must(admin.Invite(t.Context(), ` 設計 "team" <b> `))(t); made.Label != `設計 "team" <b>` {

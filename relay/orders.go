@@ -31,6 +31,11 @@ func (m *member) takeOrder(ctx context.Context, p relayproto.DriveParams) (none 
 	case !isMember, !known, order.Source == order.Target:
 		return none, n.refuse(refusedOrder, "the order is not between two machines of the account")
 	}
+	if p.Fresh { // one that is reported again may hold a frozen chat, and must be able to end
+		if err := m.refuseBarred(ctx, from, to); err != nil {
+			return none, err
+		}
+	}
 
 	now := time.Now()
 	record := store.Move{Order: p.Order, Trace: store.Trace{
@@ -52,6 +57,21 @@ func (m *member) takeOrder(ctx context.Context, p relayproto.DriveParams) (none 
 		n.requestDrive(order.Source, request)
 	}
 	return none, nil
+}
+
+// refuseBarred keeps a chat from freezing for a move that can never go on.
+func (m *member) refuseBarred(ctx context.Context, ends ...trust.Machine) error {
+	for _, end := range ends {
+		if end.Key == m.at.Machine {
+			continue
+		}
+		if _, err := m.node.store.Accounts.RosterFor(ctx, m.at.Account, end.Key); errors.Is(err, store.ErrBarred) {
+			return m.node.refuse(refusedOrder, "the relay's operator has barred %s: ask why, and then run `baton machines remove %[1]s`", end.Name)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (m *member) addMove(ctx context.Context, record store.Move, fresh bool) error {

@@ -23,7 +23,7 @@ func shutOut(err error) error {
 			"the relay's operator has removed this account: your chats are still here, and after `baton leave` a new code opens a new account")
 	case errors.Is(err, store.ErrBarred):
 		return protocol.Errorf(protocol.CodeRefused,
-			"the relay's operator has barred this machine, or the one that added it: your chats are still here; ask the operator why")
+			"the relay's operator has barred this machine, or the machine or code that added it: your chats are still here; ask the operator why")
 	}
 	return nil
 }

@@ -190,7 +190,8 @@ func newRelayMachinesCommand(a *app) *cobra.Command {
 	cmd.AddCommand(withOperator(&cobra.Command{
 		Use:   "revoke KEY",
 		Short: "Bar one machine from this relay for good",
-		Long: `Disconnect a machine, and refuse it from now on. The rest of its account goes on.
+		Long: `Disconnect a machine, and refuse it from now on, as well as the reusable code that
+added it. The rest of its account goes on.
 Only its owner can take it out of the account, with "baton machines remove".`,
 		Example: `  baton relay machines revoke p0Yc7dLw`,
 	}, func(ctx context.Context, o operator.Client, args []string) error {
@@ -201,6 +202,9 @@ Only its owner can take it out of the account, with "baton machines remove".`,
 		return a.result(m, func() {
 			a.printf("Barred %s of the account %s.", m.Name, withLabel(m.Account, m.Label))
 			a.sayf("Its owner should also run `baton machines remove %s`, so that their other machines stop trusting it.", m.Name)
+			if m.Code != "" {
+				a.sayf("The reusable code that added it is barred too. Its owner should run `baton codes revoke %s`, and make a new one.", m.Code)
+			}
 		})
 	}))
 	return cmd

@@ -45,7 +45,7 @@ func accountOf(stored store.Account) Account {
 	for _, m := range stored.Machines {
 		a.Machines = append(a.Machines, Machine{
 			Name: m.Name, Role: m.Role, Key: withoutDashes(m.Key.String()), Account: a.ID, Label: a.Label,
-			Version: m.Version, LastSeen: m.Seen, Barred: m.Barred,
+			Code: m.Code, Version: m.Version, LastSeen: m.Seen, Barred: m.Barred,
 		})
 	}
 	return a
@@ -165,7 +165,7 @@ func (s Server) barMachine(ctx context.Context, request *http.Request) (barred M
 		}
 		a.Machines[i].Barred = true
 		barred = accountOf(a).Machines[i]
-		s.record(request, "machine barred", a.Attr(), "machine", barred.Name, "key", a.Machines[i].Key)
+		s.record(request, "machine barred", a.Attr(), "machine", barred.Name, "key", a.Machines[i].Key, "code", barred.Code)
 	}
 	return barred, nil
 }

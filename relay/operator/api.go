@@ -52,6 +52,7 @@ type Machine struct {
 	Name     string     `json:"name"`
 	Role     trust.Role `json:"role"`
 	Key      string     `json:"key"`
+	Code     string     `json:"code,omitempty"` // the id of the reusable code that added it
 	Account  string     `json:"account"`
 	Label    string     `json:"label"`
 	Version  string     `json:"version"` // empty if it has not said

@@ -116,6 +116,8 @@ func readLabel(request *http.Request) (string, error) {
 		return "", mistakef(http.StatusBadRequest, "the label has %d characters, and the limit is %d", length, maxLabel)
 	case strings.ContainsFunc(label, func(r rune) bool { return unicode.In(r, unicode.Cc, unicode.Zl, unicode.Zp, unicode.Bidi_Control) }):
 		return "", mistakef(http.StatusBadRequest, "a label is one line with no control characters, and %+q is not", label)
+	case label != "" && !strings.ContainsFunc(label, func(r rune) bool { return unicode.In(r, unicode.L, unicode.N, unicode.P, unicode.S) }):
+		return "", mistakef(http.StatusBadRequest, "the label %+q has nothing that can be seen", label)
 	}
 	return label, nil
 }

@@ -103,10 +103,11 @@ func (s *Accounts) MergeRoster(
 			return err
 		}
 		a.Roster = after.Chain()
-		for _, entry := range a.Roster {
-			if slices.Contains(a.Barred, entry.Signer) && !slices.ContainsFunc(before.Chain(), entry.Equal) {
-				return ErrBarred // or it would come back under a key that it adds
-			}
+		// A barred machine must not come back under a key that it adds. A personal one could add that key itself.
+		if by, _ := before.Machine(from); by.Role != trust.Personal && slices.ContainsFunc(a.Roster, func(e trust.Signed[trust.Entry]) bool {
+			return slices.Contains(a.Barred, e.Signer) && !slices.ContainsFunc(before.Chain(), e.Equal)
+		}) {
+			return ErrBarred
 		}
 		return allow(before, after)
 	})
@@ -143,13 +144,28 @@ func (s *Accounts) SetLabel(ctx context.Context, id trust.Hash, label string) er
 	})
 }
 
-// Bar keeps one of an account's machines from the relay for good. Only the account's
-// own machines can take it out of the roster.
+// Bar keeps one of an account's machines from the relay for good, and the reusable code that added it,
+// with which it would join anew. Only the account's own machines can take either out of the roster.
 func (s *Accounts) Bar(ctx context.Context, id trust.Hash, machine trust.Key) error {
 	return s.change(ctx, id, func(a *account) error {
+		roster, err := a.Roster.Verify()
+		if code, has := reusableCodes(roster)[machine]; has {
+			a.bar(code.Key)
+		}
 		a.bar(machine)
-		return nil
+		return err
 	})
+}
+
+// reusableCodes returns, by machine, the codes that have added one and still work.
+func reusableCodes(roster trust.Roster) map[trust.Key]trust.Grant {
+	codes := map[trust.Key]trust.Grant{}
+	for _, code := range roster.Codes() {
+		for _, m := range roster.AddedBy(code.Key) {
+			codes[m.Key] = code.Grant
+		}
+	}
+	return codes
 }
 
 // Remove closes an account for good, and deletes its roster, moves and parked passes.

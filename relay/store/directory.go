@@ -26,6 +26,7 @@ type Machine struct {
 	Name   string
 	Role   trust.Role
 	Key    trust.Key
+	Code   string // the id of the reusable code that added it, unless that has ended
 	Barred bool
 	Sighting
 }
@@ -137,8 +138,11 @@ func (s *Accounts) list(ctx context.Context, id trust.Hash) (listed, error) {
 	}
 	stored, err := verifyAccount(entry.Value())
 	a := Account{ID: id, Label: stored.Label, Opened: stored.Opened, Removed: stored.Removed}
+	codes := reusableCodes(stored.roster)
 	for _, m := range stored.roster.Machines() {
-		a.Machines = append(a.Machines, Machine{Name: m.Name, Role: m.Role, Key: m.Key, Barred: slices.Contains(stored.Barred, m.Key)})
+		a.Machines = append(a.Machines, Machine{
+			Name: m.Name, Role: m.Role, Key: m.Key, Code: codes[m.Key].ID, Barred: slices.Contains(stored.Barred, m.Key),
+		})
 	}
 	return listed{a, stampOf(entry)}, err
 }
