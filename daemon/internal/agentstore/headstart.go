@@ -169,6 +169,7 @@ func (h *Headstart) takeAll(ctx context.Context, s *fileStore, items []item, las
 		}
 	}()
 	var changed []string
+	var made string // the folder of the last new file
 	for i, it := range items {
 		b := h.files[it.local]
 		if b != nil && it.isJournal() && b.written != changeTime(b.path) {
@@ -180,11 +181,15 @@ func (h *Headstart) takeAll(ctx context.Context, s *fileStore, items []item, las
 		if b == nil {
 			b = &begun{path: filepath.Join(h.Dir, it.rel)}
 			h.files[it.local] = b
-			for dir := filepath.Dir(b.path); it.part.folder &&
-				dir != filepath.Dir(filepath.Join(h.Dir, it.top)); dir = filepath.Dir(dir) {
-				changed = append(changed, dir)
+			if dir := filepath.Dir(b.path); dir != made {
+				made, err = dir, os.MkdirAll(dir, durable.DirMode)
+				for ; it.part.folder && dir != filepath.Dir(filepath.Join(h.Dir, it.top)); dir = filepath.Dir(dir) {
+					changed = append(changed, dir)
+				}
 			}
-			err = b.begin(it)
+			if err == nil {
+				err = b.begin(it)
+			}
 		}
 		if err == nil && it.isJournal() {
 			err = b.take(it, s.layout.edit(h.route.id, h.route.from, h.route.to).of(it), last)
@@ -203,9 +208,6 @@ func (h *Headstart) takeAll(ctx context.Context, s *fileStore, items []item, las
 
 // begin makes an empty file for a journal. Any other file needs no edit, and so no copy.
 func (b *begun) begin(it item) error {
-	if err := os.MkdirAll(filepath.Dir(b.path), durable.DirMode); err != nil {
-		return err
-	}
 	if it.isJournal() {
 		return create(b.path, func(*os.File) error { return nil })
 	}
