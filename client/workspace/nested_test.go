@@ -133,17 +133,3 @@ func TestUndoAfterACrashKeepsACommitInANestedRepository(t *testing.T) {
 		equal(t, fmt.Sprint("the commit after a crash at point ", n), p.dst.at("data").git("rev-parse", "HEAD"), commit)
 	}
 }
-
-// The second capture walks the checkout by what the first found ignored.
-func TestANestedRepositoryFollowsIgnoreRulesThatChangeDuringTheCopy(t *testing.T) {
-	t.Parallel()
-	p := newPair(t)
-	p.a.init("shop/first").write("draft", "text")
-	p.a.init("shop/second").write("draft", "text")
-	p.src.write(".git/info/exclude", "first\n")
-	m := p.move().check().pass()
-	p.src.write(".git/info/exclude", "second\n")
-	m.pass().finish()
-	equal(t, "the one that is no longer ignored", p.dst.read("first/draft"), "text")
-	equal(t, "the one that is ignored now arrived", p.dst.has("second"), false)
-}

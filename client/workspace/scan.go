@@ -8,7 +8,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"baton/client/workspace/internal/blobs"
@@ -72,18 +71,9 @@ func (s *scan) look(ctx context.Context) error {
 	if !r.Format.ValidIDs(s.have.Commits...) || !r.Format.ValidIDs(s.have.Shallow...) {
 		s.have.History = History{} // the target has another kind of repository there
 	}
-	// The walk must know what git ignores. After a first capture it need not wait to be told.
-	before := s.capture.base.at(s.part.Path)
-	early := s.capture.layer == tailLayer && before.Position != git.Position{} && len(before.Ignored) < maxIgnored
 	scan := func() (err error) {
-		var walking sync.WaitGroup
-		if early {
-			walking.Go(func() { s.found.explore(s.at.Tree, ".", tree.SetOf(before.Ignored)) })
-		}
-		s.status, err = r.Status(ctx)
-		walking.Wait()
-		if s.ignored = tree.SetOf(s.status.Ignored); err == nil && (!early || !slices.Equal(s.status.Ignored, before.Ignored)) {
-			s.found.repositories, s.found.special, s.found.unreadable = nil, nil, nil
+		if s.status, err = r.Status(ctx); err == nil {
+			s.ignored = tree.SetOf(s.status.Ignored)
 			s.found.explore(s.at.Tree, ".", s.ignored)
 		}
 		return err
