@@ -53,7 +53,9 @@ func (c *capture) write(ctx context.Context) (leftBehind []string, err error) {
 	if earlier, err := openShipment(c.from.Scratch); err == nil {
 		if earlier.close(); c.canBuildOn(earlier) {
 			c.layer, c.base, s.Series, s.Large = tailLayer, earlier.layers[0], earlier.last().Series, earlier.last().Large
-			c.cut = c.base.Cut
+		}
+		if c.have.New { // its clone may have been made with that cut
+			c.cut = earlier.last().Cut
 		}
 	}
 	if err := c.clear(); err != nil {
@@ -194,7 +196,7 @@ func (s *scan) pack(ctx context.Context) (err error) {
 			return err
 		}
 		order := git.PackOrder{Tips: p.tips(), Blobs: s.forGit, Known: s.have.Commits, Shallow: s.have.Shallow}
-		order.Known = slices.Concat(order.Known, before.tips())
+		order.Known, order.Solid = slices.Concat(order.Known, before.tips()), s.capture.layer == baseLayer && s.capture.cut.ID != ""
 		for _, c := range before.Changes {
 			for _, id := range c.Index.Blobs() {
 				delete(order.Blobs, id)

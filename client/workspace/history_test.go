@@ -185,6 +185,7 @@ func TestHistoryIsWholeWhateverTheChatDoesDuringTheCopy(t *testing.T) {
 			src.commit("side", "work").git("switch", "--quiet", "main")
 			src.git("merge", "early", "-m", "Merge")
 		},
+		"adds a worktree": func(src folder) { src.git("worktree", "add", "inner", "HEAD~3") },
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := newOldProject(t)

@@ -35,6 +35,9 @@ func Init(ctx context.Context, dir string, format tree.Format, remotes []Remote,
 // AddWorktree makes dir a worktree with no files, detached at start, or at an empty commit if that is "".
 func (r *Repo) AddWorktree(ctx context.Context, dir, start string) (err error) {
 	if start == "" {
+		if err := r.Do(ctx, "mktree"); err != nil { // git fsck wants even the empty tree stored
+			return err
+		}
 		if start, err = r.AsBaton().Git(ctx, "commit-tree", "--no-gpg-sign", "-m", "Nothing", r.Format.Sum("tree", nil)); err != nil {
 			return err
 		}

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -102,6 +103,7 @@ type PackOrder struct {
 	Blobs   map[string]tree.Path // a path leads git to an older version, against which it sends a delta
 	Known   []string             // commits that the receiver has, with their history
 	Shallow []string             // where that history ends
+	Solid   bool                 // the pack may be left for a compressor that sees all its files at once
 }
 
 // WritePack writes a thin pack to file, [durable.Cached], unless nothing needs packing.
@@ -133,12 +135,33 @@ func (r *Repo) WritePack(ctx context.Context, file string, order PackOrder) (pat
 		hint, _, _ := strings.Cut(string(p), "\n")
 		fmt.Fprintf(&objects, "%s %.2000s\n", id, hint)
 	}
+	args := []string{"pack-objects", "--stdout", "--quiet", "--delta-base-offset", "--compression=1"}
+	if order.Solid && r.suitsSolid(ctx, objects.String()) {
+		args = append(args, "--compression=0", "--no-reuse-object", "--window=0")
+	}
 	f, err := os.OpenFile(file, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, durable.FileMode)
 	if err != nil {
 		return nil, err
 	}
-	err = r.runCut(ctx, order.Shallow, strings.NewReader(objects.String()), f, "pack-objects", "--stdout", "--quiet", "--delta-base-offset", "--compression=1")
+	err = r.runCut(ctx, order.Shallow, strings.NewReader(objects.String()), f, args...)
 	return paths, errors.Join(err, durable.Cached.Sync(f), f.Close())
+}
+
+// suitsSolid reports whether listed objects are small enough to store uncompressed, and need no deltas.
+func (r *Repo) suitsSolid(ctx context.Context, objects string) bool {
+	const most = 128 << 20
+	out, err := r.Feed(ctx, objects, "cat-file", "--buffer", "--batch-check=%(objectsize) %(rest)")
+	var total, older int64
+	seen := map[string]bool{}
+	for line := range strings.Lines(out) {
+		field, path, _ := strings.Cut(line, " ")
+		size, _ := strconv.ParseInt(field, 10, 64) // an edge has none
+		if total += size; seen[path] {
+			older += size
+		}
+		seen[path] = true
+	}
+	return err == nil && total <= most && older <= total/8
 }
 
 // strict turns on git's checks of objects and their links, except for flaws of
