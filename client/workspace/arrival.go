@@ -45,7 +45,7 @@ func (a Arrival) Stale() bool {
 // less is left to do while the chat is frozen. It changes no branch and no file
 // of the person's.
 func (a Arrival) Receive(ctx context.Context) error {
-	if a.Plan.Repository == nil && !tree.Exists(filepath.Join(a.Staging, largeFile)) || !tree.Exists(baseLayer.snapshot(a.Staging)) {
+	if a.Plan.Repository == nil || !tree.Exists(baseLayer.snapshot(a.Staging)) {
 		return nil
 	}
 	j, err := a.begin(ctx)

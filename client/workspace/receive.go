@@ -16,12 +16,6 @@ import (
 
 // receive takes each part's objects into its store, and pins them against git gc.
 func (r *restore) receive(ctx context.Context) error {
-	if err := r.supply(); err != nil {
-		return err
-	}
-	if r.learn(); r.journal.Plan.Repository == nil {
-		return nil
-	}
 	for _, p := range r.shipment.last().parts() {
 		store := r.store(p)
 		_, packed := r.shipment.pack(len(r.shipment.layers)-1, p)

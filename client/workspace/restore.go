@@ -292,8 +292,8 @@ func (r *restore) newSurvey(ctx context.Context, c checkout, p part, l *landing)
 		return nil, err
 	}
 	s := &survey{
-		at: c, catalog: r.journal.host.catalog(), want: p, ledger: ledger, tag: r.journal.Plan.Tag, private: r.journal.state, leaving: r.leaving,
-		content:   swap.Content{Blobs: &r.shipment.blobs, Repo: c.repo, Modes: p.modes()},
+		at: c, want: p, ledger: ledger, tag: r.journal.Plan.Tag, private: r.journal.state, leaving: r.leaving,
+		content:   swap.Content{Blobs: &r.shipment.blobs, Repo: c.repo, Modes: p.modes(), Catalog: r.journal.host.catalog()},
 		nested:    tree.SetOf(r.shipment.last().inside(p.Path)),
 		fresh:     l.Made || l.Top == r.journal.Plan.Fresh,
 		shared:    !r.journal.Plan.Chosen && worksIn(r.inUse, c.Top),

@@ -113,19 +113,6 @@ func (r *restore) supply() error {
 	return nil
 }
 
-// learn enters the large files that have arrived in the catalog.
-func (r *restore) learn() {
-	for _, p := range r.shipment.last().parts() {
-		format := tree.SHA256
-		if from := cmp.Or(p.Repository, r.journal.Plan.Repository); from != nil {
-			format = from.Format
-		}
-		for _, c := range p.Changes {
-			r.journal.host.catalog().Learn(c.Path, format, &r.shipment.blobs, onDisk(c))
-		}
-	}
-}
-
 // dropLacking makes unknown each file that cannot be put together, and returns a note on those.
 func (r *restore) dropLacking() (notes []string) {
 	var dropped []string

@@ -26,7 +26,6 @@ type survey struct {
 	want    part
 	base    *state.Named // nil if the two share no state
 	content swap.Content
-	catalog blobs.Catalog
 	remotes []git.Remote // the source's
 	nested  tree.Set     // the repositories that arrive inside this one
 
@@ -162,7 +161,7 @@ func (s *survey) readRows(ctx context.Context, status git.Status) (err error) {
 	}
 	sites, err := s.at.read(ctx, status, slices.Sorted(maps.Keys(paths)), func(at *site) (tree.Entry, error) {
 		if s.content.Blobs.Size(onDisk(arriving[at.Path])) > blobs.Large {
-			return s.catalog.Look(s.at.Tree, at.Path)
+			return s.content.Catalog.Look(s.at.Tree, at.Path)
 		}
 		return s.at.Look(at.Path)
 	})

@@ -87,9 +87,11 @@ type File struct {
 }
 
 // File takes over b, which was opened at p in t.
-func (c Catalog) File(t tree.Tree, p tree.Path, b tree.Blob) File {
+func (c Catalog) File(t tree.Tree, p tree.Path, b tree.Blob) File { return c.open(t, p, p, b) }
+
+func (c Catalog) open(t tree.Tree, at, p tree.Path, b tree.Blob) File {
 	f := File{Blob: b, catalog: c, path: p, format: t.Format, versions: c.versions(p)}
-	if stamp, changed := tree.Stamp(t.Abs(p)); time.Since(changed) > Settled {
+	if stamp, changed := tree.Stamp(t.Abs(at)); time.Since(changed) > Settled {
 		f.stamp = string(t.Format) + " " + stamp
 	}
 	_ = os.Chtimes(c.file(p), time.Time{}, time.Now())
@@ -116,29 +118,19 @@ func (f File) read(found func(chunk, []byte) error) (tree.Entry, error) {
 }
 
 // Look is [tree.Tree.Look] for a file that may be large, which it reads only if it has changed.
-func (c Catalog) Look(t tree.Tree, p tree.Path) (tree.Entry, error) {
-	b, err := t.Open(p)
+func (c Catalog) Look(t tree.Tree, p tree.Path) (tree.Entry, error) { return c.LookAt(t, p, p) }
+
+// LookAt is [Catalog.Look] for a file that is on its way to p.
+func (c Catalog) LookAt(t tree.Tree, at, p tree.Path) (tree.Entry, error) {
+	b, err := t.Open(at)
 	if err != nil {
 		return tree.Entry{}, err
 	} else if b.Size <= Large {
 		return t.Format.Hash(b, io.Discard)
 	}
-	f := c.File(t, p, b)
+	f := c.open(t, at, p, b)
 	if e, ok := f.known(); ok {
 		return e, f.Close()
 	}
 	return f.read(nil)
-}
-
-// Learn notes a large blob that has arrived for a path, so that an edit to it can go back by itself.
-func (c Catalog) Learn(p tree.Path, format tree.Format, from *Reader, id string) {
-	blob := from.blobs[id]
-	if blob == nil || blob.Older != "" || blob.size <= Large || from.Lacks(id) {
-		return
-	}
-	f := File{catalog: c, path: p, format: format, versions: c.versions(p)}
-	if !slices.ContainsFunc(f.versions, func(v Version) bool { return v.ID == id }) {
-		f.Blob = tree.Blob{ReadCloser: io.NopCloser(blob.content()), Mode: tree.ModeFile, Size: blob.size}
-		_, _ = f.read(nil)
-	}
 }

@@ -37,6 +37,8 @@ type Content struct {
 	Repo  *git.Repo // nil for a folder that is in no repository
 	// Modes are the permissions that files and folders had on the source, if not the usual ones.
 	Modes map[tree.Path]fs.FileMode
+	// Catalog learns the large files that are made, so that an edit to one can go back by itself.
+	Catalog blobs.Catalog
 }
 
 // Prepare makes the new index and the new files, [durable.Cached]. It makes the files
@@ -97,7 +99,13 @@ func (s *Swap) fill(ctx context.Context, c Content, set fileSet) error {
 		if !f.New.Exists() {
 			return nil
 		}
-		made, err := set.slotFolder().Look(set.slotName(i))
+		var made tree.Entry
+		var err error
+		if c.Blobs.Size(f.New.ID) > blobs.Large {
+			made, err = c.Catalog.LookAt(set.slotFolder(), set.slotName(i), f.Path)
+		} else {
+			made, err = set.slotFolder().Look(set.slotName(i))
+		}
 		if err != nil {
 			return err
 		} else if !f.Source.Convert && made.ID != f.New.ID {
