@@ -36,7 +36,9 @@ type Options struct {
 // A Client is one connection to a daemon. It is safe for concurrent use.
 type Client struct {
 	conn     *jsonrpc.Conn
+	greeted  chan struct{} // closed once greeting and refusal are set
 	greeting protocol.InitializeResult
+	refusal  error
 
 	mu        sync.Mutex
 	listeners []*func(jsonrpc.Message) // replaced, never changed in place
@@ -54,42 +56,67 @@ func Dial(ctx context.Context, socket string, options Options) (*Client, error) 
 // New greets the daemon at the other end of stream. The client owns stream
 // from here on, and closes it if the greeting fails.
 func New(ctx context.Context, stream io.ReadWriteCloser, options Options) (*Client, error) {
-	c := new(Client)
-	c.conn = jsonrpc.NewConn(jsonrpc.Lines(stream), jsonrpc.Options{Notified: c.notified})
-	if err := c.greet(ctx, options); err != nil {
-		return nil, errors.Join(fmt.Errorf("greet the daemon: %w", err), c.Close())
+	c := Start(stream, options)
+	if err := c.Greeted(ctx); err != nil {
+		return nil, errors.Join(err, c.Close())
 	}
 	return c, nil
 }
 
-func (c *Client) greet(ctx context.Context, options Options) (err error) {
-	c.greeting, err = protocol.Initialize.Call(ctx, c, protocol.InitializeParams{
+// Start is [New] without the wait for the daemon's answer, so that over a slow path the first calls
+// share its round trip. With a person key, none may be made before [Client.Greeted] has returned.
+func Start(stream io.ReadWriteCloser, options Options) *Client {
+	c := &Client{greeted: make(chan struct{})}
+	c.conn = jsonrpc.NewConn(jsonrpc.Lines(stream), jsonrpc.Options{Notified: c.notified})
+	ctx := context.Background() // each wait ends with the connection
+	answer, err := c.conn.Start(ctx, string(protocol.Initialize), protocol.InitializeParams{
 		ProtocolVersion: 1,
 		ClientInfo:      protocol.Program{Name: cmp.Or(options.Name, "baton"), Version: options.Version},
 	})
-	daemon := &c.greeting.Meta.Acpmux
-	if err != nil || options.PersonKey == nil || daemon.Person || daemon.PersonChallenge == nil {
-		return err
+	go func() {
+		defer close(c.greeted)
+		if c.refusal = err; err == nil {
+			c.refusal = answer(ctx, &c.greeting)
+		}
+		if daemon := &c.greeting.Meta.Acpmux; c.refusal == nil && options.PersonKey != nil && !daemon.Person && daemon.PersonChallenge != nil {
+			proved, err := protocol.PersonProve.Call(ctx, c, protocol.ProveParams{Proof: daemon.PersonChallenge.Proof(options.PersonKey)})
+			daemon.Person, c.refusal = proved.Person, err
+		}
+	}()
+	return c
+}
+
+// Greeted waits for the daemon's answer to the greeting.
+func (c *Client) Greeted(ctx context.Context) (err error) {
+	select {
+	case <-c.greeted:
+		err = c.refusal
+	case <-ctx.Done():
+		err = ctx.Err()
 	}
-	proved, err := protocol.PersonProve.Call(ctx, c, protocol.ProveParams{Proof: daemon.PersonChallenge.Proof(options.PersonKey)})
-	daemon.Person = proved.Person
-	return err
+	if err != nil {
+		return fmt.Errorf("greet the daemon: %w", err)
+	}
+	return nil
 }
 
 // Greeting is the daemon's answer to initialize.
-func (c *Client) Greeting() protocol.InitializeResult { return c.greeting }
+func (c *Client) Greeting() protocol.InitializeResult {
+	<-c.greeted
+	return c.greeting
+}
 
 // Version is the daemon's version.
-func (c *Client) Version() string { return c.greeting.Meta.Acpmux.Version }
+func (c *Client) Version() string { return c.Greeting().Meta.Acpmux.Version }
 
 // Has reports whether the daemon announced a feature, such as [protocol.FeatureLink].
 func (c *Client) Has(feature string) bool {
-	return slices.Contains(c.greeting.Meta.Acpmux.Features, feature)
+	return slices.Contains(c.Greeting().Meta.Acpmux.Features, feature)
 }
 
 // IsPerson reports whether the daemon lets this connection allow permission
 // requests and answer offers.
-func (c *Client) IsPerson() bool { return c.greeting.Meta.Acpmux.Person }
+func (c *Client) IsPerson() bool { return c.Greeting().Meta.Acpmux.Person }
 
 // Call implements [protocol.Caller].
 func (c *Client) Call(ctx context.Context, method string, params, result any) error {
@@ -144,5 +171,6 @@ func (c *Client) notified(m jsonrpc.Message) {
 func (c *Client) Close() error {
 	err := c.conn.Close()
 	<-c.conn.Done()
+	<-c.greeted
 	return err
 }

@@ -15,6 +15,7 @@ import (
 	"baton/client/link/internal/mover"
 	"baton/client/move"
 	"baton/client/offer"
+	"baton/client/relayproto"
 	"baton/client/trust"
 	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
@@ -116,7 +117,12 @@ type Machine struct {
 
 // Machines lists the account's machines.
 func (c *Client) Machines(ctx context.Context) ([]Machine, error) {
-	return machinesMethod.Call(ctx, c.conn, protocol.Empty{})
+	return machinesMethod.Call(ctx, c.conn, machinesParams{})
+}
+
+// Members is [Client.Machines] without asking the relay which are online.
+func (c *Client) Members(ctx context.Context) ([]Machine, error) {
+	return machinesMethod.Call(ctx, c.conn, machinesParams{Unasked: true})
 }
 
 // Remove takes a machine out of the account for good.
@@ -194,6 +200,12 @@ func (c *Client) Cancel(ctx context.Context, p CancelParams) (move.Report, error
 
 // IsNotFound reports whether err says that there is no such machine or move.
 func IsNotFound(err error) bool { return protocol.Data(err).Reason == reasonNotFound }
+
+// IsOffline reports whether err says that a machine is not connected to the relay.
+func IsOffline(err error) bool {
+	reason := protocol.Data(err).Reason
+	return reason == relayproto.ReasonOffline || reason == reasonStopped
+}
 
 const reasonNotFound = "link.not_found"
 

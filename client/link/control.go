@@ -20,7 +20,7 @@ import (
 const (
 	statusMethod   protocol.Method[protocol.Empty, Status]           = "status"
 	newsMethod     protocol.Method[protocol.Empty, []string]         = "news"
-	machinesMethod protocol.Method[protocol.Empty, []Machine]        = "machines"
+	machinesMethod protocol.Method[machinesParams, []Machine]        = "machines"
 	movesMethod    protocol.Method[protocol.Empty, []move.Report]    = "moves"
 	watchMethod    protocol.Method[move.Report, move.Report]         = "watch"
 	joinMethod     protocol.Method[JoinParams, Status]               = "join"
@@ -44,6 +44,11 @@ const (
 
 type named struct {
 	Name string `json:"name"`
+}
+
+type machinesParams struct {
+	// Unasked leaves Online unknown, and so saves a call to the relay.
+	Unasked bool `json:"unasked,omitempty"`
 }
 
 type inviteParams struct {

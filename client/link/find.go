@@ -9,7 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"baton/client"
 	"baton/client/link/internal/account"
 	"baton/client/trust"
 	"baton/daemon/protocol"
@@ -51,33 +50,18 @@ func survey[P, R any](ctx context.Context, l *Link, machines []trust.Machine, m 
 
 // locate finds the machine that has a chat, by following it wherever it has moved.
 func (l *Link) locate(ctx context.Context, key string) (at trust.Machine, chat protocol.Detail, err error) {
-	name, key := SplitChat(key)
-	for hop := range trust.MaxEntries {
-		if at, err = findMachine(l.account.Get(), cmp.Or(name, trust.Here)); err == nil {
-			chat, err = callDaemon(ctx, l, at, protocol.Info, protocol.SessionRef{SessionID: key})
+	last, err := Locate(key, func(name, key string) (protocol.Detail, error) {
+		if at, err = findMachine(l.account.Get(), cmp.Or(name, trust.Here)); err != nil {
+			return protocol.Detail{}, err
 		}
-		switch {
-		case hop > 0 && (IsNotFound(err) || client.IsNoChat(err)): // the machine may have another name by now
-			return l.search(ctx, key, err)
-		case hop > 0 && err == nil && chat.SessionID != key: // a cloud machine must not pick a chat here by its name
-			err = fmt.Errorf("%s does not have the chat that is said to have moved there: see `baton ls`", at.Name)
+		return callDaemon(ctx, l, at, protocol.Info, protocol.SessionRef{SessionID: key})
+	}, func(id string) (seen []Sighting) {
+		for _, a := range survey(ctx, l, l.account.Get().Roster.Machines(), protocol.Info, protocol.SessionRef{SessionID: id}) {
+			seen = append(seen, Sighting{a.result, a.Name, a.Role})
 		}
-		name, key = protocol.PlaceOf(chat.MovedTo).Machine, chat.SessionID
-		if err != nil || name == "" {
-			return at, chat, err
-		}
-	}
-	return at, chat, fmt.Errorf("each machine says that %s has moved to another: see `baton ls`", chat.Name)
-}
-
-// search asks every machine for a chat, and believes a personal one first. If none has it, it fails with lost.
-func (l *Link) search(ctx context.Context, id string, lost error) (at trust.Machine, chat protocol.Detail, _ error) {
-	for _, a := range survey(ctx, l, l.account.Get().Roster.Machines(), protocol.Info, protocol.SessionRef{SessionID: id}) {
-		if a.err == nil && a.result.SessionID == id && a.result.MovedTo == nil && at.Role != trust.Personal {
-			at, chat, lost = a.Machine, a.result, nil
-		}
-	}
-	return at, chat, lost
+		return seen
+	})
+	return at, last.Detail, err
 }
 
 // machinesCalled returns the members that a name or word can stand for: one, unless

@@ -68,6 +68,7 @@ var ErrHere = errors.New("that is this machine")
 
 // Connect turns a new connection to a link's socket into one to the daemon of
 // another machine, encrypted from link to link. It closes socket if it fails.
+// A hang-up before the daemon's first byte may only mean that a kept tunnel was stale: connect again.
 func Connect(ctx context.Context, socket io.ReadWriteCloser, machine string) (daemon io.ReadWriteCloser, name string, err error) {
 	defer context.AfterFunc(ctx, func() { socket.Close() })()
 	stream := newBuffered(socket)
@@ -106,7 +107,7 @@ func (l *Link) connectCommand(socket net.Conn, command buffered) {
 	}
 	if err == nil && machine.Key != a.Key {
 		if err = l.requirePerson(l.ctx, socket); err == nil {
-			remote, err = l.dialMachine(l.ctx, machine, daemonService)
+			remote, err = l.dialBy(l.ctx, l.tunnels.Redial, machine, daemonService)
 		}
 	}
 	answer := connected{Machine: machine.Name, Here: machine.Key == a.Key}
@@ -120,6 +121,12 @@ func (l *Link) connectCommand(socket net.Conn, command buffered) {
 }
 
 func (l *Link) dialMachine(ctx context.Context, machine trust.Machine, service string) (net.Conn, error) {
+	return l.dialBy(ctx, l.tunnels.Dial, machine, service)
+}
+
+type dialer func(context.Context, tunnel.Relay, trust.Key, string) (net.Conn, error)
+
+func (l *Link) dialBy(ctx context.Context, dial dialer, machine trust.Machine, service string) (net.Conn, error) {
 	if _, err := l.account.Get().Personal("reach other machines"); err != nil {
 		return nil, err
 	}
@@ -127,12 +134,13 @@ func (l *Link) dialMachine(ctx context.Context, machine trust.Machine, service s
 	if err != nil {
 		return nil, err
 	}
-	conn, err := l.tunnels.Dial(ctx, relay, machine.Key, service)
+	conn, err := dial(ctx, relay, machine.Key, service)
 	switch {
 	case protocol.Data(err).Reason == relayproto.ReasonOffline && machine.Role == trust.Cloud:
 		return nil, stopped(machine.Name, "%s is offline: wake it, and check `baton status` there", machine.Name)
 	case protocol.Data(err).Reason == relayproto.ReasonOffline:
-		return nil, fmt.Errorf("%s is offline: wake it, and check `baton status` there", machine.Name)
+		return nil, protocol.Errorf(protocol.CodeRefused, "%s is offline: wake it, and check `baton status` there", machine.Name).
+			With(protocol.Data(err))
 	case errors.Is(err, context.DeadlineExceeded):
 		l.uplink.reconnect() // after a sleep, it may be our own connection that is dead
 		fallthrough
@@ -188,6 +196,10 @@ func (l *Link) serveLink(conn net.Conn) {
 
 // serveDaemon gives another machine a restricted connection to the daemon, or says why it cannot.
 func (l *Link) serveDaemon(conn net.Conn) {
+	defer l.door.leave()
+	if !l.door.enter() { // a spare has not kept the link from deciding to exit
+		return
+	}
 	socket, err := l.options.DaemonSocket(l.ctx)
 	if err == nil {
 		defer socket.Close()

@@ -89,11 +89,15 @@ func names(machines []trust.Machine) string {
 	return strings.Join(names, ", ")
 }
 
-func (l *Link) machines(ctx context.Context, _ protocol.Empty) ([]Machine, error) {
+func (l *Link) machines(ctx context.Context, p machinesParams) ([]Machine, error) {
 	if _, err := l.account.Get().Self(); err != nil {
 		return nil, err
 	}
-	online, err := relayproto.Online.Call(ctx, &l.uplink, protocol.Empty{})
+	var online []trust.Key
+	_, err := l.uplink.Connection(ctx) // the roster is current from then on
+	if err == nil && !p.Unasked {
+		online, err = relayproto.Online.Call(ctx, &l.uplink, protocol.Empty{})
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -222,5 +222,27 @@ func (d *daemonBench) commands(ctx context.Context) error {
 		}
 		fmt.Fprintf(d.out, "baton %-26s %9s\n", strings.ReplaceAll(line, "#", ""), inMillis(took))
 	}
+	return d.roundTrips(ctx, p)
+}
+
+// roundTrips divides what a path adds to a command by the path's round trip.
+func (d *daemonBench) roundTrips(ctx context.Context, p *machinePair) error {
+	const row = "%-32s %9s %9s %12s\n"
+	fmt.Fprintf(d.out, "\n"+row, "used again", "loopback", "wan", "round trips")
+	for _, line := range []string{"ls", "send desktop:chat Hello"} {
+		var took [2]time.Duration
+		for i, leg := range []shaper.Shape{{}, p.leg} {
+			p.line.Reshape(leg)
+			var err error
+			if took[i], err = medianOf(d.runs, func() { time.Sleep(2 * benchPaths["wan"].RoundTrip) }, func() error {
+				_, err := p.laptop.Run(ctx, strings.Fields(line)...)
+				return err
+			}); err != nil {
+				return err
+			}
+		}
+		trips := float64(took[1]-took[0]) / float64(benchPaths["wan"].RoundTrip)
+		fmt.Fprintf(d.out, row, "baton "+line, inMillis(took[0]), inMillis(took[1]), fmt.Sprintf("%.1f", trips))
+	}
 	return nil
 }

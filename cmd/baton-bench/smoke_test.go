@@ -23,7 +23,7 @@ func TestTheSpeedBenchmarksRun(t *testing.T) {
 		{newMoveBench, "--runs 1 --peers= --cases small,git-standby", `(?s)small +baton +\d.*git-standby +baton +\d`},
 		{newWearBench, "--earlier 2 --moves 2 --runs 1", `after 2 moves \(\d`},
 		{newTransferBench, "--runs 1 --bytes 600000", `stock stream +\d`},
-		{newDaemonBench, "--runs 1 --updates 100 --chats 2 --bytes 300000", `(?s)a second +\d.*2 of 0.2 MB +\d.*baton ls +\d`},
+		{newDaemonBench, "--runs 1 --updates 100 --chats 2 --bytes 300000", `(?s)a second +\d.*2 of 0.2 MB +\d.*baton ls +\d.*round trips\nbaton ls +\d`},
 	} {
 		var out strings.Builder
 		dir, err := os.MkdirTemp(built.dir, "") //nolint:usetesting // a socket's path must be short

@@ -99,7 +99,12 @@ func (a *app) useLink(ctx context.Context, work func(*link.Client) error) error 
 // reach connects to a machine's daemon. The empty name is this machine, whose
 // daemon and link it starts if need be.
 func (a *app) reach(ctx context.Context, machine string) (fleet.Daemon, error) {
-	d, err := a.fleet.Reach(ctx, machine)
+	return a.reachAnd(ctx, machine, func(fleet.Daemon) {})
+}
+
+// reachAnd is reach with first calls, as for [fleet.Fleet.ReachAnd].
+func (a *app) reachAnd(ctx context.Context, machine string, first func(fleet.Daemon)) (fleet.Daemon, error) {
+	d, err := a.fleet.ReachAnd(ctx, machine, first)
 	if err == nil {
 		a.noteVersion(d)
 		a.goOnline(ctx, d)

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"baton/client"
+	"baton/client/link"
 	"baton/cmd/baton/internal/fleet"
 	"baton/cmd/baton/internal/terminal"
 	"baton/daemon/protocol"
@@ -30,15 +31,25 @@ waits in the queue while another turn runs, and runs on if you interrupt this.`,
 		Example: `  baton send docs "List the open TODOs"
   git diff | baton send review - --no-wait`,
 		Args: takes("CHAT", "TEXT..."),
-		RunE: a.withChat(func(ctx context.Context, d fleet.Daemon, args []string) error {
+		RunE: a.withHome(func(ctx context.Context, args []string) error {
 			text, err := a.promptText(ctx, args[1:])
 			if err != nil {
 				return err
 			}
 			if noWait {
-				return sendAndLeave(ctx, a.voice, d.Client, args[0], text)
+				return a.useChat(ctx, args[0], func(d fleet.Daemon, chat string) error { return sendAndLeave(ctx, a.voice, d.Client, chat, text) })
 			}
-			return sendAndWait(ctx, a.voice, d, args[0], text)
+			var feed *client.Feed
+			machine, chat := link.SplitChat(args[0])
+			d, unreached := a.reachAnd(ctx, machine, func(d fleet.Daemon) { feed, err = terminal.Listen(ctx, d, chat) })
+			if unreached != nil {
+				return unreached
+			}
+			defer d.Close()
+			if err != nil {
+				return err
+			}
+			return sendAndWait(ctx, a.voice, d, feed, chat, text)
 		}),
 	}
 	cmd.Flags().BoolVar(&noWait, "no-wait", false, "return as soon as the prompt is recorded")
@@ -59,7 +70,7 @@ func sendAndLeave(ctx context.Context, v voice, c *client.Client, chat, text str
 	})
 }
 
-func sendAndWait(ctx context.Context, v voice, d fleet.Daemon, chat, text string) error {
+func sendAndWait(ctx context.Context, v voice, d fleet.Daemon, feed *client.Feed, chat, text string) error {
 	var reply strings.Builder
 	options := terminal.SendOptions{Reply: v.stdout, Notes: v.stderr}
 	if v.json {
@@ -68,7 +79,7 @@ func sendAndWait(ctx context.Context, v voice, d fleet.Daemon, chat, text string
 	if isTerminal(v.stdin) && isTerminal(v.stderr) {
 		options.Keyboard = v.stdin
 	}
-	outcome, err := terminal.Send(ctx, d, chat, text, options)
+	outcome, err := terminal.Send(ctx, d, feed, text, options)
 	if outcome.Status != "" && v.json {
 		err = errors.Join(err, v.printJSON(sendResult{outcome, strings.TrimSuffix(reply.String(), "\n")}))
 	}

@@ -10,9 +10,8 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"maps"
 	"net"
-	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -27,10 +26,12 @@ import (
 const (
 	// maxTunnels bounds the tunnels of one link, in both directions together.
 	maxTunnels = 48
-	// window × maxTunnels stays below the calls that a relay lets one link have open.
-	window     = 4
-	maxSegment = 192 << 10
-	recordSize = 17 << 10 // holds one TLS record
+	// A tunnel has window segments under way, and all together sharedWindow more that are small,
+	// as those of a streamed reply are. The sum stays below the calls that a relay lets one link have open.
+	window, sharedWindow = 4, 16
+	smallSegment         = 4 << 10
+	maxSegment           = 192 << 10
+	recordSize           = 17 << 10 // holds one TLS record
 	// probeTime is how soon an idle tunnel finds that its other end has gone.
 	probeTime = 5 * time.Second
 )
@@ -57,6 +58,8 @@ type Switch struct {
 	running sync.WaitGroup
 	mu      sync.Mutex
 	pipes   map[id]*pipe
+	spares  map[destination]*spare
+	shared  chan struct{} // the slots of sharedWindow
 }
 
 type id struct {
@@ -70,6 +73,7 @@ type pipe struct {
 	arriving     *move.Sequencer
 	ctx          context.Context
 	fail         context.CancelCauseFunc
+	spare        bool // guarded by Switch.mu
 }
 
 // Wait returns once every tunnel has ended, and its service with it.
@@ -79,17 +83,35 @@ func (s *Switch) Wait() { s.running.Wait() }
 func (s *Switch) Len() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return len(s.pipes)
+	return s.openLocked()
+}
+
+func (s *Switch) openLocked() (open int) {
+	for _, p := range s.pipes {
+		if !p.spare {
+			open++
+		}
+	}
+	return open
 }
 
 // Dial opens a tunnel to a service of peer.
 func (s *Switch) Dial(ctx context.Context, relay Relay, peer trust.Key, service string) (net.Conn, error) {
 	s.mu.Lock()
-	p, err := s.addLocked(relay, id{peer, uuid.New()}, true)
+	p, err := s.dialLocked(relay, peer)
 	s.mu.Unlock()
 	if err != nil {
 		return nil, err
 	}
+	return s.secure(ctx, p, peer, service)
+}
+
+func (s *Switch) dialLocked(relay Relay, peer trust.Key) (*pipe, error) {
+	return s.addLocked(relay, id{peer, uuid.New()}, true)
+}
+
+// secure makes the handshake of the end that dialled.
+func (s *Switch) secure(ctx context.Context, p *pipe, peer trust.Key, service string) (net.Conn, error) {
 	conn, err := handshake(ctx, tls.Client, p.inner, s.Key(), peer, []string{service})
 	if cause := context.Cause(p.ctx); err != nil && protocol.Code(cause) != 0 {
 		err = cause // what the relay or the peer said
@@ -98,10 +120,10 @@ func (s *Switch) Dial(ctx context.Context, relay Relay, peer trust.Key, service 
 }
 
 func (s *Switch) addLocked(relay Relay, at id, dialling bool) (*pipe, error) {
-	if len(s.pipes) >= maxTunnels {
+	if s.openLocked() >= maxTunnels {
 		return nil, errTooMany
 	} else if s.pipes == nil {
-		s.pipes = map[id]*pipe{}
+		s.pipes, s.spares, s.shared = map[id]*pipe{}, map[destination]*spare{}, make(chan struct{}, sharedWindow)
 	}
 	p := &pipe{arriving: move.NewSequencer(0)}
 	p.inner, p.outer = net.Pipe()
@@ -109,7 +131,7 @@ func (s *Switch) addLocked(relay Relay, at id, dialling bool) (*pipe, error) {
 	context.AfterFunc(p.ctx, func() { p.outer.Close() })
 	s.pipes[at] = p
 	s.running.Go(func() {
-		p.send(relay, relayproto.Segment{Peer: at.peer, Tunnel: at.tunnel, Open: dialling})
+		p.send(relay, s.shared, relayproto.Segment{Peer: at.peer, Tunnel: at.tunnel, Open: dialling})
 		p.fail(io.EOF)
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -120,7 +142,7 @@ func (s *Switch) addLocked(relay Relay, at id, dialling bool) (*pipe, error) {
 
 // send forwards what is written to a tunnel. What piles up while the window is
 // full goes as one segment, so a keystroke is not delayed and a history is not slow.
-func (p *pipe) send(relay Relay, next relayproto.Segment) {
+func (p *pipe) send(relay Relay, shared chan struct{}, next relayproto.Segment) {
 	records := make(chan []byte, maxSegment/recordSize)
 	var calls sync.WaitGroup
 	defer calls.Wait()
@@ -144,12 +166,18 @@ func (p *pipe) send(relay Relay, next relayproto.Segment) {
 		case <-time.After(probeTime):
 			next.Data, open = nil, true
 		}
+		taken, borrowable, limit := slots, shared, maxSegment-recordSize
+		if len(slots) < window || len(next.Data) == 0 || len(next.Data) > smallSegment {
+			borrowable = nil
+		}
 		select {
 		case slots <- struct{}{}:
+		case borrowable <- struct{}{}:
+			taken, limit = shared, smallSegment
 		case <-p.ctx.Done():
 			return
 		}
-		for len(records) > 0 && len(next.Data) <= maxSegment-recordSize {
+		for len(records) > 0 && len(next.Data) <= limit {
 			next.Data = append(next.Data, <-records...)
 		}
 		next.Close = !open
@@ -158,7 +186,7 @@ func (p *pipe) send(relay Relay, next relayproto.Segment) {
 			if _, err := relayproto.Forward.Call(p.ctx, relay, segment); err != nil {
 				p.fail(err)
 			}
-			<-slots
+			<-taken
 		})
 	}
 }
@@ -202,10 +230,21 @@ func (s *Switch) find(relay Relay, segment relayproto.Segment) (*pipe, error) {
 // serve runs the service that a peer asks for, once the handshake has proved who it is.
 func (s *Switch) serve(p *pipe, peer trust.Key) {
 	defer p.inner.Close()
-	conn, err := handshake(p.ctx, tls.Server, p.inner, s.Key(), peer, slices.Sorted(maps.Keys(s.Services)))
+	var offered []string
+	for name := range s.Services {
+		offered = append(offered, name, spareMark+name)
+	}
+	secured, err := handshake(p.ctx, tls.Server, p.inner, s.Key(), peer, offered)
 	if err != nil {
 		s.Log.Warn("a connection from another machine failed", "key", peer, "error", err)
-	} else if service := s.Services[conn.ConnectionState().NegotiatedProtocol]; service != nil {
+		return
+	}
+	conn := net.Conn(secured)
+	name, spare := strings.CutPrefix(secured.ConnectionState().NegotiatedProtocol, spareMark)
+	if spare {
+		conn = s.awaitUse(p, conn)
+	}
+	if service := s.Services[name]; service != nil && conn != nil {
 		service(conn)
 	}
 }

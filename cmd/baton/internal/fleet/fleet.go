@@ -8,7 +8,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"baton/client"
 	"baton/client/link"
@@ -55,34 +54,52 @@ func (d Daemon) Notifies(ctx context.Context) bool {
 
 // Reach connects to a machine's daemon, and first wakes a cloud machine that is stopped.
 func (f Fleet) Reach(ctx context.Context, machine string) (Daemon, error) {
+	return f.ReachAnd(ctx, machine, func(Daemon) {})
+}
+
+// ReachAnd also runs first, whose calls share a round trip with the greeting. They must be safe to repeat.
+func (f Fleet) ReachAnd(ctx context.Context, machine string, first func(Daemon)) (Daemon, error) {
 	if machine == "" {
-		return f.connect(ctx, machine)
+		return f.connect(ctx, machine, first)
 	}
 	l, err := f.Link(ctx)
 	if err != nil {
 		return Daemon{}, err
 	}
 	defer l.Close()
-	return link.Awake(ctx, l, func() (Daemon, error) { return f.connect(ctx, machine) })
+	return link.Awake(ctx, l, func() (Daemon, error) { return f.connect(ctx, machine, first) })
 }
 
-func (f Fleet) connect(ctx context.Context, machine string) (d Daemon, err error) {
+func (f Fleet) connect(ctx context.Context, machine string, first func(Daemon)) (d Daemon, err error) {
 	if machine != "" {
-		socket, err := f.Home.Connect(ctx, f.Home.Link)
-		if err != nil {
-			return d, err
-		}
-		stream, name, err := link.Connect(ctx, socket, machine)
-		if err == nil {
-			d.Machine = name
-			d.Client, err = client.New(ctx, stream, client.Options{Name: f.Options.Name, Version: f.Options.Version})
+		if d, err = f.tunnel(ctx, machine, first); errors.Is(err, protocol.ErrClosed) {
+			d, err = f.tunnel(ctx, machine, first) // the link had kept a tunnel whose far end has gone
 		}
 		if !errors.Is(err, link.ErrHere) {
 			return d, err
 		}
 	}
-	d.Client, err = f.Home.Open(ctx, f.Options)
+	if d.Client, err = f.Home.Open(ctx, f.Options); err == nil {
+		first(d)
+	}
 	return d, err
+}
+
+func (f Fleet) tunnel(ctx context.Context, machine string, first func(Daemon)) (Daemon, error) {
+	socket, err := f.Home.Connect(ctx, f.Home.Link)
+	if err != nil {
+		return Daemon{}, err
+	}
+	stream, name, err := link.Connect(ctx, socket, machine)
+	if err != nil {
+		return Daemon{}, err
+	}
+	d := Daemon{Client: client.Start(stream, client.Options{Name: f.Options.Name, Version: f.Options.Version}), Machine: name}
+	first(d)
+	if err := d.Greeted(ctx); err != nil {
+		return Daemon{}, errors.Join(err, d.Close())
+	}
+	return d, nil
 }
 
 // Redial is Reach, but does not start this machine's daemon, which the person
@@ -99,55 +116,36 @@ func (f Fleet) Redial(ctx context.Context, machine string) (d Daemon, err error)
 // Follow connects to the daemon that holds a chat now, and returns the chat's id.
 // If the machine that it went to cannot be reached, it stops at the copy before.
 func (f Fleet) Follow(ctx context.Context, key string) (d Daemon, id string, err error) {
-	machine, id := link.SplitChat(key)
-	if d, err = f.Reach(ctx, machine); err != nil {
-		return d, "", err
-	}
-	for hop := range trust.MaxEntries {
-		chat, err := d.Chat(ctx, id)
-		if hop > 0 && client.IsNoChat(err) { // another machine may have taken the name
-			if holder, found := f.search(ctx, id); found {
-				d.Close()
-				return holder, id, nil
-			}
+	reached := map[string]Daemon{}
+	var unreached error
+	last, err := link.Locate(key, func(machine, key string) (chat protocol.Detail, err error) {
+		if d, ok := reached[machine]; ok {
+			return d.Chat(ctx, key)
 		}
-		if err != nil {
-			return d, "", errors.Join(err, d.Close())
+		var d Daemon
+		if d, unreached = f.ReachAnd(ctx, machine, func(d Daemon) { chat, err = d.Chat(ctx, key) }); unreached != nil {
+			return chat, unreached
 		}
-		machine, id = protocol.PlaceOf(chat.MovedTo).Machine, chat.SessionID
-		if machine == "" {
-			break
-		}
-		next, err := f.Reach(ctx, machine)
-		if link.IsNotFound(err) { // the machine may have another name by now
-			if holder, found := f.search(ctx, id); found {
-				next, err = holder, nil
-			}
-		}
+		reached[machine] = d
+		return chat, err
+	}, func(id string) []link.Sighting {
+		seen, _, _ := f.sightings(ctx, []protocol.Summary{{SessionID: id}}) // Locate then fails as it would have
+		return seen
+	})
+	if last.SessionID != "" && unreached != nil && errors.Is(err, unreached) {
 		if _, failed := errors.AsType[link.WakeError](err); failed && f.Progress != nil {
 			f.Progress(fmt.Sprintf("This is the copy from before it left: %v.", err))
 		}
-		if err != nil {
-			break
+		err = nil
+	}
+	for machine, other := range reached {
+		if err == nil && machine == last.Machine {
+			d, id = other, last.SessionID
+		} else {
+			other.Close()
 		}
-		d.Close()
-		d = next
 	}
-	return d, id, nil
-}
-
-// search asks every machine for a chat, and connects to the one that holds it.
-// It believes a personal machine before a cloud one, which may lie.
-func (f Fleet) search(ctx context.Context, id string) (d Daemon, found bool) {
-	seen, _, err := Survey(ctx, f, false, func(ctx context.Context, d Daemon) ([]sighting, error) {
-		return sight(ctx, d, []protocol.Summary{{SessionID: id}})
-	})
-	if err != nil || len(seen) == 0 {
-		return d, false
-	}
-	personal := slices.IndexFunc(seen, func(s sighting) bool { return s.role != trust.Cloud })
-	d, err = f.Reach(ctx, seen[max(personal, 0)].machine)
-	return d, err == nil
+	return d, id, err
 }
 
 // Accept starts an offered chat on the machine that has the offer.

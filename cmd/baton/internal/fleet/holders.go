@@ -6,16 +6,10 @@ import (
 	"slices"
 
 	"baton/client"
+	"baton/client/link"
 	"baton/client/trust"
 	"baton/daemon/protocol"
 )
-
-// A sighting is a chat on the machine that holds it.
-type sighting struct {
-	protocol.Detail
-	machine string
-	role    trust.Role
-}
 
 // Holders finds out, by id, who has each of this machine's chats that have left.
 // It gives a doubt for a chat that only a cloud machine has, which may vanish or lie.
@@ -24,7 +18,7 @@ func (f Fleet) Holders(ctx context.Context, chats []protocol.Summary) (map[strin
 	if len(left) == 0 {
 		return nil, nil
 	}
-	seen, absent, err := Survey(ctx, f, false, func(ctx context.Context, d Daemon) ([]sighting, error) { return sight(ctx, d, left) })
+	seen, absent, err := f.sightings(ctx, left)
 	if err != nil {
 		return nil, err
 	}
@@ -36,29 +30,34 @@ func (f Fleet) Holders(ctx context.Context, chats []protocol.Summary) (map[strin
 		}
 	}
 	for _, s := range seen {
-		if s.role == trust.Personal {
-			holders[s.SessionID] = s.holder()
+		if s.Role == trust.Personal {
+			holders[s.SessionID] = holderOf(s)
 		} else if holders[s.SessionID].Arrivals == nil {
-			holders[s.SessionID] = protocol.Holder{Doubt: "the chat is on " + s.machine + ", and a cloud machine may vanish"}
+			holders[s.SessionID] = protocol.Holder{Doubt: "the chat is on " + s.Machine + ", and a cloud machine may vanish"}
 		}
 	}
 	return holders, nil
 }
 
+// sightings asks every machine which of the chats it holds.
+func (f Fleet) sightings(ctx context.Context, chats []protocol.Summary) ([]link.Sighting, []Absence, error) {
+	return Survey(ctx, f, false, func(ctx context.Context, d Daemon) ([]link.Sighting, error) { return sight(ctx, d, chats) })
+}
+
 // sight returns those of the chats that a daemon holds.
-func sight(ctx context.Context, d Daemon, chats []protocol.Summary) (seen []sighting, _ error) {
+func sight(ctx context.Context, d Daemon, chats []protocol.Summary) (seen []link.Sighting, _ error) {
 	for _, chat := range chats {
 		theirs, err := d.Chat(ctx, chat.SessionID)
 		if err != nil && !client.IsNoChat(err) {
 			return nil, err
-		} else if theirs.SessionID == chat.SessionID && theirs.MovedTo == nil && theirs.Fault == "" {
-			seen = append(seen, sighting{theirs, d.Machine, d.role})
+		} else if s := (link.Sighting{Detail: theirs, Machine: d.Machine, Role: d.role}); s.Holds(chat.SessionID) {
+			seen = append(seen, s)
 		}
 	}
 	return seen, nil
 }
 
-func (s sighting) holder() protocol.Holder {
+func holderOf(s link.Sighting) protocol.Holder {
 	h := protocol.Holder{Arrivals: s.Arrivals}
 	if s.AgentSessionID != nil {
 		h.AgentSessionID = *s.AgentSessionID
@@ -73,7 +72,7 @@ func (f Fleet) holderAt(ctx context.Context, socket string, chat protocol.Summar
 	if c, err := client.Dial(ctx, socket, client.Options{Version: f.Options.Version}); err == nil {
 		defer c.Close()
 		if seen, _ := sight(ctx, Daemon{Client: c}, []protocol.Summary{chat}); len(seen) > 0 {
-			return seen[0].holder()
+			return holderOf(seen[0])
 		}
 	}
 	return protocol.Holder{Doubt: "the daemon at " + socket + " does not say that it has the chat"}

@@ -27,18 +27,19 @@ func (a Absence) String() string {
 }
 
 // Survey collects what ask finds on this machine and, unless onlyHere is set, on each
-// other that is online. Only this machine's failure is an error.
+// other that is online. Only this machine's failure is an error, and ask may be repeated.
 func Survey[T any](
 	ctx context.Context, f Fleet, onlyHere bool, ask func(context.Context, Daemon) ([]T, error),
 ) (found []T, absent []Absence, err error) {
 	askOne := func(ctx context.Context, m link.Machine) (items []T, person bool, err error) {
-		d, err := f.connect(ctx, m.Name)
-		if err != nil {
-			return nil, false, err
+		d, unreached := f.connect(ctx, m.Name, func(d Daemon) {
+			d.role = m.Role
+			items, err = ask(ctx, d)
+		})
+		if unreached != nil {
+			return nil, false, unreached
 		}
 		defer d.Close()
-		d.role = m.Role
-		items, err = ask(ctx, d)
 		return items, d.IsPerson(), err
 	}
 	here, person, err := askOne(ctx, link.Machine{})
@@ -56,10 +57,7 @@ func Survey[T any](
 	answers, failures := make([][]T, len(others)), make([]error, len(others))
 	var asking sync.WaitGroup
 	for i, m := range others {
-		failures[i] = errors.New("it is offline")
-		if m.Online {
-			asking.Go(func() { answers[i], _, failures[i] = askOne(ctx, m) })
-		}
+		asking.Go(func() { answers[i], _, failures[i] = askOne(ctx, m) })
 	}
 	asking.Wait()
 	for i, m := range others {
@@ -74,6 +72,8 @@ func Survey[T any](
 func whyNot(err error) string {
 	if errors.Is(err, context.DeadlineExceeded) {
 		return fmt.Sprintf("no answer came within %v", surveyTime)
+	} else if link.IsOffline(err) {
+		return "it is offline"
 	}
 	return err.Error()
 }
@@ -85,7 +85,7 @@ func (f Fleet) others(ctx context.Context) (others []link.Machine, err error) {
 		return nil, err
 	}
 	defer l.Close()
-	machines, err := l.Machines(ctx)
+	machines, err := l.Members(ctx)
 	for _, m := range machines {
 		if m.Here && m.Role != trust.Personal {
 			return nil, nil

@@ -56,13 +56,14 @@ func OutcomeOf(p *client.Prompt) Outcome {
 	return Outcome{SessionID: p.SessionID, PromptID: p.PromptID, TurnID: p.TurnID, Status: Accepted}
 }
 
-// Send gives a chat one prompt and shows its turn to the end. The outcome is
+// Listen returns the feed of a chat that [Send] needs.
+func Listen(ctx context.Context, d fleet.Daemon, chat string) (*client.Feed, error) {
+	return d.Follow(ctx, protocol.EventsParams{SessionID: chat, Limit: new(1), Kinds: shownKinds})
+}
+
+// Send gives the feed's chat one prompt and shows its turn to the end. The outcome is
 // valid beside an error too. If ctx ends first, the turn runs on.
-func Send(ctx context.Context, d fleet.Daemon, chat, text string, options SendOptions) (Outcome, error) {
-	feed, err := d.Follow(ctx, protocol.EventsParams{SessionID: chat, Limit: new(1), Kinds: shownKinds})
-	if err != nil {
-		return Outcome{}, err
-	}
+func Send(ctx context.Context, d fleet.Daemon, feed *client.Feed, text string, options SendOptions) (Outcome, error) {
 	defer feed.Stop()
 	prompt, err := d.Send(ctx, feed.Session.SessionID, text)
 	if err != nil {
@@ -114,6 +115,7 @@ type sending struct {
 	asked  atomic.Pointer[question] // the one that the keyboard answers
 
 	running bool // the prompt's own turn is under way
+	ended   bool // and has been shown to its end
 	result  protocol.PromptResult
 	failure error
 	outcome Outcome
@@ -188,7 +190,7 @@ func (s *sending) show(e protocol.Event) {
 		s.running = s.running || decode[protocol.PromptRecord](e.Msg).PromptID == s.prompt.PromptID
 	case protocol.KindTurnResult:
 		s.out.end()
-		s.running, s.transcript.questions = false, nil
+		s.ended, s.running, s.transcript.questions = s.ended || s.running, false, nil
 	case protocol.KindQueuePaused:
 		if slices.Contains(decode[protocol.QueuePaused](e.Msg).Held, s.prompt.PromptID) {
 			s.outcome.Status = Held
@@ -200,7 +202,10 @@ func (s *sending) show(e protocol.Event) {
 
 // conclude shows what the daemon's answer has overtaken, and settles the outcome.
 func (s *sending) conclude(ctx context.Context) error {
-	head, _ := s.feed.Head(ctx) // without it there is no more to wait for
+	var head int64
+	if !s.ended {
+		head, _ = s.feed.Head(ctx) // without it there is no more to wait for
+	}
 	for s.feed.Seq() < head {
 		if err := s.showNext(ctx); err != nil {
 			return err
