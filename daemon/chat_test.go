@@ -252,13 +252,13 @@ func TestAttachMissesAndRepeatsNothing(t *testing.T) {
 	equal(t, "events", int64(len(reader.notifications(protocol.NotifyEvent))), last-attached.LastSeq)
 }
 
-func TestLoadAndResumeReplay(t *testing.T) {
+func TestLoadReplaysAndResumeDoesNot(t *testing.T) {
 	h, id := single(t)
 	h.ask(id, "/say one")
 	h.restart()
 	h.ask(id, "/say two")
-	for _, method := range []protocol.Method[protocol.SessionRef, protocol.SessionResult]{
-		protocol.SessionLoad, protocol.SessionResume,
+	for method, want := range map[protocol.Method[protocol.SessionRef, protocol.SessionResult]][]string{
+		protocol.SessionLoad: {"user /say one true", "agen one true", "user /say two true", "agen two true"}, protocol.SessionResume: nil,
 	} {
 		editor := dial(t, h.Socket)
 		contains(t, string(do(editor, method, ref("docs")).Modes), `"currentModeId":"default"`)
@@ -267,8 +267,9 @@ func TestLoadAndResumeReplay(t *testing.T) {
 			replay = append(replay, fmt.Sprint(u.Get("update.sessionUpdate").Str[:4], " ",
 				u.Get("update.content.text"), " ", u.Get("_meta.acpmux.replay")))
 		}
-		equal(t, "replay", replay, []string{"user /say one true", "agen one true", "user /say two true", "agen two true"})
+		equal(t, "replay", replay, want)
 	}
+	equal(t, "attached", h.info(id).Attached, 3)
 }
 
 func TestASlowReaderIsToldAndStallsNobody(t *testing.T) {

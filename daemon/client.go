@@ -64,7 +64,7 @@ func (d *Daemon) Serve(conn net.Conn) {
 func (cl *client) serve(conn net.Conn) {
 	d := cl.daemon
 	cl.mu.Lock()
-	cl.conn = jsonrpc.NewConn(jsonrpc.Lines(conn), jsonrpc.Options{Handle: cl.handle, Ordered: ordered, Received: cl.received})
+	cl.conn = jsonrpc.NewConn(jsonrpc.Lines(conn), jsonrpc.Options{Handle: cl.handle, Ordered: ordered, Cancellable: cancellable, Received: cl.received})
 	cl.mu.Unlock()
 	defer context.AfterFunc(d.home.Ctx, func() { _ = cl.conn.Close() })()
 	for {
@@ -130,7 +130,7 @@ func (cl *client) reportLag() {
 }
 
 const agentCapabilities = `{"loadSession":true,"promptCapabilities":{"image":true,"audio":false,"embeddedContext":true},` +
-	`"sessionCapabilities":{"list":{},"resume":{},"fork":{},"close":{},"delete":{}}}`
+	`"mcpCapabilities":{"http":true},"sessionCapabilities":{"list":{},"resume":{},"fork":{},"close":{},"delete":{}}}`
 
 func (cl *client) initialize(_ *chat.Call, p protocol.InitializeParams) (protocol.InitializeResult, error) {
 	d := cl.daemon
@@ -146,7 +146,7 @@ func (cl *client) initialize(_ *chat.Call, p protocol.InitializeParams) (protoco
 			Extensions: d.extensions(), Operations: []string{},
 			Features: []string{
 				"promptAccepted", "turnIds", "eventPaging", "eventKinds", "eventStream", "turnErrorText", "personChallenge",
-				"queueEdit", "steerInterrupt", protocol.FeatureTransfer, protocol.FeatureLink, protocol.FeatureLinkKey,
+				"queueEdit", "steerInterrupt", "cancelRequest", protocol.FeatureTransfer, protocol.FeatureLink, protocol.FeatureLinkKey,
 			},
 		}},
 	}, nil

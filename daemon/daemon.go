@@ -57,11 +57,12 @@ type Timeouts struct {
 
 // A Daemon is an open home.
 type Daemon struct {
-	options  Options
-	instance string
-	methods  map[string]handler
-	lock     *os.File
-	stop     context.CancelFunc
+	options   Options
+	instance  string
+	startedAt time.Time
+	methods   map[string]handler
+	lock      *os.File
+	stop      context.CancelFunc
 
 	closeMu  sync.Mutex // no connection begins once the daemon is closing
 	closing  bool
@@ -155,7 +156,7 @@ func Open(ctx context.Context, options Options) (_ *Daemon, err error) {
 
 // assemble connects the parts of a daemon.
 func assemble(o Options) *Daemon {
-	d := &Daemon{options: o, instance: home.RandomHex(16), home: &home.Home{Dir: o.Home, UserDir: agent.Getenv(o.Env, "HOME"), Log: o.Log}}
+	d := &Daemon{options: o, startedAt: time.Now(), instance: home.RandomHex(16), home: &home.Home{Dir: o.Home, UserDir: agent.Getenv(o.Env, "HOME"), Log: o.Log}}
 	d.clients = map[*client]bool{}
 	d.harnesses = &harness.Set{Home: d.home, Env: o.Env, Version: o.Version, Launch: o.Launch, StartTimeout: o.Timeouts.AgentStart}
 	d.host = &chat.Host{

@@ -10,6 +10,7 @@
 //	client     one connection             remote     what another machine may call
 //	methods    the daemon's own           moves      the way into package transfer
 //	idle       stopping when nothing needs it
+//	overview   status, harnesses and models, as acpmux's commands ask for them
 //
 // The work is done under internal, where each package imports only from later ones:
 //

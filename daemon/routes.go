@@ -22,6 +22,9 @@ func (d *Daemon) route() {
 	serve(d, protocol.Restrict, (*client).restrict)
 	serve(d, protocol.PersonCheck, plain(d.checkPerson))
 	serve(d, protocol.Status, plain(d.status))
+	serve(d, protocol.MuxStatus, plain(d.muxStatus))
+	serve(d, protocol.Harnesses, plain(d.listHarnesses))
+	serve(d, protocol.Models, plain(d.listModels))
 	serve(d, protocol.Commands, plain(d.commands))
 	serve(d, protocol.Probe, called(d.probe))
 	serve(d, protocol.NotifySettings, plain(d.notifySettings))
@@ -35,6 +38,7 @@ func (d *Daemon) route() {
 	serve(d, encoded(protocol.Sessions), large(called(chats.Sessions)))
 	serve(d, encoded(protocol.Watch), large(called(chats.Watch)))
 	serve(d, protocol.Info, called(chats.Info))
+	serve(d, protocol.Wait, called(chats.Wait))
 	serve(d, protocol.SessionFork, on(whole, chats.Fork))
 	serve(d, protocol.Rename, on(whole, chats.Rename))
 	serve(d, protocol.Kill, on(whole, chats.Kill))
@@ -49,8 +53,9 @@ func (d *Daemon) route() {
 	serve(d, protocol.Files, on(whole, d.files))
 	serve(d, protocol.OfferRespond, on(whole, d.answerOffer))
 	d.methods[string(protocol.OfferSession)] = (*client).offer
-	serve(d, protocol.SessionLoad, on(readers, (*chat.Readers).Replay))
-	serve(d, protocol.SessionResume, on(readers, (*chat.Readers).Replay))
+	serve(d, protocol.SessionLoad, on(readers, (*chat.Readers).Load))
+	serve(d, protocol.SessionResume, on(readers, (*chat.Readers).Resume))
+	serve(d, protocol.History, large(on(readers, (*chat.Readers).History)))
 	serve(d, encoded(protocol.Events), large(on(readers, (*chat.Readers).Events)))
 	serve(d, encoded(protocol.Attach), large(on(readers, (*chat.Readers).Attach)))
 	serve(d, protocol.Detach, on(readers, (*chat.Readers).Detach))
@@ -97,6 +102,13 @@ func ordered(method string) bool {
 	return false
 }
 
+// cancellable leaves out the extensions, several of which hold something until the connection ends.
+func cancellable(method string) bool { return !isExtension(method) || method == string(protocol.Wait) }
+
+func isExtension(method string) bool {
+	return strings.HasPrefix(method, "_acpmux/") || strings.HasPrefix(method, "_baton/")
+}
+
 func (d *Daemon) extensions() []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(d.methods)), func(method string) bool { return method[0] != '_' })
 }
@@ -109,7 +121,7 @@ func (cl *client) handle(ctx context.Context, request *jsonrpc.Request) (any, er
 	if handle, ok := cl.daemon.methods[r.Request.Method]; ok {
 		return handle(cl, r)
 	}
-	if r.SessionKey() == "" || strings.HasPrefix(r.Request.Method, "_acpmux/") || strings.HasPrefix(r.Request.Method, "_baton/") {
+	if r.SessionKey() == "" || isExtension(r.Request.Method) {
 		return jsonrpc.Mux(nil).Handle(ctx, request)
 	}
 	c, err := cl.daemon.chats.Resolve(r.SessionKey())

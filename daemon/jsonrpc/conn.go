@@ -43,6 +43,8 @@ type Options struct {
 	// each when the one before has returned or called [Request.Yield]. Until
 	// then it must not wait for the peer, which is not read while many are in line.
 	Ordered func(method string) bool
+	// Cancellable names the methods whose requests the peer may cancel: see [Request.Context].
+	Cancellable func(method string) bool
 	// MaxRequests bounds the requests being served; more are refused. Default 4,096.
 	MaxRequests int
 	// Notified hears notifications in order. Without it they go to Handle.
@@ -68,6 +70,7 @@ type Conn struct {
 	handlers       sync.WaitGroup
 	slots, linedUp *semaphore.Weighted // for the requests being served, and the bytes of those in line
 	lastOrdered    chan struct{}       // owned by the read loop
+	cancellable    sync.Map            // a *Request being served, by its id
 
 	sending sync.Mutex // ties body to the message that jsonrpc2 is writing
 	body    Body
@@ -117,6 +120,11 @@ func (c *Conn) Call(ctx context.Context, method string, params, result any) erro
 // Start sends a request, ahead of whatever is sent after Start returns. The
 // caller must call wait once, which does the rest of [Conn.Call].
 func (c *Conn) Start(ctx context.Context, method string, params any) (wait func(ctx context.Context, result any) error, err error) {
+	_, wait, err = c.start(ctx, method, params)
+	return wait, err
+}
+
+func (c *Conn) start(ctx context.Context, method string, params any) (jsonrpc2.ID, func(context.Context, any) error, error) {
 	r := &reply{wantsPage: method == string(protocol.TransferRead)}
 	c.mu.Lock()
 	c.lastID++
@@ -137,9 +145,9 @@ func (c *Conn) Start(ctx context.Context, method string, params any) (wait func(
 	}
 	if err != nil {
 		c.takeReply(id)
-		return nil, err
+		return id, nil, err
 	}
-	return func(ctx context.Context, result any) error {
+	return id, func(ctx context.Context, result any) error {
 		switch err := call.Wait(ctx, nil); {
 		case err != nil:
 			c.takeReply(id)

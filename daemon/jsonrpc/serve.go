@@ -28,6 +28,8 @@ type Request struct {
 	page     []byte
 	yield    func()
 	deferred []func()
+	ctx      context.Context // nil unless it can be cancelled
+	cancel   context.CancelCauseFunc
 }
 
 // embeddedStruct matches the Go names that encoding/json puts in a member's path.
@@ -77,8 +79,10 @@ func (c *Conn) dispatch(r *Request, id jsonrpc2.ID) {
 			close(turn)
 		})
 	}
+	untrack := c.track(r, id)
 	c.handlers.Go(func() {
 		defer c.slots.Release(1)
+		defer untrack()
 		if before != nil {
 			<-before
 		}
@@ -101,7 +105,13 @@ func (c *Conn) handle(r *Request) (result any, err error) {
 			err = protocol.Errorf(protocol.CodeInternal, "%s failed on a bug in baton: see its log", r.Method)
 		}
 	}()
-	return c.options.Handle(c.serving, r)
+	if r.Cancelled() {
+		return nil, errCancelled
+	}
+	if result, err = c.options.Handle(c.serving, r); errors.Is(err, context.Canceled) && r.Cancelled() {
+		err = errCancelled
+	}
+	return result, err
 }
 
 func (c *Conn) reply(id jsonrpc2.ID, result any, err error) {

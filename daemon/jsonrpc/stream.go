@@ -75,6 +75,8 @@ func (s stream) route(m Message, page []byte) bool {
 	switch {
 	case m.Method == "":
 		return s.keepReply(m, page)
+	case m.ID == nil && m.Method == protocol.NotifyCancelRequest && s.options.Cancellable != nil:
+		s.cancel(m.Body)
 	case m.ID == nil && s.options.Notified != nil:
 		s.options.Notified(m)
 	default:

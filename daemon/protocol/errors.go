@@ -17,7 +17,16 @@ const (
 	CodeInternal       = -32603
 	CodeNotFound       = -32002 // a session, a move or a receive
 	CodeRefused        = -32000
+	CodeCancelled      = -32800 // by [NotifyCancelRequest]
 )
+
+// NotifyCancelRequest tells a peer that its answer to a request is no longer wanted. It still gives one.
+const NotifyCancelRequest = "$/cancel_request"
+
+// CancelRequest is the params of [NotifyCancelRequest], as Baton sends them. It also takes an id that is a string.
+type CancelRequest struct {
+	RequestID uint64 `json:"requestId"`
+}
 
 // ErrClosed means that the connection ended before the reply came. The call
 // may have run all the same.

@@ -24,8 +24,6 @@ const (
 const (
 	RequestPermission protocol.Method[json.RawMessage, PermissionResult] = "session/request_permission"
 	Elicit            protocol.Method[json.RawMessage, ElicitResult]     = "elicitation/create"
-	// NotifyWithdraw says that it no longer wants the answer to one of them.
-	NotifyWithdraw = "$/cancel_request"
 )
 
 // ClientCapabilities are what Baton offers an agent.
@@ -69,6 +67,12 @@ func (h Hello) CanTellAuth() bool { return gjson.GetBytes(h.Capabilities, "auth.
 // CanSteer reports whether the agent takes a prompt into a running turn.
 func (h Hello) CanSteer() bool { return gjson.GetBytes(h.Meta, "steering.supported").Bool() }
 
+// CanUse reports whether the agent supports a server's transport. All have stdio.
+func (h Hello) CanUse(s MCPServer) bool {
+	transport := gjson.GetBytes(s.Given, "type").Str
+	return transport == "" || transport == "stdio" || gjson.GetBytes(h.Capabilities, "mcpCapabilities").Map()[transport].Bool()
+}
+
 // Auth is an agent's answer to [AuthStatus].
 type Auth struct {
 	State string `json:"state"`
@@ -84,12 +88,23 @@ type SessionParams struct {
 	MCPServers []MCPServer `json:"mcpServers"`
 }
 
-// An MCPServer is a tool server that the agent starts on stdio.
+// An MCPServer is a tool server for the agent. Baton's own is on stdio.
 type MCPServer struct {
 	Name    string   `json:"name"`
 	Command string   `json:"command"`
 	Args    []string `json:"args"`
 	Env     []EnvVar `json:"env"`
+	// Given is a client's description, which is sent in place of the rest.
+	Given json.RawMessage `json:"-"`
+}
+
+// MarshalJSON implements [json.Marshaler].
+func (s MCPServer) MarshalJSON() ([]byte, error) {
+	if s.Given != nil {
+		return s.Given, nil
+	}
+	type fields MCPServer
+	return json.Marshal(fields(s))
 }
 
 // An EnvVar is one variable of an [MCPServer].
@@ -135,6 +150,25 @@ func (c Controls) Mode() string { return c.current(c.Modes, "currentModeId", Cat
 
 // Model returns the current model, if the agent names it.
 func (c Controls) Model() string { return c.current(c.Models, "currentModelId", CategoryModel) }
+
+// Offered lists the models to choose from.
+func (c Controls) Offered() (models []protocol.Model) {
+	for _, m := range gjson.GetBytes(c.Models, "availableModels").Array() {
+		models = append(models, protocol.Model{ID: m.Get("modelId").Str, Name: m.Get("name").Str})
+	}
+	if models != nil {
+		return models
+	}
+	for _, choice := range c.Option(CategoryModel).Get("options").Array() {
+		if group := choice.Get("options"); group.IsArray() {
+			choice = group
+		}
+		for _, m := range choice.Array() {
+			models = append(models, protocol.Model{ID: m.Get("value").Str, Name: m.Get("name").Str})
+		}
+	}
+	return models
+}
 
 func (c Controls) current(state json.RawMessage, member, category string) string {
 	if id := gjson.GetBytes(state, member); id.Exists() {

@@ -49,6 +49,7 @@ type Chat struct {
 	Readers     Readers
 	turns       turns
 	preparation preparation
+	servers     servers
 
 	host      *Host
 	home      *home.Home
@@ -69,7 +70,7 @@ func newChat(host *Host, id string) *Chat {
 	c := &Chat{host: host, home: host.Home, harnesses: host.Harnesses, id: id, dir: host.Home.ChatDir(id)}
 	c.Queue, c.Readers = Queue{chat: c, promises: map[string]*promise{}}, Readers{chat: c, subscribers: Subscribers{}}
 	c.Permissions.chat, c.Runner.chat, c.Memory.chat, c.turns.chat = c, c, c, c
-	c.preparation.chat = c
+	c.preparation.chat, c.servers.chat = c, c
 	return c
 }
 

@@ -15,16 +15,23 @@ import (
 
 // Create makes a chat and starts its agent. With a parent it is a fork, and with an
 // agent's session it adopts that. Nothing of it stays unless it succeeds.
-func Create(ctx context.Context, host *Host, about bundle.Chat, parent *Parent) (*Chat, error) {
+func Create(call *Call, host *Host, about bundle.Chat, parent *Parent) (*Chat, error) {
 	c := newChat(host, about.ID)
 	c.meta.Chat = about
+	if err := c.servers.take(call); err != nil {
+		return nil, err
+	}
 	open := c.Runner.resume
 	if parent != nil {
 		open = func(r *run, p agent.SessionParams) (agent.Session, error) { return c.Runner.fork(r, p, parent) }
 	} else if about.AgentSessionID != "" {
 		open = c.Runner.adopt
 	}
-	return c.create(ctx, open)
+	if _, err := c.create(call.Context(), open); err != nil {
+		return nil, err
+	}
+	c.servers.noteIgnored(call)
+	return c, nil
 }
 
 // CreateForUI makes a chat of a session that the agent's own UI has open. It starts no agent.

@@ -9,12 +9,13 @@
 //	Queue        prompt (accept one), queue (what runs next)
 //	turns        turn (run one), continuation (if it is cut), briefing (what the model is told first)
 //	preparation  setup (the order's command, which the queue waits for)
+//	servers      servers (a client's MCP servers)
 //	Permissions  permission (the agent's questions and forms, and the policy)
 //	Runner       run (one life of the agent), idle (its end), resume (give it its session),
 //	             settings, recorder (its traffic into the log), replay (which turns the log lacks)
 //	Memory       memory (the agent's own files), rival (who else has them open),
 //	             catchup (turns from the agent's own CLI), relocate (to another folder)
-//	Readers      readers (live), history (pages)
+//	Readers      readers (live), history (pages, turns, replay)
 //
 // A move takes a chat away through a [Claim], and brings one as an
 // [Arrival]. The agent's own UI drives it through a [Loan]. host.go has what a chat needs of the daemon and of a connection.

@@ -22,6 +22,8 @@ const (
 	maxPageBytes     = 32 << 20
 )
 
+const defaultTurns = 20
+
 // Events returns a page of records.
 func (rs *Readers) Events(_ *Call, p protocol.EventsParams) (jsonrpc.Encoded, error) {
 	rs.chat.mu.Lock()
@@ -84,18 +86,93 @@ func (rs *Readers) appendPage(out []byte, view chatlog.View, p protocol.EventsPa
 	return rawjson.Array(append(out, `"events":`...), events, fmt.Appendf(nil, `,"hasMore":%t,"lastSeq":%d}`, more, view.LastSeq)), nil
 }
 
-// Replay sends the conversation as updates, as fast as the caller reads them.
-func (rs *Readers) Replay(r *Call, _ protocol.SessionRef) (protocol.SessionResult, error) {
+// History sums up the newest turns. It reads the log from its end, and only as far as those.
+func (rs *Readers) History(r *Call, p protocol.HistoryParams) (protocol.HistoryResult, error) {
+	limit := *cmp.Or(p.Limit, new(defaultTurns))
+	result := protocol.HistoryResult{SessionID: rs.chat.id, Turns: []protocol.PastTurn{}}
+	if limit < 0 {
+		return result, protocol.Invalidf("limit must not be negative")
+	}
 	rs.chat.Memory.catchUpToShow(r.Context())
 	rs.chat.mu.Lock()
-	rs.followAfterReplyLocked(r, false, nil)
-	view := rs.chat.log.View()
+	view, turn := rs.chat.log.View(), protocol.PastTurn{Status: protocol.TurnCompleted}
+	if rs.chat.log.State.Turn != nil {
+		turn.Status = protocol.TurnStatus(protocol.StatusRunning)
+	}
 	rs.chat.mu.Unlock()
+	for e, err := range view.Before(view.LastSeq + 1) {
+		if err != nil {
+			return result, err
+		} else if len(result.Turns) == limit {
+			break
+		}
+		if addToTurn(&turn, e) {
+			result.Turns, turn = append(result.Turns, turn), protocol.PastTurn{Status: protocol.TurnCompleted}
+		}
+	}
+	slices.Reverse(result.Turns)
+	return result, nil
+}
+
+// addToTurn takes a turn's records, newest first, and reports whether this one began it.
+func addToTurn(t *protocol.PastTurn, e chatlog.Entry) (began bool) {
+	switch {
+	case e.Dir == protocol.DirIn && e.Kind == "tool_call":
+		t.ToolCalls++
+	case e.Dir == protocol.DirIn && e.Kind == "usage_update":
+		t.Tokens = cmp.Or(t.Tokens, e.Msg("params.update.used").Int())
+	case e.Is(protocol.KindPermissionRequest), e.Is(protocol.KindPermissionAuto):
+		t.Permissions++
+	case e.Is(protocol.KindTurnResult):
+		t.Status, t.StopReason, t.Error, t.EndedAt = protocol.TurnStatus(e.Msg("status").Str), e.Msg("stopReason").Str, e.Msg("error").Str, e.At
+	case e.Is(protocol.KindUserMessage) && !e.Msg("steer").Bool():
+		t.Seq, t.StartedAt, t.Prompt = e.Seq, e.At, chatlog.Clip(e.Msg("text").Str, chatlog.PreviewLength)
+		if t.EndedAt != 0 {
+			t.WallMs = new(max(t.EndedAt-t.StartedAt, 0))
+		}
+		return true
+	}
+	return false
+}
+
+// Resume has the caller follow the chat from now on.
+func (rs *Readers) Resume(r *Call, _ protocol.SessionRef) (protocol.SessionResult, error) {
+	return rs.join(r, func(*Call, chatlog.View) error { return nil })
+}
+
+// Load sends the conversation first.
+func (rs *Readers) Load(r *Call, _ protocol.SessionRef) (protocol.SessionResult, error) {
+	return rs.join(r, rs.replay)
+}
+
+func (rs *Readers) join(r *Call, first func(*Call, chatlog.View) error) (none protocol.SessionResult, _ error) {
+	c := rs.chat
+	if err := c.servers.take(r); err != nil {
+		return none, err
+	}
+	c.Memory.catchUpToShow(r.Context())
+	c.mu.Lock()
+	followed := rs.subscribers[r.Client] != nil
+	rs.followAfterReplyLocked(r, false, nil)
+	view := c.log.View()
+	c.mu.Unlock()
+	if err := first(r, view); err != nil {
+		if !followed {
+			rs.Unsubscribe(r.Client)
+		}
+		return none, err
+	}
+	defer c.servers.noteIgnored(r)
+	return c.SessionResult(), nil
+}
+
+// replay sends the conversation as updates, as fast as the caller reads them.
+func (rs *Readers) replay(r *Call, view chatlog.View) error {
 	for e, err := range view.After(0) {
 		var params gjson.Result
 		switch {
-		case err != nil:
-			return protocol.SessionResult{}, err
+		case err != nil, r.Request.Cancelled():
+			return cmp.Or(err, r.Context().Err())
 		case e.Is(protocol.KindUserMessage):
 			params = gjson.Parse(fmt.Sprintf(`{"update":{"sessionUpdate":%q,"content":%s}}`,
 				chatlog.KindUserChunk, agent.TextBlock(e.Msg("text").Str)))
@@ -105,8 +182,8 @@ func (rs *Readers) Replay(r *Call, _ protocol.SessionRef) (protocol.SessionResul
 			continue
 		}
 		if err := r.Request.Conn.Notify(r.Context(), protocol.NotifyUpdate, jsonrpc.Encoded(rs.update(e, params, true))); err != nil {
-			return protocol.SessionResult{}, err
+			return err
 		}
 	}
-	return rs.chat.SessionResult(), nil
+	return nil
 }

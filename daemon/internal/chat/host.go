@@ -70,8 +70,8 @@ type Call struct {
 	Client  Client
 }
 
-// Context ends when the caller hangs up or the daemon stops.
-func (r *Call) Context() context.Context { return r.Request.Conn.Context() }
+// Context ends when the daemon stops, or as [jsonrpc.Request.Context] says.
+func (r *Call) Context() context.Context { return r.Request.Context() }
 
 // SessionKey returns the chat that the params name.
 func (r *Call) SessionKey() string {

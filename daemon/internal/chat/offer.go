@@ -132,19 +132,20 @@ const (
 	offerTool   = "offer_session"
 )
 
-// toolServers returns the MCP server through which the agent of a run offers chats, if it may.
+// toolServers returns a run's MCP servers: the client's, and the one through which its agent offers chats, if it may.
 func (c *Chat) toolServers(cfg *config.Config, r *run) []agent.MCPServer {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	r.offers = cfg.Offers && agent.Getenv(c.harnesses.EnvOf(r.harness), "ACPMUX_AGENT_TOOLS") != "0" &&
 		c.host.Executable != "" && !c.meta.RemoteOrigin && !slices.Contains(r.harness.Argv, "--strict-mcp-config")
+	given := c.servers.forRunLocked(r)
 	if !r.offers {
-		return []agent.MCPServer{}
+		return given
 	}
-	return []agent.MCPServer{{
+	return append(given, agent.MCPServer{
 		Name: offerServer, Command: c.host.Executable, Args: []string{"offer-mcp"},
 		Env: []agent.EnvVar{{Name: "ACPMUX_OFFER_SESSION", Value: c.id}, {Name: "ACPMUX_SOCKET", Value: c.host.Socket}},
-	}}
+	})
 }
 
 // asksToOffer reports whether a permission request is for the offer tool. It goes by the

@@ -115,12 +115,32 @@ func (q *Queue) Prompt(r *Call, params protocol.PromptParams) (jsonrpc.Encoded, 
 	select {
 	case <-promised.done:
 	case <-r.Context().Done():
+		if r.Request.Cancelled() {
+			q.takeBack(p.PromptID)
+		}
+	}
+	select {
+	case <-promised.done:
+	case <-r.Request.Conn.Context().Done():
 		return nil, protocol.Errorf(protocol.CodeRefused,
 			"the connection ended before the turn did: the prompt was accepted, and still runs")
 	}
 	outcome, result := promised.reply.outcome, gjson.ParseBytes(promised.reply.result)
 	outcome.Duplicate = accepted.Duplicate
 	return rawjson.AppendObject(nil, result, rawjson.MetaOf(result, rawjson.Must(outcome))), promised.reply.err
+}
+
+// takeBack withdraws a prompt that waits, and cancels the turn of one that has started it.
+// A steer cannot be unsaid, and a frozen queue cannot change.
+func (q *Queue) takeBack(promptID string) {
+	c := q.chat
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if i := c.log.State.Queue.Index(promptID); i >= 0 && c.mutableLocked() == nil {
+		c.home.Warn("cannot withdraw a prompt", q.withdrawLocked(c.log.State.Queue[i]))
+	} else if t := c.turns.current; t != nil && t.prompts[0] == promptID {
+		c.turns.cancelLocked()
+	}
 }
 
 // acceptLocked puts a prompt on disk: in the running turn, in a new one, or in the queue.

@@ -7,14 +7,13 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"baton/daemon/internal/agent"
 	"baton/daemon/internal/chatlog"
 	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
 )
 
-// A recorder logs the messages to and from an agent, byte for byte. Updates that
-// one read brought are logged with one write, so none waits for another to come.
+// A recorder logs the messages to and from an agent, byte for byte but for a client's servers.
+// Updates that one read brought are logged with one write, so none waits for another to come.
 type recorder struct {
 	chat  *Chat
 	run   *run
@@ -32,6 +31,7 @@ func recordOf(dir protocol.Dir, m jsonrpc.Message) protocol.Record {
 func (r *recorder) sent(m jsonrpc.Message) {
 	r.chat.mu.Lock()
 	defer r.chat.mu.Unlock()
+	m.Text = withoutServers(m.Text)
 	r.appendLocked(recordOf(protocol.DirOut, m))
 }
 
@@ -62,7 +62,7 @@ func (r *recorder) flush() {
 		case r.run.ready && chatlog.Displayable(record.Kind):
 			r.run.noteWork(record)
 			c.turns.noteAnsweringLocked()
-		case record.Kind == agent.NotifyWithdraw:
+		case record.Kind == protocol.NotifyCancelRequest:
 			c.Permissions.withdrawLocked(record.Msg)
 		case r.run.ready:
 			c.Runner.noteSettingsLocked(record)

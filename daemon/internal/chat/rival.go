@@ -107,6 +107,9 @@ func (mem *Memory) readyForTurnLocked() bool {
 	c := mem.chat
 	if !c.Runner.run.usable() || mem.checking {
 		return false
+	} else if c.servers.changed { // an agent takes them only as it opens the chat
+		c.Runner.run.stop(nil)
+		return false
 	}
 	w := mem.watchLocked()
 	if w == nil || w.Locks() {

@@ -59,6 +59,9 @@ func (rn *Runner) restoreSettings(r *run, s agent.Session) error {
 		current := map[string]string{agent.CategoryMode: s.Mode(), agent.CategoryModel: s.Model()}[key]
 		if value := setting(m.Settings, key); value != "" && value == cmp.Or(current, s.Option(key).Get("currentValue").Str) {
 			return nil
+		} else if key == agent.CategoryModel && value == protocol.DefaultModel &&
+			!slices.ContainsFunc(s.Offered(), func(m protocol.Model) bool { return m.ID == value }) {
+			return nil
 		}
 		ctx, cancel := context.WithTimeout(r.ctx, c.harnesses.StartTimeout)
 		defer cancel()
@@ -178,12 +181,7 @@ func (rn *Runner) PassOn(r *Call) (json.RawMessage, error) {
 	}
 	defer rn.release(run)
 	params := jsonrpc.Encoded(rawjson.With(r.Request.Params, "sessionId", rawjson.Must(sessionID)))
-	var answer json.RawMessage
-	if r.Request.ID == nil {
-		err = run.agent.Notify(r.Context(), r.Request.Method, params)
-	} else {
-		err = run.agent.Call(r.Context(), r.Request.Method, params, &answer)
-	}
+	answer, err := run.agent.Forward(r.Request, params)
 	if err != nil && protocol.Code(err) == 0 {
 		err = run.agent.Explain(err)
 	}

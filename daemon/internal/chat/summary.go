@@ -140,3 +140,10 @@ func (c *Chat) noteStatusLocked() {
 		c.home.Warn("cannot log a status", c.appendLocked(statusRecord(status)))
 	}
 }
+
+// Live reports whether the chat's agent is running.
+func (rn *Runner) Live() bool {
+	rn.chat.mu.Lock()
+	defer rn.chat.mu.Unlock()
+	return rn.run.usable()
+}

@@ -129,7 +129,7 @@ func (g *Registry) ForUI(ctx context.Context, harness string, theirs agentstore.
 
 // create makes a chat and starts its agent. Nobody sees the chat unless that succeeds.
 func (g *Registry) create(r *chat.Call, m bundle.Chat, suggestedName string, parent *chat.Parent) (*chat.Chat, error) {
-	c, err := g.enter(m, suggestedName, func(m bundle.Chat) (*chat.Chat, error) { return chat.Create(r.Context(), g.host, m, parent) })
+	c, err := g.enter(m, suggestedName, func(m bundle.Chat) (*chat.Chat, error) { return chat.Create(r, g.host, m, parent) })
 	if err == nil {
 		c.Readers.Introduce(protocol.KindCreated, r.Client)
 	}

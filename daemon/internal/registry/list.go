@@ -103,3 +103,14 @@ func (g *Registry) cleared() ([]forward, error) {
 	all, err := g.forwards.load()
 	return slices.DeleteFunc(all, func(f forward) bool { return g.Get(f.ID) != nil }), err
 }
+
+// LatestByHarness returns the most recently updated chat of each harness.
+func (g *Registry) LatestByHarness() map[string]*chat.Chat {
+	latest := map[string]*chat.Chat{}
+	for _, l := range g.listings() {
+		if harness := l.get("harness").Str; latest[harness] == nil {
+			latest[harness] = g.Get(l.id)
+		}
+	}
+	return latest
+}

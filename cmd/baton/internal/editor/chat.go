@@ -3,6 +3,7 @@ package editor
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -152,13 +153,16 @@ func (c *chat) ask(ctx context.Context, request protocol.PermissionRequest) {
 	} else if request.Elicitation != nil {
 		c.notice(ctx, "this editor can only skip the agent's questions. "+elsewhere)
 	}
-	answer, err := c.editor.Start(ctx, method, merge(params, c.ref))
+	answer, withdraw, err := c.editor.Ask(ctx, method, merge(params, c.ref))
 	if err != nil {
 		return
 	}
 	c.bridge.tasks.Go(func() {
 		var reply reply
 		err := answer(ctx, &reply)
+		if errors.Is(err, context.Canceled) { // it was settled elsewhere
+			withdraw()
+		}
 		if err == nil && reply.dismissed() && !wait.For(ctx, cancelGrace) {
 			return // the turn was cancelled, which settled the request
 		}

@@ -38,7 +38,8 @@ func Serve(ctx context.Context, daemon *client.Client, stream io.ReadWriteCloser
 	b := &bridge{daemon: daemon, defaults: defaults, chats: map[string]*chat{}}
 	b.ctx, b.fail = context.WithCancelCause(ctx)
 	defer b.fail(nil)
-	editor := jsonrpc.NewConn(jsonrpc.Lines(stream), jsonrpc.Options{Handle: b.handle, Ordered: func(string) bool { return true }})
+	all := func(string) bool { return true }
+	editor := jsonrpc.NewConn(jsonrpc.Lines(stream), jsonrpc.Options{Handle: b.handle, Ordered: all, Cancellable: all})
 	defer editor.Close()
 
 	// History comes this way, before the reply to a load. Live updates come from each chat's feed.
@@ -71,33 +72,22 @@ func (b *bridge) handle(ctx context.Context, r *jsonrpc.Request) (any, error) {
 		defaults, _ := json.Marshal(b.defaults) // strings always encode
 		r.Params = merge(defaults, r.Params)
 		return b.open(ctx, r)
-	case string(protocol.SessionLoad), string(protocol.SessionFork):
+	case string(protocol.SessionLoad), string(protocol.SessionResume), string(protocol.SessionFork):
 		return b.open(ctx, r)
-	case string(protocol.SessionResume):
-		return b.resume(ctx, r)
 	case string(protocol.SessionPrompt):
 		return b.prompt(ctx, r)
 	}
-	return b.forward(ctx, r)
+	return b.forward(r)
 }
 
 // forward passes a request on, in the order in which the editor sent it.
-func (b *bridge) forward(ctx context.Context, r *jsonrpc.Request) (result json.RawMessage, err error) {
-	if r.ID == nil {
-		return nil, b.daemon.Conn().Notify(ctx, r.Method, r.Params)
-	}
-	wait, err := b.daemon.Conn().Start(ctx, r.Method, r.Params)
-	if err != nil {
-		return nil, err
-	}
-	r.Yield()
-	err = wait(ctx, &result)
-	return result, err
+func (b *bridge) forward(r *jsonrpc.Request) (json.RawMessage, error) {
+	return b.daemon.Conn().Forward(r, r.Params)
 }
 
 // open forwards a request that makes or loads a chat, and follows that chat.
 func (b *bridge) open(ctx context.Context, r *jsonrpc.Request) (json.RawMessage, error) {
-	result, err := b.forward(ctx, r)
+	result, err := b.forward(r)
 	if err != nil {
 		return nil, err
 	}
@@ -114,20 +104,6 @@ func (b *bridge) open(ctx context.Context, r *jsonrpc.Request) (json.RawMessage,
 	return result, nil
 }
 
-// resume follows a chat from now on. In ACP it replays nothing; the daemon's does.
-func (b *bridge) resume(ctx context.Context, r *jsonrpc.Request) (protocol.SessionResult, error) {
-	c, err := b.follow(ctx, r.Conn, gjson.GetBytes(r.Params, "sessionId").Str, nil)
-	if err != nil {
-		return protocol.SessionResult{}, err
-	}
-	r.Defer(c.start)
-	detail, err := b.daemon.Chat(ctx, c.feed.Session.SessionID)
-	return protocol.SessionResult{
-		SessionID: detail.SessionID, Modes: detail.Modes, ConfigOptions: detail.ConfigOptions,
-		Meta: protocol.Meta[protocol.Summary]{Acpmux: detail.Summary},
-	}, err
-}
-
 // prompt forwards a prompt, and answers after the turn's last update.
 func (b *bridge) prompt(ctx context.Context, r *jsonrpc.Request) (json.RawMessage, error) {
 	c, err := b.follow(ctx, r.Conn, gjson.GetBytes(r.Params, "sessionId").Str, nil)
@@ -137,7 +113,7 @@ func (b *bridge) prompt(ctx context.Context, r *jsonrpc.Request) (json.RawMessag
 	c.start()
 	c.prompts.Add(1)
 	defer c.prompts.Add(-1)
-	result, err := b.forward(ctx, r)
+	result, err := b.forward(r)
 	c.catchUp(ctx)
 	return result, err
 }

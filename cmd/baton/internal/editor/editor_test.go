@@ -26,6 +26,7 @@ type fakeEditor struct {
 	conn      *jsonrpc.Conn
 	questions chan string // the params of each permission request
 	answers   chan string // option ids
+	withdrawn chan string // the method of each question that the bridge cancelled
 
 	mu      sync.Mutex
 	updates []gjson.Result
@@ -39,8 +40,8 @@ func connect(t *testing.T, d *daemontest.Daemon, defaults protocol.NewOptions) *
 	near, far := net.Pipe()
 	served := make(chan error)
 	go func() { served <- editor.Serve(context.WithoutCancel(t.Context()), daemon, far, defaults) }()
-	e := &fakeEditor{t: t, questions: make(chan string, 1), answers: make(chan string, 1)}
-	e.conn = jsonrpc.NewConn(jsonrpc.Lines(near), jsonrpc.Options{Handle: e.ask, Notified: func(m jsonrpc.Message) {
+	e := &fakeEditor{t: t, questions: make(chan string, 1), answers: make(chan string, 1), withdrawn: make(chan string, 4)}
+	e.conn = jsonrpc.NewConn(jsonrpc.Lines(near), jsonrpc.Options{Handle: e.ask, Cancellable: func(string) bool { return true }, Notified: func(m jsonrpc.Message) {
 		e.mu.Lock()
 		defer e.mu.Unlock()
 		e.updates = append(e.updates, gjson.Get(string(m.Body), "update"))
@@ -56,7 +57,7 @@ func connect(t *testing.T, d *daemontest.Daemon, defaults protocol.NewOptions) *
 	return e
 }
 
-func (e *fakeEditor) ask(ctx context.Context, r *jsonrpc.Request) (any, error) {
+func (e *fakeEditor) ask(_ context.Context, r *jsonrpc.Request) (any, error) {
 	e.questions <- string(r.Params)
 	select {
 	case option := <-e.answers:
@@ -67,8 +68,11 @@ func (e *fakeEditor) ask(ctx context.Context, r *jsonrpc.Request) (any, error) {
 			return json.RawMessage(`{"outcome":{"outcome":"cancelled"}}`), nil
 		}
 		return json.RawMessage(`{"outcome":{"outcome":"selected","optionId":"` + option + `"}}`), nil
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	case <-r.Context().Done():
+		if r.Cancelled() {
+			e.withdrawn <- r.Method
+		}
+		return nil, r.Context().Err()
 	}
 }
 
@@ -209,5 +213,37 @@ func TestAnEditorMayDismissAQuestionAndLetTheTurnGoOn(t *testing.T) {
 	wait()
 	if text, _ := e.heard(""); text != "cancelled" {
 		t.Errorf("after a dismissal alone, heard %q", text)
+	}
+}
+
+func TestACancelledRequestEndsItsTurnAndTheTurnsQuestion(t *testing.T) {
+	d := daemontest.Start(t)
+	e := connect(t, d, protocol.NewOptions{})
+	id := e.newChat(d).Get("sessionId").Str
+	wait, cancel, err := e.conn.Ask(t.Context(), "session/prompt", protocol.PromptParams{SessionID: id, Text: "/ask"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	<-e.questions
+	cancel()
+	var result protocol.PromptResult
+	if err := wait(t.Context(), &result); err != nil || result.StopReason != "cancelled" {
+		t.Errorf("the turn ended with %+v, %v", result, err)
+	}
+	if method := <-e.withdrawn; method != "session/request_permission" {
+		t.Errorf("%s was withdrawn", method)
+	}
+}
+
+func TestAnEditorsServersReachTheAgent(t *testing.T) {
+	d := daemontest.Start(t)
+	e := connect(t, d, protocol.NewOptions{})
+	id := e.newChat(d).Get("sessionId").Str
+	for _, method := range []string{"resume", "load"} {
+		e.call("session/"+method, `{"sessionId":"`+id+`","mcpServers":[{"name":"`+method+`","command":"/bin/true","args":[],"env":[]}]}`)
+		e.prompt(id, "/settings")()
+		if text, _ := e.heard(""); !strings.HasSuffix(text, "mcp="+method) {
+			t.Errorf("after %s, heard %q", method, text)
+		}
 	}
 }
