@@ -164,7 +164,7 @@ func TestManyFilesTakeOneFullFlush(t *testing.T) {
 
 // No full flush in the home would cover the lower levels there.
 func TestAnotherDriveGetsFullFlushes(t *testing.T) {
-	root, err := os.MkdirTemp("/dev/shm", "baton-")
+	root, err := os.MkdirTemp("/dev/shm", "baton-") //nolint:usetesting // it must be on another file system
 	if err != nil {
 		t.Skip("needs a second file system")
 	}
