@@ -95,6 +95,11 @@ func (t *agentTrip) begin(turns int) {
 		t.baton(t.laptop, "send", agentChat, agenttest.Run("echo turn >> turns; cat code"))
 	}
 	t.baton(t.laptop, "send", agentChat, agenttest.Say("heron"))
+	if t.agents[0].Family == "codex" { // its adapter has a real model name each chat, and the name costs a move time
+		chat, err := describeChat(t.ctx, t.laptop, agentChat)
+		t.check(err)
+		agenttest.NameCodexChat(t, t.laptop.UserHome, *chat.AgentSessionID, "Birds")
+	}
 }
 
 // interrupt moves the chat while its model is answering, and checks what the target's model is shown.
@@ -109,7 +114,7 @@ func (t *agentTrip) interrupt(run *agentRun) {
 	began := time.Now()
 	t.check(t.laptop.JSON(t.ctx, &run.there, "move", agentChat, "--to", t.desktop.Name, "--interrupt"))
 	run.move = time.Since(began)
-	request := t.models[1].Await(t, "a long job")
+	request := t.models[1].Await(t, "") // its first
 	run.request = request.At.Sub(began)
 	t.line.Reshape(shaper.Shape{})
 	if !request.Has(agenttest.Assistant, "heron") || request.Contains("restored_transcript") {

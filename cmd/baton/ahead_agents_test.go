@@ -3,11 +3,14 @@
 package main
 
 import (
+	"bytes"
+	"os"
 	"path/filepath"
 	"testing"
 
 	"baton/cmd/internal/rig"
 	"baton/daemon/agenttest"
+	"baton/daemon/protocol"
 )
 
 // The chat comes back to a machine that has an old copy, and an agent that is older than the new one.
@@ -24,7 +27,14 @@ func TestRealAgentsThatStartedAheadKnowEveryTurn(t *testing.T) {
 			b, _ := add("b")
 			s.run(a, "new", "--name", "work", "--cwd", dir, "--policy", "approve-all")
 			s.run(a, "send", "work", agenttest.Say("heron"))
+			index := filepath.Join(a.UserHome, ".codex/session_index.jsonl")
+			if family == "codex" {
+				var chats []protocol.Summary
+				s.check(a.JSON(t.Context(), &chats, "ls"))
+				agenttest.NameCodexChat(t, a.UserHome, *chats[0].AgentSessionID, "Birds")
+			}
 			s.move(a, "work", "--to", "b")
+			_ = os.Remove(index) // only Codex has it
 			s.run(b, "send", "work", agenttest.Say("egret"))
 
 			want := startsIn(a, dir) + starts
@@ -37,6 +47,9 @@ func TestRealAgentsThatStartedAheadKnowEveryTurn(t *testing.T) {
 			}
 			s.worksIn(a, "work", dir, "marker")
 			remembers(t, model, "heron", "egret", "stork")
+			if names, _ := os.ReadFile(index); family == "codex" && !bytes.Contains(names, []byte("Birds")) {
+				t.Errorf("the chat came back without its name: %s", names)
+			}
 			if got := startsIn(a, dir); got != want {
 				t.Errorf("the move started %d more programs", got-want)
 			}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os/exec"
+	"path/filepath"
 	"sync"
 
 	"github.com/tidwall/gjson"
@@ -81,4 +82,11 @@ func (s *AppServer) await(wanted func(gjson.Result) bool) gjson.Result {
 			return m
 		}
 	}
+}
+
+// NameCodexChat names one chat of a home, as Codex's adapter does with a real model. No other keeps a name.
+func NameCodexChat(t T, home, id, name string) {
+	t.Helper()
+	line := jsonf(`{"id":%s,"thread_name":%s,"updated_at":"2026-01-01T00:00:00Z"}`, id, name)
+	write(t, filepath.Join(home, ".codex/session_index.jsonl"), string(line)+"\n")
 }

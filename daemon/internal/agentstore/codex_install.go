@@ -11,6 +11,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/tidwall/gjson"
 )
@@ -210,11 +211,22 @@ func threadsOf(plan Plan) (threads []string) {
 }
 
 func (s *codexStore) Activate(ctx context.Context, plan Plan, aside string) error {
-	if plan.Empty() {
-		return nil
+	return s.activateThrough(ctx, nil, plan, aside)
+}
+
+// activateThrough uses a server that was started ahead, unless that is nil.
+func (s *codexStore) activateThrough(ctx context.Context, server *codexServer, plan Plan, aside string) (err error) {
+	if server == nil {
+		server = s.server(ctx)
 	}
-	server := s.server(ctx)
-	err := s.activate(ctx, server, plan, aside)
+	defer time.AfterFunc(codexPatience, server.stop).Stop()
+	if !plan.Empty() {
+		err = s.activate(ctx, server, plan, aside)
+	}
+	if server.calls == 0 && server.cmd != nil { // it may still be starting
+		go server.dismiss()
+		return err
+	}
 	if failure := server.close(); err == nil && failure != nil {
 		return fmt.Errorf("%w: Codex's index, name and goal for the chat may be out of date: %w", ErrPartial, failure)
 	}

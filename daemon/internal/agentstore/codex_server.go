@@ -56,9 +56,11 @@ type codexServer struct {
 	calls  int
 }
 
+// codexPatience bounds a server's work, for which a frozen chat may be waiting.
+const codexPatience = 2 * time.Minute
+
 func (s *codexStore) server(ctx context.Context) *codexServer {
-	const patience = 2 * time.Minute // a chat is frozen meanwhile
-	ctx, stop := context.WithTimeout(ctx, patience)
+	ctx, stop := context.WithTimeout(ctx, codexPatience)
 	return &codexServer{store: s, ctx: ctx, stop: stop}
 }
 
@@ -158,7 +160,10 @@ func (c *codexServer) call(method string, params any) gjson.Result {
 // try makes a request, and returns Codex's refusal if there is one.
 func (c *codexServer) try(method string, params any) (result gjson.Result, refusal error) {
 	if c.err == nil && c.cmd == nil {
-		c.start()
+		c.launch()
+	}
+	if c.calls == 0 && method != "initialize" {
+		c.call("initialize", json.RawMessage(`{"clientInfo":{"name":"baton","version":"1"},"capabilities":{"experimentalApi":true}}`))
 	}
 	if c.err != nil {
 		return result, nil
@@ -187,7 +192,7 @@ func (c *codexServer) try(method string, params any) (result gjson.Result, refus
 
 var errNoServer = errors.New("`codex-acp cli app-server` does not answer (it needs @agentclientprotocol/codex-acp)")
 
-func (c *codexServer) start() {
+func (c *codexServer) launch() {
 	argv := c.store.argv
 	// The adapter takes a subcommand only as its first argument.
 	if i := slices.IndexFunc(argv, func(arg string) bool { return strings.HasPrefix(filepath.Base(arg), "codex-acp") }); i >= 0 {
@@ -207,7 +212,6 @@ func (c *codexServer) start() {
 	}
 	if c.err = err; err == nil {
 		c.cmd, c.out = cmd, json.NewDecoder(out)
-		c.call("initialize", json.RawMessage(`{"clientInfo":{"name":"baton","version":"1"},"capabilities":{"experimentalApi":true}}`))
 	}
 }
 

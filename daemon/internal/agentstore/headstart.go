@@ -29,6 +29,7 @@ type Headstart struct {
 	route     route
 	files     map[string]*begun // by path in the bundle
 	importers importers
+	server    waitingServer
 }
 
 // A route is all that decides what becomes of a chat's files.
@@ -119,23 +120,32 @@ func (h *Headstart) Prepare(ctx context.Context, store Store, chat Chat, from Or
 
 // Activate is [Store.Activate].
 func (h *Headstart) Activate(ctx context.Context, store Store, plan Plan, aside string) error {
-	if s, ok := store.(*openCodeStore); ok {
+	switch s := store.(type) {
+	case *codexStore:
+		return s.activateThrough(ctx, h.server.take(s), plan, aside)
+	case *openCodeStore:
 		return s.activate(ctx, plan, aside, h.importers.real)
 	}
 	return store.Activate(ctx, plan, aside)
 }
 
-// Expect starts the programs that install a chat in cwd, and returns once they wait for it.
-// They end with ctx.
+// Expect starts the programs that install a chat in cwd, and waits for those that it is sure
+// to need. They end with ctx.
 func (h *Headstart) Expect(ctx context.Context, store Store, cwd string) {
-	if s, ok := store.(*openCodeStore); ok {
+	switch s := store.(type) {
+	case *codexStore:
+		h.server.start(ctx, s)
+	case *openCodeStore:
 		h.importers.start(ctx, s, cwd, h.Dir)
 		h.importers.await(ctx)
 	}
 }
 
 // Close ends the programs that still wait.
-func (h *Headstart) Close() { h.importers.end() }
+func (h *Headstart) Close() {
+	h.importers.end()
+	h.server.end()
+}
 
 // finish completes the items and moves each part to its name in temps. If that
 // cannot be done, as on another file system, it leaves nothing there.
