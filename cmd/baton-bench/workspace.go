@@ -36,6 +36,9 @@ type workspaceBench struct {
 	results map[[2]string][]moveRun
 }
 
+// untilWhole waits, in a clone, for its history.
+const untilWhole = "while test -e .git/shallow; do sleep 0.05; done"
+
 func newWorkspaceBench(b *bench) *cobra.Command {
 	w := &workspaceBench{moveBench: moveBench{bench: b}, results: map[[2]string][]moveRun{}}
 	cases, tools := []string{"first", "file"}, []string{"pipe", "clone", "rsync"}
@@ -179,7 +182,7 @@ func (w *workspaceBench) timeFirst(ctx context.Context, t *trip) error {
 	if err := git(ctx, t.from, "checkout-index", "--all", "--prefix="+tip+"/"); err != nil {
 		return err
 	}
-	run, all, err := w.hop(ctx, t, "while test -e .git/shallow; do sleep 0.05; done")
+	run, all, err := w.hop(ctx, t, untilWhole)
 	if err != nil {
 		return err
 	}
@@ -226,7 +229,11 @@ func (w *workspaceBench) timeFile(ctx context.Context, t *trip) error {
 		return err
 	}
 	t.from, t.to = t.to, t.from
-	wait.For(ctx, rest) // for history, which would count as a change for rsync
+	if here, err = t.placesOn(ctx, t.from); err != nil {
+		return err
+	} else if err := t.from.Command(ctx, "sh", "-c", `cd "$1" && `+untilWhole, "sh", here.work).Run(); err != nil { // or rsync would copy the history
+		return err
+	}
 	var inserts []int64
 	for _, step := range []struct {
 		name string
