@@ -49,7 +49,7 @@ func (m *Mover) partyOf(e Entry) []Entry {
 // findRide returns a move that will carry the files of e's folder, or nil. The caller holds partyMu.
 func (m *Mover) findRide(e Entry) *ride {
 	for _, lead := range m.partyOf(e) {
-		open := lead.Step == accepted && !m.sourceOf(lead.Move.ID).seat.gathered.Load()
+		open := lead.Step == accepted && lead.Ride == nil && !m.sourceOf(lead.Move.ID).seat.gathered.Load()
 		alike := lead.Move.Target == e.Move.Target && lead.Terms.Cwd == e.Terms.Cwd &&
 			slices.Equal(lead.Terms.Include, e.Terms.Include) && !e.Terms.NoWorkspace
 		if !open || !alike || lead.Move.ID == e.Move.ID {
@@ -141,6 +141,7 @@ func (t *target) admitRider() (err error) {
 	if t.Terms.Standby || t.Terms.Party.ID == "" {
 		return errNotOfTheParty
 	}
+	t.mover.tidyTarget(t.id(), false) // a standby had a place of its own
 	t.place = placement{}
 	t.host, err = t.mover.host()
 	return err

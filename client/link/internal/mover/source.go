@@ -240,7 +240,10 @@ func (s *source) accept(e Entry) (isNew bool, _ error) {
 	case before.Step == dropped:
 		e.Step, e.Report.Reason, e.Report.Error = withdrawn, errStandbyOff.Reason, errStandbyOff.Text
 	default:
-		e.Folder, e.Workspace, e.Terms.Cwd, e.StoodBy = before.Folder, before.Workspace, before.Terms.Cwd, true
+		e.Terms.Cwd, e.StoodBy = before.Terms.Cwd, true
+		if len(e.Terms.Party.Chats) < 2 { // in a party, describing the folder again finds the lead
+			e.Folder, e.Workspace = before.Folder, before.Workspace
+		}
 		defer s.keeper.Wake()
 	}
 	return true, s.mover.journal.put(e)
