@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"baton/client/move"
 	"baton/daemon/jsonrpc"
 	"baton/daemon/protocol"
 	"baton/daemon/wait"
@@ -23,6 +24,10 @@ type door struct {
 	inside   int
 	shut     bool
 	neededAt time.Time
+	// successor means that this link enrolled on an empty disk in place of another
+	// machine. Its own disk is then likely to go the same way.
+	successor bool
+	toldWhy   bool
 }
 
 // enter reports whether the door is open. If so, the link stays until leave is called.
@@ -59,6 +64,13 @@ func (d *door) stay(context.Context, protocol.Empty) (none protocol.Empty, _ err
 	return none, nil
 }
 
+// distrustDisk has the link stay until each chat's last turn has reached home.
+func (d *door) distrustDisk() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.successor = true
+}
+
 // exitWhenIdle stops the daemon and the link once nothing has needed the machine for that long.
 func (l *Link) exitWhenIdle(idle time.Duration) {
 	_, _ = l.door.stay(l.ctx, protocol.Empty{})
@@ -78,9 +90,11 @@ func (l *Link) shutIfIdle(idle time.Duration) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	now := time.Now()
-	movedAt, copying := l.mover.NeededAt()
-	d.neededAt = slices.MaxFunc([]time.Time{d.neededAt, movedAt}, time.Time.Compare)
-	if now.Sub(d.neededAt) <= idle || d.inside > 0 || l.tunnels.Len() > 0 || copying || now.Sub(l.notices.NewestUnsent()) < noticePatience {
+	d.neededAt = slices.MaxFunc([]time.Time{d.neededAt, l.mover.NeededAt()}, time.Time.Compare)
+	if now.Sub(d.neededAt) <= idle || d.inside > 0 || l.tunnels.Len() > 0 || now.Sub(l.notices.NewestUnsent()) < noticePatience {
+		return false
+	}
+	if slices.ContainsFunc(l.mover.Standbys(), l.awaitsCopyLocked) {
 		return false
 	}
 	ctx, cancel := context.WithTimeout(l.ctx, callTime)
@@ -92,4 +106,16 @@ func (l *Link) shutIfIdle(idle time.Duration) bool {
 	}
 	d.shut = daemon.Stopping
 	return d.shut
+}
+
+// awaitsCopyLocked reports whether a standby delays the exit.
+func (l *Link) awaitsCopyLocked(s move.Standby) bool {
+	d := &l.door
+	behind := d.successor && (s.State == move.StandbyWaiting || s.State == move.StandbyRefused)
+	if behind && !d.toldWhy {
+		d.toldWhy = true
+		l.log.Info("this machine stays up, even when idle, until its chats' turns are home, since the last one's disk was not kept",
+			"chat", s.Name, "problem", s.Problem)
+	}
+	return behind || s.State == move.StandbyChecking || s.State == move.StandbyCopying
 }

@@ -111,6 +111,9 @@ func (l *Link) enrol(ctx context.Context, route relayproto.Relay, code trust.Cod
 	if !named && standing.Role == trust.Cloud {
 		self.Name = trust.AnyCloud // a container has another host name at each boot, and would replace nothing
 	}
+	if _, replaces := roster.Named(self.Name); replaces && standing.Role == trust.Cloud {
+		l.door.distrustDisk()
+	}
 	for range 3 {
 		if roster, err = code.Enrol(roster, self); err == nil {
 			roster, err = l.visit(ctx, route, a.Signing, code.Account, roster)

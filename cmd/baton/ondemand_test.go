@@ -14,12 +14,15 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/tidwall/gjson"
 
 	"baton/client/move"
 	"baton/cmd/internal/rig"
+	"baton/daemon/protocol"
 )
 
 // A pager collects notices.
@@ -151,6 +154,28 @@ func TestACloudMachineBootsOnDemandTellsAndExitsWhenIdle(t *testing.T) {
 	s.land("fix", "--to", "here")
 	if told := string(must(os.ReadFile(ran))(t)); told != "Baton on laptop can send notices\nfix on laptop did not move\n" {
 		t.Errorf("the laptop's command was told:\n%s", told)
+	}
+}
+
+func TestACommandInTheBackgroundKeepsAMachineUp(t *testing.T) {
+	t.Parallel()
+	m := must(rig.NewMachine(must(exec.LookPath("baton"))(t), t.TempDir(), rig.Spec{Name: "vm"}))(t)
+	t.Cleanup(m.Close)
+	gate := filepath.Join(m.UserHome, "gate")
+	must(0, syscall.Mkfifo(gate, 0o600))(t)
+	must(m.Run(t.Context(), "new", "--name", "fix"))(t)
+	must(m.Run(t.Context(), "send", "fix", "/run cat gate >/dev/null 2>&1 &"))(t)
+	input := must(os.OpenFile(gate, os.O_WRONLY, 0))(t) // returns once the command runs
+	daemon := must(m.Dial(t.Context()))(t)
+	defer daemon.Close()
+	stops := func() bool { return must(protocol.StopIfIdle.Call(t.Context(), daemon, protocol.IdleParams{}))(t).Stopping }
+	for range 10 {
+		if time.Sleep(2 * time.Millisecond); stops() {
+			t.Fatal("it stopped")
+		}
+	}
+	if input.Close(); !eventually(stops) {
+		t.Error("it did not stop after the command")
 	}
 }
 

@@ -95,11 +95,13 @@ func (rn *Runner) Commands() (commands []string, running bool) {
 	return r.agent.Commands(), true
 }
 
-// NeededAt is when the chat last needed its machine. That is now while it has work or a
-// reader, or its agent has set itself work for later.
+// commandTime is how long after its agent's last work a background command needs the machine. A server never ends.
+const commandTime = time.Hour
+
+// NeededAt is when the chat last needed its machine. That is now while it has work or a reader,
+// or its agent has set itself work for later, or may be waiting for a command in the background.
 func (rn *Runner) NeededAt() (at time.Time) {
 	rn.chat.mu.Lock()
-	defer rn.chat.mu.Unlock()
 	s := rn.chat.summaryLocked()
 	if s.LastTurn != nil {
 		at = time.UnixMilli(s.LastTurn.EndedAt)
@@ -107,9 +109,16 @@ func (rn *Runner) NeededAt() (at time.Time) {
 	if rn.run.usable() && rn.run.busyAt.After(at) {
 		at = rn.run.busyAt
 	}
+	rn.chat.mu.Unlock()
 	// A frozen chat's work is another machine's to do.
-	if now := time.Now(); s.HasWork() && !s.Moving || s.Attached > 0 || at.After(now) {
+	now := time.Now()
+	if s.HasWork() && !s.Moving || s.Attached > 0 || at.After(now) {
 		return now
+	}
+	if now.Sub(at) < commandTime {
+		if commands, _ := rn.Commands(); len(commands) > 0 {
+			return now
+		}
 	}
 	return at
 }

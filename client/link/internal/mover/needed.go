@@ -1,22 +1,18 @@
 package mover
 
 import (
-	"slices"
 	"time"
-
-	"baton/client/move"
 )
 
 // arrivalTime is how long an arrival counts as under way with no call: its source may be waiting for a turn to end.
 const arrivalTime = time.Hour
 
 // NeededAt is when a move last needed this machine, which is now while one goes on. One that
-// waits, as a parked one does, needs nothing. Nor does a standby, though it may be copying.
-func (m *Mover) NeededAt() (at time.Time, copying bool) {
-	copying = slices.ContainsFunc(m.Standbys(), func(s move.Standby) bool { return s.State == move.StandbyCopying })
+// waits, as a parked one does, needs nothing. Nor does a standby.
+func (m *Mover) NeededAt() (at time.Time) {
 	for _, r := range m.Reports() {
 		if !r.State.Ended() && r.Waiting == "" {
-			return time.Now(), copying
+			return time.Now()
 		} else if ended := time.UnixMilli(r.StartedAt + r.TotalMs); ended.After(at) {
 			at = ended
 		}
@@ -25,8 +21,8 @@ func (m *Mover) NeededAt() (at time.Time, copying bool) {
 	defer m.mu.Unlock()
 	for _, t := range m.targets {
 		if !t.Terms.Standby && time.Since(t.used) < arrivalTime {
-			return time.Now(), copying
+			return time.Now()
 		}
 	}
-	return at, copying
+	return at
 }
