@@ -30,6 +30,8 @@ type Report struct {
 	Progress Progress `json:"progress,omitzero"`
 	// Waiting says what a move that cannot go on is waiting for.
 	Waiting string `json:"waiting,omitempty"`
+	// NeedsForce means that nothing but `baton cancel --force` can end it.
+	NeedsForce bool `json:"needsForce,omitempty"`
 	// Delay says in a sentence why a move that does go on will take longer.
 	Delay string `json:"delay,omitempty"`
 
@@ -43,6 +45,7 @@ type Report struct {
 // End makes the report final, at the given time in Unix milliseconds.
 func (r *Report) End(state State, now int64) {
 	r.State, r.TotalMs, r.Progress, r.Waiting, r.Delay = state, now-r.StartedAt, Progress{}, "", ""
+	r.NeedsForce = false
 	if state == Landed { // in spite of an attempt to give it up
 		r.Reason, r.Error = "", ""
 	}

@@ -38,9 +38,12 @@ const (
 
 var machineName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
 
+// IsName reports whether text has the form of a machine's name.
+func IsName(text string) bool { return machineName.MatchString(text) }
+
 func checkName(name string) error {
 	switch {
-	case !machineName.MatchString(name):
+	case !IsName(name):
 		return fmt.Errorf("%q cannot name a machine: use 1 to 63 letters, digits, dots, dashes or underscores, and start with a letter or digit", name)
 	case strings.EqualFold(name, Here):
 		return fmt.Errorf("%q cannot name a machine, because `--to here` means the one you are at: choose another name", name)

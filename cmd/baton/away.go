@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/dustin/go-humanize/english"
@@ -12,6 +13,7 @@ import (
 	"baton/client/link"
 	"baton/client/move"
 	"baton/client/trust"
+	"baton/cmd/baton/internal/fleet"
 	"baton/daemon/protocol"
 )
 
@@ -50,7 +52,7 @@ turns are cut, and go on there. The last line says whether the lid may close.
 			if a.json {
 				say = a.sayf
 			}
-			say("It is safe to close the lid: %s.", whereTheyAre(reports))
+			say("It is safe to close the lid: %s.", whereTheyAre(chats, reports))
 			return nil
 		}),
 	}
@@ -64,15 +66,25 @@ func atWork(chat protocol.Summary) bool {
 	return busy && chat.MovedTo == nil
 }
 
-func whereTheyAre(reports []move.Report) string {
+// whereTheyAre says what becomes of the chats, each of which has the report at its index.
+func whereTheyAre(chats []fleet.Chat, reports []move.Report) string {
 	if len(reports) == 0 {
 		return "no chat is at work here"
 	}
-	chats := english.Plural(len(reports), "chat", "")
-	if slices.ContainsFunc(reports, func(r move.Report) bool { return r.State == move.Parked }) {
-		return chats + " will go on when " + reports[0].To + " is online"
+	var fates []string
+	for i, r := range reports {
+		if chat := chats[i]; chat.QueuePaused && !chat.HasWork() && !chat.UI {
+			fates = append(fates, fmt.Sprintf("%s will not go on until you run `baton queue %s resume`", r.Name, link.JoinChat(r.To, r.Name)))
+		}
 	}
-	return chats + " will go on, on " + reports[0].To
+	if going := len(reports) - len(fates); going > 0 {
+		where := ", on " + reports[0].To
+		if slices.ContainsFunc(reports, func(r move.Report) bool { return r.State == move.Parked }) {
+			where = " when " + reports[0].To + " is online"
+		}
+		fates = slices.Insert(fates, 0, english.Plural(going, "chat", "")+" will go on"+where)
+	}
+	return strings.Join(fates, "; ")
 }
 
 func newBackCommand(a *app) *cobra.Command {
@@ -89,16 +101,24 @@ held until you resume it.`,
 			if err != nil {
 				return err
 			}
-			chats, err := pickHere(ctx, a, func(chat protocol.Summary) bool { return hasLeft(chat) && sent[chat.SessionID].State == move.Landed })
+			chats, err := pickHere(ctx, a, func(chat protocol.Summary) bool {
+				if chat.Revived != nil { // the person has given the original up
+					delete(sent, chat.Revived.SessionID)
+				}
+				return hasLeft(chat)
+			})
 			if err != nil {
 				return err
 			}
+			chats = slices.DeleteFunc(chats, func(chat fleet.Chat) bool { return sent[chat.SessionID].State != move.Landed })
 			reports, err := f.moveAll(ctx, l, chats, link.OrderParams{To: trust.Here, Interrupt: true}, true)
 			if err != nil {
 				return err
 			}
 			for _, r := range sent {
-				if !r.State.Ended() {
+				if r.State == move.GivenBack {
+					a.sayf("%s had not left, and is still here.", r.Name)
+				} else if !r.State.Ended() {
 					r.State = move.Moving // a parked chat is not where it was asked to be
 					reports = append(reports, r)
 				}
@@ -112,7 +132,7 @@ held until you resume it.`,
 }
 
 // sentAway returns, by chat, the moves of `baton away` with which chats last left this machine.
-// It sees through those that are still on their way, as after a night with the lid closed.
+// It calls off those that seem to be on their way, which may have landed while the lid was closed.
 func (f *follower) sentAway(ctx context.Context, l *link.Client) (map[string]move.Report, error) {
 	self, err := l.Status(ctx)
 	if err != nil {
@@ -129,7 +149,16 @@ func (f *follower) sentAway(ctx context.Context, l *link.Client) (map[string]mov
 	})
 	var settling sync.WaitGroup
 	for i, r := range moves {
+		if r.State.Ended() {
+			continue
+		}
 		settling.Go(func() { // one that does not end is reported as it stands
+			if now, err := l.Cancel(ctx, link.CancelParams{Move: r.MoveID}); err == nil {
+				r = now
+			}
+			if !r.State.Ended() && !r.NeedsForce {
+				f.sayOnce("Asking " + r.To + " what has landed there. This waits for up to a minute.")
+			}
 			moves[i], _ = f.follow(ctx, l, r, func(r move.Report) bool { return r.State.Ended() })
 		})
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"path/filepath"
 	"strings"
@@ -74,8 +75,8 @@ together. If MACHINE is offline, the relay keeps the sealed chat until it wakes.
 
 // orderOne orders the move of the one chat that args name, or else of this folder's latest.
 func orderOne(ctx context.Context, a *app, l *link.Client, args []string, p link.OrderParams) (none move.Report, err error) {
-	if len(args) == 1 && strings.Contains(args[0], ":") { // the link asks that machine, which saves a tunnel
-		p.Chat = args[0]
+	p.Chat = cmp.Or(args...)
+	if machine, _ := link.SplitChat(p.Chat); machine != "" { // the link asks that machine, which saves a tunnel
 		return l.Order(ctx, p)
 	}
 	if err := l.CheckTarget(ctx, p.To); err != nil { // before anything is adopted

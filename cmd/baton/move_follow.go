@@ -87,6 +87,9 @@ func (f *follower) follow(ctx context.Context, l *link.Client, r move.Report, do
 			stalled.Reset(stallTime)
 		}
 		stalling = r.Waiting != ""
+		if r.NeedsForce {
+			return r, errors.New("waiting for " + r.Waiting)
+		}
 		if r.Delay != "" {
 			f.sayOnce(r.Delay)
 		}

@@ -18,9 +18,16 @@ import (
 func (m *Mover) report(id uuid.UUID) move.Report {
 	e, _ := m.journal.get(id)
 	if !e.Report.State.Ended() {
-		e.Report.Waiting = m.waiting(e)
+		e.Report.Waiting, e.Report.NeedsForce = m.waiting(e), m.needsForce(e)
 	}
 	return e.Report
+}
+
+// needsForce reports whether a released move has lost one of its ends from the account.
+func (m *Mover) needsForce(e Entry) bool {
+	_, unusable := m.account().Self()
+	_, targetInAccount := m.account().Roster.Machine(e.Move.Target)
+	return e.Step == released && (unusable != nil || !targetInAccount)
 }
 
 // waiting says why a move cannot go on, and what will settle it.
@@ -29,14 +36,13 @@ func (m *Mover) waiting(e Entry) string {
 	force := fmt.Sprintf("`baton cancel %s --force`", client.ShortID(r.MoveID))
 	_, unusable := a.Self()
 	_, offline := m.options.Relay.State()
-	_, targetInAccount := a.Roster.Machine(e.Move.Target)
 	switch {
 	case e.withdrawn():
 		return "this machine's daemon, to take the chat back"
 	case e.Step == released && unusable != nil:
 		return "you, since this machine has left the account: only " + force + " can take the chat back"
-	case e.Step == released && !targetInAccount:
-		return "you, since " + r.To + " was removed from the account: only " + force + " can take the chat back"
+	case m.needsForce(e):
+		return "you, since " + r.To + " was replaced or removed from the account: only " + force + " can take the chat back"
 	case e.Step == released && a.Fork != "":
 		return r.To + " to answer, which a forked roster may prevent: see `baton status`, or take the chat back with " + force
 	case e.Cancel:
