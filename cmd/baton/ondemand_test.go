@@ -168,7 +168,9 @@ func TestACommandInTheBackgroundKeepsAMachineUp(t *testing.T) {
 	input := must(os.OpenFile(gate, os.O_WRONLY, 0))(t) // returns once the command runs
 	daemon := must(m.Dial(t.Context()))(t)
 	defer daemon.Close()
-	stops := func() bool { return must(protocol.StopIfIdle.Call(t.Context(), daemon, protocol.IdleParams{}))(t).Stopping }
+	stops := func() bool {
+		return must(protocol.StopIfIdle.Call(t.Context(), daemon, protocol.IdleParams{}))(t).Stopping
+	}
 	for range 10 {
 		if time.Sleep(2 * time.Millisecond); stops() {
 			t.Fatal("it stopped")
