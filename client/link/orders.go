@@ -82,9 +82,9 @@ func (l *Link) order(ctx context.Context, p OrderParams) (none move.Report, err 
 
 // uiWarning says what a move does to the UI that has its chat open.
 func uiWarning(chat protocol.Detail) string {
-	text := chat.Name + " is open in its agent's own UI, which ends with the move."
+	text := chat.Name + " is open in its agent's own UI, which ends with the move. Text that is typed there but not sent is lost."
 	if len(chat.UICommands) > 0 {
-		text += " That cuts these commands if they still run: " + strings.Join(chat.UICommands, ", ") + "."
+		text += " The move cuts these commands if they still run: " + strings.Join(chat.UICommands, ", ") + "."
 	}
 	return text
 }

@@ -90,6 +90,7 @@ type window struct {
 
 	mu     sync.Mutex
 	screen *vt.Emulator
+	output []byte
 	closed chan struct{}
 }
 
@@ -122,7 +123,16 @@ func (d *desk) window(width, height int, args ...string) *window {
 func (w *window) Write(output []byte) (int, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	w.output = append(w.output, output...)
 	return w.screen.Write(output)
+}
+
+// awaitPrinted waits for text that a UI may have covered since.
+func (w *window) awaitPrinted(text string) {
+	w.t.Helper()
+	if !eventually(func() bool { w.mu.Lock(); defer w.mu.Unlock(); return bytes.Contains(w.output, []byte(text)) }) {
+		w.t.Fatalf("%q was not printed:\n%s", text, w.text())
+	}
 }
 
 // text is the scrollback and the screen.

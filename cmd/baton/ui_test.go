@@ -111,3 +111,51 @@ func TestOpenCutsATurnAndKeepsTheQueueForTheUI(t *testing.T) {
 	w.press(keyEnter)
 	d.await("0.preview", "later")
 }
+
+// newStubUIDesk makes a machine with the chat "work", and a claude that shows as its status each line that it reads.
+func newStubUIDesk(t *testing.T) *desk {
+	d := newWrapperDesk(t, `{"harnesses": {"scripted": {"argv": ["baton", "scripted-agent"], "family": "claude"}}}`, `
+status=idle
+while echo "{\"sessionId\": \"$4\", \"startedAt\": 9999999999999, \"status\": \"$status\"}" >"$HOME/.claude/sessions/$$.json"; do
+	echo "is $status"; read -r status
+done`)
+	d.check(os.MkdirAll(filepath.Join(d.dir, ".claude/sessions"), 0o700))
+	d.run("baton", "new", "--name", "work")
+	d.run("baton", "send", "work", "/say first")
+	return d
+}
+
+func TestASuspendedUIGivesUpItsChat(t *testing.T) {
+	d := newStubUIDesk(t)
+	suspendIn := func(status, listed string) *window {
+		w := d.window(80, 20, "open", "work")
+		w.press(status + keyEnter)
+		w.expect(`^is ` + status)
+		d.await("0.[ui,status]", `[true,"`+listed+`"]`)
+		d.check(syscall.Kill(-w.cmd.Process.Pid, syscall.SIGSTOP))
+		return w
+	}
+	w := suspendIn("busy", "running")
+	if out, err := d.command("baton", "open", "work").CombinedOutput(); err == nil || !strings.Contains(string(out), "suspended in a turn") {
+		t.Errorf("without --interrupt: %v: %s", err, out)
+	}
+	d.run("baton", "open", "work", "--interrupt")
+	w.awaitPrinted("open in another terminal")
+	d.await("0.[ui,turn,queued,turnCount]", "[null,0,2]") // the cut turn was continued
+
+	w = suspendIn("shell", "idle")
+	d.run("baton", "open", "work")
+	w.awaitPrinted("open in another terminal")
+}
+
+func TestATurnInAUIMakesItsChatTheLatest(t *testing.T) {
+	d := newStubUIDesk(t)
+	w := d.window(80, 20, "open", "work")
+	w.expect(`^is idle`)
+	d.run("baton", "new", "--name", "other")
+	w.press("busy" + keyEnter)
+	d.await(`#(name=="work").status`, "running")
+	if names := d.json("ls").Get("#.name").Raw; names != `["work","other"]` {
+		t.Errorf("the list is %s", names)
+	}
+}

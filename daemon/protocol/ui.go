@@ -80,4 +80,6 @@ type UIEnd struct {
 	Move *Leaving `json:"move,omitempty"`
 	// Commands are the agent's, and end with it.
 	Commands []string `json:"commands,omitempty"`
+	// Suspended says that the UI must be killed: to end in good order, it would need the terminal.
+	Suspended bool `json:"suspended,omitempty"`
 }

@@ -66,15 +66,8 @@ func (a *Agent) Kill() {
 	if !ok {
 		return
 	}
-	tasks := proc.All()
-	_ = syscall.Kill(-p.group, syscall.SIGKILL) // it may have just ended
-	for family := []int{p.group}; len(family) > 0; family = family[1:] {
-		for _, t := range tasks {
-			if t.Parent == family[0] {
-				_ = syscall.Kill(t.PID, syscall.SIGKILL) // likewise
-				family = append(family, t.PID)
-			}
-		}
+	for _, pid := range append([]int{-p.group}, proc.Descendants(p.group)...) {
+		_ = syscall.Kill(pid, syscall.SIGKILL) // it may have just ended
 	}
 }
 

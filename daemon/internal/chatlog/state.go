@@ -76,7 +76,8 @@ func (s *State) apply(e Entry, end int64) {
 		s.applyUpdate(e)
 	case protocol.DirMux:
 		s.StateSeq = e.Seq
-		if e.Kind != protocol.KindStatus { // an agent's exit must not reorder the list of chats
+		// An agent's exit must not reorder the list of chats. A turn in its own UI must, and logs only this status.
+		if e.Kind != protocol.KindStatus || e.Msg("status").Str == string(protocol.StatusRunning) {
 			s.UpdatedAt = e.At
 		}
 		s.Queue.apply(e)

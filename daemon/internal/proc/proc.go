@@ -8,6 +8,7 @@ import "slices"
 type Info struct {
 	PID, Parent, Group, Session int
 	Dead                        bool // it only waits to be reaped
+	Stopped                     bool // as by Ctrl-Z
 	started                     string
 }
 
@@ -19,6 +20,19 @@ func All() []Info { return slices.DeleteFunc(WithDead(), func(p Info) bool { ret
 func Runs(pid int, started string) bool {
 	p, ok := Of(pid)
 	return ok && !p.Dead && (started == "" || p.started == "" || p.started == started)
+}
+
+// Descendants returns the live processes under one, each after its parent.
+func Descendants(pid int) []int {
+	all, family := All(), []int{pid}
+	for i := 0; i < len(family); i++ {
+		for _, p := range all {
+			if p.Parent == family[i] {
+				family = append(family, p.PID)
+			}
+		}
+	}
+	return family[1:]
 }
 
 // Has reports whether a process has this entry in its environment.

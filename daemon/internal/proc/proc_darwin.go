@@ -13,10 +13,13 @@ import (
 )
 
 func infoOf(p *unix.KinfoProc) Info {
-	const zombie = 5
+	const stopped, zombie = 4, 5
 	pid := int(p.Proc.P_pid)
 	session, _ := unix.Getsid(pid)
-	return Info{PID: pid, Parent: int(p.Eproc.Ppid), Group: int(p.Eproc.Pgid), Session: session, Dead: p.Proc.P_stat == zombie}
+	return Info{
+		PID: pid, Parent: int(p.Eproc.Ppid), Group: int(p.Eproc.Pgid), Session: session,
+		Dead: p.Proc.P_stat == zombie, Stopped: p.Proc.P_stat == stopped,
+	}
 }
 
 // Of describes one process.

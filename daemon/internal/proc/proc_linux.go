@@ -30,7 +30,7 @@ func Of(pid int) (p Info, ok bool) {
 		return p, false
 	}
 	number := func(i int) int { n, _ := strconv.Atoi(fields[i]); return n }
-	return Info{pid, number(parent), number(group), number(session), fields[state] == "Z", fields[startTime]}, true
+	return Info{pid, number(parent), number(group), number(session), fields[state] == "Z", fields[state] == "T", fields[startTime]}, true
 }
 
 // WithDead returns every process.

@@ -4,11 +4,13 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"baton/daemon/internal/agent"
 	"baton/daemon/internal/agentstore"
 	"baton/daemon/internal/chat"
+	"baton/daemon/internal/proc"
 	"baton/daemon/protocol"
 	"baton/daemon/wait"
 )
@@ -27,7 +29,7 @@ func (u *ui) End(ctx context.Context, why protocol.UIEnd, when chat.Urgency) err
 			}
 		} else if lent && time.Since(asked) > u.set.host.InterruptTimeout {
 			u.ending = false
-			err = protocol.RefusedBusy.Errorf("the UI that has chat %s open does not end: if it is suspended, bring it back with `fg`", why.Name)
+			err = protocol.RefusedBusy.Errorf("the UI that has chat %s open does not end: quit it, then try again", why.Name)
 		}
 		over := !lent && !u.opening
 		u.mu.Unlock()
@@ -50,6 +52,7 @@ func (u *ui) askToEndLocked(why protocol.UIEnd, when chat.Urgency) error {
 		u.cut = false
 	}
 	inTurn := u.inTurnLocked()
+	process, _ := proc.Of(u.pid)
 	switch {
 	case u.ending, starting, leaving:
 		return nil
@@ -67,12 +70,21 @@ func (u *ui) askToEndLocked(why protocol.UIEnd, when chat.Urgency) error {
 			why.Name)
 	case inTurn && when == chat.IfIdle:
 		return chat.InTurnError(why.Name)
+	case inTurn && process.Stopped:
+		return protocol.RefusedBusy.Errorf("chat %s is open in a UI that is suspended in a turn: bring that back with `fg`, or pass --interrupt",
+			why.Name)
 	default:
 		return nil
 	}
-	u.ending, why.Commands = true, u.commandsLocked()
+	u.ending, why.Commands, why.Suspended = true, u.commandsLocked(), process.Stopped
 	u.loan.NoteCut(why.Commands)
 	u.wrapper.Notify(chat.Notification(protocol.NotifyUIEnd, why))
+	if why.Suspended { // it cannot end its commands itself, and its wrapper is suspended with it
+		for _, pid := range proc.Descendants(u.pid) {
+			_ = syscall.Kill(pid, syscall.SIGKILL) // it may have just ended
+		}
+		_ = syscall.Kill(process.Parent, syscall.SIGCONT) // likewise
+	}
 	return nil
 }
 

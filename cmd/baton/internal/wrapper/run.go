@@ -79,7 +79,11 @@ func (p Program) Run(ctx context.Context, start Start) (ending Ending, err error
 			}
 		case asked := <-c.asked:
 			ending.Asked, ending.Leaving, overdue = &asked, c.leaving.Load(), time.After(killAfter)
-			_ = cmd.Process.Signal(syscall.SIGTERM)
+			if asked.Suspended {
+				_ = cmd.Process.Kill()
+			} else {
+				_ = cmd.Process.Signal(syscall.SIGTERM)
+			}
 		case <-overdue:
 			_ = cmd.Process.Kill()
 		case <-running.Done():
@@ -89,7 +93,7 @@ func (p Program) Run(ctx context.Context, start Start) (ending Ending, err error
 	if status := cmd.ProcessState.Sys().(syscall.WaitStatus); status.Signaled() {
 		const signalled = 128
 		ending.Status = signalled + int(status.Signal())
-		restore()
+		restore() // in the background, this stops the process until `fg`
 	}
 	return ending, nil
 }
