@@ -68,6 +68,26 @@ func TestAttachRingsForAFormAndTakesItsAnswers(t *testing.T) {
 	w.expect(`^    → skipped\n\n  decline$`)
 }
 
+func TestASecretAnswerIsNeitherShownNorKeptAsTheDraft(t *testing.T) {
+	d := newChatDesk(t)
+	const form = `/form {"properties":{"token":{"type":"string","_meta":{"codex":{"isSecret":true}}},"why":{"type":"string"}}}`
+	d.run("baton", "send", "--no-wait", "work", form)
+	w := d.attach(80, 20)
+	w.expect(`^  type your answer`)
+	w.press("hunter2")
+	w.expect(`^> •{7}$`)
+	w.press(keyCtrlC)
+	if w.exitCode(); strings.Contains(w.text(), "hunter2") {
+		t.Errorf("it shows in:\n%s", w.text())
+	}
+	d.awaitDraft("")
+
+	w = d.attach(80, 20)
+	w.expect(`^  type your answer`)
+	w.press("hunter2" + keyEnter + "to deploy" + keyEnter)
+	w.expect(`^    → token: \(hidden\)\n    → why: to deploy\n\n  accept {"token":"hunter2",`)
+}
+
 func TestAttachServesAChatOnAnotherMachine(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)

@@ -6,6 +6,7 @@ import (
 
 	"charm.land/bubbles/v2/textarea"
 	tea "charm.land/bubbletea/v2"
+	"github.com/charmbracelet/x/ansi"
 )
 
 // Text past these sizes stands in the editor as a label.
@@ -17,6 +18,9 @@ const (
 // tabSign stands for a tab in the editor, which would turn it into spaces.
 const tabSign = "␉"
 
+// markWidth is the columns before the text.
+const markWidth = 2
+
 // A composer is the editor for the next prompt, with the earlier prompts above it.
 type composer struct {
 	area   textarea.Model
@@ -25,6 +29,8 @@ type composer struct {
 	history  []string
 	recalled int    // how far back in history the editor is; 0 is the present
 	present  string // the text that recalling put aside
+
+	secret bool // the text answers a secret field, or was begun to
 }
 
 func newComposer() *composer {
@@ -32,7 +38,7 @@ func newComposer() *composer {
 	area.ShowLineNumbers = false
 	area.DynamicHeight, area.MaxWidth = true, 0
 	area.MaxContentHeight = 10_000 // without it, MaxHeight also limits the text
-	area.SetPromptFunc(2, func(p textarea.PromptInfo) string {
+	area.SetPromptFunc(markWidth, func(p textarea.PromptInfo) string {
 		if p.LineNumber == 0 {
 			return looks[rolePrompt].mark
 		}
@@ -50,6 +56,20 @@ func (c *composer) resize(width, maxHeight int) {
 	c.area.MaxHeight = maxHeight
 	c.area.SetWidth(width - 1)
 }
+
+// rows draws the editor.
+func (c *composer) rows() []string {
+	rows := strings.Split(c.area.View(), "\n")
+	if c.secret {
+		for i, row := range rows {
+			rows[i] = ansi.Truncate(row, markWidth, "") + strings.Repeat("•", max(ansi.StringWidth(strings.TrimRight(ansi.Strip(row), " "))-markWidth, 0))
+		}
+	}
+	return rows
+}
+
+// hide makes the text secret if it is to be. It stays so until it is gone, even if its question is not.
+func (c *composer) hide(secret bool) { c.secret = secret || c.secret && c.area.Length() > 0 }
 
 func (c *composer) text() string {
 	return strings.NewReplacer(append([]string{tabSign, "\t"}, c.folded...)...).Replace(c.area.Value())
@@ -119,7 +139,9 @@ func (c *composer) recall(step int) {
 
 // draft is the person's unsent text, which browsing old prompts does not replace.
 func (c *composer) draft() string {
-	if text := c.text(); c.recalled == 0 || text != c.history[len(c.history)-c.recalled] {
+	if c.secret && c.recalled == 0 {
+		return ""
+	} else if text := c.text(); c.recalled == 0 || text != c.history[len(c.history)-c.recalled] {
 		return text
 	}
 	return c.present

@@ -65,6 +65,9 @@ func (f field) title() string { return OneLine(cmp.Or(f.schema.Get("title").Str,
 
 func (f field) several() bool { return f.schema.Get("type").Str == "array" }
 
+// secret is Codex's mark, since ACP has none.
+func (f field) secret() bool { return f.schema.Get("_meta.codex.isSecret").Bool() }
+
 // how says what kind of answer the field takes.
 func (f field) how() string {
 	how := "type your answer"
@@ -142,6 +145,8 @@ func (f field) given(all answers) string {
 		part := value.String()
 		if i := slices.IndexFunc(f.choices, func(c choice) bool { return string(c.value) == value.Raw }); i >= 0 {
 			part = f.choices[i].name
+		} else if f.secret() {
+			part = "(hidden)"
 		}
 		parts = append(parts, OneLine(part))
 	}

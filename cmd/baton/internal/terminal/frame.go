@@ -34,7 +34,7 @@ func (s *screen) View() tea.View {
 		above = slices.Concat(above, s.toolRows(), []string{""}, s.offerRows(), s.queueRows())
 	}
 	above = append(above, s.list(looks[roleNotice].style, prefixed("+ image: ", slices.Clone(s.images.paths)))...)
-	editor := strings.Split(s.composer.area.View(), "\n")
+	editor := s.composer.rows()
 	menu := s.menu.rows(s.page)
 	editor = append(editor, menu[:min(len(menu), max(s.frameHeight()-len(editor)-1, 0))]...)
 	above = above[min(len(above), max(0, len(above)+len(editor)+1-s.frameHeight())):]
@@ -54,18 +54,11 @@ func (s *screen) View() tea.View {
 
 // title tells from another window whether the chat needs the person.
 func (s *screen) title() string {
-	title := OneLine(s.daemon.Key(s.chat.Name)) + " · " + s.state()
+	title := OneLine(s.daemon.Key(s.chat.Name)) + " · " + State(s.chat.Summary)
 	if s.keys.question.id != "" {
 		return looks[roleQuestion].mark + title
 	}
 	return title
-}
-
-func (s *screen) state() string {
-	if s.keys.question.form {
-		return "waiting for an answer"
-	}
-	return State(s.chat.Summary)
 }
 
 func (s *screen) list(style ansi.Style, rows []string) []string {
@@ -129,7 +122,7 @@ func (s *screen) questionRows() []string {
 // room is short, the parts at its end are left out.
 func (s *screen) statusRow() string {
 	var parts []string
-	state, chat := s.state(), s.chat.Summary
+	state, chat := State(s.chat.Summary), s.chat.Summary
 	switch {
 	case s.daemon.Client == nil:
 		parts = []string{"the daemon is not running", "Ctrl-C leaves"}

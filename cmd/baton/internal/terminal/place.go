@@ -16,7 +16,7 @@ func State(chat protocol.Summary) string {
 	case chat.Moving:
 		return "frozen: moving to " + destination(chat)
 	case chat.Status == protocol.StatusWaiting:
-		return "waiting for permission"
+		return "waiting for an answer"
 	case chat.Setup != "":
 		return "setting up"
 	case chat.Move != nil:

@@ -106,6 +106,7 @@ func (s *screen) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 	if s.height > 0 {
 		s.page.settle()
 		s.flow()
+		s.composer.hide(s.keys.answers(s.composer.area.Value()) && s.keys.question.field().secret())
 		s.suggest()
 		s.findImages()
 		s.tick()
