@@ -9,9 +9,11 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
+	"baton/client"
 	"baton/client/move"
 	"baton/cmd/internal/rig"
 	"baton/daemon/agenttest"
@@ -122,7 +124,11 @@ func (c *uiChat) pull(flags ...string) func() string {
 	}
 }
 
-func (c *uiChat) awaitClaim() { c.here.await(`0.move.to.machine`, "desktop") }
+// awaitClaim waits until a move has the chat. One that no turn holds up may have ended by then.
+func (c *uiChat) awaitClaim() {
+	c.t.Helper()
+	c.here.await(`0.[move.to.machine,movedTo.machine,machine].0`, "desktop")
+}
 
 // awaitContinued waits for the desktop to finish the cut turn whose prompt began with word.
 func (c *uiChat) awaitContinued(word string) {
@@ -258,7 +264,7 @@ func TestAUIReturnsWhenItsMoveIsGivenBack(t *testing.T) {
 	}
 	c.here.check(os.Remove(folder))
 	gate.Release()
-	c.expect(`work did not move`)
+	c.awaitPrinted("work did not move")
 	c.awaitUI()
 	c.inUI()
 }
@@ -288,6 +294,11 @@ func TestAWrappedAgentCannotMoveItsChat(t *testing.T) {
 		t.Errorf("not all was refused:\n%s", last)
 	}
 
+	daemon := must(client.Dial(t.Context(), c.here.home.Daemon.Socket, client.Options{}))(t)
+	defer daemon.Close()
+	if !eventually(func() bool { return slices.Contains(must(daemon.Chat(t.Context(), "work"))(t).UICommands, "sleep 600") }) {
+		t.Fatal("the background command did not start")
+	}
 	if said := c.pull()(); !regexp.MustCompile(`(?s)cuts these commands .*sleep 600.*Moved`).MatchString(said) {
 		t.Errorf("the pull said:\n%s", said)
 	}

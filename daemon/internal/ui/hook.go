@@ -12,7 +12,7 @@ import (
 )
 
 // typedWithin is how long after its hook has started an agent may note a typed prompt.
-const typedWithin = time.Second
+const typedWithin = 5 * time.Second
 
 const notTheDriver = "This chat was moving, or had another driver, so this UI may lack some of its turns. Quit, and run `baton open`."
 
