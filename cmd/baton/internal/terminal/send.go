@@ -139,7 +139,7 @@ func (s *sending) ask(ctx context.Context, q question) {
 	s.asked.Store(nil)
 	switch {
 	case q.id == "":
-	case s.listen == nil:
+	case s.listen == nil, slices.ContainsFunc(q.fields, field.secret): // the terminal would echo a secret
 		s.out.note(roleNotice, fmt.Sprintf("The turn waits for your answer. Give it in `baton attach %s`.", s.daemon.Key(s.feed.Session.Name)))
 	default:
 		s.out.note(roleDetail, q.prompt())
