@@ -34,6 +34,9 @@ func Locate(
 				// A cloud machine may lie, so a personal one is believed first.
 				machine = holders[max(slices.IndexFunc(holders, func(s Sighting) bool { return s.Role != trust.Cloud }), 0)].Machine
 				chat, err = ask(machine, key)
+			} else {
+				err = notFound("%s went to %s, and no machine that is online has it: if that one was replaced or lost, "+
+					"`baton revive %[1]s` goes on from the copy here", last.Name, machine)
 			}
 		}
 		if err != nil {

@@ -48,8 +48,9 @@ func newBuffered(stream io.ReadWriteCloser) buffered {
 }
 
 // SplitChat takes "MACHINE:CHAT" apart. A plain CHAT has no machine.
+// Nor has a title such as "fix: the login".
 func SplitChat(key string) (machine, chat string) {
-	if machine, chat, ok := strings.Cut(key, ":"); ok {
+	if machine, chat, ok := strings.Cut(key, ":"); ok && (machine == "" || trust.IsName(machine)) && !strings.HasPrefix(chat, " ") {
 		return machine, chat
 	}
 	return "", key

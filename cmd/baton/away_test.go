@@ -71,6 +71,9 @@ func TestAMachineOnAnEmptyDiskLeadsToTheChatsAndKeepsItsOwnTurns(t *testing.T) {
 	visitor := must(second.Dial(t.Context()))(t) // keeps it up until it has a chat
 	s.check(second.Link.Start(t.Context()))
 	must(second.Feed(t.Context(), code, "join", s.URL))(t)
+	for _, command := range []string{"back", "move landed --to here", "attach landed"} {
+		fails("`baton revive landed`", strings.Fields(command)...)
+	}
 	s.run(a, "revive", "landed")
 	fails(": parked may be frozen, waiting for you", "back")
 	s.run(a, "cancel", "parked", "--force")

@@ -132,7 +132,7 @@ func (f Fleet) Follow(ctx context.Context, key string) (d Daemon, id string, err
 		seen, _, _ := f.sightings(ctx, []protocol.Summary{{SessionID: id}}) // Locate then fails as it would have
 		return seen
 	})
-	if last.SessionID != "" && unreached != nil && errors.Is(err, unreached) {
+	if last.SessionID != "" && unreached != nil && (errors.Is(err, unreached) || link.IsNotFound(unreached)) {
 		if _, failed := errors.AsType[link.WakeError](err); failed && f.Progress != nil {
 			f.Progress(fmt.Sprintf("This is the copy from before it left: %v.", err))
 		}
