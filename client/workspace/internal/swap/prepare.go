@@ -101,7 +101,7 @@ func (s *Swap) fill(ctx context.Context, c Content, set fileSet) error {
 		}
 		var made tree.Entry
 		var err error
-		if c.Blobs.Size(f.New.ID) > blobs.Large {
+		if c.Blobs != nil && c.Blobs.Size(f.New.ID) > blobs.Large {
 			made, err = c.Catalog.LookAt(set.slotFolder(), set.slotName(i), f.Path)
 		} else {
 			made, err = set.slotFolder().Look(set.slotName(i))
