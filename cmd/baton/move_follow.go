@@ -148,8 +148,7 @@ func (f *follower) describe(r move.Report, waited bool) {
 	}
 	f.tellExtras(r)
 	if len(r.Resume) > 0 {
-		f.sayf("On %s: `baton attach %s`, or with the agent's own CLI: %s",
-			r.To, r.Name, shellWords("cd", r.Cwd)+" && "+shellWords(r.Resume...))
+		f.sayf("On %s, `baton open %s` resumes it in its own UI, and `baton attach %[2]s` looks in.", r.To, r.Name)
 	}
 }
 
