@@ -25,11 +25,12 @@ func (m movableChats) Replace(id, name string, install func() error) (transfer.C
 
 func (cl *client) begin(r *chat.Call, p protocol.BeginParams) (none protocol.Manifest, err error) {
 	c, err := cl.daemon.chats.Find(r.SessionKey())
-	if err != nil {
+	switch {
+	case err != nil:
 		return none, err
-	} else if p.Key != "" && cl.agent {
+	case p.Key != "" && cl.agent:
 		return none, protocol.RefusedKey.Errorf("an agent's command cannot freeze a chat with a key, since nobody else could thaw it")
-	} else if cl.agent && c.Summary().UI {
+	case cl.agent && c.Summary().UI:
 		return none, r.RequirePerson("take a chat from the agent's own UI")
 	}
 	cl.daemon.transfers.Expire()

@@ -272,7 +272,7 @@ func writeNoise(path string, size int64, inserts []int64) error {
 	noise, done := rand.NewChaCha8([32]byte{}), int64(0)
 	var parts []io.Reader
 	for _, at := range slices.Sorted(slices.Values(inserts)) {
-		parts = append(parts, io.LimitReader(noise, at-done), io.LimitReader(rand.NewChaCha8([32]byte([]byte(fmt.Sprintf("%32d", at)))), turnBytes))
+		parts = append(parts, io.LimitReader(noise, at-done), io.LimitReader(rand.NewChaCha8([32]byte(fmt.Appendf(nil, "%32d", at))), turnBytes))
 		done = at
 	}
 	_, err = io.Copy(f, io.MultiReader(append(parts, io.LimitReader(noise, size-done))...))

@@ -45,7 +45,7 @@ func TestRealAgentsThatStartedAheadKnowEveryTurn(t *testing.T) {
 			if report := s.move(b, "work", "--to", "a"); report.WireBytes > 10_000 {
 				t.Errorf("a move to a standby sent %d bytes", report.WireBytes)
 			}
-			s.worksIn(a, "work", dir, "marker")
+			s.worksIn(a, dir, "marker")
 			remembers(t, model, "heron", "egret", "stork")
 			if names, _ := os.ReadFile(index); family == "codex" && !bytes.Contains(names, []byte("Birds")) {
 				t.Errorf("the chat came back without its name: %s", names)

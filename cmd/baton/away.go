@@ -14,6 +14,7 @@ import (
 	"baton/client/move"
 	"baton/client/trust"
 	"baton/cmd/baton/internal/fleet"
+	"baton/cmd/baton/internal/wrapper"
 	"baton/daemon/protocol"
 )
 
@@ -32,6 +33,10 @@ turns are cut, and go on there. The last line says whether the lid may close.
 				p.To = trust.AnyCloud
 			}
 			chats, err := pickHere(ctx, a, atWork)
+			var unseen []fleet.Chat
+			if err == nil {
+				unseen, err = pickHere(ctx, a, mayBeAtWork)
+			}
 			if err == nil && len(chats) > 0 {
 				err = l.CheckTarget(ctx, p.To)
 			}
@@ -52,7 +57,7 @@ turns are cut, and go on there. The last line says whether the lid may close.
 			if a.json {
 				say = a.sayf
 			}
-			say("It is safe to close the lid: %s.", whereTheyAre(chats, reports))
+			say("%s", lidLine(chats, reports, unseen))
 			return nil
 		}),
 	}
@@ -64,6 +69,26 @@ turns are cut, and go on there. The last line says whether the lid may close.
 func atWork(chat protocol.Summary) bool {
 	busy := chat.Status == protocol.StatusRunning || chat.Status == protocol.StatusWaiting || chat.Queued > 0 || chat.Setup != ""
 	return busy && chat.MovedTo == nil
+}
+
+// mayBeAtWork reports whether a chat only seems idle. Its turn could be cut, but not continued.
+func mayBeAtWork(chat protocol.Summary) bool {
+	return chat.UI && !wrapper.Wraps(chat.Family) && !atWork(chat)
+}
+
+// lidLine is the last line of an away that moved all its chats.
+func lidLine(chats []fleet.Chat, reports []move.Report, unseen []fleet.Chat) string {
+	if len(unseen) == 0 {
+		return "It is safe to close the lid: " + whereTheyAre(chats, reports) + "."
+	}
+	var fates []string
+	for _, chat := range unseen {
+		fates = append(fates, chat.Name+" stayed, since its UI does not show whether it is at work")
+	}
+	if len(reports) > 0 {
+		fates = append(fates, whereTheyAre(chats, reports))
+	}
+	return "Look before you close the lid: " + strings.Join(fates, "; ") + "."
 }
 
 // whereTheyAre says what becomes of the chats, each of which has the report at its index.

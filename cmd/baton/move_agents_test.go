@@ -47,10 +47,10 @@ func remembers(t *testing.T, model *agenttest.Model, words ...string) {
 	}
 }
 
-// worksIn fails unless a tool of the chat runs in dir.
-func (s site) worksIn(m *rig.Machine, chat, dir, marker string) {
+// worksIn fails unless a tool of the chat "work" runs in dir.
+func (s site) worksIn(m *rig.Machine, dir, marker string) {
 	s.t.Helper()
-	reply := s.run(m, "send", chat, agenttest.Run("echo "+marker+" > "+marker))
+	reply := s.run(m, "send", "work", agenttest.Run("echo "+marker+" > "+marker))
 	if _, err := os.Stat(filepath.Join(dir, marker)); err != nil {
 		s.t.Errorf("the tool did not run in the new folder: %v\n%s", err, reply)
 	}
@@ -115,13 +115,13 @@ func TestEveryAgentRemembersAfterARoundTrip(t *testing.T) {
 
 			s.move(a, "work", "--to", "b", "--cwd", away)
 			s.run(b, "send", "work", agenttest.Say("walrus"))
-			s.worksIn(b, "work", away, "made-on-b")
+			s.worksIn(b, away, "made-on-b")
 			remembers(t, model, "heron", "walrus")
 
 			if back := s.move(b, "work", "--to", "a"); back.Cwd != home {
 				t.Fatalf("came back to %s", back.Cwd)
 			}
-			s.worksIn(a, "work", home, "made-on-a")
+			s.worksIn(a, home, "made-on-a")
 			remembers(t, model, "heron", "walrus")
 			must(os.Stat(filepath.Join(home, "made-on-b")))(t)
 		})

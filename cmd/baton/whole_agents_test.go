@@ -209,7 +209,7 @@ func TestAChatGoesOnInTheCheckoutOnceItsWorktreeIsRemoved(t *testing.T) {
 	j.send(a, agenttest.Call("EnterWorktree", `{"name":"side"}`))
 	j.restart(a)
 	must(a.Command(t.Context(), "git", "-C", repository, "worktree", "remove", "-ff", "side").Output())(t)
-	j.worksIn(a.Machine, "work", repository, "back")
+	j.worksIn(a.Machine, repository, "back")
 	remembers(t, j.model, "heron")
 }
 

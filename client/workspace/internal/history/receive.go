@@ -41,7 +41,8 @@ func (b Books) Receive(ctx context.Context, conn io.ReadWriter) (failures error)
 		}
 		if errors.Is(err, io.EOF) {
 			return failures
-		} else if err == nil && !p.valid(asks) {
+		}
+		if err == nil && !p.valid(asks) {
 			err = errors.New("the sender's account of a history is damaged")
 		} else if err == nil {
 			err = b.store(from, wants[p.Ask], p)

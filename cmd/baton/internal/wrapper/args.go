@@ -67,6 +67,12 @@ func (p Program) OpensChat(args []string) bool {
 	return (len(words) == 0 || !has(g.plain, words[0])) && !slices.ContainsFunc(flags, func(f []string) bool { return has(g.plain, nameOf(f)) })
 }
 
+// Wraps reports whether Baton can see what an agent's UI does, and so has a wrapper for it.
+func Wraps(family string) bool {
+	_, known := grammars[family]
+	return known
+}
+
 // Lasting returns the arguments that hold for a later life of the same UI: its options, but not its prompt.
 func (p Program) Lasting(args []string) (lasting []string) {
 	g := grammars[p.family]
