@@ -65,8 +65,8 @@ func TestALinkReachesItsRelayThroughHTTPSProxy(t *testing.T) {
 	m.Env = append(m.Env, "HTTPS_PROXY="+proxy.URL)
 	code := s.run(m, "relay", "invite", "--data", s.RelayData())
 	must(m.Feed(t.Context(), code, "join", name, "--ca-file", authority.File))(t)
-	if tunnels.Load() != 2 {
-		t.Errorf("joining and connecting took %d tunnels", tunnels.Load())
+	if tunnels.Load() != 3 {
+		t.Errorf("trying the relay, joining and connecting took %d tunnels", tunnels.Load())
 	}
 
 	log := s.Relay.Output()

@@ -144,4 +144,8 @@ func (m *Machine) Close() {
 	m.Link.Stop()
 	m.Daemon.Stop()
 	_, _ = m.Run(context.Background(), "stop") // nothing more can be done about one that will not
+	// A daemon that is ending by itself no longer answers, but still writes.
+	ctx, cancel := context.WithTimeout(context.Background(), stopTime)
+	defer cancel()
+	_ = m.Home.AwaitStop(ctx, m.Home.Daemon)
 }
