@@ -15,11 +15,13 @@
 // The work is done under internal, where each package imports only from later ones:
 //
 //	transfer   a move out or in, and how each ended
+//	ui         the agents' own UIs that wrappers run
 //	registry   all chats: list, find, make, remove
 //	chat       one chat: queue, turn, permissions, readers, its agent
+//	setup      an order's set-up command
 //	harness    the agents of this machine, and their policies
 //	home       the folders, goroutines and slow locks that all share
-//	bundle, chatlog, agentstore, agent, person, rawjson
+//	bundle, chatlog, agentstore, agent, person, proc, folder, rawjson
 //
 // # Locks
 //

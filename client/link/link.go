@@ -9,7 +9,8 @@
 //	connect.go, uplink.go            dialling the relay, and calling it
 //	pairing.go, roster.go            joining an account, and who is in it
 //	standing.go, leave.go            codes that need no inviter online; leaving an account
-//	orders.go, find.go               commands about moves; finding a chat or a machine
+//	orders.go, needs.go              commands about moves; what a repository seems to need
+//	find.go, locate.go               finding a chat or a machine; following a chat that has moved
 //	revive.go                        a lost chat, and the copies that cloud machines send home
 //	remote.go                        tunnels to the account's other machines
 //	history.go                       the git history that follows a first move to the cloud

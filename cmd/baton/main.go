@@ -6,10 +6,11 @@
 //
 //	root.go      the tree of commands, and the run of one command line
 //	app.go       how a command reaches the daemon, the link and other machines
-//	voice.go     all output; stdin.go has all input
+//	help.go      the first screen of help
+//	voice.go     all output; stdin.go has all input, and progress.go the line that shows moves
 //	exit.go      errors, hints and exit codes
 //	flags.go     the flags of several commands; complete.go has what Tab offers
-//	internal/    the work that is more than a call: terminal, wrapper, fleet, doctor, editor
+//	internal/    the work that is more than a call: terminal, markup, wrapper, fleet, doctor, editor
 package main
 
 import (

@@ -51,7 +51,7 @@ func (f *relayFlags) define(flags *pflag.FlagSet) {
 	flags.StringVar(&c.CertFile, "nats-cert", "", "a PEM `FILE` with a client certificate for NATS")
 	flags.StringVar(&c.KeyFile, "nats-key", "", "the PEM `FILE` with that certificate's key")
 
-	flags.StringVar(&f.Wake.URL, "wake-url", "", "POST to this `URL` while a move waits for a cloud machine that is offline")
+	flags.StringVar(&f.Wake.URL, "wake-url", "", "POST to this `URL` while a move or a command needs an offline cloud machine")
 	flags.StringVar(&f.Wake.TokenFile, "wake-token-file", "", "a `FILE` with a bearer token for that URL")
 
 	f.Limits = relay.DefaultLimits

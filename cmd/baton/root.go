@@ -19,28 +19,27 @@ func newRootCommand(a *app) *cobra.Command {
 		Use:   "baton",
 		Short: "Move a live coding-agent chat to another machine",
 		Long: `Baton moves a live coding-agent chat to another machine, with its history,
-queue, draft, the agent's memory and your uncommitted work.
-
-CHAT is a chat's name or id, or a unique prefix of either. Put MACHINE: in
-front for a chat on another machine.
-
-Exit codes: 0 done, 1 failed, 2 usage, 4 no such chat or machine,
-10 move undecided and the chat frozen, 130 interrupted.`,
-		Example: `  baton claude
-  baton move --to cloud
-  baton open`,
+queue, draft, the agent's memory and your uncommitted work.`,
+		Example:       "  baton move fix --to desktop",
 		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print the result as JSON")
 	root.PersistentFlags().Uint(personKeyFlag, 0, "read the person key, 64 hex digits, from file descriptor `N`")
+	root.SetCompletionCommandGroupID("Services")
 	root.SetVersionTemplate("baton {{.Version}}\n")
+	useOverview(root)
 
-	addGroup(root, "Chats",
+	addGroup(root, dailyGroup,
 		newWrapperCommand(a, "claude", "Claude Code", "/baton"),
-		newWrapperCommand(a, "codex", "Codex", "baton"),
 		newOpenCommand(a),
+		newMoveCommand(a),
+		newAwayCommand(a),
+		newBackCommand(a),
+	)
+	addGroup(root, "Chats",
+		newWrapperCommand(a, "codex", "Codex", "baton"),
 		newNewCommand(a),
 		newAttachCommand(a),
 		newSendCommand(a),
@@ -55,9 +54,6 @@ Exit codes: 0 done, 1 failed, 2 usage, 4 no such chat or machine,
 		newDismissCommand(a),
 	)
 	addGroup(root, "Moves",
-		newMoveCommand(a),
-		newAwayCommand(a),
-		newBackCommand(a),
 		newMovesCommand(a),
 		newStandbyCommand(a),
 		newReviveCommand(a),

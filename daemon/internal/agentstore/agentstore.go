@@ -26,6 +26,17 @@
 // A [Catalog] finds the chats that a person began in an agent's own CLI.
 //
 // The package never reads this process's environment.
+//
+// # Map
+//
+//	Each agent      claude*, codex*, gemini*, opencode*
+//	A move          layout (which files), export, install, rewrite (a transcript's edits), headstart (those made early),
+//	                untrusted (what a cloud machine may not choose), revive (under a new id)
+//	Afterwards      aside, sent and prune (the copy that stays), refresh (against the agent's own sweep)
+//	Project memory  shared, shared_move
+//	Other programs  catalog (chats to adopt), watch, holder (who has one open), turns, ui, ui_codex
+//	An agent's run  command, env, startup (the files that it reads only then)
+//	Reading         files, glob, records, ends, checkout
 package agentstore
 
 import (

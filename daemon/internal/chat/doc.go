@@ -5,7 +5,7 @@
 // A [Chat] has the log and the meta. Each of its parts has one job, and the state for it.
 //
 //	Chat         chat (state, refusals), open (repair after a crash), create, lifecycle,
-//	             summary, draft, offer
+//	             summary, draft, offer, records (the daemon's own)
 //	Queue        prompt (accept one), queue (what runs next)
 //	turns        turn (run one), continuation (if it is cut), briefing (what the model is told first)
 //	preparation  setup (the order's command, which the queue waits for)

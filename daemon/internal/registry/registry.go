@@ -5,7 +5,7 @@
 //	names     which are valid and free     lifecycle  rename, delete, replace
 //	list      lists, and one chat's info   relocate   a folder's chats to another
 //	catalog   chats at rest, on disk       leftovers  what gc clears
-//	forward   where a cleared chat went
+//	forward   where a cleared chat went    wait       until a chat is in a state
 //
 // The registry's mutex is taken after [home.Home.LockChat], and before any chat's.
 package registry

@@ -3,6 +3,7 @@
 //
 //	attach, follow      one chat, across lost connections and moves; commands, setting
 //	transcript          its events as words: tool, diff, question, form
+//	place, text         a chat's state in words; text made safe to show
 //	plain, typesetter   those words for a pipe, and for a terminal
 //	lines, send         the ways of a pipe, and of one turn
 //	screen              the way of a terminal: frame, keys, composer, menu, source, submit, image, move
