@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"baton/client"
 	"baton/client/move"
@@ -58,8 +59,7 @@ func (c *uiChat) begin(args ...string) {
 	c.window = c.here.window(120, 40, append([]string{c.family}, args...)...)
 	if c.family == "codex" {
 		c.expect(`2 hooks are new(.*\n)*.*enter confirm`)
-		c.press(keyDown)
-		c.expect(`› 2\. Trust all`)
+		c.pressUntil(keyDown, func() bool { return strings.Contains(c.text(), "› 2. Trust all") })
 		c.press(keyEnter)
 	}
 	c.awaitUI()
@@ -83,11 +83,25 @@ func (c *uiChat) enter(line string) {
 	c.t.Helper()
 	word := line[:min(len(line), 24)]
 	before := strings.Count(c.text(), word)
-	c.press(pasted(line))
-	if !eventually(func() bool { return strings.Count(c.text(), word) > before }) {
-		c.t.Fatalf("%q does not show in:\n%s", line, c.text())
-	}
+	c.pressUntil(pasted(line), func() bool { return strings.Count(c.text(), word) > before })
 	c.press(keyEnter)
+}
+
+// pressUntil presses keys again when they have had no effect: a UI may drop what comes as it opens a screen.
+func (c *uiChat) pressUntil(keys string, shown func() bool) {
+	c.t.Helper()
+	var pressed time.Time
+	if !eventually(func() bool {
+		if shown() {
+			return true
+		} else if time.Since(pressed) > 10*time.Second {
+			pressed = time.Now()
+			c.press(keys)
+		}
+		return false
+	}) {
+		c.t.Fatalf("%q has no effect on:\n%s", keys, c.text())
+	}
 }
 
 func (c *uiChat) inUI() {
