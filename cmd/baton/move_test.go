@@ -58,7 +58,7 @@ func TestMoveNamesWhatStaysBehindOnceAndBeforeTheFreeze(t *testing.T) {
 	if code := w.exitCode(); code != exitDone {
 		t.Errorf("exit code %d", code)
 	}
-	w.expect(`^On b: `)
+	w.expect(`^On b, `)
 	if n := strings.Count(w.text(), "secret.env"); n != 1 {
 		t.Errorf("it is named %d times in:\n%s", n, w.text())
 	}
