@@ -32,11 +32,13 @@ turns are cut, and go on there. The last line says whether the lid may close.
 			if p.To == "" {
 				p.To = trust.AnyCloud
 			}
-			chats, err := pickHere(ctx, a, atWork)
 			var unseen []fleet.Chat
-			if err == nil {
-				unseen, err = pickHere(ctx, a, mayBeAtWork)
-			}
+			chats, err := pickHere(ctx, a, func(chat protocol.Summary) bool {
+				if mayBeAtWork(chat) {
+					unseen = append(unseen, fleet.Chat{Summary: chat})
+				}
+				return atWork(chat)
+			})
 			if err == nil && len(chats) > 0 {
 				err = l.CheckTarget(ctx, p.To)
 			}
